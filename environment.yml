@@ -1,0 +1,36 @@
+name: qopt
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Compiler and build
+  - clangxx=21
+  - clang-tools=21
+  - gxx_linux-64
+  - lld=21
+  - cmake
+  - ninja
+  - ccache
+  # Libraries
+  - mlir=21.1
+  - llvmdev=21.1
+  - onednn=3.*=omp*
+  - libonnx
+  - libzip
+  - libjpeg-turbo
+  - libpng
+  - zlib
+  - zstd
+  - libxml2-devel
+  # Tests and linters
+  - python=3.11
+  - lit
+  - gtest
+  - pytest
+  - numpy
+  - pillow
+  - sympy
+  - onnx
+  - onnxruntime=*=*cpu*
+  - ruff
+  - mypy

@@ -1,0 +1,18 @@
+// Writes NumPy's .npz archives.
+
+#ifndef QOPT_LIB_DATA_NPZ_H
+#define QOPT_LIB_DATA_NPZ_H
+
+#include "lib/data/Tensor.h"
+
+#include "llvm/Support/Error.h"
+
+namespace qopt {
+
+/// Writes `tensors[i]` under `names[i]`. A failure leaves `path` as it was.
+llvm::Error writeNpz(llvm::StringRef path, llvm::ArrayRef<std::string> names,
+                     llvm::ArrayRef<Tensor> tensors);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DATA_NPZ_H

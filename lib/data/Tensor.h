@@ -1,0 +1,65 @@
+// Tensors in host memory: what models read and write at run time.
+
+#ifndef QOPT_LIB_DATA_TENSOR_H
+#define QOPT_LIB_DATA_TENSOR_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace qopt {
+
+enum class ElementType : uint8_t {
+  Bool,
+  Int8,
+  UInt8,
+  Int16,
+  UInt16,
+  Int32,
+  UInt32,
+  Int64,
+  UInt64,
+  Float16,
+  Float32,
+  Float64,
+};
+
+size_t getByteWidth(ElementType type);
+bool isFloat(ElementType type);
+/// NumPy's name for the type, such as "float32".
+llvm::StringRef getName(ElementType type);
+
+using Shape = llvm::SmallVector<int64_t, 4>;
+/// A dimension that the model leaves open.
+constexpr int64_t kAnySize = -1;
+
+/// "1x3x?x?", or "scalar".
+std::string formatShape(llvm::ArrayRef<int64_t> shape);
+
+/// An input or output of a model.
+struct TensorSpec {
+  std::string name;
+  ElementType type;
+  Shape shape;
+};
+
+/// A dense row-major array that owns its elements.
+struct Tensor {
+  /// Zero-filled.
+  Tensor(ElementType type, llvm::ArrayRef<int64_t> shape);
+
+  size_t getNumElements() const { return bytes.size() / getByteWidth(type); }
+  std::vector<double> toDoubles() const;
+
+  ElementType type;
+  Shape shape;
+  std::vector<char> bytes;
+};
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DATA_TENSOR_H
