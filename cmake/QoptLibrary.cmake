@@ -1,0 +1,27 @@
+# Parsing MLIR's headers is most of the build time, so it is done once.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(QoptPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(QoptPrecompiled PUBLIC MLIR LLVM)
+target_precompile_headers(QoptPrecompiled PRIVATE
+  <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/Linalg/IR/Linalg.h>
+  <mlir/Dialect/Math/IR/Math.h>
+  <mlir/Dialect/MemRef/IR/MemRef.h>
+  <mlir/Dialect/Tensor/IR/Tensor.h>
+  <mlir/IR/ImplicitLocOpBuilder.h>
+  <mlir/IR/PatternMatch.h>
+  <mlir/Pass/Pass.h>
+  <mlir/Pass/PassManager.h>
+  <mlir/Transforms/DialectConversion.h>
+)
+
+# A static library of sources that include MLIR.
+function(qopt_add_library name)
+  add_library(${name} STATIC ${ARGN})
+  target_link_libraries(${name} PUBLIC MLIR LLVM)
+  target_precompile_headers(${name} REUSE_FROM QoptPrecompiled)
+  # The compiler's own code is not hot, and builds sooner at -O1.
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+target_compile_options(QoptPrecompiled PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,0 +1,95 @@
+#include "dialects/qnn/Annotations.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+
+namespace qopt::qnn {
+
+static FunctionOpInterface getOwningFunction(BlockArgument argument) {
+  Block *block = argument.getOwner();
+  return block->isEntryBlock()
+             ? dyn_cast<FunctionOpInterface>(block->getParentOp())
+             : nullptr;
+}
+
+static Attribute getAnnotation(Value value, StringRef key) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return value.getDefiningOp()->getDiscardableAttr(key);
+  FunctionOpInterface function = getOwningFunction(argument);
+  return function ? function.getArgAttr(argument.getArgNumber(), key) : nullptr;
+}
+
+static void setAnnotation(Value value, StringRef key, Attribute attribute) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    value.getDefiningOp()->setDiscardableAttr(key, attribute);
+  else if (FunctionOpInterface function = getOwningFunction(argument))
+    function.setArgAttr(argument.getArgNumber(), key, attribute);
+}
+
+StringAttr getTensorName(Value value) {
+  return dyn_cast_if_present<StringAttr>(getAnnotation(value, kNameAttr));
+}
+
+void setTensorName(Value value, const Twine &name) {
+  setAnnotation(value, kNameAttr, StringAttr::get(value.getContext(), name));
+}
+
+std::optional<RealRange> getCalibratedRange(Value value) {
+  auto range =
+      dyn_cast_if_present<DenseF32ArrayAttr>(getAnnotation(value, kRangeAttr));
+  if (!range)
+    return std::nullopt;
+  return RealRange{range[0], range[1]};
+}
+
+void setCalibratedRange(Value value, RealRange range) {
+  setAnnotation(
+      value, kRangeAttr,
+      DenseF32ArrayAttr::get(value.getContext(), {range.min, range.max}));
+}
+
+void moveIdentity(Value from, Value to) {
+  for (StringRef key : {kNameAttr, kRangeAttr}) {
+    if (Attribute attribute = from.getDefiningOp()->removeDiscardableAttr(key))
+      to.getDefiningOp()->setDiscardableAttr(key, attribute);
+    else
+      to.getDefiningOp()->removeDiscardableAttr(key);
+  }
+}
+
+void forEachValue(Operation *function, function_ref<void(Value)> visit) {
+  for (Block &block : function->getRegion(0)) {
+    llvm::for_each(block.getArguments(), visit);
+    for (Operation &op : block)
+      llvm::for_each(op.getResults(), visit);
+  }
+}
+
+LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
+  StringRef key = attribute.getName();
+  Attribute value = attribute.getValue();
+  auto expect = [&](bool holds, StringRef expected) -> LogicalResult {
+    if (holds)
+      return success();
+    return op->emitError() << "'" << key << "' must be " << expected;
+  };
+  if (key == kNameAttr || key == kFloatReasonAttr)
+    return expect(isa<StringAttr>(value), "a string");
+  if (key == kRangeAttr) {
+    auto range = dyn_cast<DenseF32ArrayAttr>(value);
+    return expect(range && range.size() == 2 && range[0] <= range[1],
+                  "array<f32: min, max>");
+  }
+  if (key == kSliceStepAttr) {
+    auto step = dyn_cast<IntegerAttr>(value);
+    return expect(step && step.getType().isSignlessInteger(64) &&
+                      step.getInt() > 0,
+                  "a positive i64");
+  }
+  return op->emitError() << "unknown attribute '" << key << "'";
+}
+
+} // namespace qopt::qnn

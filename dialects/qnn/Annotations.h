@@ -1,0 +1,39 @@
+// The `qnn.*` attributes that name and describe tensors.
+
+#ifndef QOPT_DIALECTS_QNN_ANNOTATIONS_H
+#define QOPT_DIALECTS_QNN_ANNOTATIONS_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Operation.h"
+
+namespace qopt::qnn {
+
+constexpr llvm::StringLiteral kNameAttr = "qnn.name";
+constexpr llvm::StringLiteral kRangeAttr = "qnn.range";
+constexpr llvm::StringLiteral kSliceStepAttr = "qnn.slice_step";
+constexpr llvm::StringLiteral kFloatReasonAttr = "qnn.float_reason";
+
+struct RealRange {
+  float min, max;
+};
+
+/// Annotations are on a function argument, or on the op that defines a value.
+/// Null if the tensor has no name.
+mlir::StringAttr getTensorName(mlir::Value value);
+void setTensorName(mlir::Value value, const llvm::Twine &name);
+std::optional<RealRange> getCalibratedRange(mlir::Value value);
+void setCalibratedRange(mlir::Value value, RealRange range);
+
+/// Gives `to` the name and range of `from`, which is left with none.
+void moveIdentity(mlir::Value from, mlir::Value to);
+
+/// Visits the arguments and op results of a function, in order.
+void forEachValue(mlir::Operation *function,
+                  llvm::function_ref<void(mlir::Value)> visit);
+
+mlir::LogicalResult verifyAnnotation(mlir::Operation *op,
+                                     mlir::NamedAttribute attribute);
+
+} // namespace qopt::qnn
+
+#endif // QOPT_DIALECTS_QNN_ANNOTATIONS_H

@@ -1,0 +1,66 @@
+#include "dialects/qnn/Builders.h"
+
+using namespace mlir;
+
+namespace qopt::qnn {
+
+Value createConstant(OpBuilder &builder, Location loc, ElementsAttr elements) {
+  return ConstantOp::create(builder, loc, elements.getType(), elements);
+}
+
+Value createScalar(OpBuilder &builder, Location loc, float value) {
+  auto type = RankedTensorType::get({}, builder.getF32Type());
+  return createConstant(builder, loc, DenseElementsAttr::get(type, value));
+}
+
+Value createConcat(OpBuilder &builder, Location loc, ValueRange inputs,
+                   int64_t axis) {
+  return createWithElementType<ConcatOp>(
+      builder, loc, getTensorType(inputs.front()).getElementType(), inputs,
+      axis);
+}
+
+Value createTranspose(OpBuilder &builder, Location loc, Value input,
+                      ArrayRef<int64_t> permutation) {
+  return builder.createOrFold<TransposeOp>(
+      loc, permuteType(getTensorType(input), permutation), input, permutation);
+}
+
+Value createReshape(OpBuilder &builder, Location loc, Value input,
+                    ArrayRef<int64_t> shape) {
+  return builder.createOrFold<ReshapeOp>(loc, getTensorType(input).clone(shape),
+                                         input);
+}
+
+Value alignWithAxis(OpBuilder &builder, Location loc, Value vector,
+                    int64_t axis, int64_t rank) {
+  Shape shape(rank - axis, 1);
+  shape[0] = getTensorType(vector).getDimSize(0);
+  return createReshape(builder, loc, vector, shape);
+}
+
+Value convertElements(OpBuilder &builder, Location loc, Value input,
+                      Type elementType) {
+  RankedTensorType type = getTensorType(input).clone(elementType);
+  if (type == input.getType())
+    return input;
+  if (!isQuantized(input.getType()))
+    return QuantizeOp::create(builder, loc, type, input);
+  if (!isQuantized(type))
+    return DequantizeOp::create(builder, loc, type, input);
+  return RequantizeOp::create(builder, loc, type, input);
+}
+
+bool isChannelwise(Value operand, Value target, int64_t axis) {
+  ArrayRef<int64_t> shape = getTensorType(operand).getShape();
+  RankedTensorType targetType = getTensorType(target);
+  int64_t offset = targetType.getRank() - static_cast<int64_t>(shape.size());
+  return offset >= 0 && llvm::all_of(llvm::enumerate(shape), [&](auto dim) {
+           return dim.value() == 1 ||
+                  (static_cast<int64_t>(dim.index()) + offset == axis &&
+                   !ShapedType::isDynamic(dim.value()) &&
+                   dim.value() == targetType.getDimSize(axis));
+         });
+}
+
+} // namespace qopt::qnn

@@ -1,0 +1,27 @@
+set(LLVM_TARGET_DEFINITIONS QnnInterfaces.td)
+mlir_tablegen(QnnInterfaces.h.inc -gen-op-interface-decls)
+mlir_tablegen(QnnInterfaces.cpp.inc -gen-op-interface-defs)
+set(LLVM_TARGET_DEFINITIONS QnnOps.td)
+mlir_tablegen(QnnDialect.h.inc -gen-dialect-decls)
+mlir_tablegen(QnnDialect.cpp.inc -gen-dialect-defs)
+mlir_tablegen(QnnOps.h.inc -gen-op-decls)
+mlir_tablegen(QnnOps.cpp.inc -gen-op-defs)
+add_public_tablegen_target(QoptQnnIncGen)
+
+qopt_add_library(QoptQnn
+  Annotations.cpp
+  Builders.cpp
+  ContractionOps.cpp
+  Elements.cpp
+  ElementwiseOps.cpp
+  MovementOps.cpp
+  NormalizationOps.cpp
+  PoolOps.cpp
+  QnnDialect.cpp
+  QnnInterfaces.cpp
+  QuantParams.cpp
+  StoredRange.cpp
+  ValueOps.cpp
+  Window.cpp
+)
+add_dependencies(QoptQnn QoptQnnIncGen)

@@ -1,0 +1,101 @@
+// Ops that map each element on its own. Included by QnnOps.td.
+
+class Qnn_ElementwiseOp<string mnemonic, string rule, list<Trait> traits>
+    : Qnn_Op<mnemonic, rule, !listconcat([
+        Qnn_PermutableOpInterface,
+        DeclareOpInterfaceMethods<Qnn_ElementwiseOpInterface>], traits)> {
+  let extraClassDefinition = [{
+    ::mlir::FailureOr<Shape> $cppClass::inferShape() {
+      return inferBroadcastShape(*this);
+    }
+  }];
+}
+
+class Qnn_BinaryOp<string mnemonic, string rule = "StaysFloat",
+                   Type type = Qnn_NumberTensor,
+                   list<Trait> traits = [SameOperandsAndResultElementType]>
+    : Qnn_ElementwiseOp<mnemonic, rule, traits> {
+  let description = "Broadcasts as NumPy does.";
+  let arguments = (ins type:$lhs, type:$rhs);
+  let results = (outs type:$result);
+  let assemblyFormat = "$lhs `,` $rhs" # functionalTypes;
+  let hasFolder = 1;
+}
+
+class Qnn_AdditiveOp<string mnemonic>
+    : Qnn_BinaryOp<mnemonic, "AlignsInputs", Qnn_NumberOrQuantizedTensor,
+                   [Qnn_SameOrAllQuantized, Qnn_StoredRange]> {
+  let description = [{
+    Broadcasts as NumPy does. Quantized operands and result may differ in scale
+    until `qopt-insert-requantize` has aligned them. The aligned form works on
+    32-bit integers with no zero point, and `qopt-insert-clip` keeps it from
+    overflowing.
+
+    ```mlir
+    %y = qnn.}] # mnemonic # [{ %a, %b : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<2x3xf32>
+    ```
+  }];
+}
+
+def Qnn_AddOp : Qnn_AdditiveOp<"add"> { let summary = "Sum"; }
+def Qnn_SubOp : Qnn_AdditiveOp<"sub"> { let summary = "Difference"; }
+def Qnn_MulOp : Qnn_BinaryOp<"mul"> { let summary = "Product"; }
+def Qnn_DivOp : Qnn_BinaryOp<"div"> {
+  let summary = "Quotient";
+  let description = [{
+    Broadcasts as NumPy does. Integer division rounds toward zero, and gives 0
+    for a divisor of 0.
+  }];
+}
+def Qnn_MaxOp : Qnn_BinaryOp<"max"> { let summary = "Larger of two values"; }
+def Qnn_MinOp : Qnn_BinaryOp<"min"> { let summary = "Smaller of two values"; }
+
+class Qnn_UnaryOp<string mnemonic, string rule = "StaysFloat",
+                  Type type = Qnn_FloatTensor, list<Trait> traits = []>
+    : Qnn_ElementwiseOp<mnemonic, rule,
+                        !listconcat([SameOperandsAndResultType], traits)> {
+  let arguments = (ins type:$input);
+  let results = (outs type:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Qnn_SqrtOp : Qnn_UnaryOp<"sqrt"> { let summary = "Square root"; }
+def Qnn_ExpOp : Qnn_UnaryOp<"exp"> { let summary = "e to the power of x"; }
+def Qnn_TanhOp : Qnn_UnaryOp<"tanh"> { let summary = "Hyperbolic tangent"; }
+def Qnn_SigmoidOp : Qnn_UnaryOp<"sigmoid"> { let summary = "1 / (1 + exp(-x))"; }
+
+def Qnn_ReluOp : Qnn_UnaryOp<"relu", "KeepsScale", Qnn_NumberOrQuantizedTensor,
+                             [Qnn_StoredRange]> {
+  let summary = "max(x, 0)";
+  let description = "Quantized, the lower bound is the zero point.";
+  let hasVerifier = 1;
+}
+
+def Qnn_ClipOp : Qnn_UnaryOp<"clip", "KeepsScale", Qnn_NumberOrQuantizedTensor, [
+    Qnn_StoredRange, DeclareOpInterfaceMethods<Qnn_RealAttributesOpInterface>]> {
+  let summary = "min(max(x, min), max)";
+  let description = [{
+    On a quantized tensor the bounds are stored integers, not real values.
+
+    ```mlir
+    %y = qnn.clip %x min 0.0 max 6.0 : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Qnn_NumberOrQuantizedTensor:$input, F64Attr:$min,
+                       F64Attr:$max);
+  let assemblyFormat = "$input `min` $min `max` $max attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Qnn_CastOp : Qnn_ElementwiseOp<"cast", "StaysFloat", []> {
+  let summary = "Converts between float, integer and boolean types";
+  let description = [{
+    Floats round to the nearest float, or toward zero to an integer; one that is
+    out of an integer type's range gives an unspecified value. Integers wrap.
+    Anything but 0 is true.
+  }];
+  let arguments = (ins Qnn_PlainTensor:$input);
+  let results = (outs Qnn_PlainTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let hasFolder = 1;
+}

@@ -1,0 +1,80 @@
+// The qnn dialect, its type constraints and the base class of its ops.
+
+#ifndef QOPT_DIALECTS_QNN_QNNBASE_TD
+#define QOPT_DIALECTS_QNN_QNNBASE_TD
+
+include "dialects/qnn/QnnInterfaces.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Qnn_Dialect : Dialect {
+  let name = "qnn";
+  let cppNamespace = "::qopt::qnn";
+  let summary = "Neural network graphs, float and quantized";
+  let description = [{
+    One dialect holds a network before and after quantization. Element types
+    tell the two apart: a `!quant.uniform` value `q` stands for the real number
+    `scale * (q - zero_point)`. Storage is 2 to 16 bits, or signed 32 bits for
+    accumulators, with one scale per tensor or one per index of an axis.
+
+    Tensors are ranked and may have dynamic dimensions. Signless integers are
+    signed. Window ops are channels-last unless marked `channels_first`.
+
+    Passes read these attributes on ops, and the first two on function arguments
+    as well:
+
+    | Attribute | Meaning |
+    |---|---|
+    | `qnn.name = "x"` | The tensor's name in the source model, and its key in a calibration table. Function results carry it too. |
+    | `qnn.range = array<f32: -1.0, 2.0>` | The tensor's calibrated minimum and maximum. |
+    | `qnn.slice_step = 4` | Asks `qopt-slice-channel` to split this op. |
+    | `qnn.float_reason = "..."` | Why `qopt-quantize` left this op in float. |
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+    "::mlir::quant::QuantDialect"
+  ];
+  let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+}
+
+def Qnn_Quantized
+    : Type<CPred<"::qopt::qnn::isSupportedQuantizedType($_self)">, "quantized">;
+def Qnn_Integer : AnyTypeOf<[I8, UI8, I16, UI16, I32, UI32, I64, UI64], "integer">;
+
+def Qnn_Tensor
+    : RankedTensorOf<[F16, F32, F64, I1, Qnn_Integer, Qnn_Quantized]>;
+def Qnn_PlainTensor : RankedTensorOf<[F16, F32, F64, I1, Qnn_Integer]>;
+def Qnn_NumberTensor : RankedTensorOf<[F32, Qnn_Integer]>;
+def Qnn_NumberOrQuantizedTensor
+    : RankedTensorOf<[F32, Qnn_Integer, Qnn_Quantized]>;
+def Qnn_FloatTensor : RankedTensorOf<[F32]>;
+def Qnn_QuantizedTensor : RankedTensorOf<[Qnn_Quantized]>;
+def Qnn_RealTensor : RankedTensorOf<[F32, Qnn_Quantized]>;
+
+def Qnn_SameOrAllQuantized : PredOpTrait<
+    "operands and result have one element type, or are all quantized",
+    CPred<"::qopt::qnn::hasSameOrAllQuantizedElements(&$_op)">>;
+def Qnn_NoPerAxisScales : PredOpTrait<
+    "quantized operands and result have one scale per tensor",
+    CPred<"!::qopt::qnn::hasPerAxisElements(&$_op)">>;
+
+// `rule` names a member of QuantizationRule.
+class Qnn_Op<string mnemonic, string rule, list<Trait> traits = []>
+    : Op<Qnn_Dialect, mnemonic, !listconcat([
+        Pure, Qnn_QuantizableOpInterface,
+        DeclareOpInterfaceMethods<Qnn_ShapeInferenceOpInterface>], traits)> {
+  string unaryTypes = " attr-dict `:` type($input) `->` type($result)";
+  string functionalTypes = " attr-dict `:` functional-type(operands, results)";
+  code opDeclarations = "";
+  let extraClassDeclaration = [{
+    static QuantizationRule getQuantizationRule() {
+      return QuantizationRule::}] # rule # [{;
+    }
+  }] # opDeclarations;
+}
+
+#endif // QOPT_DIALECTS_QNN_QNNBASE_TD

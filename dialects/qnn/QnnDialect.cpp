@@ -1,0 +1,83 @@
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/QnnOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/IR/DialectImplementation.h"
+
+using namespace mlir;
+
+#include "dialects/qnn/QnnDialect.cpp.inc"
+
+static ParseResult parseConstantValue(OpAsmParser &parser, ElementsAttr &value,
+                                      Type &type) {
+  if (parser.parseAttribute(value))
+    return failure();
+  type = value.getType();
+  if (succeeded(parser.parseOptionalKeyword("as")))
+    return parser.parseType(type);
+  return success();
+}
+
+static void printConstantValue(OpAsmPrinter &printer, Operation *,
+                               ElementsAttr value, Type type) {
+  printer << value;
+  if (type != value.getType())
+    printer << " as " << type;
+}
+
+#define GET_OP_CLASSES
+#include "dialects/qnn/QnnOps.cpp.inc"
+
+namespace qopt::qnn {
+
+namespace {
+/// Prints long lists of scales once, rather than at every use.
+struct QnnAsmInterface final : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Type type, raw_ostream &os) const override {
+    if (isa<ShapedType>(type) || !isPerAxis(type) ||
+        QuantParams::of(type).getNumChannels() <= 4)
+      return AliasResult::NoAlias;
+    os << "scales";
+    return AliasResult::OverridableAlias;
+  }
+};
+} // namespace
+
+void QnnDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/qnn/QnnOps.cpp.inc"
+      >();
+  addInterfaces<QnnAsmInterface>();
+}
+
+Operation *QnnDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                           Type type, Location loc) {
+  auto elements = dyn_cast<ElementsAttr>(value);
+  if (!elements)
+    return nullptr;
+  return ConstantOp::create(builder, loc, type, elements);
+}
+
+LogicalResult QnnDialect::verifyOperationAttribute(Operation *op,
+                                                   NamedAttribute attribute) {
+  return verifyAnnotation(op, attribute);
+}
+
+LogicalResult QnnDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                   unsigned,
+                                                   NamedAttribute attribute) {
+  return verifyAnnotation(op, attribute);
+}
+
+LogicalResult
+QnnDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                        NamedAttribute attribute) {
+  return verifyAnnotation(op, attribute);
+}
+
+} // namespace qopt::qnn

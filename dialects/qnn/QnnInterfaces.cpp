@@ -1,0 +1,129 @@
+#include "dialects/qnn/QnnInterfaces.h"
+
+#include "mlir/Dialect/Traits.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+#include "dialects/qnn/QnnInterfaces.cpp.inc"
+
+namespace qopt::qnn {
+
+std::string formatShape(ArrayRef<int64_t> shape) {
+  auto format = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+  };
+  return shape.empty() ? "scalar"
+                       : llvm::join(llvm::map_to_vector(shape, format), "x");
+}
+
+std::optional<int64_t> mergeDims(int64_t a, int64_t b) {
+  if (ShapedType::isDynamic(a) || a == b)
+    return b;
+  if (ShapedType::isDynamic(b))
+    return a;
+  return std::nullopt;
+}
+
+LogicalResult verifyAxis(Operation *op, int64_t axis, int64_t rank) {
+  if (axis < 0 || axis >= rank)
+    return op->emitOpError() << "has axis " << axis << ", but rank " << rank;
+  return success();
+}
+
+LogicalResult verifyStoredValue(Operation *op, StringRef name,
+                                const APFloat &value) {
+  auto [min, max] = getStorageLimits(op->getResult(0).getType());
+  double real = value.convertToDouble();
+  if (value.isInteger() && real >= min && real <= max)
+    return success();
+  return op->emitOpError() << "needs '" << name
+                           << "' to be an integer that its result can store";
+}
+
+FailureOr<Shape> inferBroadcastShape(Operation *op) {
+  Shape shape;
+  for (Value operand : op->getOperands()) {
+    ArrayRef<int64_t> next = getTensorType(operand).getShape();
+    Shape merged;
+    if (!OpTrait::util::getBroadcastedShape(shape, next, merged))
+      return op->emitOpError() << "cannot broadcast " << formatShape(shape)
+                               << " with " << formatShape(next);
+    shape = merged;
+  }
+  return shape;
+}
+
+static LogicalResult verifyScaleAxis(Operation *op, Value value) {
+  if (!isPerAxis(value.getType()))
+    return success();
+  RankedTensorType type = getTensorType(value);
+  QuantParams params = QuantParams::of(type);
+  int64_t axis = params.axis.value_or(0);
+  if (axis >= type.getRank() ||
+      type.getDimSize(axis) != static_cast<int64_t>(params.getNumChannels()))
+    return op->emitOpError()
+           << "has " << params.getNumChannels() << " scales for axis " << axis
+           << " of a " << formatShape(type.getShape()) << " tensor";
+  return success();
+}
+
+LogicalResult verifyInferredShape(Operation *op) {
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (failed(verifyScaleAxis(op, value)))
+      return failure();
+  FailureOr<Shape> shape = cast<ShapeInferenceOpInterface>(op).inferShape();
+  if (failed(shape))
+    return failure();
+  ArrayRef<int64_t> declared = getTensorType(op->getResult(0)).getShape();
+  if (failed(verifyCompatibleShape(*shape, declared)))
+    return op->emitOpError() << "has result shape " << formatShape(declared)
+                             << ", expected " << formatShape(*shape);
+  return success();
+}
+
+LogicalResult updateShape(Operation *op) {
+  FailureOr<Shape> shape = cast<ShapeInferenceOpInterface>(op).inferShape();
+  if (failed(shape))
+    return failure();
+  Value result = op->getResult(0);
+  result.setType(getTensorType(result).clone(*shape));
+  return success();
+}
+
+bool hasSameOrAllQuantizedElements(Operation *op) {
+  Type result = getElementTypeOrSelf(op->getResult(0));
+  return llvm::all_of(op->getOperandTypes(), [&](Type type) {
+    return isQuantized(result) ? isQuantized(type)
+                               : getElementTypeOrSelf(type) == result;
+  });
+}
+
+bool hasPerAxisElements(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), isPerAxis) ||
+         llvm::any_of(op->getResultTypes(), isPerAxis);
+}
+
+bool hasAlignedScales(Operation *op) {
+  RankedTensorType result = getTensorType(op->getResult(0));
+  if (!isQuantized(result))
+    return true;
+  bool adds = isa<ElementwiseOpInterface>(op);
+  if (adds && !QuantParams::of(result).isAccumulator())
+    return false;
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    RankedTensorType type = getTensorType(operand);
+    if (!adds)
+      return type.getElementType() == result.getElementType();
+    return QuantParams::of(type).isAccumulator() &&
+           haveSameScales(type, result);
+  });
+}
+
+QuantizationRule getQuantizationRule(Operation *op) {
+  auto quantizable = dyn_cast<QuantizableOpInterface>(op);
+  return quantizable ? quantizable.getQuantizationRule()
+                     : QuantizationRule::StaysFloat;
+}
+
+} // namespace qopt::qnn

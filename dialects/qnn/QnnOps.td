@@ -1,0 +1,15 @@
+// All qnn ops, one family per file.
+
+#ifndef QOPT_DIALECTS_QNN_QNNOPS_TD
+#define QOPT_DIALECTS_QNN_QNNOPS_TD
+
+include "dialects/qnn/QnnBase.td"
+
+include "dialects/qnn/ContractionOps.td"
+include "dialects/qnn/ElementwiseOps.td"
+include "dialects/qnn/MovementOps.td"
+include "dialects/qnn/NormalizationOps.td"
+include "dialects/qnn/PoolOps.td"
+include "dialects/qnn/ValueOps.td"
+
+#endif // QOPT_DIALECTS_QNN_QNNOPS_TD

@@ -1,0 +1,24 @@
+// Arithmetic on one stored element, for the bodies of generated loops.
+
+#ifndef QOPT_DIALECTS_QNN_SCALARS_H
+#define QOPT_DIALECTS_QNN_SCALARS_H
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace qopt::qnn {
+
+/// In each function `type` is the qnn element or tensor type, which knows the
+/// signedness that the signless scalars have lost.
+
+/// `value` as stored in `type`, saturated.
+mlir::Value buildStoredConstant(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
+                                double value);
+/// Floats propagate NaN.
+mlir::Value buildMax(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
+                     mlir::Value lhs, mlir::Value rhs);
+mlir::Value buildMin(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
+                     mlir::Value lhs, mlir::Value rhs);
+
+} // namespace qopt::qnn
+
+#endif // QOPT_DIALECTS_QNN_SCALARS_H
