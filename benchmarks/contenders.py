@@ -1,0 +1,36 @@
+"""What is compared: each contender is a command that quantizes and one that runs."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+TOOLS = HERE.parent / "build/bin"
+
+Command = tuple[object, ...]
+ONNX_RUNTIME = (sys.executable, HERE / "peer_onnxruntime.py")
+OPENVINO = (sys.executable, HERE / "peer_openvino.py")
+
+
+@dataclass(frozen=True)
+class Contender:
+    title: str
+    run: Command
+    quantize: Command = ()  # Empty for one that runs the float model as it is.
+    suffix: str = ".onnx"
+
+
+CONTENDERS = {
+    "ort-float": Contender("ONNX Runtime float", (*ONNX_RUNTIME, "run")),
+    "qopt": Contender("qopt int8", (TOOLS / "qopt-run",), (TOOLS / "qopt-quantize",), ".mlirbc"),
+    "ort": Contender("ONNX Runtime int8", (*ONNX_RUNTIME, "run"), (*ONNX_RUNTIME, "quantize")),
+    # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights can saturate.
+    "ort-reduced": Contender(
+        "ONNX Runtime int8, reduce_range",
+        (*ONNX_RUNTIME, "run"),
+        (*ONNX_RUNTIME, "quantize", "--reduce-range"),
+    ),
+    "openvino": Contender("OpenVINO int8", (*OPENVINO, "run"), (*OPENVINO, "quantize"), ".xml"),
+}
+REFERENCE = "ort-float"
+SUBJECT = "qopt"

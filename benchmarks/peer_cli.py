@@ -1,0 +1,68 @@
+"""Gives a peer the command lines of qopt-quantize and qopt-run, so all are measured alike."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Tensors = dict[str, Array]
+Infer = Callable[[Tensors], Tensors]
+
+WARM_UP_RUNS = 10
+
+
+def read_samples(path: Path) -> list[Tensors]:
+    """One feed of batch 1 per sample."""
+    with np.load(path) as data:
+        inputs = {name: data[name] for name in data.files if name != "labels"}
+    return [
+        {name: value[None] for name, value in zip(inputs, sample, strict=True)}
+        for sample in zip(*inputs.values(), strict=True)
+    ]
+
+
+def median_ms(infer: Infer, feed: Tensors, runs: int) -> float:
+    seconds = []
+    for _ in range(WARM_UP_RUNS + runs):
+        start = time.perf_counter()
+        infer(feed)
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds[WARM_UP_RUNS:])) * 1e3
+
+
+def main(
+    quantize: Callable[[Path, list[Tensors], Path, bool], None],
+    load: Callable[[Path, int], Infer],
+) -> None:
+    parser = argparse.ArgumentParser()
+    commands = parser.add_subparsers(dest="command", required=True)
+    quantizer, runner = commands.add_parser("quantize"), commands.add_parser("run")
+    quantizer.add_argument("model", type=Path)
+    quantizer.add_argument("--calibration", type=Path, required=True)
+    quantizer.add_argument("-o", dest="output", type=Path, required=True)
+    quantizer.add_argument("--reduce-range", action="store_true", help="use 7-bit weights")
+    runner.add_argument("model", type=Path)
+    runner.add_argument("--input", type=Path, required=True)
+    runner.add_argument("--output", type=Path)
+    runner.add_argument("--threads", type=int, default=0)
+    runner.add_argument("--benchmark", type=int, default=50)
+    runner.add_argument("--json", type=Path)
+    args = parser.parse_args()
+
+    if args.command == "quantize":
+        quantize(args.model, read_samples(args.calibration), args.output, args.reduce_range)
+        return
+    infer, samples = load(args.model, args.threads), read_samples(args.input)
+    if args.output:
+        results = [infer(sample) for sample in samples]
+        outputs = {name: np.concatenate([each[name] for each in results]) for name in results[0]}
+        np.savez(args.output, allow_pickle=False, **outputs)
+    if args.json:
+        timing = {"median_ms": median_ms(infer, samples[0], args.benchmark)}
+        args.json.write_text(json.dumps(timing))
