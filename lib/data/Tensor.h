@@ -39,6 +39,8 @@ constexpr int64_t kAnySize = -1;
 
 /// "1x3x?x?", or "scalar".
 std::string formatShape(llvm::ArrayRef<int64_t> shape);
+/// The shape must have no open dimension.
+int64_t countElements(llvm::ArrayRef<int64_t> shape);
 
 /// An input or output of a model.
 struct TensorSpec {

@@ -1,0 +1,33 @@
+// How numbers are stored, and checked conversion between the ways.
+
+#ifndef QOPT_LIB_DATA_NUMBERFORMAT_H
+#define QOPT_LIB_DATA_NUMBERFORMAT_H
+
+#include "lib/data/Tensor.h"
+
+#include "llvm/Support/Error.h"
+
+namespace qopt {
+
+/// Like `ElementType`, but also covers `long double`, which only files hold.
+struct NumberFormat {
+  /// NumPy's letters.
+  enum Kind : char { Bool = 'b', Signed = 'i', Unsigned = 'u', Float = 'f' };
+
+  static NumberFormat get(ElementType type);
+  bool isSupported() const;
+  /// NumPy's name, such as "float32".
+  std::string getName() const;
+
+  Kind kind;
+  size_t byteWidth;
+};
+
+/// Converts the elements of `source` into `target`. Floats may round, but any
+/// value beyond the target's range is an error. Floats never become integers.
+llvm::Error convertNumbers(NumberFormat from, llvm::ArrayRef<char> source,
+                           NumberFormat to, char *target);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DATA_NUMBERFORMAT_H

@@ -1,0 +1,64 @@
+#include "lib/data/Tensor.h"
+
+#include "lib/data/NumberFormat.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+
+namespace qopt {
+namespace {
+
+struct TypeInfo {
+  StringLiteral name;
+  size_t byteWidth;
+};
+
+/// In the order of `ElementType`.
+constexpr TypeInfo kTypes[] = {{"bool", 1},    {"int8", 1},    {"uint8", 1},
+                               {"int16", 2},   {"uint16", 2},  {"int32", 4},
+                               {"uint32", 4},  {"int64", 8},   {"uint64", 8},
+                               {"float16", 2}, {"float32", 4}, {"float64", 8}};
+static_assert(std::size(kTypes) == size_t(ElementType::Float64) + 1);
+
+} // namespace
+
+size_t getByteWidth(ElementType type) { return kTypes[size_t(type)].byteWidth; }
+
+bool isFloat(ElementType type) {
+  return NumberFormat::get(type).kind == NumberFormat::Float;
+}
+
+StringRef getName(ElementType type) { return kTypes[size_t(type)].name; }
+
+std::string formatShape(ArrayRef<int64_t> shape) {
+  if (shape.empty())
+    return "scalar";
+  auto formatSize = [](int64_t size) {
+    return size == kAnySize ? "?" : std::to_string(size);
+  };
+  return join(map_range(shape, formatSize), "x");
+}
+
+int64_t countElements(ArrayRef<int64_t> shape) {
+  int64_t count = 1;
+  for (int64_t size : shape) {
+    assert(size >= 0 && "the shape has an open dimension");
+    count *= size;
+  }
+  return count;
+}
+
+Tensor::Tensor(ElementType type, ArrayRef<int64_t> shape)
+    : type(type), shape(shape),
+      bytes(countElements(shape) * getByteWidth(type)) {}
+
+std::vector<double> Tensor::toDoubles() const {
+  std::vector<double> values(getNumElements());
+  cantFail(convertNumbers(NumberFormat::get(type), bytes,
+                          NumberFormat::get(ElementType::Float64),
+                          reinterpret_cast<char *>(values.data())));
+  return values;
+}
+
+} // namespace qopt
