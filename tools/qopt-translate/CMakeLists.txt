@@ -1,0 +1,2 @@
+add_executable(qopt-translate qopt-translate.cpp)
+target_link_libraries(qopt-translate PRIVATE QoptOnnx)

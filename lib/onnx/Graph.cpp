@@ -1,0 +1,359 @@
+// Takes a model file through libonnx: inliner, checker and version converter.
+
+#include "lib/onnx/Graph.h"
+
+#include "lib/onnx/Tensors.h"
+
+#include "mlir/IR/Builders.h"
+#include "llvm/Support/Path.h"
+
+#include <onnx/checker.h>
+#include <onnx/inliner/inliner.h>
+#include <onnx/shape_inference/implementation.h>
+
+// Its header defines every adapter inline, and is slow to compile.
+namespace onnx::version_conversion {
+// NOLINTNEXTLINE(readability-identifier-naming)
+ModelProto ConvertVersion(const ModelProto &model, int opset);
+} // namespace onnx::version_conversion
+
+using namespace mlir;
+using onnx::AttributeProto;
+using onnx::GraphProto;
+using onnx::ModelProto;
+using onnx::NodeProto;
+using onnx::TensorProto;
+using onnx::ValueInfoProto;
+
+namespace qopt::importer {
+
+static constexpr int kOldestOpset = 7;
+/// The operator tables are written for this opset and the later ones.
+static constexpr int kBaseOpset = 21;
+
+template <typename List, typename Predicate>
+static void eraseIf(List *list, Predicate predicate) {
+  list->erase(std::remove_if(list->begin(), list->end(), predicate),
+              list->end());
+}
+
+static bool isStandardDomain(StringRef domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+static std::string getName(const NodeProto &node) {
+  return node.name().empty() && node.output_size() ? node.output(0)
+                                                   : node.name();
+}
+
+/// A libonnx message without its source position, and in lower case.
+static std::string getCause(StringRef message) {
+  if (message.contains("Assertion `") && message.contains("` failed: "))
+    message = message.split("` failed: ").second;
+  message = message.trim().rtrim('.');
+  return message.take_front().lower() + message.substr(1).str();
+}
+
+static ModelProto parse(StringRef bytes) {
+  if (bytes.empty())
+    throw ModelError("the file is empty");
+  if (bytes.size() > INT_MAX)
+    throw ModelError(
+        "the file exceeds 2 GB; save the model with external data");
+  ModelProto model;
+  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+      !model.has_graph() || model.opset_import().empty())
+    throw ModelError("the file is truncated or is not an ONNX model");
+  if (model.graph().output().empty())
+    throw ModelError("the model has no outputs");
+  return model;
+}
+
+/// Drops the imports of other domains, and returns the version.
+static int64_t keepStandardOpset(ModelProto &model) {
+  eraseIf(model.mutable_opset_import(),
+          [](const auto &opset) { return !isStandardDomain(opset.domain()); });
+  if (model.opset_import().empty())
+    throw ModelError("the model does not import the standard ONNX opset");
+  model.mutable_opset_import(0)->clear_domain();
+  int64_t version = model.opset_import(0).version();
+  if (version < kOldestOpset)
+    throw ModelError("the model has opset " + Twine(version) + ", but " +
+                     Twine(kOldestOpset) + " or later is needed");
+  return version;
+}
+
+/// Returns the tensors that the outputs depend on.
+static llvm::StringSet<> removeDeadNodes(GraphProto &graph) {
+  llvm::StringSet<> live;
+  for (const ValueInfoProto &output : graph.output())
+    live.insert(output.name());
+  auto isDead = [&](const NodeProto &node) {
+    return llvm::none_of(node.output(), [&](StringRef name) {
+      return !name.empty() && live.contains(name);
+    });
+  };
+  for (const NodeProto &node : llvm::reverse(graph.node()))
+    if (!isDead(node))
+      live.insert(node.input().begin(), node.input().end());
+  eraseIf(graph.mutable_node(), isDead);
+  return live;
+}
+
+static void rejectUnsupported(const GraphProto &graph,
+                              function_ref<bool(StringRef)> isSupported) {
+  constexpr size_t kMaxListedNodes = 3;
+  std::map<std::string, std::vector<std::string>> nodesByOperator;
+  for (const NodeProto &node : graph.node()) {
+    bool isStandard = isStandardDomain(node.domain());
+    if (!isStandard || !isSupported(node.op_type()))
+      nodesByOperator[(isStandard ? "" : node.domain() + ".") + node.op_type()]
+          .push_back("'" + getName(node) + "'");
+  }
+  std::vector<std::string> entries;
+  for (const auto &[opType, nodes] : nodesByOperator) {
+    std::string list =
+        llvm::join(ArrayRef(nodes).take_front(kMaxListedNodes), ", ");
+    if (nodes.size() > kMaxListedNodes)
+      list +=
+          " and " + std::to_string(nodes.size() - kMaxListedNodes) + " more";
+    entries.push_back(opType + (nodes.size() > 1 ? " (nodes " : " (node ") +
+                      list + ")");
+  }
+  if (!entries.empty())
+    throw ModelError(Twine("unsupported operator") +
+                     (entries.size() > 1 ? "s: " : ": ") +
+                     llvm::join(entries, ", "));
+}
+
+/// Some exporters keep all their weights in Constant nodes.
+static void turnConstantsIntoInitializers(GraphProto &graph) {
+  auto holdsTensor = [](const NodeProto &node) {
+    return node.op_type() == "Constant" && node.output_size() == 1 &&
+           node.attribute_size() == 1 && node.attribute(0).has_t();
+  };
+  for (NodeProto &node : *graph.mutable_node()) {
+    if (!holdsTensor(node))
+      continue;
+    TensorProto *tensor = graph.add_initializer();
+    tensor->Swap(node.mutable_attribute(0)->mutable_t());
+    tensor->set_name(node.output(0));
+  }
+  eraseIf(graph.mutable_node(), holdsTensor);
+}
+
+static void check(ModelProto &model) {
+  // The checker insists on a few things that runtimes do without.
+  model.set_ir_version(onnx::IR_VERSION);
+  model.clear_metadata_props();
+  model.mutable_graph()->set_name("main");
+  auto declare = [](ValueInfoProto &value) {
+    auto *type = value.mutable_type()->mutable_tensor_type();
+    type->set_elem_type(type->elem_type());
+    type->mutable_shape();
+  };
+  llvm::for_each(*model.mutable_graph()->mutable_input(), declare);
+  llvm::for_each(*model.mutable_graph()->mutable_output(), declare);
+  try {
+    onnx::checker::check_model(model);
+  } catch (const onnx::checker::ValidationError &error) {
+    auto [cause, where] =
+        StringRef(error.what())
+            .split("==> Context: Bad node spec for node. Name: ");
+    auto [name, opType] = where.rsplit(" OpType: ");
+    throw ModelError(
+        (where.empty() ? "the model" : describeNode(name, opType)) +
+        " is invalid: " + getCause(cause));
+  }
+}
+
+static ModelProto convertToBaseOpset(ModelProto model) {
+  // The converter goes by ranks, so it gets inferred ones, not declared ones.
+  model.mutable_graph()->clear_value_info();
+  for (ValueInfoProto &output : *model.mutable_graph()->mutable_output())
+    output.clear_type();
+  onnx::shape_inference::InferShapes(model);
+  try {
+    return onnx::version_conversion::ConvertVersion(model, kBaseOpset);
+  } catch (const std::exception &error) {
+    // It does not say which node failed: find the first that does.
+    auto converts = [&](int last) {
+      ModelProto prefix = model;
+      prefix.mutable_graph()->clear_output();
+      auto *nodes = prefix.mutable_graph()->mutable_node();
+      nodes->erase(nodes->begin() + last + 1, nodes->end());
+      try {
+        onnx::version_conversion::ConvertVersion(prefix, kBaseOpset);
+        return true;
+      } catch (const std::exception &) {
+        return false;
+      }
+    };
+    auto indices = llvm::to_vector(llvm::seq(model.graph().node_size()));
+    const int *culprit = llvm::partition_point(indices, converts);
+    if (culprit == indices.end())
+      throw;
+    const NodeProto &node = model.graph().node(*culprit);
+    throw ModelError(describeNode(node.name(), node.op_type()) +
+                     " cannot be converted from opset " +
+                     Twine(model.opset_import(0).version()) + ": " +
+                     getCause(error.what()));
+  }
+}
+
+namespace {
+class GraphReader {
+public:
+  GraphReader(StringRef folder, MLIRContext *context)
+      : folder(folder.empty() ? "." : folder), context(context) {}
+
+  Graph read(ModelProto model, function_ref<bool(StringRef)> isSupported);
+
+private:
+  Port readPort(const ValueInfoProto &value, bool isInput);
+  void detachInitializers(GraphProto &proto, const llvm::StringSet<> &live);
+  Attribute readAttribute(const AttributeProto &attribute);
+  Node readNode(const NodeProto &node);
+
+  StringRef folder;
+  MLIRContext *context;
+  Graph graph;
+};
+} // namespace
+
+Port GraphReader::readPort(const ValueInfoProto &value, bool isInput) {
+  std::string label = (isInput ? "input '" : "output '") + value.name() + "'";
+  if (value.has_type() && !value.type().has_tensor_type())
+    throw ModelError(label + " is not a tensor");
+  const auto &type = value.type().tensor_type();
+  Port port{value.name(), getElementType(type.elem_type(), context), {}};
+  if (!port.elementType && (isInput || type.elem_type()))
+    throw ModelError(label + " has the unsupported type " +
+                     getDataTypeName(type.elem_type()));
+  if (type.has_shape())
+    port.shape = llvm::map_to_vector(type.shape().dim(), [](const auto &dim) {
+      return dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value()
+                                                         : ShapedType::kDynamic;
+    });
+  return port;
+}
+
+/// Moves the data out, one tensor at a time, since the converter would copy it.
+/// libonnx sees an input in each one's place.
+void GraphReader::detachInitializers(GraphProto &proto,
+                                     const llvm::StringSet<> &live) {
+  google::protobuf::RepeatedPtrField<TensorProto> initializers;
+  initializers.Swap(proto.mutable_initializer());
+  for (TensorProto &slot : initializers) {
+    TensorProto tensor = std::move(slot);
+    if (!live.contains(tensor.name()))
+      continue;
+    ElementsAttr elements = readTensor(tensor, folder, context);
+    graph.constants[tensor.name()] = elements;
+    // Shape inference needs the values of shapes.
+    if (tensor.data_type() == TensorProto::INT64 &&
+        tensor.data_location() != TensorProto::EXTERNAL &&
+        isa<DenseElementsAttr>(elements)) {
+      *proto.add_initializer() = std::move(tensor);
+      continue;
+    }
+    ValueInfoProto *input = proto.add_input();
+    input->set_name(tensor.name());
+    auto *type = input->mutable_type()->mutable_tensor_type();
+    type->set_elem_type(tensor.data_type());
+    for (int64_t size : tensor.dims())
+      type->mutable_shape()->add_dim()->set_dim_value(size);
+  }
+}
+
+Attribute GraphReader::readAttribute(const AttributeProto &attribute) {
+  Builder builder(context);
+  switch (attribute.type()) {
+  case AttributeProto::INT:
+    return builder.getI64IntegerAttr(attribute.i());
+  case AttributeProto::FLOAT:
+    return builder.getF32FloatAttr(attribute.f());
+  case AttributeProto::STRING:
+    return builder.getStringAttr(attribute.s());
+  case AttributeProto::INTS:
+    return builder.getDenseI64ArrayAttr(llvm::to_vector(attribute.ints()));
+  case AttributeProto::FLOATS:
+    return builder.getDenseF32ArrayAttr(llvm::to_vector(attribute.floats()));
+  case AttributeProto::TENSOR:
+    return readTensor(attribute.t(), folder, context);
+  default:
+    return builder.getUnitAttr();
+  }
+}
+
+Node GraphReader::readNode(const NodeProto &node) {
+  NamedAttrList attributes;
+  for (const AttributeProto &attribute : node.attribute())
+    attributes.set(attribute.name(), readAttribute(attribute));
+  return {getName(node),
+          node.op_type(),
+          {node.input().begin(), node.input().end()},
+          {node.output().begin(), node.output().end()},
+          attributes.getDictionary(context)};
+}
+
+Graph GraphReader::read(ModelProto model,
+                        function_ref<bool(StringRef)> isSupported) {
+  if (!model.functions().empty()) {
+    onnx::checker::check_function_call_cycles(model);
+    onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
+    model.clear_functions();
+  }
+  GraphProto &proto = *model.mutable_graph();
+  llvm::StringSet<> live = removeDeadNodes(proto);
+  rejectUnsupported(proto, isSupported);
+  int64_t opset = keepStandardOpset(model);
+  if (!proto.sparse_initializer().empty())
+    throw ModelError("sparse initializers are not supported");
+
+  llvm::StringSet<> initialized;
+  for (const TensorProto &tensor : proto.initializer())
+    initialized.insert(tensor.name());
+  eraseIf(proto.mutable_input(), [&](const ValueInfoProto &input) {
+    return initialized.contains(input.name());
+  });
+  for (const ValueInfoProto &input : proto.input())
+    graph.inputs.push_back(readPort(input, /*isInput=*/true));
+  for (const ValueInfoProto &output : proto.output())
+    graph.outputs.push_back(readPort(output, /*isInput=*/false));
+  for (NodeProto &node : *proto.mutable_node()) {
+    node.set_name(getName(node));
+    node.clear_domain();
+    graph.sourceTensors.insert(node.output().begin(), node.output().end());
+  }
+
+  turnConstantsIntoInitializers(proto);
+  detachInitializers(proto, live);
+  check(model);
+  if (opset < kBaseOpset)
+    model = convertToBaseOpset(std::move(model));
+
+  // Conversion turns some attributes into initializers.
+  for (const TensorProto &tensor : model.graph().initializer())
+    graph.constants[tensor.name()] = readTensor(tensor, folder, context);
+  for (const NodeProto &node : model.graph().node())
+    graph.nodes.push_back(readNode(node));
+  return std::move(graph);
+}
+
+llvm::Expected<Graph> readGraph(llvm::MemoryBufferRef file,
+                                MLIRContext *context,
+                                function_ref<bool(StringRef)> isSupported) {
+  StringRef folder = llvm::sys::path::parent_path(file.getBufferIdentifier());
+  try {
+    return GraphReader(folder, context)
+        .read(parse(file.getBuffer()), isSupported);
+  } catch (const ModelError &error) {
+    return llvm::createStringError(Twine(error.what()));
+  } catch (const std::exception &error) {
+    return llvm::createStringError("the model is invalid: " +
+                                   getCause(error.what()));
+  }
+}
+
+} // namespace qopt::importer

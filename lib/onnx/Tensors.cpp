@@ -1,0 +1,197 @@
+#include "lib/onnx/Tensors.h"
+
+#include "dialects/qnn/Elements.h"
+#include "lib/onnx/Graph.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+using onnx::TensorProto;
+
+static_assert(llvm::endianness::native == llvm::endianness::little,
+              "tensors are read in ONNX's byte order");
+
+namespace qopt::importer {
+
+Type getElementType(int64_t dataType, MLIRContext *context) {
+  Builder builder(context);
+  switch (dataType) {
+  case TensorProto::FLOAT16:
+    return builder.getF16Type();
+  case TensorProto::FLOAT:
+    return builder.getF32Type();
+  case TensorProto::DOUBLE:
+    return builder.getF64Type();
+  case TensorProto::BOOL:
+    return builder.getI1Type();
+  case TensorProto::INT8:
+    return builder.getI8Type();
+  case TensorProto::INT16:
+    return builder.getI16Type();
+  case TensorProto::INT32:
+    return builder.getI32Type();
+  case TensorProto::INT64:
+    return builder.getI64Type();
+  case TensorProto::UINT8:
+    return builder.getIntegerType(8, /*isSigned=*/false);
+  case TensorProto::UINT16:
+    return builder.getIntegerType(16, /*isSigned=*/false);
+  case TensorProto::UINT32:
+    return builder.getIntegerType(32, /*isSigned=*/false);
+  case TensorProto::UINT64:
+    return builder.getIntegerType(64, /*isSigned=*/false);
+  default:
+    return nullptr;
+  }
+}
+
+std::string getDataTypeName(int64_t dataType) {
+  if (!llvm::isInt<32>(dataType) || !TensorProto::DataType_IsValid(dataType))
+    return std::to_string(dataType);
+  return StringRef(TensorProto::DataType_Name(dataType)).lower();
+}
+
+bool hasTractableSize(ArrayRef<int64_t> shape) {
+  uint64_t count = 1;
+  for (int64_t size : shape)
+    count =
+        llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
+  return count <= uint64_t{1} << 40;
+}
+
+static ModelError invalid(const TensorProto &tensor, const Twine &cause) {
+  return ModelError(Twine("tensor '") + tensor.name() + "' " + cause);
+}
+
+static std::unique_ptr<llvm::MemoryBuffer>
+readExternalData(const TensorProto &tensor, StringRef folder, uint64_t size) {
+  StringRef location;
+  uint64_t offset = 0, length = size;
+  for (const onnx::StringStringEntryProto &entry : tensor.external_data()) {
+    StringRef key = entry.key(), value = entry.value();
+    if (key == "location")
+      location = value;
+    else if ((key == "offset" && value.getAsInteger(10, offset)) ||
+             (key == "length" && value.getAsInteger(10, length)))
+      throw invalid(tensor, "has the invalid " + key + " '" + value + "'");
+  }
+  auto unreadable = [&](const Twine &cause) {
+    return invalid(tensor,
+                   "has its data in '" + location + "', which " + cause);
+  };
+
+  // Resolved paths, so that a link cannot lead out of the folder either.
+  SmallString<256> root, path;
+  std::error_code error = llvm::sys::fs::real_path(folder, root);
+  if (!root.ends_with("/"))
+    root += '/';
+  if (!error)
+    error = llvm::sys::fs::real_path(Twine(root) + location, path);
+  if (llvm::sys::path::is_absolute(location) ||
+      (!error && !path.starts_with(root)))
+    throw unreadable("is not a relative path within the model's folder");
+  llvm::sys::fs::file_status status;
+  if (error || llvm::sys::fs::status(path, status) || !is_regular_file(status))
+    throw unreadable("is not a file beside the model");
+  if (offset > status.getSize() || length > status.getSize() - offset)
+    throw unreadable("is too short for " + Twine(length) + " bytes at offset " +
+                     Twine(offset));
+  auto buffer = llvm::MemoryBuffer::getFileSlice(path, length, offset);
+  if (!buffer)
+    throw unreadable("cannot be read: " + buffer.getError().message());
+  return std::move(*buffer);
+}
+
+/// The typed fields hold narrow values in wider ones. Gives them as raw data.
+static std::string packTypedData(const TensorProto &tensor, size_t width) {
+  auto pack = [&](const auto &values) {
+    std::string bytes(values.size() * width, 0);
+    for (int i = 0; i < values.size(); ++i)
+      std::memcpy(&bytes[i * width], &values[i], width);
+    return bytes;
+  };
+  switch (tensor.data_type()) {
+  case TensorProto::FLOAT:
+    return pack(tensor.float_data());
+  case TensorProto::DOUBLE:
+    return pack(tensor.double_data());
+  case TensorProto::INT64:
+    return pack(tensor.int64_data());
+  case TensorProto::UINT32:
+  case TensorProto::UINT64:
+    return pack(tensor.uint64_data());
+  default:
+    return pack(tensor.int32_data());
+  }
+}
+
+template <typename Stored, typename Convert>
+static ElementsAttr convertToF32(RankedTensorType type, StringRef bytes,
+                                 Convert convert) {
+  AsmResourceBlob blob = qnn::allocateBlob(type);
+  auto *values = reinterpret_cast<float *>(blob.getMutableData().data());
+  for (size_t i = 0; i < bytes.size() / sizeof(Stored); ++i) {
+    Stored stored;
+    std::memcpy(&stored, bytes.data() + i * sizeof(Stored), sizeof(Stored));
+    values[i] = convert(stored);
+  }
+  return qnn::makeElements(type, std::move(blob));
+}
+
+static float widenFloat16(uint16_t bits) {
+  // APFloat is too slow to call for each weight.
+  static const auto table =
+      llvm::map_to_vector(llvm::seq(1 << 16), [](int half) {
+        return APFloat(APFloat::IEEEhalf(), APInt(16, half)).convertToFloat();
+      });
+  return table[bits];
+}
+
+static float widenBFloat16(uint16_t bits) {
+  return llvm::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+ElementsAttr readTensor(const TensorProto &tensor, StringRef folder,
+                        MLIRContext *context) {
+  Type stored = tensor.data_type() == TensorProto::BFLOAT16
+                    ? BFloat16Type::get(context)
+                    : getElementType(tensor.data_type(), context);
+  if (!stored)
+    throw invalid(tensor, "has the unsupported type " +
+                              getDataTypeName(tensor.data_type()));
+  SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }) ||
+      !hasTractableSize(shape))
+    throw invalid(tensor, "has a negative or huge dimension");
+  auto type = RankedTensorType::get(
+      shape, isa<FloatType>(stored) ? Float32Type::get(context) : stored);
+  size_t width = llvm::divideCeil(stored.getIntOrFloatBitWidth(), 8);
+  size_t size = width * type.getNumElements();
+
+  std::unique_ptr<llvm::MemoryBuffer> external;
+  std::string packed;
+  StringRef bytes = tensor.raw_data();
+  if (tensor.data_location() == TensorProto::EXTERNAL) {
+    external = readExternalData(tensor, folder, size);
+    bytes = external->getBuffer();
+  } else if (bytes.empty()) {
+    packed = packTypedData(tensor, width);
+    bytes = packed;
+  }
+  if (bytes.size() != size)
+    throw invalid(tensor, "has " + Twine(bytes.size()) +
+                              " bytes of data, expected " + Twine(size));
+
+  if (stored.isF16())
+    return convertToF32<uint16_t>(type, bytes, widenFloat16);
+  if (stored.isBF16())
+    return convertToF32<uint16_t>(type, bytes, widenBFloat16);
+  if (stored.isF64())
+    return convertToF32<double>(
+        type, bytes, [](double value) { return static_cast<float>(value); });
+  return qnn::makeElements(type, ArrayRef(bytes.data(), bytes.size()));
+}
+
+} // namespace qopt::importer

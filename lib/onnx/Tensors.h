@@ -1,0 +1,26 @@
+// Decodes ONNX tensors. Only for the files that call libonnx.
+
+#ifndef QOPT_LIB_ONNX_TENSORS_H
+#define QOPT_LIB_ONNX_TENSORS_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+
+#include <onnx/onnx_pb.h>
+#include <stdexcept>
+
+namespace qopt::importer {
+
+/// Bad input. Thrown, since libonnx throws too; `readGraph` catches both.
+struct ModelError : std::runtime_error {
+  explicit ModelError(const llvm::Twine &message)
+      : std::runtime_error(message.str()) {}
+};
+
+/// Floats of every width become f32. External data must lie within `folder`.
+mlir::ElementsAttr readTensor(const onnx::TensorProto &tensor,
+                              llvm::StringRef folder,
+                              mlir::MLIRContext *context);
+
+} // namespace qopt::importer
+
+#endif // QOPT_LIB_ONNX_TENSORS_H
