@@ -24,6 +24,23 @@ static OpFoldResult foldToShapeEntries(RankedTensorType type,
   return DenseElementsAttr::get(type, entries);
 }
 
+/// Reads a small int64 constant at `offset + sum(index[i] * strides[i])`.
+/// PyTorch computes a pad's amounts by slicing and transposing such a matrix.
+static OpFoldResult foldStridedRead(Value input, RankedTensorType type,
+                                    int64_t offset, ArrayRef<int64_t> strides) {
+  constexpr int64_t kMaxEntries = 64;
+  ElementsAttr constant = getConstant(input);
+  if (!constant || constant.getNumElements() > kMaxEntries ||
+      !type.getElementType().isSignlessInteger(64) || !type.hasStaticShape())
+    return {};
+  IntegerView entries(constant, /*isUnsigned=*/false);
+  Shape resultStrides = computeStrides(type.getShape()), picked;
+  for (int64_t i : llvm::seq(type.getNumElements()))
+    picked.push_back(
+        entries[offset + linearize(delinearize(i, resultStrides), strides)]);
+  return DenseElementsAttr::get(type, ArrayRef(picked));
+}
+
 //===----------------------------------------------------------------------===//
 // ReshapeOp and DynamicReshapeOp
 //===----------------------------------------------------------------------===//
@@ -139,8 +156,13 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
   }
   if (isIdentityPermutation(permutation) && input.getType() == getType())
     return input;
-  if (input == getInput())
-    return {};
+  if (input == getInput()) {
+    if (!getConstant(input))
+      return {};
+    Shape strides = computeStrides(getInput().getType().getShape());
+    return foldStridedRead(input, getType(), 0,
+                           applyPermutation(strides, permutation));
+  }
   getInputMutable().assign(input);
   setPermutation(permutation);
   return getResult();
@@ -255,6 +277,15 @@ OpFoldResult SliceOp::fold(FoldAdaptor) {
   if (getInput().getType() == getType() && getType().hasStaticShape() &&
       llvm::all_of(spans, [](Span span) { return span.step > 0; }))
     return getInput();
+  if (getConstant(getInput()) && spans.size() > 1) {
+    Shape strides = computeStrides(getInput().getType().getShape());
+    int64_t offset = 0;
+    for (auto [span, stride] : llvm::zip(spans, strides)) {
+      offset += span.start * stride;
+      stride *= span.step;
+    }
+    return foldStridedRead(getInput(), getType(), offset, strides);
+  }
   std::optional<Shape> entries = getShapeEntries(getInput());
   if (!entries)
     return {};
