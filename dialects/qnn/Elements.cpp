@@ -35,7 +35,8 @@ AsmResourceBlob allocateBlob(ShapedType type) {
 ElementsAttr makeElements(RankedTensorType type, AsmResourceBlob blob) {
   ArrayRef<char> bytes = blob.getData();
   if (type.getElementType().isInteger(1))
-    return DenseElementsAttr::get(type, llvm::to_vector_of<bool>(bytes));
+    return DenseElementsAttr::get(
+        type, SmallVector<bool>(bytes.begin(), bytes.end()));
   if (type.getNumElements() <= kMaxDenseElements)
     return DenseElementsAttr::getFromRawBuffer(type, bytes);
   return DenseResourceElementsAttr::get(type, "data", std::move(blob));
