@@ -51,6 +51,9 @@ static std::string getCause(StringRef message) {
   if (message.contains("Assertion `") && message.contains("` failed: "))
     message = message.split("` failed: ").second;
   message = message.trim().rtrim('.');
+  // An operator's name keeps its case.
+  if (llvm::count_if(message.split(' ').first, llvm::isUpper) > 1)
+    return message.str();
   return message.take_front().lower() + message.substr(1).str();
 }
 
@@ -168,11 +171,12 @@ static void check(ModelProto &model) {
 }
 
 static ModelProto convertToBaseOpset(ModelProto model) {
-  // The converter goes by ranks, so it gets inferred ones, not declared ones.
+  // The conversion of Softmax goes by ranks: inferred ones, not declared ones.
   model.mutable_graph()->clear_value_info();
   for (ValueInfoProto &output : *model.mutable_graph()->mutable_output())
     output.clear_type();
-  onnx::shape_inference::InferShapes(model);
+  if (model.opset_import(0).version() < 13)
+    onnx::shape_inference::InferShapes(model);
   try {
     return onnx::version_conversion::ConvertVersion(model, kBaseOpset);
   } catch (const std::exception &error) {
@@ -338,6 +342,11 @@ Graph GraphReader::read(ModelProto model,
     graph.constants[tensor.name()] = readTensor(tensor, folder, context);
   for (const NodeProto &node : model.graph().node())
     graph.nodes.push_back(readNode(node));
+  // It also puts nodes with made-up names before the ones that they serve.
+  for (int i = model.graph().node_size() - 2; i >= 0; --i)
+    if (model.graph().node(i).name().empty() &&
+        !graph.sourceTensors.contains(graph.nodes[i].name))
+      graph.nodes[i].name = graph.nodes[i + 1].name;
   return std::move(graph);
 }
 
