@@ -25,3 +25,12 @@ function(qopt_add_library name)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()
 target_compile_options(QoptPrecompiled PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# The library Qopt<phase>Passes, for the passes in this folder's Passes.td.
+function(qopt_add_passes phase)
+  set(LLVM_TARGET_DEFINITIONS Passes.td)
+  mlir_tablegen(Passes.h.inc -gen-pass-decls -name ${phase})
+  add_public_tablegen_target(Qopt${phase}PassesIncGen)
+  qopt_add_library(Qopt${phase}Passes ${ARGN})
+  add_dependencies(Qopt${phase}Passes Qopt${phase}PassesIncGen)
+endfunction()

@@ -1,5 +1,7 @@
 #include "dialects/qnn/Builders.h"
 
+#include "dialects/qnn/Annotations.h"
+
 using namespace mlir;
 
 namespace qopt::qnn {
@@ -28,8 +30,14 @@ Value createTranspose(OpBuilder &builder, Location loc, Value input,
 
 Value createReshape(OpBuilder &builder, Location loc, Value input,
                     ArrayRef<int64_t> shape) {
-  return builder.createOrFold<ReshapeOp>(loc, getTensorType(input).clone(shape),
-                                         input);
+  Type element = getTensorType(input).getElementType();
+  if (isPerAxis(element)) {
+    QuantParams params = QuantParams::of(element);
+    params.axis = llvm::max_element(shape) - shape.begin();
+    element = params.toType(builder.getContext());
+  }
+  return builder.createOrFold<ReshapeOp>(
+      loc, RankedTensorType::get(shape, element), input);
 }
 
 Value alignWithAxis(OpBuilder &builder, Location loc, Value vector,
@@ -49,6 +57,38 @@ Value convertElements(OpBuilder &builder, Location loc, Value input,
   if (!isQuantized(type))
     return DequantizeOp::create(builder, loc, type, input);
   return RequantizeOp::create(builder, loc, type, input);
+}
+
+Value changeResultType(OpBuilder &builder, Operation *op, Type type,
+                       function_ref<Value(Value)> convert) {
+  Value result = op->getResult(0);
+  SmallVector<OpOperand *> uses(llvm::make_pointer_range(result.getUses()));
+  result.setType(type);
+  builder.setInsertionPointAfter(op);
+  Value converted = convert(result);
+  for (OpOperand *use : uses)
+    use->set(converted);
+  return converted;
+}
+
+AddOp detachBias(OpBuilder &builder, BiasOpInterface op) {
+  auto contraction = cast<ContractionOpInterface>(*op);
+  Value bias = contraction.getBias();
+  RankedTensorType type = getTensorType(contraction.getResult());
+  RankedTensorType sumType =
+      isQuantized(type)
+          ? type.clone(
+                getAccumulatorParams(contraction).toType(op.getContext()))
+          : type;
+  op.getBiasMutable().clear();
+  Value sum = changeResultType(builder, op, sumType, [&](Value product) {
+    return AddOp::create(builder, op.getLoc(), type, product,
+                         alignWithAxis(builder, op.getLoc(), bias,
+                                       contraction.getAxes().result,
+                                       type.getRank()));
+  });
+  moveIdentity(contraction.getResult(), sum);
+  return sum.getDefiningOp<AddOp>();
 }
 
 bool isChannelwise(Value operand, Value target, int64_t axis) {

@@ -53,6 +53,14 @@ mlir::Value alignWithAxis(mlir::OpBuilder &builder, mlir::Location loc,
 mlir::Value convertElements(mlir::OpBuilder &builder, mlir::Location loc,
                             mlir::Value input, mlir::Type elementType);
 
+/// Gives `op` a new result type, and its users `convert` of the new result.
+mlir::Value
+changeResultType(mlir::OpBuilder &builder, mlir::Operation *op, mlir::Type type,
+                 llvm::function_ref<mlir::Value(mlir::Value)> convert);
+
+/// Turns a contraction's bias into an add, which takes over the result's name.
+AddOp detachBias(mlir::OpBuilder &builder, BiasOpInterface op);
+
 /// Whether `operand` broadcasts over `target` varying along `axis` at most.
 bool isChannelwise(mlir::Value operand, mlir::Value target, int64_t axis);
 

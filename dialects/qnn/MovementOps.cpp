@@ -79,6 +79,22 @@ FailureOr<Shape> ReshapeOp::inferShape() {
   return completeShape(*this, Shape(getType().getShape()));
 }
 
+LogicalResult ReshapeOp::verify() {
+  RankedTensorType input = getInput().getType();
+  if (!isPerAxis(input) || !isPerAxis(getType())) {
+    if (input.getElementType() != getType().getElementType())
+      return emitOpError("needs a result of its input's element type");
+    return success();
+  }
+  QuantParams params = QuantParams::of(input);
+  params.axis = QuantParams::of(getType()).axis;
+  if (!input.hasStaticShape() ||
+      input.getNumElements() != static_cast<int64_t>(params.getNumChannels()) ||
+      params.toType(getContext()) != getType().getElementType())
+    return emitOpError("can only move the per-axis scales of a vector");
+  return success();
+}
+
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
   if (getInput().getType() == getType())
     return getInput();

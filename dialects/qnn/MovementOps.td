@@ -8,14 +8,18 @@ class Qnn_MovementOp<string mnemonic,
   let results = (outs Qnn_Tensor:$result);
 }
 
-def Qnn_ReshapeOp : Qnn_MovementOp<"reshape"> {
+def Qnn_ReshapeOp : Qnn_Op<"reshape", "KeepsScale", [
+    Qnn_StoredRangeOpInterface]> {
   let summary = "Gives the same elements another shape";
   let description = [{
     The result's type is the new shape. One of its dimensions may be dynamic,
-    and takes up the remaining elements.
+    and takes up the remaining elements. With per-axis scales, every other axis
+    must have size 1.
   }];
   let arguments = (ins Qnn_Tensor:$input);
+  let results = (outs Qnn_Tensor:$result);
   let assemblyFormat = "$input" # unaryTypes;
+  let hasVerifier = 1;
   let hasFolder = 1;
 }
 

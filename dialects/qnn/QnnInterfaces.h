@@ -65,6 +65,10 @@ struct Window {
 };
 
 struct Interval {
+  bool operator==(Interval other) const {
+    return min == other.min && max == other.max;
+  }
+
   int64_t min, max;
 };
 

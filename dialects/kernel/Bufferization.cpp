@@ -1,0 +1,100 @@
+// Bufferizes kernels. Libraries need contiguous buffers, so a strided view goes
+// through a copy.
+
+#include "dialects/kernel/KernelOps.h"
+
+#include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::bufferization;
+
+namespace qopt::kernel {
+namespace {
+
+Value makeContiguous(OpBuilder &builder, Location loc, Value buffer,
+                     bool keepContents) {
+  auto type = cast<MemRefType>(buffer.getType());
+  if (type.getLayout().isIdentity())
+    return buffer;
+  Value copy = memref::AllocOp::create(
+      builder, loc, MemRefType::get(type.getShape(), type.getElementType()));
+  if (keepContents)
+    memref::CopyOp::create(builder, loc, buffer, copy);
+  return copy;
+}
+
+template <typename Op>
+struct KernelModel final
+    : DstBufferizableOpInterfaceExternalModel<KernelModel<Op>, Op> {
+  bool bufferizesToMemoryRead(Operation *op, OpOperand &operand,
+                              const AnalysisState &) const {
+    return !cast<Op>(op).isDpsInit(&operand) || cast<Op>(op).readsInit();
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    SmallVector<Value> buffers;
+    Value destination;
+    for (OpOperand &operand : op->getOpOperands()) {
+      FailureOr<Value> buffer =
+          getBuffer(rewriter, operand.get(), options, state);
+      if (failed(buffer))
+        return failure();
+      bool isInit = cast<Op>(op).isDpsInit(&operand);
+      if (isInit)
+        destination = *buffer;
+      buffers.push_back(makeContiguous(rewriter, op->getLoc(), *buffer,
+                                       !isInit || cast<Op>(op).readsInit()));
+    }
+    Op::create(rewriter, op->getLoc(), TypeRange(), buffers, op->getAttrs());
+    if (buffers.back() != destination)
+      memref::CopyOp::create(rewriter, op->getLoc(), buffers.back(),
+                             destination);
+    replaceOpWithBufferizedValues(rewriter, op, destination);
+    return success();
+  }
+};
+
+struct ObserveModel final
+    : BufferizableOpInterface::ExternalModel<ObserveModel, ObserveOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return true;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  AliasingValueList getAliasingValues(Operation *, OpOperand &,
+                                      const AnalysisState &) const {
+    return {};
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto observe = cast<ObserveOp>(op);
+    FailureOr<Value> buffer =
+        getBuffer(rewriter, observe.getInput(), options, state);
+    if (failed(buffer))
+      return failure();
+    rewriter.replaceOpWithNewOp<ObserveOp>(
+        op, makeContiguous(rewriter, op->getLoc(), *buffer, true),
+        observe.getIndex());
+    return success();
+  }
+};
+
+} // namespace
+
+void registerBufferizationModels(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, KernelDialect *) {
+    ConvOp::attachInterface<KernelModel<ConvOp>>(*context);
+    MatMulOp::attachInterface<KernelModel<MatMulOp>>(*context);
+    ObserveOp::attachInterface<ObserveModel>(*context);
+  });
+}
+
+} // namespace qopt::kernel

@@ -1,0 +1,82 @@
+#include "dialects/kernel/KernelOps.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+
+#include "dialects/kernel/KernelDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/kernel/KernelOps.cpp.inc"
+
+namespace qopt::kernel {
+
+void KernelDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/kernel/KernelOps.cpp.inc"
+      >();
+}
+
+using Effects = SmallVectorImpl<MemoryEffects::EffectInstance>;
+
+template <typename Op>
+static void getBufferEffects(Op op, Effects &effects) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isa<MemRefType>(operand.get().getType()))
+      continue;
+    if (!op.isDpsInit(&operand) || op.readsInit())
+      effects.emplace_back(MemoryEffects::Read::get(), &operand);
+    if (op.isDpsInit(&operand))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+  }
+}
+
+bool ConvOp::readsInit() { return getSumScale().has_value(); }
+void ConvOp::getEffects(Effects &effects) { getBufferEffects(*this, effects); }
+
+LogicalResult ConvOp::verify() {
+  ArrayRef<int64_t> input = getInput().getType().getShape();
+  ArrayRef<int64_t> output = getInit().getType().getShape();
+  ArrayRef<int64_t> weights = getWeights().getShapedType().getShape();
+  size_t rank = getStrides().size();
+  if (rank > 3 || getDilations().size() != rank ||
+      getPads().size() != 2 * rank ||
+      !llvm::all_equal({input.size(), output.size(), weights.size(), rank + 2}))
+    return emitOpError("has shapes and window attributes of different ranks");
+  if (getWeights().getElementType() != getInput().getType().getElementType())
+    return emitOpError("needs weights of the input's element type");
+  if (input.back() != weights.back() * getGroupsAttr().getInt() ||
+      input.front() != output.front() ||
+      !llvm::all_equal({output.back(), weights.front(),
+                        getScalesAttr().getSize(), getBiasAttr().getSize()}))
+    return emitOpError("has channel or batch sizes that do not match");
+  return success();
+}
+
+bool MatMulOp::readsInit() { return false; }
+void MatMulOp::getEffects(Effects &effects) {
+  getBufferEffects(*this, effects);
+}
+
+LogicalResult MatMulOp::verify() {
+  ArrayRef<int64_t> lhs = getLhs().getType().getShape();
+  ArrayRef<int64_t> rhs = getRhs().getType().getShape();
+  if (lhs.size() != 3 || rhs.size() != 3 || lhs[0] != rhs[0] ||
+      lhs[2] != rhs[1] ||
+      !getInit().getType().getShape().equals({lhs[0], lhs[1], rhs[2]}))
+    return emitOpError("needs shapes BxMxK, BxKxN and BxMxN");
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto task = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(
+      *this, getTaskAttr());
+  SmallVector<Type> expected(getBuffers().getTypes());
+  expected.append(2, IndexType::get(getContext()));
+  if (!task || !task.getArgumentTypes().equals(expected))
+    return emitOpError("needs a task that takes its buffers and two indices");
+  return success();
+}
+
+} // namespace qopt::kernel

@@ -1,0 +1,4 @@
+find_package(dnnl 3 REQUIRED CONFIG)
+
+add_library(QoptRuntime STATIC Context.cpp Conv.cpp MatMul.cpp Threads.cpp)
+target_link_libraries(QoptRuntime PRIVATE DNNL::dnnl gomp)

@@ -1,0 +1,263 @@
+// kernel.conv on oneDNN.
+
+#include "lib/runtime/Context.h"
+#include "lib/runtime/Primitive.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace qopt::runtime {
+namespace {
+
+using Desc = dnnl::memory::desc;
+using Dims = dnnl::memory::dims;
+using Tag = dnnl::memory::format_tag;
+using Type = dnnl::memory::data_type;
+using ConvPrimitiveDesc = dnnl::convolution_forward::primitive_desc;
+
+Type toDnnl(DataType type) {
+  constexpr Type kTypes[] = {Type::f32, Type::s32, Type::s8, Type::u8};
+  return kTypes[static_cast<size_t>(type)];
+}
+
+/// A dense layer becomes a 1x1 convolution over its rows, since those kernels
+/// take packed weights on every instruction set. Other layers get at least two
+/// spatial axes, which is what most kernels cover.
+ConvDescriptor withImageAxes(ConvDescriptor conv) {
+  bool isDense = conv.spatialRank == 0;
+  while (conv.spatialRank < 2) {
+    auto insert = [](int64_t *list, int64_t count, int64_t value) {
+      std::copy_backward(list, list + count, list + count + 1);
+      list[0] = value;
+    };
+    for (int64_t *shape :
+         {conv.inputShape, conv.weightsShape, conv.outputShape})
+      insert(shape + 1, conv.spatialRank + 1, 1);
+    insert(conv.strides, conv.spatialRank, 1);
+    insert(conv.dilations, conv.spatialRank, 1);
+    insert(conv.padsBefore, conv.spatialRank, 0);
+    insert(conv.padsAfter, conv.spatialRank, 0);
+    ++conv.spatialRank;
+  }
+  if (isDense) {
+    std::swap(conv.inputShape[0], conv.inputShape[2]);
+    std::swap(conv.outputShape[0], conv.outputShape[2]);
+  }
+  return conv;
+}
+
+/// A channels-last shape in oneDNN's order.
+Dims getDims(const ConvDescriptor &conv, const int64_t *shape) {
+  Dims dims = {shape[0], shape[conv.spatialRank + 1]};
+  dims.insert(dims.end(), shape + 1, shape + 1 + conv.spatialRank);
+  return dims;
+}
+
+Desc describeActivations(const ConvDescriptor &conv, const int64_t *shape,
+                         DataType type) {
+  return {getDims(conv, shape), toDnnl(type),
+          conv.spatialRank == 2 ? Tag::nhwc : Tag::ndhwc};
+}
+
+Desc describeWeights(const ConvDescriptor &conv) {
+  Dims dims = getDims(conv, conv.weightsShape);
+  Type type = conv.inputType == DataType::F32 ? Type::f32 : Type::s8;
+  if (conv.groups == 1)
+    return {dims, type, conv.spatialRank == 2 ? Tag::ohwi : Tag::odhwi};
+  dims[0] /= conv.groups;
+  dims.insert(dims.begin(), conv.groups);
+  return {dims, type, conv.spatialRank == 2 ? Tag::gohwi : Tag::godhwi};
+}
+
+template <typename T>
+dnnl::memory copyVector(const T *values, int64_t count) {
+  dnnl::memory memory(
+      {{count}, std::is_same_v<T, float> ? Type::f32 : Type::s32, Tag::a},
+      getEngine());
+  std::memcpy(memory.get_data_handle(), values, count * sizeof(T));
+  return memory;
+}
+
+/// With `addsPartial`, the epilogue starts by adding a float tensor.
+ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv, bool addsPartial) {
+  dnnl::post_ops epilogue;
+  if (addsPartial)
+    epilogue.append_binary(
+        dnnl::algorithm::binary_add,
+        describeActivations(conv, conv.outputShape, DataType::F32));
+  if (conv.hasSum)
+    epilogue.append_sum(conv.sumScale, conv.sumZeroPoint, toDnnl(conv.sumType));
+  if (conv.min == 0 && conv.max == INFINITY)
+    epilogue.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+  else if (conv.min != -INFINITY || conv.max != INFINITY)
+    epilogue.append_eltwise(dnnl::algorithm::eltwise_clip, conv.min, conv.max);
+
+  dnnl::primitive_attr attributes = makeAttributes();
+  attributes.set_post_ops(epilogue);
+  if (conv.inputType != DataType::F32)
+    attributes.set_scales_mask(DNNL_ARG_WEIGHTS, conv.groups == 1 ? 0b1 : 0b11);
+  if (conv.inputZeroPoint != 0)
+    attributes.set_zero_points_mask(DNNL_ARG_SRC, 0);
+  if (conv.outputZeroPoint != 0)
+    attributes.set_zero_points_mask(DNNL_ARG_DST, 0);
+
+  auto list = [&](const int64_t *values) {
+    return Dims(values, values + conv.spatialRank);
+  };
+  // oneDNN counts the gaps between taps.
+  Dims gaps = list(conv.dilations);
+  for (int64_t &gap : gaps)
+    --gap;
+  Desc weights = describeWeights(conv);
+  return {getEngine(),
+          dnnl::prop_kind::forward_inference,
+          dnnl::algorithm::convolution_direct,
+          describeActivations(conv, conv.inputShape, conv.inputType),
+          Desc(weights.get_dims(), weights.get_data_type(), Tag::any),
+          Desc({conv.weightsShape[0]}, Type::f32, Tag::a),
+          describeActivations(conv, conv.outputShape, conv.outputType),
+          list(conv.strides),
+          gaps,
+          list(conv.padsBefore),
+          list(conv.padsAfter),
+          attributes};
+}
+
+/// Its buffers are the input and the output.
+Primitive preparePrimitive(const ConvDescriptor &conv,
+                           const ConvPrimitiveDesc &kernel, const void *weights,
+                           const float *scales, const float *bias) {
+  dnnl::memory plain(describeWeights(conv), getEngine(),
+                     const_cast<void *>(weights));
+  dnnl::memory packed(kernel.weights_desc(), getEngine());
+  dnnl::stream stream(getEngine());
+  dnnl::reorder(plain, packed).execute(stream, plain, packed);
+  stream.wait();
+
+  Primitive primitive(kernel);
+  int64_t channels = conv.weightsShape[0];
+  primitive.bindBuffer(DNNL_ARG_SRC, kernel.src_desc());
+  primitive.bindBuffer(DNNL_ARG_DST, kernel.dst_desc());
+  primitive.bind(DNNL_ARG_WEIGHTS, packed);
+  primitive.bind(DNNL_ARG_BIAS, copyVector(bias, channels));
+  if (conv.inputType != DataType::F32)
+    primitive.bind(DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS,
+                   copyVector(scales, channels));
+  if (conv.inputZeroPoint != 0)
+    primitive.bind(DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC,
+                   copyVector(&conv.inputZeroPoint, 1));
+  if (conv.outputZeroPoint != 0)
+    primitive.bind(DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_DST,
+                   copyVector(&conv.outputZeroPoint, 1));
+  return primitive;
+}
+
+/// Without VNNI, x86 adds two neighbouring products in 16 bits, saturating.
+/// With inputs up to 255 that is exact while the two weights sum to within 128.
+bool maySaturate(const ConvDescriptor &conv, const std::string &implementation,
+                 const int8_t *weights, int64_t count) {
+  auto mentions = [&](const char *word) {
+    return implementation.find(word) != std::string::npos;
+  };
+  if (mentions("vnni") || mentions("amx") || mentions("avx10") ||
+      mentions("ref"))
+    return false;
+  // Direct kernels pair the channels of one tap; gemm pairs across taps too.
+  int64_t run = mentions("gemm") && !mentions("brg")
+                    ? count / conv.weightsShape[0]
+                    : conv.weightsShape[conv.spatialRank + 1];
+  for (int64_t start = 0; start < count; start += run)
+    for (int64_t i = start; i + 1 < start + run; i += 2)
+      if (std::abs(weights[i] + weights[i + 1]) > 128)
+        return true;
+  return false;
+}
+
+class Conv final : public Kernel {
+public:
+  Conv(const ConvDescriptor &descriptor, const void *weights,
+       const float *scales, const float *bias)
+      : conv(withImageAxes(descriptor)) {
+    ConvPrimitiveDesc kernel = selectKernel(conv, /*addsPartial=*/false);
+    const auto *stored = static_cast<const int8_t *>(weights);
+    auto count = static_cast<int64_t>(describeWeights(conv).get_size());
+    if (conv.inputType != DataType::F32 &&
+        maySaturate(conv, kernel.impl_info_str(), stored, count))
+      prepareHalves({stored, stored + count}, scales, bias);
+    else
+      primitives.push_back(
+          preparePrimitive(conv, kernel, weights, scales, bias));
+  }
+
+  size_t getScratchBytes() const override {
+    size_t bytes = 0;
+    for (const Primitive &primitive : primitives)
+      bytes = std::max(bytes, primitive.getScratchBytes());
+    return partialBytes + bytes;
+  }
+
+  void run(void *const *buffers, void *scratch) override {
+    void *partial = scratch;
+    void *rest = static_cast<char *>(scratch) + partialBytes;
+    if (primitives.size() > 1)
+      primitives.front().run({buffers[0], partial}, rest);
+    primitives.back().run({buffers[0], buffers[1], partial}, rest);
+  }
+
+  std::string getSlowReason() const override {
+    std::string reason = primitives.back().getSlowReason();
+    if (reason.empty() && primitives.size() > 1)
+      reason = "it runs twice, as its weights would saturate without VNNI";
+    if (reason.empty())
+      return "";
+    std::string shape = std::to_string(conv.weightsShape[0]);
+    for (int64_t i = 1; i < conv.spatialRank + 2; ++i)
+      shape += "x" + std::to_string(conv.weightsShape[i]);
+    return "a layer with " + shape + " weights is slow: " + reason;
+  }
+
+private:
+  /// Splits each weight in two. No pair of halves can saturate.
+  void prepareHalves(std::vector<int8_t> weights, const float *scales,
+                     const float *bias) {
+    std::vector<int8_t> halves(weights.size());
+    for (size_t i = 0; i < weights.size(); ++i) {
+      halves[i] = static_cast<int8_t>(weights[i] / 2);
+      weights[i] = static_cast<int8_t>(weights[i] - halves[i]);
+    }
+    ConvDescriptor first = conv;
+    first.outputType = DataType::F32;
+    first.hasSum = 0;
+    first.outputZeroPoint = 0;
+    first.min = -INFINITY;
+    first.max = INFINITY;
+    ConvPrimitiveDesc kernel = selectKernel(first, /*addsPartial=*/false);
+    std::vector<float> noBias(conv.weightsShape[0]);
+    primitives.push_back(
+        preparePrimitive(first, kernel, halves.data(), scales, noBias.data()));
+    primitives.push_back(
+        preparePrimitive(conv, selectKernel(conv, /*addsPartial=*/true),
+                         weights.data(), scales, bias));
+    primitives.back().bindBuffer(
+        DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, kernel.dst_desc());
+    partialBytes = (kernel.dst_desc().get_size() / kAlignment + 1) * kAlignment;
+  }
+
+  ConvDescriptor conv;
+  /// One, or two if the weights are split.
+  std::vector<Primitive> primitives;
+  size_t partialBytes = 0;
+};
+
+} // namespace
+
+void qopt_create_conv(Context *context, const ConvDescriptor *descriptor,
+                      const void *weights, const float *scales,
+                      const float *bias) {
+  context->addKernel([&] {
+    return std::make_unique<Conv>(*descriptor, weights, scales, bias);
+  });
+}
+
+} // namespace qopt::runtime

@@ -1,0 +1,86 @@
+#include "dialects/kernel/KernelOps.h"
+#include "passes/cpu/Passes.h"
+
+#include "mlir/Dialect/Arith/Transforms/BufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/Transforms/BufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/Linalg/Transforms/SubsetInsertionOpInterfaceImpl.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_BUFFERIZEPASS
+#include "passes/cpu/Passes.h.inc"
+
+namespace {
+MemRefType getBufferType(Type tensor) {
+  auto type = cast<RankedTensorType>(tensor);
+  return MemRefType::get(type.getShape(), type.getElementType());
+}
+
+LogicalResult passBuffers(func::FuncOp function) {
+  auto isStaticTensor = [](Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    return tensor && tensor.hasStaticShape();
+  };
+  if (!function.getBody().hasOneBlock() ||
+      !llvm::all_of(function.getArgumentTypes(), isStaticTensor) ||
+      !llvm::all_of(function.getResultTypes(), isStaticTensor))
+    return emitError(function.getLoc())
+           << "function '" << function.getName()
+           << "' needs one block, and tensors of static shape only";
+
+  Block &body = function.front();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body);
+  for (BlockArgument argument : body.getArguments()) {
+    Type tensorType = argument.getType();
+    argument.setType(getBufferType(tensorType));
+    auto tensor = bufferization::ToTensorOp::create(
+        b, tensorType, argument, /*restrict=*/true, /*writable=*/false);
+    argument.replaceAllUsesExcept(tensor, tensor);
+  }
+  Operation *terminator = body.getTerminator();
+  b.setInsertionPoint(terminator);
+  for (Value result : terminator->getOperands())
+    bufferization::MaterializeInDestinationOp::create(
+        b, Type(), result,
+        body.addArgument(getBufferType(result.getType()), result.getLoc()),
+        /*restrict=*/true, /*writable=*/true);
+  terminator->setOperands({});
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  function.setType(b.getFunctionType(body.getArgumentTypes(), {}));
+  return success();
+}
+
+struct BufferizePass final : impl::BufferizePassBase<BufferizePass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry
+        .insert<bufferization::BufferizationDialect, memref::MemRefDialect>();
+    arith::registerBufferizableOpInterfaceExternalModels(registry);
+    kernel::registerBufferizationModels(registry);
+    linalg::registerBufferizableOpInterfaceExternalModels(registry);
+    linalg::registerSubsetOpInterfaceExternalModels(registry);
+    tensor::registerBufferizableOpInterfaceExternalModels(registry);
+    tensor::registerSubsetOpInterfaceExternalModels(registry);
+  }
+
+  void runOnOperation() override {
+    IRRewriter rewriter(&getContext());
+    bufferization::OneShotBufferizationOptions options;
+    bufferization::BufferizationState state;
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(passBuffers(function)) ||
+          failed(bufferization::eliminateEmptyTensors(rewriter, function)) ||
+          failed(bufferization::runOneShotBufferize(function, options, state)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt

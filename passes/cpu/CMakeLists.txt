@@ -1,0 +1,9 @@
+qopt_add_passes(Cpu
+  Bufferize.cpp
+  ConvertToLlvm.cpp
+  CpuLowering.cpp
+  OutlineLoops.cpp
+  PlanMemory.cpp
+  RuntimeCalls.cpp
+)
+target_link_libraries(QoptCpuPasses PUBLIC QoptLowerPasses)

@@ -1,0 +1,30 @@
+#include "passes/cpu/Passes.h"
+#include "passes/lower/Passes.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void qopt::buildCpuLowering(OpPassManager &pm, const CpuOptions &options) {
+  pm.addPass(createLowerToLinalgPass());
+  if (options.useKernels)
+    pm.addPass(createMatchKernelsPass());
+  pm.addPass(createFuseElementwisePass());
+  pm.addPass(createBufferizePass());
+  // Removes the copies of buffers onto themselves.
+  pm.addPass(createCSEPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createExpandScalarsPass());
+  pm.addPass(createOutlineLoopsPass({options.useThreads}));
+  pm.addPass(createPlanMemoryPass());
+  pm.addPass(memref::createExpandStridedMetadataPass());
+  pm.addPass(createLowerAffinePass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertToLlvmPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}

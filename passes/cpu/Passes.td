@@ -1,0 +1,54 @@
+// Passes from linalg and kernels on tensors down to the LLVM dialect.
+
+include "mlir/Pass/PassBase.td"
+
+def BufferizePass : Pass<"qopt-bufferize", "::mlir::ModuleOp"> {
+  let summary = "Moves functions from tensors to their callers' buffers";
+  let description = [{
+    Each function's results become arguments after its inputs, and are written
+    in place where possible. Inputs are never written.
+  }];
+}
+
+def OutlineLoopsPass : Pass<"qopt-outline-loops", "::mlir::ModuleOp"> {
+  let summary = "Moves each linalg op or copy into a function of loops";
+  let description = [{
+    The function takes buffers that do not alias, which lets LLVM vectorize it,
+    and a range of one parallel loop. Equal functions are shared. One with enough
+    work is run by `kernel.launch`, and the others by a plain call.
+  }];
+  let options = [
+    Option<"threads", "threads", "bool", "true", "Share large loops among threads">
+  ];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::qopt::kernel::KernelDialect"
+  ];
+}
+
+def PlanMemoryPass : Pass<"qopt-plan-memory", "::mlir::ModuleOp"> {
+  let summary = "Places every temporary buffer in one arena";
+  let description = [{
+    Public functions get the arena as their last argument. Buffers that are not
+    live at the same time share its bytes.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"
+  ];
+}
+
+def ConvertToLlvmPass : Pass<"qopt-convert-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Converts to the LLVM dialect and calls to the CPU runtime";
+  let description = [{
+    A public function `f` becomes three symbols: `f_arena_bytes`, a constant;
+    `f_load(context)`, which creates its kernels; and
+    `f(inputs..., outputs..., arena, context)`, which takes plain pointers and
+    only runs them. `lib/runtime/Abi.h` declares what they call.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::memref::MemRefDialect"
+  ];
+}

@@ -1,0 +1,254 @@
+#include "passes/cpu/RuntimeCalls.h"
+
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/Elements.h"
+#include "lib/runtime/Abi.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace qopt {
+namespace {
+using Builder = ImplicitLocOpBuilder;
+
+runtime::DataType getDataType(ShapedType type, bool isUnsigned) {
+  if (type.getElementType().isF32())
+    return runtime::DataType::F32;
+  if (type.getElementType().isInteger(32))
+    return runtime::DataType::S32;
+  return isUnsigned ? runtime::DataType::U8 : runtime::DataType::S8;
+}
+
+runtime::ConvDescriptor describe(kernel::ConvOp op) {
+  ShapedType input = op.getInput().getType(), output = op.getInit().getType();
+  size_t rank = op.getStrides().size();
+  runtime::ConvDescriptor conv{};
+  conv.spatialRank = static_cast<int64_t>(rank);
+  conv.groups = op.getGroupsAttr().getInt();
+  llvm::copy(input.getShape(), conv.inputShape);
+  llvm::copy(op.getWeights().getShapedType().getShape(), conv.weightsShape);
+  llvm::copy(output.getShape(), conv.outputShape);
+  llvm::copy(op.getStrides(), conv.strides);
+  llvm::copy(op.getDilations(), conv.dilations);
+  llvm::copy(op.getPads().take_front(rank), conv.padsBefore);
+  llvm::copy(op.getPads().take_back(rank), conv.padsAfter);
+  conv.inputType = getDataType(input, /*isUnsigned=*/true);
+  conv.sumType = getDataType(output, op.getSumUnsigned());
+  conv.outputType = getDataType(output, op.getResultUnsigned());
+  conv.hasSum = op.readsInit();
+  conv.inputZeroPoint = op.getInputZeroPoint();
+  conv.sumZeroPoint = op.getSumZeroPoint();
+  conv.outputZeroPoint = op.getZeroPoint();
+  conv.sumScale = op.getSumScale().value_or(APFloat(0.0F)).convertToFloat();
+  conv.min = op.getMin().value_or(APFloat(-INFINITY)).convertToFloat();
+  conv.max = op.getMax().value_or(APFloat(INFINITY)).convertToFloat();
+  return conv;
+}
+
+class RuntimeCallEmitter {
+public:
+  RuntimeCallEmitter(func::FuncOp entry, SymbolTable &symbols)
+      : entry(entry), symbols(symbols), run(entry.getLoc(), entry.getContext()),
+        load(run), pointer(LLVM::LLVMPointerType::get(entry.getContext())) {}
+
+  LogicalResult emit() {
+    auto arena = entry.getNumArguments() > 0
+                     ? dyn_cast<MemRefType>(entry.getArgumentTypes().back())
+                     : nullptr;
+    if (!arena || !arena.hasStaticShape())
+      return entry.emitOpError("has no arena; run qopt-plan-memory");
+    std::string sizeName = (entry.getName() + runtime::kArenaSuffix).str();
+    std::string loadName = (entry.getName() + runtime::kLoadSuffix).str();
+    for (const std::string &name : {sizeName, loadName})
+      if (symbols.lookup(name))
+        return entry.emitOpError() << "needs the symbol '" << name << "'";
+    if (failed(entry.insertArgument(entry.getNumArguments(), pointer, {},
+                                    entry.getLoc())))
+      return failure();
+
+    Builder detached(entry.getLoc(), entry.getContext());
+    symbols.insert(LLVM::GlobalOp::create(
+        detached, detached.getI64Type(), /*isConstant=*/true,
+        LLVM::Linkage::External, sizeName,
+        detached.getI64IntegerAttr(arena.getNumElements())));
+    Block *loadBody =
+        addFunction(loadName, {pointer}, LLVM::Linkage::External, load);
+    loadContext = loadBody->getArgument(0);
+    runContext = entry.getArguments().back();
+    reserveBufferList();
+
+    entry.walk([&](Operation *op) {
+      run.setInsertionPoint(op);
+      llvm::TypeSwitch<Operation *>(op)
+          .Case<kernel::ConvOp, kernel::MatMulOp, kernel::LaunchOp,
+                kernel::ObserveOp>([&](auto kernel) {
+            lower(kernel);
+            kernel.erase();
+          });
+    });
+    return success();
+  }
+
+private:
+  static Value buildI64(Builder &b, int64_t value) {
+    return LLVM::ConstantOp::create(b, b.getI64Type(), value);
+  }
+
+  LLVM::LLVMFunctionType getVoidFunctionType(ArrayRef<Type> arguments) {
+    return LLVM::LLVMFunctionType::get(
+        LLVM::LLVMVoidType::get(entry.getContext()), arguments);
+  }
+
+  /// Leaves `b` before the new function's return.
+  Block *addFunction(StringRef name, ArrayRef<Type> arguments,
+                     LLVM::Linkage linkage, Builder &b) {
+    b.clearInsertionPoint();
+    auto function = LLVM::LLVMFuncOp::create(
+        b, name, getVoidFunctionType(arguments), linkage);
+    symbols.insert(function);
+    Block *body = function.addEntryBlock(b);
+    b.setInsertionPointToStart(body);
+    b.setInsertionPoint(LLVM::ReturnOp::create(b, ValueRange()));
+    return body;
+  }
+
+  void call(Builder &b, StringRef name, ValueRange arguments) {
+    LLVM::LLVMFunctionType type =
+        getVoidFunctionType(llvm::to_vector(arguments.getTypes()));
+    if (!symbols.lookup(name)) {
+      Builder detached(b.getLoc(), b.getContext());
+      symbols.insert(LLVM::LLVMFuncOp::create(detached, name, type));
+    }
+    LLVM::CallOp::create(b, type, name, arguments);
+  }
+
+  /// The address of a new constant, in the load function.
+  Value addConstant(ElementsAttr elements) {
+    auto flat = RankedTensorType::get({elements.getNumElements()},
+                                      elements.getElementType());
+    Builder detached(load.getLoc(), load.getContext());
+    auto global = LLVM::GlobalOp::create(
+        detached,
+        LLVM::LLVMArrayType::get(flat.getElementType(), flat.getNumElements()),
+        /*isConstant=*/true, LLVM::Linkage::Private,
+        (entry.getName() + "_constant_" + Twine(numConstants++)).str(),
+        qnn::retypeElements(elements, flat), alignof(runtime::ConvDescriptor));
+    symbols.insert(global);
+    return LLVM::AddressOfOp::create(load, global);
+  }
+
+  template <typename T>
+  Value addConstant(Type element, ArrayRef<T> values) {
+    auto type =
+        RankedTensorType::get({static_cast<int64_t>(values.size())}, element);
+    return addConstant(DenseElementsAttr::get(type, values));
+  }
+
+  /// One stack array serves every call.
+  void reserveBufferList() {
+    unsigned longest = 1;
+    entry.walk([&](Operation *op) {
+      if (isa_and_present<kernel::KernelDialect>(op->getDialect()))
+        longest = std::max(longest, op->getNumOperands());
+    });
+    run.setInsertionPointToStart(&entry.front());
+    bufferList =
+        LLVM::AllocaOp::create(run, pointer, pointer, buildI64(run, longest));
+  }
+
+  Value getSlot(Builder &b, Value list, size_t index) {
+    return LLVM::GEPOp::create(
+        b, pointer, pointer, list,
+        ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(index)});
+  }
+
+  /// Buffers are contiguous here, so they start at their aligned pointer.
+  Value getAddress(Value buffer) {
+    Value index = memref::ExtractAlignedPointerAsIndexOp::create(run, buffer);
+    return LLVM::IntToPtrOp::create(
+        run, pointer, arith::IndexCastOp::create(run, run.getI64Type(), index),
+        /*dereferenceable=*/nullptr);
+  }
+
+  Value listBuffers(ValueRange buffers) {
+    for (auto [index, buffer] : llvm::enumerate(buffers))
+      LLVM::StoreOp::create(run, getAddress(buffer),
+                            getSlot(run, bufferList, index));
+    return bufferList;
+  }
+
+  void runNextKernel(ValueRange buffers) {
+    call(run, "qopt_run_kernel",
+         {runContext, buildI64(run, numKernels++), listBuffers(buffers)});
+  }
+
+  void lower(kernel::ConvOp op) {
+    runtime::ConvDescriptor descriptor = describe(op);
+    ArrayRef<uint8_t> bytes(reinterpret_cast<const uint8_t *>(&descriptor),
+                            sizeof(descriptor));
+    call(load, "qopt_create_conv",
+         {loadContext, addConstant(load.getI8Type(), bytes),
+          addConstant(op.getWeights()),
+          addConstant(load.getF32Type(), op.getScales()),
+          addConstant(load.getF32Type(), op.getBias())});
+    runNextKernel(op.getOperands());
+  }
+
+  void lower(kernel::MatMulOp op) {
+    ArrayRef<int64_t> lhs = op.getLhs().getType().getShape();
+    call(load, "qopt_create_matmul",
+         {loadContext, buildI64(load, lhs[0]), buildI64(load, lhs[1]),
+          buildI64(load, lhs[2]),
+          buildI64(load, op.getRhs().getType().getDimSize(2))});
+    runNextKernel(op.getOperands());
+  }
+
+  void lower(kernel::ObserveOp op) {
+    call(run, "qopt_observe",
+         {runContext, buildI64(run, op.getIndexAttr().getInt()),
+          getAddress(op.getInput()),
+          buildI64(run, op.getInput().getType().getNumElements())});
+  }
+
+  /// The runtime calls every task in one way, through a thunk that unpacks it.
+  void lower(kernel::LaunchOp op) {
+    std::string thunk = (op.getTask() + "_thunk").str();
+    if (!symbols.lookup(thunk)) {
+      Builder b(op.getLoc(), op.getContext());
+      Block *body =
+          addFunction(thunk, {pointer, b.getI64Type(), b.getI64Type()},
+                      LLVM::Linkage::Internal, b);
+      SmallVector<Value> arguments;
+      for (size_t index : llvm::seq(op.getBuffers().size()))
+        arguments.push_back(LLVM::LoadOp::create(
+            b, pointer, getSlot(b, body->getArgument(0), index)));
+      llvm::append_range(arguments, body->getArguments().drop_front());
+      call(b, op.getTask(), arguments);
+    }
+    call(run, "qopt_run_parallel",
+         {LLVM::AddressOfOp::create(run, pointer, thunk),
+          listBuffers(op.getBuffers()),
+          buildI64(run, op.getExtentAttr().getInt())});
+  }
+
+  func::FuncOp entry;
+  SymbolTable &symbols;
+  /// These insert into the entry function and into its load function.
+  Builder run, load;
+  Type pointer;
+  Value runContext, loadContext, bufferList;
+  int64_t numKernels = 0, numConstants = 0;
+};
+} // namespace
+
+LogicalResult emitRuntimeCalls(func::FuncOp entry, SymbolTable &symbols) {
+  return RuntimeCallEmitter(entry, symbols).emit();
+}
+
+} // namespace qopt

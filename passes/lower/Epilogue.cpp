@@ -1,0 +1,276 @@
+#include "passes/lower/Epilogue.h"
+
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/Elements.h"
+#include "dialects/qnn/QnnInterfaces.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace qopt::lower {
+
+using qnn::getTensorType;
+
+Value skipReshapes(Value value) {
+  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+std::optional<double> getScalarConstant(Value value, bool isUnsigned) {
+  if (!value || isa<ShapedType>(value.getType()))
+    return std::nullopt;
+  APInt integer;
+  if (matchPattern(value, m_ConstantInt(&integer)))
+    return integer.roundToDouble(!isUnsigned);
+  FloatAttr real;
+  if (matchPattern(value, m_Constant(&real)))
+    return real.getValueAsDouble();
+  return std::nullopt;
+}
+
+namespace {
+
+/// Whether `generic` reads element i of `operand` for element i of its result.
+bool readsInPlace(linalg::GenericOp generic, OpOperand *operand) {
+  return generic.getNumResults() == 1 && generic.isAllParallelLoops() &&
+         generic.getIndexingMapsArray().back().isIdentity() &&
+         generic.getMatchingIndexingMap(operand).isIdentity() &&
+         generic.isDpsInput(operand);
+}
+
+/// The operand that `scalar`, a value in a generic's body, is an element of.
+OpOperand *getSourceOperand(linalg::GenericOp generic, Value scalar) {
+  auto argument = dyn_cast<BlockArgument>(scalar);
+  if (!argument || argument.getOwner() != generic.getBody())
+    return nullptr;
+  return generic.getMatchingOpOperand(argument);
+}
+
+/// Sees through the change of scale that brings a residual to the sum's.
+Residual matchResidual(Value tensor) {
+  Residual plain{tensor};
+  auto generic = tensor.getDefiningOp<linalg::GenericOp>();
+  if (!generic || generic.getNumResults() != 1)
+    return plain;
+  auto describe = [&](auto op, Value zeroPoint, Value factor) {
+    OpOperand *source = getSourceOperand(generic, op.getInput());
+    std::optional<double> zero = getScalarConstant(zeroPoint);
+    std::optional<double> scale = getScalarConstant(factor);
+    if (!source || !readsInPlace(generic, source) || !zero || !scale)
+      return plain;
+    return Residual{source->get(), *scale, static_cast<int64_t>(*zero),
+                    op.getIsUnsigned()};
+  };
+  Value yielded = generic.getBody()->getTerminator()->getOperand(0);
+  if (auto op = yielded.getDefiningOp<kernel::DequantizeOp>())
+    return describe(op, op.getZeroPoint(), op.getScale());
+  auto op = yielded.getDefiningOp<kernel::RequantizeOp>();
+  if (op && op.getMin() == INT32_MIN && op.getMax() == INT32_MAX &&
+      matchPattern(op.getZeroPoint(), m_Zero()))
+    return describe(op, op.getInputZeroPoint(), op.getMultiplier());
+  return plain;
+}
+
+/// Extends an epilogue by the ops in the body of one generic.
+class BodyMatcher {
+public:
+  BodyMatcher(Epilogue &epilogue, linalg::GenericOp generic)
+      : epilogue(epilogue), generic(generic) {}
+
+  bool match(OpOperand &use) {
+    if (!readsInPlace(generic, &use) ||
+        getTensorType(use.get()).getShape().back() != getNumChannels())
+      return false;
+    current = generic.getMatchingBlockArgument(&use);
+    for (Operation &op : generic.getBody()->without_terminator()) {
+      if (op.hasTrait<OpTrait::ConstantLike>())
+        continue;
+      if (!llvm::is_contained(op.getOperands(), current) || !absorb(&op))
+        return false;
+      current = op.getResult(0);
+    }
+    return generic.getBody()->getTerminator()->getOperand(0) == current;
+  }
+
+private:
+  using Vector = SmallVector<double>;
+
+  int64_t getNumChannels() const {
+    return static_cast<int64_t>(epilogue.scales.size());
+  }
+  bool isClamped() const {
+    return std::isfinite(epilogue.min) || std::isfinite(epilogue.max);
+  }
+  /// Rounding to 8 bits is the last thing that a kernel does.
+  bool isRounded() const { return current.getType().isInteger(8); }
+  Value getOther(Operation *op) const {
+    return op->getOperand(op->getOperand(0) == current ? 1 : 0);
+  }
+
+  bool absorb(Operation *op) {
+    return llvm::TypeSwitch<Operation *, bool>(op)
+        .Case<arith::AddFOp, arith::AddIOp>(
+            [&](Operation *) { return add(getOther(op)); })
+        .Case<arith::MaximumFOp, arith::MaxSIOp, arith::MaxUIOp>(
+            [&](Operation *) {
+              return clamp(getOther(op), isa<arith::MaxUIOp>(op),
+                           /*below=*/true);
+            })
+        .Case<arith::MinimumFOp, arith::MinSIOp, arith::MinUIOp>(
+            [&](Operation *) {
+              return clamp(getOther(op), isa<arith::MinUIOp>(op),
+                           /*below=*/false);
+            })
+        .Case([&](kernel::DequantizeOp dequantize) {
+          return matchPattern(dequantize.getZeroPoint(), m_Zero()) &&
+                 multiply(dequantize.getScale());
+        })
+        .Case([&](kernel::RequantizeOp requantize) {
+          return matchPattern(requantize.getInputZeroPoint(), m_Zero()) &&
+                 multiply(requantize.getMultiplier()) && round(requantize);
+        })
+        .Default(false);
+  }
+
+  /// The values of a scalar or per-channel constant.
+  std::optional<Vector> getChannelValues(Value scalar) {
+    if (std::optional<double> value = getScalarConstant(scalar))
+      return Vector(getNumChannels(), *value);
+    OpOperand *source = getSourceOperand(generic, scalar);
+    if (!source || !generic.isDpsInput(source))
+      return std::nullopt;
+    ElementsAttr elements = qnn::getConstant(skipReshapes(source->get()));
+    if (!elements)
+      return std::nullopt;
+    AffineMap map = generic.getMatchingIndexingMap(source);
+    bool perChannel =
+        elements.getNumElements() == getNumChannels() &&
+        map.getNumResults() > 0 &&
+        map.getResults().back() ==
+            getAffineDimExpr(map.getNumDims() - 1, map.getContext());
+    if (!perChannel && elements.getNumElements() != 1)
+      return std::nullopt;
+    Vector values;
+    for (int64_t channel : llvm::seq(getNumChannels()))
+      values.push_back(scalar.getType().isF32()
+                           ? double{qnn::ElementsView<float>(elements)[channel]}
+                           : qnn::ElementsView<int32_t>(elements)[channel]);
+    return values;
+  }
+
+  bool add(Value addend) {
+    if (isRounded() || isClamped() || addend == current)
+      return false;
+    if (std::optional<Vector> values = getChannelValues(addend)) {
+      for (auto [bias, value] : llvm::zip(epilogue.bias, *values))
+        bias += value;
+      return true;
+    }
+    OpOperand *source = getSourceOperand(generic, addend);
+    if (epilogue.residual || !source || !readsInPlace(generic, source))
+      return false;
+    epilogue.residual = matchResidual(source->get());
+    return true;
+  }
+
+  bool multiply(Value factor) {
+    std::optional<Vector> values = getChannelValues(factor);
+    if (isRounded() || !values ||
+        llvm::any_of(*values, [](double value) { return value <= 0; }))
+      return false;
+    if (!llvm::all_equal(*values)) {
+      // A bound of 0, as a relu has, is the same on every scale.
+      auto scales = [](double bound) {
+        return std::isfinite(bound) && bound != 0;
+      };
+      if (epilogue.residual || scales(epilogue.min) || scales(epilogue.max))
+        return false;
+    }
+    for (auto [scale, bias, value] :
+         llvm::zip(epilogue.scales, epilogue.bias, *values)) {
+      scale *= value;
+      bias *= value;
+    }
+    epilogue.min *= values->front();
+    epilogue.max *= values->front();
+    if (epilogue.residual)
+      epilogue.residual->scale *= values->front();
+    return true;
+  }
+
+  void clampBelow(double bound) {
+    epilogue.min = std::max(epilogue.min, bound);
+    epilogue.max = std::max(epilogue.max, bound);
+  }
+  void clampAbove(double bound) {
+    epilogue.min = std::min(epilogue.min, bound);
+    epilogue.max = std::min(epilogue.max, bound);
+  }
+
+  bool clamp(Value bound, bool isUnsigned, bool below) {
+    std::optional<double> value = getScalarConstant(bound, isUnsigned);
+    if (!value || isUnsigned != epilogue.isUnsigned)
+      return false;
+    double centred = *value - static_cast<double>(epilogue.zeroPoint);
+    below ? clampBelow(centred) : clampAbove(centred);
+    return true;
+  }
+
+  bool round(kernel::RequantizeOp op) {
+    std::optional<double> zeroPoint = getScalarConstant(op.getZeroPoint());
+    // A 32-bit intermediate is finer than the result, and is not rounded.
+    if (op.getType().isInteger(32))
+      return zeroPoint == 0.0 && op.getMin() == INT32_MIN &&
+             op.getMax() == INT32_MAX;
+    if (!zeroPoint || !op.getType().isInteger(8))
+      return false;
+    clampBelow(static_cast<double>(op.getMin()) - *zeroPoint);
+    clampAbove(static_cast<double>(op.getMax()) - *zeroPoint);
+    epilogue.zeroPoint = static_cast<int64_t>(*zeroPoint);
+    epilogue.isUnsigned = op.getMin() >= 0;
+    return true;
+  }
+
+  Epilogue &epilogue;
+  linalg::GenericOp generic;
+  /// The scalar that stands for the epilogue so far.
+  Value current;
+};
+
+/// A residual is summed in place, so it must be stored like the result.
+bool fitsKernel(const Epilogue &epilogue) {
+  return !epilogue.residual ||
+         getTensorType(epilogue.residual->tensor).getElementType() ==
+             getTensorType(epilogue.result).getElementType();
+}
+
+} // namespace
+
+Epilogue matchEpilogue(Value accumulator, int64_t channels) {
+  Epilogue epilogue;
+  epilogue.result = accumulator;
+  epilogue.scales.assign(channels, 1);
+  epilogue.bias.assign(channels, 0);
+  Epilogue best = epilogue;
+  while (epilogue.result.hasOneUse()) {
+    OpOperand &use = *epilogue.result.use_begin();
+    auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());
+    if (generic ? generic.getNumLoops() == 0 ||
+                      !BodyMatcher(epilogue, generic).match(use)
+                : !isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+                      use.getOwner()))
+      break;
+    epilogue.result = use.getOwner()->getResult(0);
+    if (fitsKernel(epilogue))
+      best = epilogue;
+  }
+  return best;
+}
+
+} // namespace qopt::lower

@@ -1,0 +1,45 @@
+// Recognizes the elementwise work after a convolution that a kernel can absorb.
+
+#ifndef QOPT_PASSES_LOWER_EPILOGUE_H
+#define QOPT_PASSES_LOWER_EPILOGUE_H
+
+#include "mlir/IR/Value.h"
+
+#include <cmath>
+#include <optional>
+
+namespace qopt::lower {
+
+/// `scale * (tensor - zeroPoint)`.
+struct Residual {
+  mlir::Value tensor;
+  double scale = 1;
+  int64_t zeroPoint = 0;
+  bool isUnsigned = false;
+};
+
+/// `result = clamp(scales * accumulator + bias + residual, min, max) +
+/// zeroPoint`, with one scale and bias per channel.
+struct Epilogue {
+  mlir::Value result;
+  llvm::SmallVector<double> scales, bias;
+  std::optional<Residual> residual;
+  double min = -INFINITY, max = INFINITY;
+  int64_t zeroPoint = 0;
+  bool isUnsigned = false;
+};
+
+/// The longest epilogue of `accumulator`, whose last axis, or last two if it is
+/// grouped, hold `channels`. It may be empty.
+Epilogue matchEpilogue(mlir::Value accumulator, int64_t channels);
+
+/// The tensor that `value` is a reshape of, or `value`.
+mlir::Value skipReshapes(mlir::Value value);
+
+/// The value of a constant scalar; an integer is read as `isUnsigned` says.
+std::optional<double> getScalarConstant(mlir::Value value,
+                                        bool isUnsigned = false);
+
+} // namespace qopt::lower
+
+#endif // QOPT_PASSES_LOWER_EPILOGUE_H

@@ -1,0 +1,183 @@
+#include "passes/lower/LinalgBuilders.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace qopt::lower {
+
+using qnn::getTensorType;
+
+Value buildI32(Builder &b, int64_t value) {
+  return arith::ConstantOp::create(
+      b, b.getI32IntegerAttr(static_cast<int32_t>(value)));
+}
+
+Value buildWidened(Builder &b, Value stored, bool isUnsigned, Value zeroPoint) {
+  Value wide =
+      convertScalarToDtype(b, b.getLoc(), stored, b.getI32Type(), isUnsigned);
+  if (!zeroPoint || matchPattern(zeroPoint, m_Zero()))
+    return wide;
+  return arith::SubIOp::create(b, wide, zeroPoint);
+}
+
+Value buildEmpty(Builder &b, ArrayRef<int64_t> shape, Type element) {
+  return tensor::EmptyOp::create(b, shape, element);
+}
+
+Value buildFilled(Builder &b, ArrayRef<int64_t> shape, Value scalar) {
+  return linalg::FillOp::create(b, scalar,
+                                buildEmpty(b, shape, scalar.getType()))
+      .getResult(0);
+}
+
+Value buildReshape(Builder &b, Value input, ArrayRef<int64_t> shape) {
+  RankedTensorType type = getTensorType(input);
+  if (type.getShape() == shape)
+    return input;
+  // Goes through a vector, or through rank 0 if one side is a scalar.
+  bool viaScalar = shape.empty() || type.getRank() == 0;
+  qnn::Shape flat(viaScalar ? 0 : 1, type.getNumElements());
+  auto groupAll = [&](size_t rank) {
+    return SmallVector<ReassociationIndices>(
+        flat.size(), llvm::to_vector<2>(llvm::seq<int64_t>(rank)));
+  };
+  if (type.getShape() != ArrayRef(flat))
+    input = tensor::CollapseShapeOp::create(b, type.clone(flat), input,
+                                            groupAll(type.getRank()));
+  if (shape != ArrayRef(flat))
+    input = tensor::ExpandShapeOp::create(b, type.clone(shape), input,
+                                          groupAll(shape.size()));
+  return input;
+}
+
+Value buildTranspose(Builder &b, Value input, ArrayRef<int64_t> permutation) {
+  RankedTensorType type = getTensorType(input);
+  if (isIdentityPermutation(permutation))
+    return input;
+  // A generic, unlike linalg.transpose, fuses with its neighbours.
+  return buildGeneric(
+      b, input,
+      buildEmpty(b, applyPermutation(type.getShape(), permutation),
+                 type.getElementType()),
+      {AffineMap::getPermutationMap(invertPermutationVector(permutation),
+                                    b.getContext()),
+       b.getMultiDimIdentityMap(type.getRank())},
+      [](Builder &, ValueRange args) { return args[0]; });
+}
+
+Value buildPad(Builder &b, Value input, ArrayRef<int64_t> low,
+               ArrayRef<int64_t> high, Value fill) {
+  if (llvm::all_of(llvm::concat<const int64_t>(low, high),
+                   [](int64_t amount) { return amount == 0; }))
+    return input;
+  return tensor::PadOp::create(
+      b, Type(), input, getAsIndexOpFoldResult(b.getContext(), low),
+      getAsIndexOpFoldResult(b.getContext(), high), fill);
+}
+
+Value buildSlice(Builder &b, Value input, ArrayRef<int64_t> offsets,
+                 ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
+  return tensor::ExtractSliceOp::create(
+      b, input, getAsIndexOpFoldResult(b.getContext(), offsets),
+      getAsIndexOpFoldResult(b.getContext(), sizes),
+      getAsIndexOpFoldResult(b.getContext(), strides));
+}
+
+Value buildParameter(Builder &b, ArrayRef<float> values,
+                     ArrayRef<int64_t> shape) {
+  if (llvm::all_equal(values))
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(values[0]));
+  return arith::ConstantOp::create(
+      b, DenseElementsAttr::get(RankedTensorType::get(shape, b.getF32Type()),
+                                values));
+}
+
+Value buildParameter(Builder &b, ArrayRef<int32_t> values,
+                     ArrayRef<int64_t> shape) {
+  if (llvm::all_equal(values))
+    return buildI32(b, values[0]);
+  return arith::ConstantOp::create(
+      b, DenseElementsAttr::get(RankedTensorType::get(shape, b.getI32Type()),
+                                values));
+}
+
+Value buildGeneric(Builder &b, ValueRange inputs, Value init,
+                   ArrayRef<AffineMap> maps, ScalarBody body) {
+  SmallVector<utils::IteratorType> iterators;
+  for (unsigned loop : llvm::seq(maps.back().getNumDims()))
+    iterators.push_back(maps.back().isFunctionOfDim(loop)
+                            ? utils::IteratorType::parallel
+                            : utils::IteratorType::reduction);
+  auto buildRegion = [&](OpBuilder &nested, Location loc, ValueRange args) {
+    Builder inner(loc, nested);
+    linalg::YieldOp::create(inner, body(inner, args));
+  };
+  return linalg::GenericOp::create(b, init.getType(), inputs, init, maps,
+                                   iterators, buildRegion)
+      .getResult(0);
+}
+
+Value buildElementwise(Builder &b, ArrayRef<int64_t> shape, Type element,
+                       ValueRange operands, ScalarBody body) {
+  SmallVector<Value> tensors;
+  SmallVector<AffineMap> maps;
+  for (Value operand : operands) {
+    auto type = dyn_cast<RankedTensorType>(operand.getType());
+    if (!type)
+      continue;
+    SmallVector<AffineExpr> indices;
+    size_t loop = shape.size() - type.getRank();
+    for (int64_t size : type.getShape()) {
+      indices.push_back(size == shape[loop] ? b.getAffineDimExpr(loop)
+                                            : b.getAffineConstantExpr(0));
+      ++loop;
+    }
+    tensors.push_back(operand);
+    maps.push_back(AffineMap::get(shape.size(), 0, indices, b.getContext()));
+  }
+  maps.push_back(b.getMultiDimIdentityMap(shape.size()));
+  return buildGeneric(b, tensors, buildEmpty(b, shape, element), maps,
+                      [&](Builder &inner, ValueRange elements) {
+                        SmallVector<Value> args(operands);
+                        auto next = elements.begin();
+                        for (Value &arg : args)
+                          if (isa<RankedTensorType>(arg.getType()))
+                            arg = *next++;
+                        return body(inner, args);
+                      });
+}
+
+SmallVector<AffineMap> ConvLoops::getMaps(MLIRContext *context) const {
+  unsigned numLoops = 0;
+  auto addLoops = [&](size_t count) {
+    SmallVector<AffineExpr> loops;
+    while (loops.size() < count)
+      loops.push_back(getAffineDimExpr(numLoops++, context));
+    return loops;
+  };
+  SmallVector<AffineExpr> batch = addLoops(1);
+  SmallVector<AffineExpr> position = addLoops(strides.size());
+  SmallVector<AffineExpr> group = addLoops(grouped ? 1 : 0);
+  SmallVector<AffineExpr> output = addLoops(1);
+  SmallVector<AffineExpr> tap = addLoops(strides.size());
+  SmallVector<AffineExpr> input = addLoops(1);
+  SmallVector<AffineExpr> source;
+  for (size_t i : llvm::seq(strides.size()))
+    source.push_back(position[i] * strides[i] + tap[i] * dilations[i]);
+
+  auto join = [&](auto &...parts) {
+    return AffineMap::get(numLoops, 0,
+                          llvm::to_vector(llvm::concat<AffineExpr>(parts...)),
+                          context);
+  };
+  return {join(batch, source, group, input), join(group, output, tap, input),
+          join(batch, position, group, output)};
+}
+
+} // namespace qopt::lower

@@ -1,0 +1,63 @@
+// Builds the linalg and tensor ops that lowering and kernel matching share.
+
+#ifndef QOPT_PASSES_LOWER_LINALGBUILDERS_H
+#define QOPT_PASSES_LOWER_LINALGBUILDERS_H
+
+#include "dialects/qnn/QnnInterfaces.h"
+
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+
+namespace qopt::lower {
+
+using Builder = mlir::ImplicitLocOpBuilder;
+using ScalarBody = llvm::function_ref<mlir::Value(Builder &, mlir::ValueRange)>;
+
+mlir::Value buildI32(Builder &b, int64_t value);
+/// `stored - zeroPoint` in 32 bits.
+mlir::Value buildWidened(Builder &b, mlir::Value stored, bool isUnsigned,
+                         mlir::Value zeroPoint = nullptr);
+mlir::Value buildEmpty(Builder &b, llvm::ArrayRef<int64_t> shape,
+                       mlir::Type element);
+mlir::Value buildFilled(Builder &b, llvm::ArrayRef<int64_t> shape,
+                        mlir::Value scalar);
+mlir::Value buildReshape(Builder &b, mlir::Value input,
+                         llvm::ArrayRef<int64_t> shape);
+mlir::Value buildTranspose(Builder &b, mlir::Value input,
+                           llvm::ArrayRef<int64_t> permutation);
+mlir::Value buildPad(Builder &b, mlir::Value input, llvm::ArrayRef<int64_t> low,
+                     llvm::ArrayRef<int64_t> high, mlir::Value fill);
+mlir::Value buildSlice(Builder &b, mlir::Value input,
+                       llvm::ArrayRef<int64_t> offsets,
+                       llvm::ArrayRef<int64_t> sizes,
+                       llvm::ArrayRef<int64_t> strides);
+
+/// A constant of `shape`, or a scalar if all `values` are equal.
+mlir::Value buildParameter(Builder &b, llvm::ArrayRef<float> values,
+                           llvm::ArrayRef<int64_t> shape);
+mlir::Value buildParameter(Builder &b, llvm::ArrayRef<int32_t> values,
+                           llvm::ArrayRef<int64_t> shape);
+
+/// `maps` ends with that of `init`. Loops that it lacks are reductions. `body`
+/// gets an element of each input, then that of `init`.
+mlir::Value buildGeneric(Builder &b, mlir::ValueRange inputs, mlir::Value init,
+                         llvm::ArrayRef<mlir::AffineMap> maps, ScalarBody body);
+
+/// Broadcasts `operands`, tensors or scalars, to `shape` and applies `body`.
+mlir::Value buildElementwise(Builder &b, llvm::ArrayRef<int64_t> shape,
+                             mlir::Type element, mlir::ValueRange operands,
+                             ScalarBody body);
+
+/// The loops of a channels-last convolution: batch, output positions, group (if
+/// `grouped`), output channel, window positions, input channel. Grouped
+/// operands have their channel axis split in two.
+struct ConvLoops {
+  /// The maps of the input, the weights and the result.
+  llvm::SmallVector<mlir::AffineMap> getMaps(mlir::MLIRContext *context) const;
+
+  qnn::Shape strides, dilations;
+  bool grouped = false;
+};
+
+} // namespace qopt::lower
+
+#endif // QOPT_PASSES_LOWER_LINALGBUILDERS_H

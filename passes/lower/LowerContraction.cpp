@@ -1,0 +1,154 @@
+// Lowers convolutions, dense layers and matrix products.
+
+#include "dialects/qnn/Scalars.h"
+#include "passes/lower/Lowering.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+using namespace mlir;
+
+namespace qopt::lower {
+
+using qnn::getTensorType;
+using qnn::QuantParams;
+
+static Value buildZeros(Builder &b, ArrayRef<int64_t> shape, Type type) {
+  return buildFilled(b, shape, qnn::buildStoredConstant(b, type, 0));
+}
+
+/// A tensor of `type` minus its zero points, in 32 bits.
+static Value subtractZeroPoints(Builder &b, RankedTensorType type,
+                                Value stored) {
+  QuantParams params = QuantParams::of(type);
+  Value zeroPoints = buildChannelParameter<int32_t>(
+      b, params.zeroPoints, params.axis, type.getRank());
+  return buildElementwise(
+      b, type.getShape(), b.getI32Type(), {stored, zeroPoints},
+      [&](Builder &inner, ValueRange args) {
+        return buildWidened(inner, args[0], !params.isSigned, args[1]);
+      });
+}
+
+/// The weights as floats, or as signed integers with no zero point.
+static Value getSymmetricWeights(Builder &b, qnn::ContractionOpInterface op,
+                                 Value weights) {
+  RankedTensorType type = getTensorType(op.getWeights());
+  if (!qnn::isQuantized(type))
+    return weights;
+  QuantParams params = QuantParams::of(type);
+  if (params.isSigned &&
+      llvm::all_of(params.zeroPoints, [](int64_t point) { return point == 0; }))
+    return weights;
+  return subtractZeroPoints(b, type, weights);
+}
+
+static Value accumulate(Builder &b, qnn::ContractionOpInterface op,
+                        const ConvLoops &loops, Value input, Value weights,
+                        ArrayRef<int64_t> shape) {
+  Type inputType = op.getInput().getType();
+  auto multiplyAdd = [&](Builder &inner, ValueRange args) -> Value {
+    if (!qnn::isQuantized(inputType))
+      return arith::AddFOp::create(
+          inner, args[2], arith::MulFOp::create(inner, args[0], args[1]));
+    Value x = buildWidened(
+        inner, args[0], qnn::isUnsigned(inputType),
+        buildI32(inner, QuantParams::of(inputType).getZeroPoint()));
+    Value w = buildWidened(inner, args[1], /*isUnsigned=*/false);
+    return arith::AddIOp::create(inner, args[2],
+                                 arith::MulIOp::create(inner, x, w));
+  };
+  return buildGeneric(b, {input, weights},
+                      buildZeros(b, shape, op.getResult().getType()),
+                      loops.getMaps(b.getContext()), multiplyAdd);
+}
+
+/// Only a float op still has a bias; a quantized one's is a separate add.
+static Value addBias(Builder &b, Value sum, ValueRange operands) {
+  if (operands.size() < 3)
+    return sum;
+  return buildElementwise(
+      b, getTensorType(sum).getShape(), b.getF32Type(), {sum, operands[2]},
+      [](Builder &inner, ValueRange args) {
+        return arith::AddFOp::create(inner, args[0], args[1]);
+      });
+}
+
+static qnn::Shape splitAxis(ArrayRef<int64_t> whole, size_t axis,
+                            int64_t groups) {
+  qnn::Shape shape(whole);
+  if (groups > 1) {
+    shape[axis] /= groups;
+    shape.insert(shape.begin() + axis, groups);
+  }
+  return shape;
+}
+
+static Value lowerConv(Builder &b, qnn::ConvOp op, ValueRange operands) {
+  qnn::Window window = op.getGeometry();
+  Value input = toChannelsLast(b, window, operands[0]);
+  Value weights =
+      toChannelsLast(b, window, getSymmetricWeights(b, op, operands[1]));
+
+  qnn::Window channelsLast = window;
+  channelsLast.channelsFirst = false;
+  auto [low, high] = channelsLast.getTensorPadding();
+  input = buildPad(b, input, low, high,
+                   qnn::buildStoredConstant(b, op.getInput().getType(),
+                                            op.getNeutralFill().value_or(0)));
+
+  int64_t groups = op.getNumGroups(), channels = channelsLast.getChannelAxis();
+  auto split = [&](Value value, size_t axis) {
+    return buildReshape(
+        b, value, splitAxis(getTensorType(value).getShape(), axis, groups));
+  };
+  qnn::Shape shape = getChannelsLastShape(op);
+  input = split(input, channels);
+  weights = split(weights, 0);
+  Value sum = accumulate(b, op, {window.strides, window.dilations, groups > 1},
+                         input, weights, splitAxis(shape, channels, groups));
+  return fromChannelsLast(b, window,
+                          addBias(b, buildReshape(b, sum, shape), operands));
+}
+
+static Value lowerDense(Builder &b, qnn::DenseOp op, ValueRange operands) {
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  int64_t rows = ShapedType::getNumElements(shape.drop_back());
+  Value input = buildReshape(b, operands[0],
+                             {rows, op.getInput().getType().getShape().back()});
+  Value sum =
+      accumulate(b, op, {}, input, getSymmetricWeights(b, op, operands[1]),
+                 {rows, shape.back()});
+  return addBias(b, buildReshape(b, sum, shape), operands);
+}
+
+static Value lowerMatMul(Builder &b, qnn::MatMulOp op, ValueRange operands) {
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  ArrayRef<int64_t> batch = shape.drop_back(2);
+  auto asBatchOfMatrices = [&](RankedTensorType type, Value operand) {
+    if (qnn::isQuantized(type))
+      operand = subtractZeroPoints(b, type, operand);
+    qnn::Shape full(batch);
+    llvm::append_range(full, type.getShape().take_back(2));
+    if (ShapedType::getNumElements(full) != type.getNumElements())
+      operand = buildElementwise(
+          b, full, getTensorType(operand).getElementType(), operand,
+          [](Builder &, ValueRange args) { return args[0]; });
+    return buildReshape(
+        b, operand,
+        {ShapedType::getNumElements(batch), full[batch.size()], full.back()});
+  };
+  Value lhs = asBatchOfMatrices(op.getLhs().getType(), operands[0]);
+  Value rhs = asBatchOfMatrices(op.getRhs().getType(), operands[1]);
+  Value init = buildZeros(
+      b, {ShapedType::getNumElements(batch), shape[batch.size()], shape.back()},
+      op.getType());
+  auto product = linalg::BatchMatmulOp::create(b, ValueRange{lhs, rhs}, init);
+  return buildReshape(b, product.getResult(0), shape);
+}
+
+void populateContractionPatterns(const TypeConverter &converter,
+                                 RewritePatternSet &patterns) {
+  addLowerings(converter, patterns, lowerConv, lowerDense, lowerMatMul);
+}
+
+} // namespace qopt::lower

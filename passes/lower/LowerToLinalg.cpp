@@ -1,0 +1,120 @@
+#include "dialects/kernel/KernelOps.h"
+#include "passes/lower/Lowering.h"
+#include "passes/lower/Passes.h"
+
+#include "mlir/Dialect/Func/Transforms/FuncConversions.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_LOWERTOLINALGPASS
+#include "passes/lower/Passes.h.inc"
+
+namespace {
+/// Keeps every size and offset computed from a shape far from overflow.
+constexpr double kMaxElements = 0x1p40;
+
+LogicalResult checkShapes(Operation *op) {
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+    ArrayRef<int64_t> shape = qnn::getTensorType(value).getShape();
+    if (ShapedType::isDynamicShape(shape))
+      return op->emitOpError()
+             << "has the dynamic shape " << qnn::formatShape(shape)
+             << "; lowering needs static shapes";
+    if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()) >
+        kMaxElements)
+      return op->emitOpError() << "has the shape " << qnn::formatShape(shape)
+                               << ", which is over 2^40 elements";
+  }
+  return success();
+}
+
+LogicalResult checkScales(Operation *op) {
+  if (op->getNumResults() == 0 || !qnn::isQuantized(op->getResult(0).getType()))
+    return success();
+  qnn::QuantizationRule rule = qnn::getQuantizationRule(op);
+  auto contraction = dyn_cast<qnn::ContractionOpInterface>(op);
+  if ((contraction &&
+       (contraction.getBias() || !qnn::returnsAccumulator(contraction))) ||
+      (rule == qnn::QuantizationRule::AlignsInputs &&
+       !qnn::hasAlignedScales(op)))
+    return op->emitOpError(
+        "changes scale implicitly; run qopt-insert-requantize");
+
+  auto pool = dyn_cast<qnn::WindowOpInterface>(op);
+  if (pool && rule == qnn::QuantizationRule::Rescales) {
+    qnn::QuantParams input = qnn::QuantParams::of(op->getOperand(0));
+    if (ShapedType::getNumElements(pool.getGeometry().sizes) >
+        INT32_MAX /
+            std::max<int64_t>(1, input.max - std::min<int64_t>(input.min, 0)))
+      return op->emitOpError("has a window whose sum may overflow 32 bits");
+  }
+  return success();
+}
+
+LogicalResult checkLowerable(Operation *op) {
+  // Unchecked indices or shapes would reach outside their tensors.
+  if (isa<qnn::GatherOp, qnn::DynamicReshapeOp>(op) &&
+      !qnn::getConstant(op->getOperand(1)))
+    return op->emitOpError("needs its second operand to be a constant");
+  return success(succeeded(checkShapes(op)) && succeeded(checkScales(op)));
+}
+
+struct LowerObserve final : OpConversionPattern<qnn::ObserveOp> {
+  using OpConversionPattern::OpConversionPattern;
+
+  LogicalResult
+  matchAndRewrite(qnn::ObserveOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    rewriter.replaceOpWithNewOp<kernel::ObserveOp>(op, adaptor.getInput(),
+                                                   op.getIndex());
+    return success();
+  }
+};
+
+struct LowerToLinalgPass final
+    : impl::LowerToLinalgPassBase<LowerToLinalgPass> {
+  void runOnOperation() override {
+    WalkResult checked = getOperation().walk([](Operation *op) -> WalkResult {
+      return isa_and_present<qnn::QnnDialect>(op->getDialect())
+                 ? checkLowerable(op)
+                 : success();
+    });
+    if (checked.wasInterrupted())
+      return signalPassFailure();
+
+    TypeConverter converter;
+    converter.addConversion([](Type type) { return type; });
+    converter.addConversion([](RankedTensorType type) -> Type {
+      return type.clone(qnn::getStorageType(type));
+    });
+
+    ConversionTarget target(getContext());
+    target.addIllegalDialect<qnn::QnnDialect>();
+    target.addDynamicallyLegalOp<func::FuncOp>([&](func::FuncOp op) {
+      return converter.isSignatureLegal(op.getFunctionType());
+    });
+    target.markUnknownOpDynamicallyLegal(
+        [&](Operation *op) { return converter.isLegal(op); });
+
+    RewritePatternSet patterns(&getContext());
+    lower::populateContractionPatterns(converter, patterns);
+    lower::populateElementwisePatterns(converter, patterns);
+    lower::populateMovementPatterns(converter, patterns);
+    lower::populatePoolPatterns(converter, patterns);
+    patterns.add<LowerObserve>(converter, &getContext());
+    populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
+                                                                   converter);
+    populateReturnOpTypeConversionPattern(patterns, converter);
+    if (failed(
+            applyFullConversion(getOperation(), target, std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt

@@ -1,0 +1,102 @@
+// The conversion patterns from qnn to linalg, one file per family of ops.
+
+#ifndef QOPT_PASSES_LOWER_LOWERING_H
+#define QOPT_PASSES_LOWER_LOWERING_H
+
+#include "dialects/qnn/QnnOps.h"
+#include "passes/lower/LinalgBuilders.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace qopt::lower {
+
+/// Builds the replacement of an op's result from its operands' storage tensors.
+template <typename Op>
+using Lowering = mlir::Value (*)(Builder &, Op, mlir::ValueRange);
+
+/// Applies a lowering. `Op` is an op class or an op interface.
+template <typename Op>
+class LoweringPattern final : public mlir::ConversionPattern {
+public:
+  LoweringPattern(const mlir::TypeConverter &converter,
+                  mlir::MLIRContext *context, Lowering<Op> lowering)
+      : ConversionPattern(converter, MatchAnyOpTypeTag(), 1, context),
+        lowering(lowering) {}
+
+  using ConversionPattern::matchAndRewrite;
+  mlir::LogicalResult
+  matchAndRewrite(mlir::Operation *op, llvm::ArrayRef<mlir::Value> operands,
+                  mlir::ConversionPatternRewriter &rewriter) const override {
+    if (!llvm::isa<Op>(op))
+      return mlir::failure();
+    Builder b(op->getLoc(), rewriter);
+    mlir::RankedTensorType type = qnn::getTensorType(op->getResult(0));
+    rewriter.replaceOp(
+        op, type.getNumElements() == 0
+                ? buildEmpty(b, type.getShape(), qnn::getStorageType(type))
+                : lowering(b, llvm::cast<Op>(op), operands));
+    return mlir::success();
+  }
+
+private:
+  Lowering<Op> lowering;
+};
+
+template <typename... Ops>
+void addLowerings(const mlir::TypeConverter &converter,
+                  mlir::RewritePatternSet &patterns,
+                  Lowering<Ops>... lowerings) {
+  (patterns.add<LoweringPattern<Ops>>(converter, patterns.getContext(),
+                                      lowerings),
+   ...);
+}
+
+void populateElementwisePatterns(const mlir::TypeConverter &converter,
+                                 mlir::RewritePatternSet &patterns);
+void populateMovementPatterns(const mlir::TypeConverter &converter,
+                              mlir::RewritePatternSet &patterns);
+void populateContractionPatterns(const mlir::TypeConverter &converter,
+                                 mlir::RewritePatternSet &patterns);
+void populatePoolPatterns(const mlir::TypeConverter &converter,
+                          mlir::RewritePatternSet &patterns);
+
+/// Transposes a window op's operand, if it is channels-first.
+inline mlir::Value toChannelsLast(Builder &b, const qnn::Window &window,
+                                  mlir::Value operand) {
+  if (!window.channelsFirst)
+    return operand;
+  return buildTranspose(b, operand, window.getChannelsLastPermutation());
+}
+
+/// Transposes a channels-last result to the layout of its window op.
+inline mlir::Value fromChannelsLast(Builder &b, const qnn::Window &window,
+                                    mlir::Value result) {
+  if (!window.channelsFirst)
+    return result;
+  return buildTranspose(
+      b, result,
+      mlir::invertPermutationVector(window.getChannelsLastPermutation()));
+}
+
+/// The shape of a window op's result, channels-last.
+inline qnn::Shape getChannelsLastShape(qnn::WindowOpInterface op) {
+  qnn::Shape shape(qnn::getTensorType(op->getResult(0)).getShape());
+  if (op.getGeometry().channelsFirst)
+    std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return shape;
+}
+
+/// A parameter with one value per index of `axis`, or one for all, shaped to
+/// broadcast over a tensor of `rank`.
+template <typename T, typename Values>
+mlir::Value buildChannelParameter(Builder &b, const Values &values,
+                                  std::optional<int64_t> axis, int64_t rank) {
+  qnn::Shape shape(axis ? rank - *axis : 1, 1);
+  shape[0] = static_cast<int64_t>(values.size());
+  return buildParameter(b, llvm::to_vector_of<T>(values), shape);
+}
+
+} // namespace qopt::lower
+
+#endif // QOPT_PASSES_LOWER_LOWERING_H

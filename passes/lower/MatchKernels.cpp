@@ -1,0 +1,272 @@
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/Elements.h"
+#include "passes/lower/Epilogue.h"
+#include "passes/lower/LinalgBuilders.h"
+#include "passes/lower/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_MATCHKERNELSPASS
+#include "passes/lower/Passes.h.inc"
+
+namespace {
+using namespace lower;
+using qnn::getTensorType;
+
+/// The zero point and signedness with which a convolution reads its input.
+struct InputEncoding {
+  int64_t zeroPoint = 0;
+  bool isUnsigned = false;
+};
+
+bool startsAtZero(linalg::LinalgOp op) {
+  auto fill = op.getDpsInits()[0].getDefiningOp<linalg::FillOp>();
+  return fill && getScalarConstant(fill.value()) == 0.0;
+}
+
+std::optional<ConvLoops> matchLoops(linalg::GenericOp op) {
+  if (op.getNumDpsInputs() != 2 || op.getNumResults() != 1)
+    return std::nullopt;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  int64_t rank = static_cast<int64_t>(op.getNumReductionLoops()) - 1;
+  int64_t numGroupLoops = op.getNumParallelLoops() - rank - 2;
+  if (rank < 0 || rank > 3 || numGroupLoops < 0 || numGroupLoops > 1 ||
+      maps[0].getNumResults() != op.getNumParallelLoops())
+    return std::nullopt;
+  // Reads off the coefficients, then checks that they rebuild the same maps.
+  auto stepOf = [&](int64_t loop, int64_t axis) {
+    SmallVector<int64_t> unit(op.getNumLoops(), 0);
+    unit[loop] = 1;
+    return maps[0].compose(unit)[axis];
+  };
+  ConvLoops loops;
+  loops.grouped = numGroupLoops == 1;
+  for (int64_t i : llvm::seq(rank)) {
+    loops.strides.push_back(stepOf(1 + i, 1 + i));
+    loops.dilations.push_back(stepOf(op.getNumParallelLoops() + i, 1 + i));
+  }
+  if (loops.getMaps(op.getContext()) != maps)
+    return std::nullopt;
+  return loops;
+}
+
+std::optional<InputEncoding> matchWidened(Value value, Value stored) {
+  InputEncoding encoding;
+  if (auto subtract = value.getDefiningOp<arith::SubIOp>()) {
+    std::optional<double> zeroPoint = getScalarConstant(subtract.getRhs());
+    if (!zeroPoint)
+      return std::nullopt;
+    encoding.zeroPoint = static_cast<int64_t>(*zeroPoint);
+    value = subtract.getLhs();
+  }
+  Operation *extend = value.getDefiningOp();
+  if (!isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(extend) ||
+      extend->getOperand(0) != stored || !stored.getType().isInteger(8))
+    return std::nullopt;
+  encoding.isUnsigned = isa<arith::ExtUIOp>(extend);
+  return encoding;
+}
+
+/// Matches a float product, or one of 8-bit values with symmetric weights.
+std::optional<InputEncoding> matchMultiplyAdd(Block &body) {
+  Operation *add = body.getTerminator()->getOperand(0).getDefiningOp();
+  if (!isa_and_present<arith::AddFOp, arith::AddIOp>(add) ||
+      !llvm::is_contained(add->getOperands(), body.getArgument(2)))
+    return std::nullopt;
+  Operation *multiply =
+      add->getOperand(add->getOperand(0) == body.getArgument(2))
+          .getDefiningOp();
+  if (!isa_and_present<arith::MulFOp, arith::MulIOp>(multiply))
+    return std::nullopt;
+  Type type = multiply->getResult(0).getType();
+  if (type.isF32() &&
+      llvm::equal(multiply->getOperands(), body.getArguments().take_front(2)))
+    return InputEncoding();
+  std::optional<InputEncoding> weights =
+      matchWidened(multiply->getOperand(1), body.getArgument(1));
+  if (!type.isInteger(32) || !weights || weights->isUnsigned ||
+      weights->zeroPoint != 0)
+    return std::nullopt;
+  return matchWidened(multiply->getOperand(0), body.getArgument(0));
+}
+
+qnn::Shape mergeAxes(ArrayRef<int64_t> split, size_t first) {
+  qnn::Shape shape(split);
+  shape[first + 1] *= shape[first];
+  shape.erase(shape.begin() + first);
+  return shape;
+}
+
+/// Takes over the padding that `input` went through, where the kernel's own
+/// padding means the same. Returns the amounts before, then after.
+qnn::Shape absorbPadding(Value &input, const InputEncoding &encoding,
+                         const qnn::Window &window) {
+  qnn::Shape pads(2 * window.getRank(), 0);
+  auto pad = input.getDefiningOp<tensor::PadOp>();
+  if (!pad || !pad.getLow().empty() || !pad.getHigh().empty() ||
+      getScalarConstant(pad.getConstantPaddingValue(), encoding.isUnsigned) !=
+          static_cast<double>(encoding.zeroPoint))
+    return pads;
+  ArrayRef<int64_t> low = pad.getStaticLow(), high = pad.getStaticHigh();
+  if (low.front() + low.back() + high.front() + high.back() != 0)
+    return pads;
+  // Libraries have no fast kernel for windows that see only padding.
+  for (int64_t i : llvm::seq(window.getRank()))
+    if (std::max(low[i + 1], high[i + 1]) >= window.getExtent(i))
+      return pads;
+  llvm::copy(high.slice(1, window.getRank()),
+             llvm::copy(low.slice(1, window.getRank()), pads.begin()));
+  input = pad.getSource();
+  return pads;
+}
+
+/// Adds 128 to signed values and to their zero point.
+Value makeUnsigned(Builder &b, Value input, InputEncoding &encoding) {
+  encoding = {encoding.zeroPoint + 128, true};
+  Value signBit = arith::ConstantOp::create(b, b.getI8IntegerAttr(INT8_MIN));
+  return buildElementwise(b, getTensorType(input).getShape(), b.getI8Type(),
+                          input, [&](Builder &inner, ValueRange args) {
+                            return arith::XOrIOp::create(inner, args[0],
+                                                         signBit);
+                          });
+}
+
+void setEpilogue(kernel::ConvOp conv, const Epilogue &epilogue) {
+  auto toFloat = [](double value) {
+    return APFloat(static_cast<float>(value));
+  };
+  conv.setScales(llvm::to_vector_of<float>(epilogue.scales));
+  conv.setBias(llvm::to_vector_of<float>(epilogue.bias));
+  conv.setZeroPoint(static_cast<int32_t>(epilogue.zeroPoint));
+  conv.setResultUnsigned(epilogue.isUnsigned);
+  if (const std::optional<Residual> &residual = epilogue.residual) {
+    conv.setSumScale(toFloat(residual->scale));
+    conv.setSumZeroPoint(static_cast<int32_t>(residual->zeroPoint));
+    conv.setSumUnsigned(residual->isUnsigned);
+  }
+  // Saturation needs no clamp.
+  double lowest = -INFINITY, highest = INFINITY;
+  if (getTensorType(epilogue.result).getElementType().isInteger(8)) {
+    lowest = (epilogue.isUnsigned ? 0.0 : INT8_MIN) -
+             static_cast<double>(epilogue.zeroPoint);
+    highest = lowest + UINT8_MAX;
+  }
+  if (epilogue.min > lowest)
+    conv.setMin(toFloat(epilogue.min));
+  if (epilogue.max < highest)
+    conv.setMax(toFloat(epilogue.max));
+}
+
+/// Erases `op`, and then whatever only it used.
+void eraseWithProducers(Operation *op) {
+  llvm::SetVector<Operation *> candidates;
+  candidates.insert(op);
+  while (!candidates.empty()) {
+    Operation *candidate = candidates.pop_back_val();
+    if (!isOpTriviallyDead(candidate))
+      continue;
+    for (Value operand : candidate->getOperands())
+      if (Operation *producer = operand.getDefiningOp())
+        candidates.insert(producer);
+    candidate->erase();
+  }
+}
+
+void warnOfLoops(Operation *op, StringRef reason) {
+  emitWarning(op->getLoc()) << "runs as slow generated loops, as " << reason;
+}
+
+void matchConv(linalg::GenericOp op, const ConvLoops &loops) {
+  std::optional<InputEncoding> encoding = matchMultiplyAdd(*op.getBody());
+  if (!encoding || !startsAtZero(op))
+    return warnOfLoops(op, "kernels need floats, or 8-bit values with "
+                           "signed, symmetric weights");
+  Value input = op.getInputs()[0];
+  ElementsAttr weights = qnn::getConstant(skipReshapes(op.getInputs()[1]));
+  if (!weights)
+    return warnOfLoops(op, "its weights are not constant");
+  if (weights.empty())
+    return;
+
+  RankedTensorType weightsType = getTensorType(op.getInputs()[1]);
+  qnn::Shape inputShape(getTensorType(input).getShape());
+  qnn::Shape resultShape(getTensorType(op.getResult(0)).getShape());
+  int64_t groups = loops.grouped ? weightsType.getDimSize(0) : 1;
+  if (loops.grouped) {
+    weightsType = weightsType.clone(mergeAxes(weightsType.getShape(), 0));
+    inputShape = mergeAxes(inputShape, inputShape.size() - 2);
+    resultShape = mergeAxes(resultShape, resultShape.size() - 2);
+  }
+
+  Epilogue epilogue = matchEpilogue(op.getResult(0), resultShape.back());
+  Operation *last = epilogue.result.getDefiningOp();
+  Builder b(op.getLoc(), last);
+  if (getTensorType(skipReshapes(input)).getShape().equals(inputShape))
+    input = skipReshapes(input);
+  input = buildReshape(b, input, inputShape);
+  qnn::Window window(weightsType.getShape().slice(1, loops.strides.size()),
+                     /*channelsFirst=*/false, loops.strides, loops.dilations);
+  qnn::Shape pads = absorbPadding(input, *encoding, window);
+  if (weightsType.getElementType().isInteger() && !encoding->isUnsigned)
+    input = makeUnsigned(b, input, *encoding);
+
+  RankedTensorType resultType = getTensorType(epilogue.result);
+  Value init = epilogue.residual
+                   ? buildReshape(b, epilogue.residual->tensor, resultShape)
+                   : buildEmpty(b, resultShape, resultType.getElementType());
+  auto conv = kernel::ConvOp::create(b, init.getType(), ValueRange{input, init},
+                                     ArrayRef<NamedAttribute>());
+  conv.setWeightsAttr(qnn::retypeElements(weights, weightsType));
+  conv.setStrides(loops.strides);
+  conv.setDilations(loops.dilations);
+  conv.setPads(pads);
+  conv.setGroups(groups);
+  conv.setInputZeroPoint(static_cast<int32_t>(encoding->zeroPoint));
+  setEpilogue(conv, epilogue);
+  epilogue.result.replaceAllUsesWith(
+      buildReshape(b, conv.getResult(), resultType.getShape()));
+  eraseWithProducers(last);
+}
+
+void matchMatMul(linalg::BatchMatmulOp op) {
+  auto isFloat = [](Type type) { return getElementTypeOrSelf(type).isF32(); };
+  if (!llvm::all_of(op->getOperandTypes(), isFloat) ||
+      op.hasUserDefinedMaps() || !startsAtZero(op))
+    return warnOfLoops(op,
+                       "a product of two activations has a float kernel only");
+  if (getTensorType(op.getInputs()[0]).getNumElements() == 0)
+    return;
+  Builder b(op.getLoc(), op);
+  RankedTensorType type = getTensorType(op.getResult(0));
+  op->replaceAllUsesWith(kernel::MatMulOp::create(
+      b, type, op.getInputs()[0], op.getInputs()[1],
+      buildEmpty(b, type.getShape(), type.getElementType())));
+  eraseWithProducers(op);
+}
+
+struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
+  void runOnOperation() override {
+    // A match erases its epilogue, which lies ahead of any walk. Otherwise it
+    // erases only ops before its contraction, which the loop has passed.
+    SmallVector<linalg::LinalgOp> contractions;
+    getOperation().walk([&](linalg::LinalgOp op) {
+      if (op.getNumReductionLoops() > 0 && op.hasPureTensorSemantics() &&
+          !op.hasDynamicShape())
+        contractions.push_back(op);
+    });
+    for (Operation *op : contractions) {
+      if (auto matmul = dyn_cast<linalg::BatchMatmulOp>(op))
+        matchMatMul(matmul);
+      else if (auto generic = dyn_cast<linalg::GenericOp>(op))
+        if (std::optional<ConvLoops> loops = matchLoops(generic))
+          matchConv(generic, *loops);
+    }
+  }
+};
+} // namespace
+} // namespace qopt

@@ -1,0 +1,72 @@
+// Passes from qnn down to fused linalg and kernels, for any target.
+
+include "mlir/Pass/PassBase.td"
+
+def SpecializeShapesPass : Pass<"qopt-specialize-shapes", "::mlir::ModuleOp"> {
+  let summary = "Gives inputs static shapes and propagates them";
+  let description = [{
+    Sets the shapes of the arguments of public functions, infers every result
+    again, and folds the shape arithmetic that has become constant. Lowering
+    needs static shapes.
+
+    ```
+    qopt model.mlir --qopt-specialize-shapes=shapes=1x3x224x224,1x8
+    ```
+  }];
+  let options = [
+    ListOption<"shapes", "shapes", "std::string",
+               "One shape per argument, such as 1x3x224x224 or 'scalar'; '?' "
+               "leaves a dimension as it is">
+  ];
+  let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
+def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Lowers qnn to linalg on tensors";
+  let description = [{
+    Quantized types become their signless storage types, and each change of
+    scale becomes one scalar `kernel` op inside a `linalg.generic`. Shapes must
+    be static, and `qopt-insert-requantize` must have made the changes of scale
+    explicit.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect",
+    "::qopt::kernel::KernelDialect"
+  ];
+}
+
+def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turns convolutions and their epilogues into fused kernels";
+  let description = [{
+    Finds convolutions and dense layers with constant float or symmetric 8-bit
+    weights. Each absorbs the padding before it, if the fill is the input's zero
+    point, and the bias, residual sum, activation and requantize after it, and
+    becomes one `kernel.conv`. Float matrix products become `kernel.matmul`. A
+    contraction that is left to generated loops gets a warning.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",
+    "::qopt::kernel::KernelDialect"
+  ];
+}
+
+def FuseElementwisePass : Pass<"qopt-fuse-elementwise", "::mlir::ModuleOp"> {
+  let summary = "Merges chains of elementwise generics";
+  let description = [{
+    Fuses a producer into its only consumer, unless that would compute any of
+    its elements twice. Pads become a fill and a copy.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def ExpandScalarsPass : Pass<"qopt-expand-scalars", "::mlir::ModuleOp"> {
+  let summary = "Expands scalar quantize, dequantize and requantize to arith";
+  let description = "After `qopt-lower-to-linalg`, this leaves upstream ops only.";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect"
+  ];
+}
