@@ -1,0 +1,21 @@
+// The running extremes of a tensor.
+
+#ifndef QOPT_LIB_CALIBRATION_MINMAX_H
+#define QOPT_LIB_CALIBRATION_MINMAX_H
+
+#include <cmath>
+#include <cstdint>
+
+namespace qopt {
+
+struct MinMax {
+  void update(const float *values, int64_t count);
+
+  float min = INFINITY;
+  float max = -INFINITY;
+  bool hasNaN = false;
+};
+
+} // namespace qopt
+
+#endif // QOPT_LIB_CALIBRATION_MINMAX_H

@@ -1,0 +1,131 @@
+#include "lib/calibration/Table.h"
+
+#include "dialects/qnn/QnnOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/xxhash.h"
+
+#include <cmath>
+
+using namespace mlir;
+namespace json = llvm::json;
+
+namespace qopt {
+
+static constexpr int64_t kFormatVersion = 1;
+
+std::string getTableKey(StringRef name) {
+  return json::isUTF8(name) ? name.str() : json::fixUTF8(name);
+}
+
+std::string hashGraph(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  DenseMap<Value, size_t> numbers;
+  auto describe = [&](Value value) {
+    numbers.try_emplace(value, numbers.size());
+    os << '\n' << qnn::getTensorName(value);
+    Operation *op = value.getDefiningOp();
+    if (!op)
+      return;
+    os << op->getName();
+    if (auto constant = dyn_cast<qnn::ConstantOp>(op)) {
+      ArrayRef<char> bytes = qnn::getRawBytes(constant.getValue());
+      os << llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size()));
+      return;
+    }
+    os << op->getPropertiesAsAttribute();
+    for (Value operand : op->getOperands())
+      os << ' ' << numbers.lookup(operand);
+  };
+  for (auto function : module.getOps<func::FuncOp>())
+    qnn::forEachValue(function, describe);
+  return llvm::utohexstr(llvm::xxh3_64bits(text), /*LowerCase=*/true, 16);
+}
+
+/// JSON has no infinity, so an unbounded end is null.
+static json::Value boundToJson(float bound) {
+  return std::isfinite(bound) ? json::Value(bound) : nullptr;
+}
+
+static std::optional<float> boundFromJson(const json::Value *bound,
+                                          float unbounded) {
+  if (!bound)
+    return std::nullopt;
+  if (bound->getAsNull())
+    return unbounded;
+  return bound->getAsNumber();
+}
+
+void CalibrationTable::write(raw_ostream &os) const {
+  json::OStream out(os, 2);
+  out.object([&] {
+    out.attribute("format_version", kFormatVersion);
+    out.attribute("graph_hash", graphHash);
+    out.attribute("samples", numSamples);
+    out.attributeObject("tensors", [&] {
+      for (const auto &[name, range] : ranges)
+        out.attribute(name, json::Object{{"min", boundToJson(range.min)},
+                                         {"max", boundToJson(range.max)}});
+    });
+  });
+  os << '\n';
+}
+
+llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
+  auto fail = [&](const Twine &cause) {
+    return llvm::createStringError("calibration table '" + path +
+                                   "': " + cause);
+  };
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    return fail(file.getError().message());
+  llvm::Expected<json::Value> parsed = json::parse((*file)->getBuffer());
+  if (!parsed)
+    return fail("not JSON: " + toString(parsed.takeError()));
+
+  CalibrationTable table;
+  json::Path::Root root("the table");
+  json::ObjectMapper fields(*parsed, root);
+  int64_t version = 0;
+  if (!fields || !fields.map("format_version", version))
+    return fail(toString(root.getError()));
+  if (version != kFormatVersion)
+    return fail("format version " + Twine(version) + ", but this qopt reads " +
+                Twine(kFormatVersion));
+  if (!fields.map("graph_hash", table.graphHash) ||
+      !fields.map("samples", table.numSamples))
+    return fail(toString(root.getError()));
+  const json::Object *tensors = parsed->getAsObject()->getObject("tensors");
+  if (!tensors)
+    return fail("no 'tensors' object");
+  for (const auto &[name, entry] : *tensors) {
+    const json::Object *bounds = entry.getAsObject();
+    auto min = boundFromJson(bounds ? bounds->get("min") : nullptr, -INFINITY);
+    auto max = boundFromJson(bounds ? bounds->get("max") : nullptr, INFINITY);
+    if (!min || !max || *min > *max)
+      return fail("tensor '" + name.str() + "' needs a min and a max above it");
+    table.ranges[name.str()] = {*min, *max};
+  }
+  return table;
+}
+
+llvm::Error CalibrationTable::applyTo(ModuleOp module) const {
+  if (std::string hash = hashGraph(module); hash != graphHash)
+    return llvm::createStringError(
+        "the calibration table is for graph " + graphHash + ", but this is " +
+        hash + "; it needs the same model and weights, after qopt-prepare");
+  for (auto function : module.getOps<func::FuncOp>()) {
+    qnn::forEachValue(function, [&](Value value) {
+      StringAttr name = qnn::getTensorName(value);
+      auto found = name ? ranges.find(getTableKey(name)) : ranges.end();
+      if (found != ranges.end())
+        qnn::setCalibratedRange(value, found->second);
+    });
+  }
+  return llvm::Error::success();
+}
+
+} // namespace qopt

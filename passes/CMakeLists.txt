@@ -1,0 +1,7 @@
+add_subdirectory(cpu)
+add_subdirectory(lower)
+add_subdirectory(prepare)
+add_subdirectory(quantize)
+
+qopt_add_library(QoptPipelines Pipelines.cpp)
+target_link_libraries(QoptPipelines PUBLIC QoptPreparePasses)

@@ -1,0 +1,100 @@
+#include "passes/Pipelines.h"
+
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/QnnOps.h"
+#include "passes/lower/Passes.h"
+#include "passes/prepare/Passes.h"
+
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace qopt {
+
+void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep) {
+  pm.addPass(createNameTensorsPass());
+  pm.addPass(createLayoutPass());
+  pm.addPass(createFoldBatchNormPass());
+  pm.addPass(createSeparateBiasPass());
+  pm.addPass(createSeparatePadPass());
+  pm.addPass(createSliceChannelPass({sliceStep}));
+  pm.addPass(createCanonicalizerPass());
+  // Last, so that all the changes to a weight are computed in one go.
+  pm.addPass(createFuseConstantPass());
+  pm.addPass(createCSEPass());
+}
+
+void buildInt8Pipeline(OpPassManager &pm, const QuantizePassOptions &options) {
+  pm.addPass(createQuantizePass(options));
+  pm.addPass(createInsertRequantizePass());
+  // Requantizing saturates anyway, so tight clips would only cost time.
+  pm.addPass(createInsertClipPass({/*overflowOnly=*/true}));
+}
+
+/// Whatever a graph may still need before it can be lowered well.
+static void buildLoweringPreparation(OpPassManager &pm) {
+  pm.addPass(createInsertRequantizePass());
+  pm.addPass(createLayoutPass());
+  pm.addPass(createFoldBatchNormPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createFuseConstantPass());
+}
+
+void buildCpuPipeline(OpPassManager &pm, const CpuOptions &options) {
+  buildLoweringPreparation(pm);
+  buildCpuLowering(pm, options);
+}
+
+namespace {
+struct PrepareOptions : PassPipelineOptions<PrepareOptions> {
+  Option<unsigned> sliceStep{*this, "slice-step",
+                             llvm::cl::desc("The step of qopt-slice-channel")};
+};
+
+struct Int8Options : PassPipelineOptions<Int8Options> {
+  Option<std::string> table{*this, "table",
+                            llvm::cl::desc("As in qopt-quantize")};
+  Option<bool> fullRangeWeights{*this, "full-range-weights",
+                                llvm::cl::desc("As in qopt-quantize")};
+};
+} // namespace
+
+void registerPasses() {
+  registerPreparePasses();
+  registerQuantizePasses();
+  registerLowerPasses();
+  registerCpuPasses();
+
+  PassPipelineRegistration<PrepareOptions>(
+      "qopt-prepare", "Makes a float graph ready to calibrate and quantize",
+      [](OpPassManager &pm, const PrepareOptions &options) {
+        buildPreparePipeline(pm, options.sliceStep);
+      });
+  PassPipelineRegistration<Int8Options>(
+      "qopt-int8", "Quantizes a prepared graph",
+      [](OpPassManager &pm, const Int8Options &options) {
+        buildInt8Pipeline(pm, {options.table, options.fullRangeWeights});
+      });
+  PassPipelineRegistration<>("qopt-to-linalg",
+                             "Lowers qnn to upstream linalg on tensors",
+                             [](OpPassManager &pm) {
+                               buildLoweringPreparation(pm);
+                               pm.addPass(createLowerToLinalgPass());
+                               pm.addPass(createExpandScalarsPass());
+                             });
+  PassPipelineRegistration<>(
+      "qopt-to-onednn", "Lowers qnn to oneDNN kernels and generated loops",
+      [](OpPassManager &pm) { buildCpuPipeline(pm, {/*useKernels=*/true}); });
+  PassPipelineRegistration<>(
+      "qopt-to-llvm", "Lowers qnn to generated loops only",
+      [](OpPassManager &pm) { buildCpuPipeline(pm, {/*useKernels=*/false}); });
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<func::FuncDialect, kernel::KernelDialect, qnn::QnnDialect,
+                  quant::QuantDialect>();
+}
+
+} // namespace qopt

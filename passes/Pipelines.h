@@ -1,0 +1,27 @@
+// The named pipelines, and the registration that every tool shares.
+
+#ifndef QOPT_PASSES_PIPELINES_H
+#define QOPT_PASSES_PIPELINES_H
+
+#include "passes/cpu/Passes.h"
+#include "passes/quantize/Passes.h"
+
+namespace qopt {
+
+/// qopt-prepare: from an imported float graph to one that can be calibrated.
+void buildPreparePipeline(mlir::OpPassManager &pm, unsigned sliceStep = 0);
+/// qopt-int8: from a prepared, calibrated graph to an integer one.
+void buildInt8Pipeline(mlir::OpPassManager &pm,
+                       const QuantizePassOptions &options);
+/// qopt-to-onednn and qopt-to-llvm: from any qnn graph of static shapes to the
+/// LLVM dialect.
+void buildCpuPipeline(mlir::OpPassManager &pm, const CpuOptions &options);
+
+/// Registers qopt's passes and pipelines.
+void registerPasses();
+/// Registers the dialects that models are written in, and kernel.
+void registerDialects(mlir::DialectRegistry &registry);
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_PIPELINES_H

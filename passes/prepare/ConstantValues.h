@@ -1,0 +1,32 @@
+// Finds the values that do not depend on a function's inputs.
+
+#ifndef QOPT_PASSES_PREPARE_CONSTANTVALUES_H
+#define QOPT_PASSES_PREPARE_CONSTANTVALUES_H
+
+#include "dialects/qnn/QnnInterfaces.h"
+
+#include "llvm/ADT/DenseSet.h"
+
+namespace qopt {
+
+/// Constants, and results of qnn ops on such values, under one root op.
+class ConstantValues {
+public:
+  explicit ConstantValues(mlir::Operation *root) {
+    root->walk([&](qnn::ShapeInferenceOpInterface op) {
+      if (qnn::getTensorType(op->getResult(0)).hasStaticShape() &&
+          llvm::all_of(op->getOperands(),
+                       [&](mlir::Value operand) { return contains(operand); }))
+        values.insert(op->getResult(0));
+    });
+  }
+
+  bool contains(mlir::Value value) const { return values.contains(value); }
+
+private:
+  llvm::DenseSet<mlir::Value> values;
+};
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_PREPARE_CONSTANTVALUES_H

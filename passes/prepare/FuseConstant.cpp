@@ -1,0 +1,138 @@
+#include "dialects/qnn/QnnOps.h"
+#include "lib/execution/Jit.h"
+#include "passes/cpu/Passes.h"
+#include "passes/lower/Passes.h"
+#include "passes/prepare/ConstantValues.h"
+#include "passes/prepare/Passes.h"
+#include "passes/quantize/Passes.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_FUSECONSTANTPASS
+#include "passes/prepare/Passes.h.inc"
+
+namespace {
+constexpr StringLiteral kEntry = "constants";
+/// Memory for results, which a pad or a broadcast can make of any size.
+constexpr double kMaxResultBytes = 0x1p34;
+
+void buildEvaluation(OpPassManager &pm) {
+  pm.addPass(createInsertRequantizePass());
+  buildCpuLowering(pm, {/*useKernels=*/false, /*useThreads=*/false});
+}
+
+/// Reshapes and shape arithmetic fold by hand, with no copy and no compiler.
+void foldByHand(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  function.walk([&](qnn::ShapeInferenceOpInterface op) {
+    SmallVector<Value> folded;
+    rewriter.setInsertionPoint(op);
+    if (llvm::all_of(op->getOperands(), qnn::getConstant) &&
+        succeeded(rewriter.tryFold(op, folded)) && !folded.empty())
+      rewriter.replaceOp(op, folded);
+  });
+}
+
+OwningOpRef<ModuleOp> buildProgram(func::FuncOp function,
+                                   const ConstantValues &constants,
+                                   ValueRange results) {
+  ImplicitLocOpBuilder b(function.getLoc(), function.getContext());
+  OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
+  b.setInsertionPointToEnd(module->getBody());
+  auto program = func::FuncOp::create(
+      b, kEntry, b.getFunctionType({}, results.getTypes()));
+  b.setInsertionPointToEnd(program.addEntryBlock());
+  IRMapping mapping;
+  function.walk([&](qnn::ShapeInferenceOpInterface op) {
+    if (constants.contains(op->getResult(0)))
+      b.clone(*op, mapping);
+  });
+  func::ReturnOp::create(b, llvm::map_to_vector(results, [&](Value result) {
+                           return mapping.lookup(result);
+                         }));
+  return module;
+}
+
+LogicalResult lower(ModuleOp program) {
+  PassManager pm(program.getContext());
+  buildEvaluation(pm);
+  return pm.run(program);
+}
+
+LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
+  Location loc = program->getLoc();
+  if (failed(lower(*program)))
+    return failure();
+  auto jit = Jit::compile(*program, kEntry, Jit::Effort::RunOnce);
+  if (!jit)
+    return emitError(loc) << "cannot evaluate constants: "
+                          << toString(jit.takeError());
+
+  double bytes = 0;
+  for (Value result : results)
+    bytes += static_cast<double>(qnn::getByteSize(qnn::getTensorType(result)));
+  if (bytes > kMaxResultBytes)
+    return emitError(loc, "the computed constants would take over 16 GiB");
+  std::vector<AsmResourceBlob> blobs;
+  SmallVector<const void *> buffers;
+  for (Value result : results) {
+    blobs.push_back(qnn::allocateBlob(qnn::getTensorType(result)));
+    buffers.push_back(blobs.back().getData().data());
+  }
+  (*jit)->run(buffers, /*context=*/nullptr);
+
+  for (auto [result, blob] : llvm::zip(results, blobs)) {
+    RankedTensorType type = qnn::getTensorType(result);
+    RankedTensorType stored =
+        qnn::isQuantized(type) ? type.clone(qnn::getStorageType(type)) : type;
+    OpBuilder b(result.getDefiningOp());
+    result.replaceAllUsesWith(qnn::ConstantOp::create(
+        b, result.getLoc(), type, qnn::makeElements(stored, std::move(blob))));
+  }
+  return success();
+}
+
+LogicalResult fuseConstants(func::FuncOp function) {
+  foldByHand(function);
+  ConstantValues constants(function);
+  auto isConstant = [&](Operation *op) {
+    return op->getNumResults() == 1 && constants.contains(op->getResult(0));
+  };
+  SmallVector<Operation *> ops;
+  SmallVector<Value> results;
+  function.walk([&](Operation *op) {
+    if (!isConstant(op))
+      return;
+    ops.push_back(op);
+    if (!isa<qnn::ConstantOp>(op) && !llvm::all_of(op->getUsers(), isConstant))
+      results.push_back(op->getResult(0));
+  });
+  if (!results.empty() &&
+      failed(evaluate(buildProgram(function, constants, results), results)))
+    return failure();
+  for (Operation *op : llvm::reverse(ops))
+    if (op->use_empty())
+      op->erase();
+  return success();
+}
+
+struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    OpPassManager pm(ModuleOp::getOperationName());
+    buildEvaluation(pm);
+    pm.getDependentDialects(registry);
+    registerJitTranslations(registry);
+  }
+
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(fuseConstants(function)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt

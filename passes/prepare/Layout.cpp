@@ -1,0 +1,129 @@
+#include "dialects/qnn/Builders.h"
+#include "passes/prepare/ConstantValues.h"
+#include "passes/prepare/Passes.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_LAYOUTPASS
+#include "passes/prepare/Passes.h.inc"
+
+namespace {
+using qnn::getTensorType;
+
+void convertToDense(qnn::MatMulOp op) {
+  OpBuilder b(op);
+  Value weights = qnn::createTranspose(b, op.getLoc(), op.getRhs(), {1, 0});
+  auto dense = qnn::DenseOp::create(b, op.getLoc(), op.getType(), op.getLhs(),
+                                    weights, /*bias=*/nullptr);
+  dense->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  op.replaceAllUsesWith(dense.getResult());
+  op.erase();
+}
+
+/// Whether leading axes of size 1 can be added to a broadcast operand.
+bool canExtendRank(RankedTensorType type, size_t rank) {
+  if (type.getShape().size() == rank)
+    return true;
+  if (!qnn::isPerAxis(type))
+    return type.getNumDynamicDims() <= 1;
+  return type.hasStaticShape() && type.getNumElements() > 1 &&
+         static_cast<int64_t>(qnn::QuantParams::of(type).getNumChannels()) ==
+             type.getNumElements();
+}
+
+/// Visits ops in order. Each converted op is followed by a transpose back to
+/// its old layout, which the next converted op cancels.
+class LayoutConverter {
+public:
+  explicit LayoutConverter(MLIRContext *context) : b(context) {}
+
+  void visit(Operation *op) {
+    if (auto window = dyn_cast<qnn::WindowOpInterface>(op))
+      convertWindow(window);
+    else if (auto permutable = dyn_cast<qnn::PermutableOpInterface>(op))
+      sinkThrough(permutable);
+  }
+
+  void eraseCancelledTransposes() {
+    for (Operation *transpose : restoring)
+      if (transpose->use_empty())
+        transpose->erase();
+  }
+
+private:
+  void convertWindow(qnn::WindowOpInterface op) {
+    qnn::Window window = op.getGeometry();
+    if (!window.channelsFirst)
+      return;
+    // A convolution's weights take the same transpose as its input.
+    permute(op, std::min(op->getNumOperands(), 2U),
+            window.getChannelsLastPermutation());
+    op.setChannelsFirst(false);
+  }
+
+  void sinkThrough(qnn::PermutableOpInterface op) {
+    auto operands = op->getOperands().take_front(op.getNumPermutedOperands());
+    size_t rank = getTensorType(op->getResult(0)).getRank();
+    auto source = llvm::find_if(operands, [&](Value operand) {
+      return restoring.contains(operand.getDefiningOp()) &&
+             getTensorType(operand).getShape().size() == rank;
+    });
+    if (source == operands.end() || !llvm::all_of(operands, [&](Value operand) {
+          return canExtendRank(getTensorType(operand), rank);
+        }))
+      return;
+    qnn::Shape permutation = invertPermutationVector(
+        (*source).getDefiningOp<qnn::TransposeOp>().getPermutation());
+    permute(op, operands.size(), permutation);
+    op.permuteAxes(permutation);
+  }
+
+  void permute(Operation *op, size_t numOperands,
+               ArrayRef<int64_t> permutation) {
+    Location loc = op->getLoc();
+    b.setInsertionPoint(op);
+    for (OpOperand &operand : op->getOpOperands().take_front(numOperands)) {
+      qnn::Shape shape(getTensorType(operand.get()).getShape());
+      if (shape.empty())
+        continue;
+      Value value = operand.get();
+      if (shape.size() < permutation.size()) {
+        shape.insert(shape.begin(), permutation.size() - shape.size(), 1);
+        value = qnn::createReshape(b, loc, value, shape);
+      }
+      operand.set(qnn::createTranspose(b, loc, value, permutation));
+    }
+    RankedTensorType type = getTensorType(op->getResult(0));
+    Value restored = qnn::changeResultType(
+        b, op, qnn::permuteType(type, permutation), [&](Value result) {
+          return qnn::TransposeOp::create(b, loc, type, result,
+                                          invertPermutationVector(permutation));
+        });
+    restoring.insert(restored.getDefiningOp());
+  }
+
+  OpBuilder b;
+  llvm::SetVector<Operation *> restoring;
+};
+
+struct LayoutPass final : impl::LayoutPassBase<LayoutPass> {
+  void runOnOperation() override {
+    ConstantValues constants(getOperation());
+    SmallVector<qnn::MatMulOp> byConstant;
+    getOperation().walk([&](qnn::MatMulOp op) {
+      if (constants.contains(op.getRhs()) &&
+          op.getRhs().getType().getRank() == 2)
+        byConstant.push_back(op);
+    });
+    llvm::for_each(byConstant, convertToDense);
+
+    LayoutConverter converter(&getContext());
+    getOperation().walk([&](Operation *op) { converter.visit(op); });
+    converter.eraseCancelledTransposes();
+  }
+};
+} // namespace
+} // namespace qopt

@@ -1,0 +1,37 @@
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/QnnOps.h"
+#include "passes/prepare/ConstantValues.h"
+#include "passes/prepare/Passes.h"
+#include "passes/prepare/UniqueNames.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_NAMETENSORSPASS
+#include "passes/prepare/Passes.h.inc"
+
+namespace {
+struct NameTensorsPass final : impl::NameTensorsPassBase<NameTensorsPass> {
+  void runOnOperation() override {
+    ConstantValues constants(getOperation());
+    UniqueNames names(getOperation());
+    DenseSet<StringAttr> seen;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      qnn::forEachValue(function, [&](Value value) {
+        Operation *op = value.getDefiningOp();
+        if (constants.contains(value) ||
+            (op && !isa<qnn::ShapeInferenceOpInterface>(op)))
+          return;
+        StringAttr name = qnn::getTensorName(value);
+        if (!name)
+          names.assign(value, op ? op->getName().stripDialect() : "input");
+        else if (!seen.insert(name).second)
+          names.assign(value, name);
+      });
+    }
+  }
+};
+} // namespace
+} // namespace qopt

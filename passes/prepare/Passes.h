@@ -1,0 +1,19 @@
+// Rewrites of float graphs that make them ready to quantize.
+
+#ifndef QOPT_PASSES_PREPARE_PASSES_H
+#define QOPT_PASSES_PREPARE_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace qopt {
+
+#define GEN_PASS_DECL
+#include "passes/prepare/Passes.h.inc"
+
+#define GEN_PASS_REGISTRATION
+#include "passes/prepare/Passes.h.inc"
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_PREPARE_PASSES_H

@@ -1,0 +1,87 @@
+// Rewrites of float graphs that make them ready to quantize.
+
+include "mlir/Pass/PassBase.td"
+
+class PreparePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
+def NameTensorsPass : PreparePass<"qopt-name-tensors"> {
+  let summary = "Gives every computed tensor a unique name";
+  let description = [{
+    Calibration tables refer to tensors by `qnn.name`. An unnamed tensor is named
+    after its op, and a repeated name gets a suffix.
+  }];
+}
+
+def LayoutPass : PreparePass<"qopt-layout"> {
+  let summary = "Makes activations channels-last";
+  let description = [{
+    Converts channels-first convolutions and pools, and moves the transposes that
+    this adds down through the ops that commute with them, until they cancel.
+    Function inputs and results keep their layout. A `qnn.matmul` by a constant
+    matrix becomes `qnn.dense`, whose weights have output channels first.
+  }];
+}
+
+def FoldBatchNormPass : PreparePass<"qopt-fold-batch-norm"> {
+  let summary = "Folds batch norm and per-channel arithmetic into weights";
+  let description = [{
+    A batch norm with constant statistics becomes `x * k + (bias - mean * k)`,
+    where `k = scale / sqrt(variance + epsilon)`. Then a convolution or dense
+    layer with constant weights absorbs each per-channel constant multiply,
+    divide, add or subtract that is its only user. `qopt-fuse-constant` computes
+    the new weights.
+  }];
+}
+
+def SeparateBiasPass : PreparePass<"qopt-separate-bias"> {
+  let summary = "Moves the bias of a convolution or dense layer into an add";
+  let description = [{
+    The add takes over the tensor's name.
+
+    ```mlir
+    %y = qnn.conv %x, %w, %b
+    // becomes
+    %p = qnn.conv %x, %w
+    %y = qnn.add %p, %b
+    ```
+  }];
+}
+
+def SeparatePadPass : PreparePass<"qopt-separate-pad"> {
+  let summary = "Moves the padding of a convolution or pool into a pad";
+  let description = [{
+    The fill is zero, or the zero point, for a convolution and for an average
+    pool that counts its padding, and the lowest value for a max pool. Other
+    average pools, and pools in `ceil_mode`, have no such value and are left.
+  }];
+}
+
+def SliceChannelPass : PreparePass<"qopt-slice-channel"> {
+  let summary = "Splits a layer along its input channels and sums the parts";
+  let description = [{
+    `conv(x, w)` becomes the sum over `j` of `conv(x[J], w[J])`, where `J` is
+    input channels `j * step` to `(j + 1) * step`. Each part is then calibrated
+    and quantized on its own, so a small channel no longer shares its scale with
+    a large one. A grouped convolution is split group by group, and the groups
+    are concatenated.
+
+    Applies to float convolutions and dense layers marked `qnn.slice_step`, or to
+    all with the `step` option. The layer must have no bias (see
+    `qopt-separate-bias`), and the step must divide a group's input channels and
+    leave at least two parts. A marked layer that fails this gets a warning.
+  }];
+  let options = [
+    Option<"step", "step", "unsigned", "0",
+           "Channels per slice for unmarked layers; 0 leaves them whole">
+  ];
+}
+
+def FuseConstantPass : Pass<"qopt-fuse-constant", "::mlir::ModuleOp"> {
+  let summary = "Replaces ops on constants by their results";
+  let description = [{
+    Lowers all constant subgraphs of a function as one program and runs it, so a
+    folded result is what the op would have computed at run time.
+  }];
+}

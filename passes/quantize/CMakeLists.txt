@@ -1,0 +1,8 @@
+qopt_add_passes(Quantize
+  InsertClip.cpp
+  InsertRequantize.cpp
+  Plan.cpp
+  Quantize.cpp
+  Weights.cpp
+)
+target_link_libraries(QoptQuantizePasses PUBLIC QoptCalibration QoptQnn)

@@ -1,0 +1,55 @@
+// The passes that turn a calibrated float graph into an integer one.
+
+include "mlir/Pass/PassBase.td"
+
+class QuantizationPass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
+def QuantizePass : QuantizationPass<"qopt-quantize"> {
+  let summary = "Chooses which ops run in 8 bits, and their scales";
+  let description = [{
+    Layers with constant weights get unsigned 8-bit inputs, signed 8-bit weights
+    with a scale per output channel, and a 32-bit bias. Ops between two such
+    layers follow their quantization rule. The others stay float, and say why in
+    `qnn.float_reason`; a contraction that does also gets a remark.
+
+    Ranges come from the table, or else from `qnn.range` attributes. Changes of
+    scale are left for `qopt-insert-requantize`.
+  }];
+  let options = [
+    Option<"table", "table", "std::string", "",
+           "A calibration table, as qopt-quantize --table writes it">,
+    Option<"fullRangeWeights", "full-range-weights", "bool", "false",
+           "Let neighbouring weights sum past 128, which is slower without VNNI">
+  ];
+}
+
+def InsertRequantizePass : QuantizationPass<"qopt-insert-requantize"> {
+  let summary = "Makes every change of scale an explicit requantize";
+  let description = [{
+    * A quantize that is the only user of a dequantize merges with it.
+    * A contraction returns its accumulator. Its bias becomes an add.
+    * A concat gets operands of its result's type.
+    * An add or subtract works in 32 bits on one scale: its result's if that has
+      32 bits, else the one that its operands share, else 1/256 of its result's.
+  }];
+}
+
+def InsertClipPass : QuantizationPass<"qopt-insert-clip"> {
+  let summary = "Bounds 32-bit values, and removes clips that do nothing";
+  let description = [{
+    Proves each quantized value's range from the types and the actual weights.
+
+    * A 32-bit value with a `qnn.range` is clipped to the fewest bits that hold
+      that range, if more are possible: with `T` its largest magnitude in steps,
+      `t = ceil(log2(T + 1)) + 1` and the bounds are `±(2^(t-1) - 1)`.
+    * The operands of an add or subtract that could overflow are clipped so that
+      it cannot. A contraction that could overflow is an error.
+    * A clip or relu that can never change a value is removed.
+  }];
+  let options = [
+    Option<"overflowOnly", "overflow-only", "bool", "false",
+           "Insert only the clips that prevent an overflow">
+  ];
+}

@@ -1,0 +1,66 @@
+// Decides, from outputs back to inputs, where a float graph should be 8-bit.
+
+#ifndef QOPT_PASSES_QUANTIZE_PLAN_H
+#define QOPT_PASSES_QUANTIZE_PLAN_H
+
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/QnnOps.h"
+
+namespace qopt {
+
+/// What the users of one float tensor need of it.
+struct Demand {
+  /// Some user reads it in 8 bits.
+  bool wantsInt8 = false;
+  /// An 8-bit layer depends on it, through any ops.
+  bool reachesLayer = false;
+  /// It goes to an output with no 8-bit layer in between, so rounding it would
+  /// lose accuracy and save nothing.
+  bool reachesOutput = false;
+  /// It has one reader, which could take it unrounded.
+  bool hasOneReader = false;
+  /// The range that its 8-bit form must cover. That is less than its own if,
+  /// say, a relu follows.
+  std::optional<qnn::RealRange> range;
+  /// It is a part of a sum, with no calibrated range; `range` is the sum's.
+  bool isPartialSum = false;
+};
+
+class QuantizationPlan {
+public:
+  explicit QuantizationPlan(mlir::Block &body);
+
+  Demand getDemand(mlir::Value value) const { return demands.lookup(value); }
+  /// Why `op` should stay float whatever its operands are, or nothing.
+  llvm::StringRef getFloatReason(mlir::Operation *op) const {
+    return floatReasons.lookup(op);
+  }
+  /// The add that holds the separated bias of an 8-bit layer, or null.
+  qnn::AddOp getBiasAdd(mlir::Operation *layer) const {
+    return biasAdds.lookup(layer);
+  }
+
+private:
+  void findLayers(mlir::Block &body);
+  void settleRange(mlir::Value value);
+  llvm::StringRef findFloatReason(mlir::Operation *op) const;
+  void passDemandToOperands(mlir::Operation *op);
+
+  llvm::DenseMap<mlir::Value, Demand> demands;
+  llvm::DenseMap<mlir::Operation *, llvm::StringRef> floatReasons;
+  llvm::DenseMap<mlir::Operation *, qnn::AddOp> biasAdds;
+};
+
+inline bool isFloatTensor(mlir::Value value) {
+  auto type = llvm::dyn_cast<mlir::RankedTensorType>(value.getType());
+  return type && type.getElementType().isF32();
+}
+
+/// The constant operand of a bias add.
+inline mlir::Value getBiasOperand(qnn::AddOp add) {
+  return qnn::getConstant(add.getRhs()) ? add.getRhs() : add.getLhs();
+}
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_QUANTIZE_PLAN_H

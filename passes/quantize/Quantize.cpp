@@ -1,0 +1,293 @@
+#include "dialects/qnn/Builders.h"
+#include "lib/calibration/Table.h"
+#include "passes/quantize/Passes.h"
+#include "passes/quantize/Plan.h"
+#include "passes/quantize/Sums.h"
+#include "passes/quantize/Weights.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_QUANTIZEPASS
+#include "passes/quantize/Passes.h.inc"
+
+namespace {
+using qnn::getTensorType;
+using qnn::QuantizationRule;
+using qnn::QuantParams;
+
+/// Builds the quantized form of each op beside the float one, in order.
+class Quantizer {
+public:
+  Quantizer(Block &body, bool fullRangeWeights)
+      : body(body), plan(body), b(body.getParentOp()->getContext()),
+        fullRangeWeights(fullRangeWeights) {}
+
+  LogicalResult run() {
+    SmallVector<Operation *> ops(llvm::make_pointer_range(body));
+    for (Operation *op : ops) {
+      bool isBiasAdd =
+          op->getNumResults() == 1 && integers.contains(op->getResult(0));
+      if (!isBiasAdd && failed(convert(op)))
+        return failure();
+    }
+    for (Operation *op : llvm::reverse(ops))
+      if (isa<qnn::ShapeInferenceOpInterface>(op) && op->use_empty())
+        op->erase();
+    return success();
+  }
+
+private:
+  LogicalResult convert(Operation *op) {
+    if (StringRef reason = plan.getFloatReason(op); !reason.empty())
+      return keepFloat(op, reason);
+    if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op))
+      return convertLayer(layer);
+    if (llvm::none_of(op->getOperands(), [&](Value operand) {
+          return integers.contains(operand);
+        }))
+      return keepFloat(op, "its input is float");
+    if (qnn::getQuantizationRule(op) == QuantizationRule::AlignsInputs)
+      return convertAligning(op);
+    return convertUnary(op);
+  }
+
+  LogicalResult keepFloat(Operation *op, StringRef reason) {
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value value = isa<qnn::ShapeOfOp>(op) ? getUnrounded(operand.get())
+                                            : getFloat(operand.get());
+      if (!value)
+        return failure();
+      operand.set(value);
+    }
+    if (!isa<qnn::QuantizableOpInterface>(op) || isa<qnn::ConstantOp>(op) ||
+        qnn::getQuantizationRule(op) == QuantizationRule::Converts ||
+        !isFloatTensor(op->getResult(0)))
+      return success();
+    op->setDiscardableAttr(qnn::kFloatReasonAttr, b.getStringAttr(reason));
+    if (isa<qnn::ContractionOpInterface>(op))
+      emitRemark(op->getLoc()) << "stays float, as " << reason;
+    return success();
+  }
+
+  LogicalResult convertLayer(qnn::ContractionOpInterface layer) {
+    Value input = getInt8(layer.getInput());
+    if (!input)
+      return failure();
+    qnn::AddOp biasAdd = plan.getBiasAdd(layer);
+    Value biasValue = biasAdd ? getBiasOperand(biasAdd) : layer.getBias();
+    RankedTensorType weightsType = getTensorType(layer.getWeights());
+    std::vector<float> bias(
+        weightsType.getDimSize(layer.getAxes().weightsOutput));
+    if (biasValue) {
+      qnn::ElementsView<float> values(qnn::getConstant(biasValue));
+      for (auto [channel, value] : llvm::enumerate(bias))
+        value = values[static_cast<int64_t>(channel)];
+    }
+
+    QuantizedWeights weights = quantizeWeights(
+        layer, bias, QuantParams::of(input).getScale(), fullRangeWeights);
+    b.setInsertionPoint(layer);
+    Value stored = qnn::ConstantOp::create(
+        b, layer.getLoc(),
+        weightsType.clone(weights.params.toType(b.getContext())),
+        weights.values);
+    auto clone = cast<qnn::ContractionOpInterface>(b.clone(*layer));
+    clone->setOperands({input, stored});
+    QuantParams accumulator = qnn::getAccumulatorParams(clone);
+    for (double scale : accumulator.scales)
+      if (!std::isfinite(scale))
+        return emitError(layer.getLoc(), "the input and weights are too large");
+    Value result = setElementType(clone, accumulator);
+    if (biasValue) {
+      result = addBias(result, bias);
+      qnn::moveIdentity(biasAdd ? biasAdd.getResult() : clone.getResult(),
+                        result);
+    }
+    integers[biasAdd ? biasAdd.getResult() : layer.getResult()] = result;
+    return success();
+  }
+
+  Value addBias(Value product, ArrayRef<float> bias) {
+    RankedTensorType type = getTensorType(product);
+    QuantParams params = QuantParams::of(type);
+    std::vector<int32_t> stored;
+    for (auto [channel, value] : llvm::enumerate(bias))
+      stored.push_back(static_cast<int32_t>(params.quantize(value, channel)));
+    qnn::Shape shape(type.getRank() - params.axis.value_or(0), 1);
+    shape[0] = static_cast<int64_t>(bias.size());
+    params.axis = 0;
+    Value constant = qnn::ConstantOp::create(
+        b, product.getLoc(),
+        RankedTensorType::get(shape, params.toType(b.getContext())),
+        qnn::makeElements(RankedTensorType::get(shape, b.getI32Type()),
+                          stored));
+    return qnn::AddOp::create(b, product.getLoc(), type, product, constant);
+  }
+
+  /// An op on one 8-bit tensor, which keeps its scale or has one of its own.
+  LogicalResult convertUnary(Operation *op) {
+    Value input = getInt8(op->getOperand(0));
+    if (!input)
+      return failure();
+    std::optional<QuantParams> params = QuantParams::of(input);
+    if (qnn::getQuantizationRule(op) == QuantizationRule::Rescales)
+      params = chooseParams(op->getResult(0));
+    if (!params)
+      return failure();
+    if (auto injects = dyn_cast<qnn::RealAttributesOpInterface>(op)) {
+      double real = injects.getInjectedValue();
+      auto steps =
+          static_cast<double>(params->quantize(real) - params->getZeroPoint());
+      if (std::abs(steps - real / params->getScale()) > 1)
+        return keepFloat(op, "it writes a value outside its input's range");
+    }
+    b.setInsertionPoint(op);
+    Operation *clone = b.clone(*op);
+    clone->setOperand(0, input);
+    if (auto injects = dyn_cast<qnn::RealAttributesOpInterface>(clone))
+      injects.quantizeAttributes(*params);
+    integers[op->getResult(0)] = setElementType(clone, *params);
+    return success();
+  }
+
+  LogicalResult convertAligning(Operation *op) {
+    Value result = op->getResult(0);
+    std::optional<QuantParams> params = chooseParams(result);
+    if (!params)
+      return failure();
+    if (plan.getDemand(result).isPartialSum)
+      params = getSumParams(*params);
+
+    bool adds = isa<qnn::ElementwiseOpInterface>(op);
+    bool hasAccumulator = false;
+    SmallVector<Value> operands;
+    for (Value operand : op->getOperands()) {
+      Demand demand = plan.getDemand(operand);
+      Value integer = integers.lookup(operand);
+      // A kernel adds one stored tensor to its own accumulator, so a second
+      // accumulator is stored in 8 bits first.
+      bool staysWide = integer && isAccumulator(integer) &&
+                       demand.hasOneReader &&
+                       (!adds || !hasAccumulator || demand.isPartialSum);
+      hasAccumulator |= staysWide;
+      if (staysWide)
+        operands.push_back(integer);
+      else if (integer || adds)
+        operands.push_back(getInt8(operand));
+      else
+        operands.push_back(
+            convertAfter(operand, params->toType(b.getContext())));
+      if (!operands.back())
+        return failure();
+    }
+    b.setInsertionPoint(op);
+    Operation *clone = b.clone(*op);
+    clone->setOperands(operands);
+    integers[result] = setElementType(clone, *params);
+    return success();
+  }
+
+  std::optional<QuantParams> chooseParams(Value value) {
+    std::optional<qnn::RealRange> range = plan.getDemand(value).range;
+    if (range && std::isfinite(range->min) && std::isfinite(range->max))
+      return chooseActivationParams(*range);
+    StringAttr name = qnn::getTensorName(value);
+    emitError(value.getLoc())
+        << (name ? "tensor '" + name.str() + "'" : "an unnamed tensor")
+        << (range ? " reaches infinity, so it cannot be quantized"
+                  : " has no calibrated range");
+    return std::nullopt;
+  }
+
+  static bool isAccumulator(Value value) {
+    return qnn::getStorageType(value.getType()).isInteger(32);
+  }
+
+  Value setElementType(Operation *op, const QuantParams &params) {
+    Value result = op->getResult(0);
+    result.setType(getTensorType(result).clone(params.toType(b.getContext())));
+    op->removeDiscardableAttr(qnn::kFloatReasonAttr);
+    return result;
+  }
+
+  /// Converts once, where `value` is defined, for all users to share.
+  Value convertAfter(Value value, Type elementType) {
+    Value &converted = conversions[{value, elementType}];
+    if (!converted) {
+      b.setInsertionPointAfterValue(value);
+      converted = qnn::convertElements(b, value.getLoc(), value, elementType);
+    }
+    return converted;
+  }
+
+  // The forms of a tensor of the float graph. Null means a reported failure.
+
+  Value getUnrounded(Value value) {
+    Value integer = integers.lookup(value);
+    return integer ? integer : value;
+  }
+
+  Value getInt8(Value value) {
+    Value source = getUnrounded(value);
+    if (source != value && !isAccumulator(source))
+      return source;
+    std::optional<QuantParams> params = chooseParams(value);
+    if (!params)
+      return nullptr;
+    return convertAfter(convertAfter(source, b.getF32Type()),
+                        params->toType(b.getContext()));
+  }
+
+  Value getFloat(Value value) {
+    if (!integers.contains(value))
+      return value;
+    // A tensor that is stored in 8 bits anyway need not be stored twice.
+    Demand demand = plan.getDemand(value);
+    Value source = demand.wantsInt8 && !demand.reachesOutput
+                       ? getInt8(value)
+                       : getUnrounded(value);
+    return source ? convertAfter(source, b.getF32Type()) : nullptr;
+  }
+
+  Block &body;
+  QuantizationPlan plan;
+  OpBuilder b;
+  bool fullRangeWeights;
+  /// For each float result that is now computed in integers, those integers.
+  DenseMap<Value, Value> integers;
+  DenseMap<std::pair<Value, Type>, Value> conversions;
+};
+
+struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (!table.empty()) {
+      llvm::Expected<CalibrationTable> ranges = CalibrationTable::read(table);
+      if (llvm::Error error =
+              ranges ? ranges->applyTo(getOperation()) : ranges.takeError()) {
+        emitError(UnknownLoc::get(&getContext()), toString(std::move(error)));
+        return signalPassFailure();
+      }
+    }
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (function.isExternal())
+        continue;
+      if (!function.getBody().hasOneBlock() ||
+          llvm::any_of(function.front(),
+                       [](Operation &op) { return op.getNumRegions() > 0; })) {
+        emitError(function.getLoc(), "cannot quantize across control flow");
+        return signalPassFailure();
+      }
+      if (failed(Quantizer(function.front(), fullRangeWeights).run()))
+        return signalPassFailure();
+    }
+  }
+};
+} // namespace
+} // namespace qopt
