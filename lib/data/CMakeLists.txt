@@ -7,6 +7,7 @@ add_library(QoptData STATIC
   ArrayFile.cpp
   ArrayReader.cpp
   ArraySamples.cpp
+  AtomicFile.cpp
   Batching.cpp
   ImageDecode.cpp
   ImageSamples.cpp

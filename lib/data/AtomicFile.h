@@ -1,0 +1,18 @@
+// Writes a file so that a failure leaves the old one, or none.
+
+#ifndef QOPT_LIB_DATA_ATOMICFILE_H
+#define QOPT_LIB_DATA_ATOMICFILE_H
+
+#include "llvm/Support/Error.h"
+
+namespace qopt {
+
+/// Replaces `path` once `write` has succeeded. "-" is standard output, and a
+/// device or pipe is written directly.
+llvm::Error
+writeAtomically(llvm::StringRef path,
+                llvm::function_ref<llvm::Error(llvm::raw_ostream &)> write);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DATA_ATOMICFILE_H

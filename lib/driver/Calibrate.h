@@ -1,0 +1,30 @@
+// Runs a float model over samples and records the range of each tensor.
+
+#ifndef QOPT_LIB_DRIVER_CALIBRATE_H
+#define QOPT_LIB_DRIVER_CALIBRATE_H
+
+#include "lib/calibration/Table.h"
+#include "lib/data/Samples.h"
+
+namespace qopt {
+
+/// A batch with the float model's results, to measure the int8 model against.
+struct Reference {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
+struct Calibration {
+  CalibrationTable table;
+  /// The first few batches only, so that memory does not grow with the data.
+  std::vector<Reference> references;
+  int64_t numReferenceSamples = 0;
+};
+
+/// `model` has been through qopt-prepare.
+mlir::FailureOr<Calibration> calibrate(mlir::ModuleOp model,
+                                       SampleStream &samples);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DRIVER_CALIBRATE_H

@@ -1,0 +1,34 @@
+// The context that a command works in, and its messages to the user.
+
+#ifndef QOPT_LIB_DRIVER_COMMAND_H
+#define QOPT_LIB_DRIVER_COMMAND_H
+
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/Support/Error.h"
+
+namespace qopt {
+
+/// Runs `body` in a new context. Its warnings and its first error go to
+/// standard error as one line each. Returns the exit status.
+int runCommand(
+    llvm::StringRef tool,
+    llvm::function_ref<mlir::LogicalResult(mlir::MLIRContext *)> body);
+
+/// Emits an error that concerns no op.
+inline mlir::InFlightDiagnostic fail(mlir::MLIRContext *context) {
+  return mlir::emitError(mlir::UnknownLoc::get(context));
+}
+
+inline mlir::LogicalResult check(mlir::MLIRContext *context,
+                                 llvm::Error error) {
+  if (!error)
+    return mlir::success();
+  return fail(context) << toString(std::move(error));
+}
+
+/// `text` with control characters escaped, so that it cannot steer a terminal.
+std::string printable(llvm::StringRef text);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DRIVER_COMMAND_H

@@ -1,0 +1,45 @@
+// What quantization did to a model, for people and as JSON.
+
+#ifndef QOPT_LIB_DRIVER_REPORT_H
+#define QOPT_LIB_DRIVER_REPORT_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qopt {
+
+struct Report {
+  struct FloatOp {
+    std::string name, kind, reason;
+  };
+  struct Output {
+    std::string name;
+    /// Infinite if the two models agree exactly.
+    double sqnrDb;
+  };
+
+  /// Fills in the layer counts and the float ops from a quantized model. The
+  /// multiply-adds are counted only if its shapes are static.
+  void describe(mlir::ModuleOp model);
+
+  void printSummary(llvm::raw_ostream &os) const;
+  void writeJson(llvm::raw_ostream &os) const;
+
+  int64_t numLayers = 0, numInt8Layers = 0;
+  std::optional<double> int8MacFraction;
+  std::vector<FloatOp> floatOps;
+  int64_t numCalibrationSamples = 0, numSqnrSamples = 0;
+  std::vector<Output> outputs;
+  /// Of the weights and other constants.
+  uint64_t floatBytes = 0, int8Bytes = 0;
+  uint64_t fileBytes = 0;
+};
+
+uint64_t countConstantBytes(mlir::ModuleOp model);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DRIVER_REPORT_H

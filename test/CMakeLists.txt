@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+find_program(QOPT_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(QOPT_FILECHECK FileCheck REQUIRED
+  HINTS ${LLVM_TOOLS_BINARY_DIR} ${LLVM_TOOLS_BINARY_DIR}/../libexec/llvm)
+cmake_path(GET QOPT_FILECHECK PARENT_PATH QOPT_FILECHECK_DIR)
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*Test.cpp)
+add_executable(qopt-unit-tests ${unit_tests})
+target_link_libraries(qopt-unit-tests PRIVATE
+  QoptData GTest::gmock GTest::gtest_main JPEG::JPEG libzip::zip PNG::PNG)
+
+add_custom_target(check-qopt-unit USES_TERMINAL
+  COMMAND qopt-unit-tests --gtest_brief=1)
+add_custom_target(check-qopt-lit USES_TERMINAL
+  COMMAND ${QOPT_LIT} --succinct --verbose ${CMAKE_CURRENT_BINARY_DIR}
+  DEPENDS qopt qopt-quantize qopt-run qopt-translate QoptPlugin)
+add_custom_target(check-qopt-e2e USES_TERMINAL
+  COMMAND ${CMAKE_COMMAND} -E env QOPT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+    ${Python3_EXECUTABLE} -m pytest --quiet ${CMAKE_CURRENT_SOURCE_DIR}/e2e
+  DEPENDS qopt qopt-quantize qopt-run qopt-translate)
+add_custom_target(check-qopt)
+add_dependencies(check-qopt check-qopt-e2e check-qopt-lit check-qopt-unit)

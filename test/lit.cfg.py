@@ -1,0 +1,11 @@
+import os
+
+import lit.formats
+
+config.name = "qopt"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.excludes = ["Inputs"]
+config.test_source_root = os.path.dirname(__file__)
+config.environment["PATH"] = os.pathsep.join([*config.tool_folders, os.environ["PATH"]])
+config.substitutions.append(("%plugin", config.plugin))

@@ -1,0 +1,18 @@
+add_compile_definitions(QOPT_VERSION="${PROJECT_VERSION}")
+
+add_library(QoptCommonOptions OBJECT common/CommonOptions.cpp)
+target_link_libraries(QoptCommonOptions PUBLIC QoptDriver)
+
+foreach(tool qopt-quantize qopt-run)
+  add_executable(${tool} ${tool}/${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE QoptCommonOptions)
+endforeach()
+
+add_executable(qopt qopt/qopt.cpp)
+target_link_libraries(qopt PRIVATE QoptData QoptPipelines)
+
+add_library(QoptPlugin MODULE plugin/Plugin.cpp)
+set_target_properties(QoptPlugin PROPERTIES PREFIX "")
+target_link_libraries(QoptPlugin PRIVATE QoptPipelines)
+
+add_subdirectory(qopt-translate)

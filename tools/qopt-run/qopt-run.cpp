@@ -1,0 +1,104 @@
+// Compiles a model for this machine and runs it.
+
+#include "lib/data/Npz.h"
+#include "lib/driver/Command.h"
+#include "lib/driver/ModelFile.h"
+#include "lib/driver/RunModel.h"
+#include "lib/execution/Signature.h"
+#include "tools/common/CommonOptions.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+using namespace qopt;
+namespace cl = llvm::cl;
+
+namespace {
+cl::opt<std::string>
+    inputPath("input", cl::value_desc("data"),
+              cl::desc("Samples: .npz, .npy or a folder of images"),
+              cl::cat(tool::getCategory()));
+cl::opt<std::string>
+    outputPath("output", cl::value_desc("file.npz"),
+               cl::desc("Save the outputs, rather than print them"),
+               cl::cat(tool::getCategory()));
+cl::opt<Target> target("target", cl::desc("What runs the layers"),
+                       cl::init(Target::OneDnn),
+                       cl::values(clEnumValN(Target::OneDnn, "onednn",
+                                             "Fused oneDNN kernels (default)"),
+                                  clEnumValN(Target::Llvm, "llvm",
+                                             "Generated loops: the reference")),
+                       cl::cat(tool::getCategory()));
+cl::opt<unsigned> runs("benchmark", cl::value_desc("runs"),
+                       cl::desc("Time this many inferences on the first batch"),
+                       cl::cat(tool::getCategory()));
+cl::opt<std::string> jsonPath("json", cl::value_desc("file.json"),
+                              cl::desc("Save the times of --benchmark"),
+                              cl::cat(tool::getCategory()));
+
+LogicalResult reportTiming(MLIRContext *context, Executable &executable,
+                           ArrayRef<Tensor> inputs) {
+  FailureOr<Timing> timing = benchmark(executable, inputs, runs);
+  if (failed(timing))
+    return failure();
+  llvm::outs() << llvm::formatv(
+      "median {0:F3} ms, from {1:F3} to {2:F3} ms (runs: {3}, threads: {4})\n",
+      timing->medianMs, timing->minMs, timing->maxMs, runs.getValue(),
+      runtime::getNumThreads());
+  if (jsonPath.empty())
+    return success();
+  llvm::json::Value json =
+      llvm::json::Object{{"median_ms", timing->medianMs},
+                         {"min_ms", timing->minMs},
+                         {"max_ms", timing->maxMs},
+                         {"runs", runs.getValue()},
+                         {"threads", runtime::getNumThreads()}};
+  return writeFile(context, jsonPath, [&](raw_ostream &os) {
+    os << llvm::formatv("{0:2}\n", json);
+  });
+}
+
+LogicalResult run(MLIRContext *context) {
+  if (runs == 0 && (runs.getNumOccurrences() > 0 || !jsonPath.empty()))
+    return fail(context) << "timing needs --benchmark with at least one run";
+  if (failed(checkOutputPath(context, outputPath, {".npz"}, {inputPath})) ||
+      failed(checkOutputPath(context, jsonPath, {".json"}, {})))
+    return failure();
+  OwningOpRef<ModuleOp> model = tool::openModel(context);
+  if (!model)
+    return failure();
+  std::unique_ptr<SampleStream> samples;
+  if (getEntry(*model).getNumArguments() > 0) {
+    if (inputPath.empty())
+      return fail(context) << "the model has inputs; give them with --input";
+    samples = tool::openSamples(*model, inputPath, OpenBatch::AllSamples);
+    if (!samples)
+      return failure();
+  }
+
+  std::unique_ptr<Executable> executable = Executable::compile(
+      *model, samples ? samples->getSpecs() : ArrayRef<TensorSpec>(), target);
+  if (!executable)
+    return failure();
+  FailureOr<RunResult> result = runModel(context, *executable, samples.get());
+  if (failed(result) || (runs > 0 && failed(reportTiming(context, *executable,
+                                                         result->firstBatch))))
+    return failure();
+
+  auto names =
+      llvm::map_to_vector(executable->getOutputSpecs(),
+                          [](const TensorSpec &spec) { return spec.name; });
+  if (!outputPath.empty())
+    return check(context, writeNpz(outputPath, names, result->outputs));
+  if (runs == 0)
+    for (auto [name, output] : llvm::zip(names, result->outputs))
+      printTensor(llvm::outs(), name, output);
+  return success();
+}
+} // namespace
+
+int main(int argc, char **argv) {
+  return tool::runTool(argc, argv, "Runs a float or int8 network on the CPU.\n",
+                       run);
+}

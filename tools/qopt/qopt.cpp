@@ -1,0 +1,62 @@
+// mlir-opt with qopt's dialects and passes, and the upstream ones that they
+// use.
+
+#include "lib/data/AtomicFile.h"
+#include "passes/Pipelines.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Support/FileUtilities.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  registerTransformsPasses();
+  qopt::registerPasses();
+  DialectRegistry registry;
+  qopt::registerDialects(registry);
+  registry
+      .insert<affine::AffineDialect, arith::ArithDialect,
+              bufferization::BufferizationDialect, cf::ControlFlowDialect,
+              linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
+              memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect>();
+
+  auto [inputPath, outputPath] = registerAndParseCLIOptions(
+      argc, argv, "Runs passes on MLIR files.\n", registry);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return asMainReturnCode(
+        MlirOptMain(argc, argv, inputPath, outputPath, registry));
+
+  // Upstream's own main would delete the output file when a pass fails.
+  std::string message;
+  std::unique_ptr<llvm::MemoryBuffer> input =
+      openInputFile(inputPath, &message);
+  if (input) {
+    llvm::Error error =
+        qopt::writeAtomically(outputPath, [&](raw_ostream &os) -> llvm::Error {
+          if (succeeded(MlirOptMain(os, std::move(input), registry, config)))
+            return llvm::Error::success();
+          return llvm::createStringError("");
+        });
+    if (!error)
+      return 0;
+    message = toString(std::move(error));
+  }
+  if (!message.empty())
+    llvm::WithColor::error(llvm::errs(), "qopt") << message << '\n';
+  return 1;
+}
