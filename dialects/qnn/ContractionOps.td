@@ -39,7 +39,8 @@ def Qnn_ConvOp : Qnn_ContractionOp<"conv", [
   );
   let assemblyFormat = [{
     $input `,` $weights (`,` $bias^)?
-    oilist(`strides` $strides | `dilations` $dilations | `pads` $pads
+    oilist(`strides` custom<List>($strides)
+           | `dilations` custom<List>($dilations) | `pads` custom<List>($pads)
            | `groups` $groups | `channels_first` $channels_first)
   }] # functionalTypes;
   let opDeclarations = [{

@@ -95,7 +95,7 @@ def Qnn_SliceOp : Qnn_MovementOp<"slice", [
                        UnitAttr:$own_scale);
   let assemblyFormat = [{
     $input `axes` $axes `starts` $starts `ends` $ends
-    oilist(`steps` $steps | `own_scale` $own_scale)
+    oilist(`steps` custom<List>($steps) | `own_scale` $own_scale)
   }] # unaryTypes;
   let hasFolder = 1;
   let extraClassDeclaration = [{

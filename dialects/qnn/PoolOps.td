@@ -19,8 +19,9 @@ class Qnn_SlidingPoolOp<string mnemonic, string rule, list<Trait> traits>
     UnitAttr:$channels_first
   );
   string poolClauses = [{
-    `strides` $strides | `dilations` $dilations | `pads` $pads
-    | `ceil_mode` $ceil_mode | `channels_first` $channels_first
+    `strides` custom<List>($strides) | `dilations` custom<List>($dilations)
+    | `pads` custom<List>($pads) | `ceil_mode` $ceil_mode
+    | `channels_first` $channels_first
   }];
 }
 

@@ -27,6 +27,16 @@ static void printConstantValue(OpAsmPrinter &printer, Operation *,
     printer << " as " << type;
 }
 
+/// Inside an oilist, the generated parser would read `[1, 2]` as an ArrayAttr.
+static ParseResult parseList(OpAsmParser &parser, DenseI64ArrayAttr &list) {
+  return parser.parseCustomAttributeWithFallback(list);
+}
+
+static void printList(OpAsmPrinter &printer, Operation *,
+                      DenseI64ArrayAttr list) {
+  printer.printStrippedAttrOrType(list);
+}
+
 #define GET_OP_CLASSES
 #include "dialects/qnn/QnnOps.cpp.inc"
 
