@@ -1,4 +1,5 @@
 qopt_add_passes(Quantize
+  Filter.cpp
   InsertClip.cpp
   InsertRequantize.cpp
   Plan.cpp

@@ -1,6 +1,7 @@
 #include "passes/quantize/Weights.h"
 
 #include "dialects/qnn/Elements.h"
+#include "passes/quantize/Filter.h"
 
 #include <cmath>
 
@@ -10,7 +11,6 @@ namespace qopt {
 
 /// The product of two such scales is still a normal float.
 static constexpr double kMinScale = 0x1p-60;
-static constexpr double kMaxWeight = 127;
 static constexpr double kMaxInput = 255;
 /// The products get one half of the 32-bit range, and the bias the other.
 static constexpr double kHalfRange = 0x1p30 - 0x1p8;
@@ -22,14 +22,6 @@ qnn::QuantParams chooseActivationParams(qnn::RealRange range) {
   return qnn::QuantParams::perTensor(8, /*isSigned=*/false, scale,
                                      std::lrint(-min / scale));
 }
-
-namespace {
-/// The weights of one output channel, with each tap's input channels together.
-struct Filter {
-  std::vector<float> values;
-  int64_t numInputChannels;
-};
-} // namespace
 
 /// For each weight of a filter, its distance from the filter's first.
 static std::vector<int64_t> getFilterOffsets(ArrayRef<int64_t> shape,
@@ -50,29 +42,19 @@ static std::vector<int64_t> getFilterOffsets(ArrayRef<int64_t> shape,
   return offsets;
 }
 
-/// x86 without VNNI adds the products of channels 2k and 2k+1 in 16 bits. That
-/// is exact if the two weights sum to at most 128.
-static double getLargestPairSum(const Filter &filter) {
-  float largest = 0;
-  size_t run = filter.numInputChannels;
-  for (size_t start = 0; start < filter.values.size(); start += run)
-    for (size_t i = start; i + 1 < start + run; i += 2)
-      largest = std::max(
-          largest, std::abs(filter.values[i] / 2 + filter.values[i + 1] / 2));
-  return 2.0 * largest;
-}
-
 static float chooseScale(const Filter &filter, double bias, double inputScale,
                          bool fullRange) {
-  double largest = fullRange ? 0 : getLargestPairSum(filter), total = 0;
+  // A pair that sums to 127 steps rounds to 128 at most.
+  double largest = fullRange ? 0 : filter.getLargestPairSum(), total = 0;
   for (float value : filter.values) {
     largest = std::max<double>(largest, std::abs(value));
     total += std::abs(value);
   }
   // A pruned filter has only its bias to deliver.
   double scale = largest == 0 ? 1.0 / INT32_MAX : largest / kMaxWeight;
-  // Rounding at most doubles a weight.
-  double productGuard = 2 * total * kMaxInput / kHalfRange;
+  // Rounding to nearest at most doubles a weight, and balancing adds no more
+  // than the errors that it cancels.
+  double productGuard = 4 * total * kMaxInput / kHalfRange;
   double biasGuard = std::abs(bias) / (inputScale * kHalfRange);
   return static_cast<float>(
       std::min(std::max({scale, productGuard, biasGuard, kMinScale}), 0x1p127));
@@ -95,16 +77,16 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
   params.zeroPoints.resize(bias.size());
   std::vector<int8_t> stored(type.getNumElements());
   Filter filter{std::vector<float>(offsets.size()),
-                type.getDimSize(axes.weightsInput)};
+                static_cast<size_t>(type.getDimSize(axes.weightsInput))};
   for (int64_t channel : llvm::seq(type.getDimSize(axes.weightsOutput))) {
     int64_t first = channel * filterStride;
     for (size_t i = 0; i < offsets.size(); ++i)
       filter.values[i] = weights[first + offsets[i]];
     float scale = chooseScale(filter, bias[channel], inputScale, fullRange);
     params.scales[channel] = scale;
+    std::vector<int8_t> rounded = filter.round(scale, !fullRange);
     for (size_t i = 0; i < offsets.size(); ++i)
-      stored[first + offsets[i]] =
-          static_cast<int8_t>(std::lrint(filter.values[i] / scale));
+      stored[first + offsets[i]] = rounded[i];
   }
   return {params,
           qnn::makeElements(type.clone(IntegerType::get(type.getContext(), 8)),

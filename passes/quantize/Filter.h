@@ -1,0 +1,34 @@
+// The weights of one output channel, and their rounding.
+
+#ifndef QOPT_PASSES_QUANTIZE_FILTER_H
+#define QOPT_PASSES_QUANTIZE_FILTER_H
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace qopt {
+
+constexpr int kMaxWeight = 127;
+/// x86 without VNNI adds the products of input channels 2k and 2k+1 in 16 bits.
+/// That is exact while their two weights sum to at most this.
+constexpr int kMaxPairSum = 128;
+
+struct Filter {
+  /// The largest magnitude among the sums of paired weights.
+  double getLargestPairSum() const;
+
+  /// Rounds `values / scale`. Inputs are mostly positive and alike across taps,
+  /// so errors of one sign add up in the output. Hence the weights closest to a
+  /// tie go the other way, until the errors cancel within each input channel
+  /// and over the whole filter. With `limitPairs` no pair passes `kMaxPairSum`.
+  std::vector<int8_t> round(float scale, bool limitPairs) const;
+
+  /// Tap by tap, with each tap's input channels together.
+  std::vector<float> values;
+  size_t numInputChannels;
+};
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_QUANTIZE_FILTER_H
