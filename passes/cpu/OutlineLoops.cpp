@@ -81,6 +81,26 @@ void cloneProducers(OpBuilder &builder, Value value, IRMapping &mapping) {
   builder.clone(*value.getDefiningOp(), mapping);
 }
 
+double estimateWork(linalg::LinalgOp op) {
+  auto work = static_cast<double>(op.getBlock()->getOperations().size());
+  for (int64_t extent : op.getStaticLoopRanges())
+    work *= static_cast<double>(extent);
+  return work;
+}
+
+/// LLVM would unroll a short nest completely, which takes far longer to compile
+/// than it could ever save.
+void forbidUnrolling(func::FuncOp function) {
+  MLIRContext *context = function.getContext();
+  auto unroll = LLVM::LoopUnrollAttr::get(
+      context, /*disable=*/BoolAttr::get(context, true), {}, {}, {}, {}, {},
+      {});
+  auto annotation = LLVM::LoopAnnotationAttr::get(
+      context, {}, {}, {}, unroll, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {});
+  function.walk(
+      [&](scf::ForOp loop) { loop->setAttr("loop_annotation", annotation); });
+}
+
 FailureOr<Task> buildTask(linalg::LinalgOp op) {
   llvm::SetVector<Value> captured(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), captured);
@@ -129,14 +149,9 @@ FailureOr<Task> buildTask(linalg::LinalgOp op) {
     loop.setUpperBound(body->getArgument(types.size() - 1));
   }
   rewriter.eraseOp(clone);
+  if (estimateWork(op) < kMinSharedWork)
+    forbidUnrolling(*task.function);
   return task;
-}
-
-double estimateWork(linalg::LinalgOp op) {
-  auto work = static_cast<double>(op.getBlock()->getOperations().size());
-  for (int64_t extent : op.getStaticLoopRanges())
-    work *= static_cast<double>(extent);
-  return work;
 }
 
 struct OutlineLoopsPass final : impl::OutlineLoopsPassBase<OutlineLoopsPass> {
