@@ -31,9 +31,10 @@ StringRef claim(StringRef name) {
 
 cl::OptionCategory imageCategory("Options for a folder of images");
 
-cl::opt<std::string> modelPath(cl::Positional, cl::Required,
-                               cl::desc("<model: .onnx, .mlir or .mlirbc>"),
-                               cl::cat(getCategory()));
+// A list, so that an error can name a surplus argument.
+cl::list<std::string> positionals(cl::Positional,
+                                  cl::desc("<model: .onnx, .mlir or .mlirbc>"),
+                                  cl::cat(getCategory()));
 cl::list<std::string> shapes("shape", cl::value_desc("name=1x3x224x224"),
                              cl::desc("Fix the open dimensions of an input"),
                              cl::cat(getCategory()));
@@ -58,6 +59,20 @@ cl::opt<ResizeMode> resize(
 cl::opt<bool> bgr("bgr",
                   cl::desc("Order the channels, --mean and --std as b,g,r"),
                   cl::cat(imageCategory));
+
+LogicalResult applyCommonOptions(MLIRContext *context) {
+  if (positionals.empty())
+    return fail(context) << "give a model: a .onnx, .mlir or .mlirbc file";
+  if (positionals.size() > 1)
+    return fail(context) << "expected one model, but found '" << positionals[0]
+                         << "' and '" << positionals[1] << "'";
+  if (threads.getNumOccurrences() == 0)
+    return success();
+  if (threads < 1 || threads > kMaxThreads)
+    return fail(context) << "--threads must be from 1 to " << kMaxThreads;
+  runtime::setNumThreads(static_cast<int>(threads));
+  return success();
+}
 } // namespace
 
 int runTool(int argc, char **argv, StringRef overview,
@@ -66,20 +81,23 @@ int runTool(int argc, char **argv, StringRef overview,
   cl::HideUnrelatedOptions({&getCategory(), &imageCategory});
   cl::SetVersionPrinter(
       [](raw_ostream &os) { os << "qopt " QOPT_VERSION "\n"; });
-  cl::ParseCommandLineOptions(argc, argv, overview);
+  std::string complaints;
+  llvm::raw_string_ostream stream(complaints);
+  if (!cl::ParseCommandLineOptions(argc, argv, overview, &stream)) {
+    // The other lines are guesses, which may name LLVM's own hidden options. A
+    // bad value has been reported directly.
+    if (!complaints.empty())
+      llvm::errs() << StringRef(complaints).split('\n').first << '\n';
+    return 1;
+  }
   return runCommand(llvm::sys::path::filename(argv[0]),
-                    [&](MLIRContext *context) -> LogicalResult {
-                      if (threads.getNumOccurrences() > 0) {
-                        if (threads < 1 || threads > kMaxThreads)
-                          return fail(context) << "--threads must be from 1 to "
-                                               << kMaxThreads;
-                        runtime::setNumThreads(static_cast<int>(threads));
-                      }
-                      return body(context);
+                    [&](MLIRContext *context) {
+                      return success(succeeded(applyCommonOptions(context)) &&
+                                     succeeded(body(context)));
                     });
 }
 
-StringRef getModelPath() { return modelPath; }
+StringRef getModelPath() { return positionals.front(); }
 
 OwningOpRef<ModuleOp> openModel(MLIRContext *context) {
   InputShapes parsed;
@@ -92,7 +110,7 @@ OwningOpRef<ModuleOp> openModel(MLIRContext *context) {
     }
     parsed[name] = *shape;
   }
-  return loadModel(modelPath, context, parsed);
+  return loadModel(getModelPath(), context, parsed);
 }
 
 std::unique_ptr<SampleStream> openSamples(ModuleOp model, StringRef path,

@@ -16,7 +16,7 @@ cl::opt<std::string>
     dataPath("calibration", cl::value_desc("data"),
              cl::desc("Samples: .npz, .npy or a folder of images"),
              cl::cat(tool::getCategory()));
-cl::opt<std::string> outputPath("o", cl::Required, cl::value_desc("file"),
+cl::opt<std::string> outputPath("o", cl::value_desc("file"),
                                 cl::desc("The int8 model: .mlirbc or .mlir"),
                                 cl::cat(tool::getCategory()));
 cl::opt<std::string> reportPath("report", cl::value_desc("file.json"),
@@ -36,6 +36,8 @@ cl::opt<bool> fullRangeWeights(
     cl::cat(tool::getCategory()));
 
 LogicalResult checkPaths(MLIRContext *context) {
+  if (outputPath.empty())
+    return fail(context) << "name the output file with -o";
   if (dataPath.empty() && tablePath.empty())
     return fail(context) << "give samples with --calibration, or a --table";
   if (failed(checkOutputPath(context, outputPath, {".mlirbc", ".mlir"},
