@@ -91,6 +91,19 @@ LogicalResult saveModel(ModuleOp model, StringRef path) {
   });
 }
 
+/// The final slash makes file operations fail unless this is a folder.
+static std::string getFolder(StringRef path) {
+  StringRef folder = llvm::sys::path::parent_path(path);
+  return (folder.empty() ? "." : folder.str()) + "/";
+}
+
+/// Unlike `fs::equivalent`, this also works for files that do not exist yet.
+static bool isSameFile(StringRef a, StringRef b) {
+  namespace path = llvm::sys::path;
+  return fs::equivalent(a, b) || (path::filename(a) == path::filename(b) &&
+                                  fs::equivalent(getFolder(a), getFolder(b)));
+}
+
 LogicalResult checkOutputPath(MLIRContext *context, StringRef path,
                               ArrayRef<StringRef> extensions,
                               ArrayRef<StringRef> others) {
@@ -103,12 +116,10 @@ LogicalResult checkOutputPath(MLIRContext *context, StringRef path,
     return refuse("the name must end in " + llvm::join(extensions, " or "));
   if (fs::exists(path) && !fs::is_regular_file(path))
     return refuse("it is not a regular file");
-  StringRef folder = llvm::sys::path::parent_path(path);
-  if (std::error_code code =
-          fs::access(folder.empty() ? "." : folder, fs::AccessMode::Write))
+  if (std::error_code code = fs::access(getFolder(path), fs::AccessMode::Write))
     return refuse(code.message());
   for (StringRef other : others)
-    if (path == other || fs::equivalent(path, other))
+    if (isSameFile(path, other))
       return refuse("the command already uses that file");
   return success();
 }
