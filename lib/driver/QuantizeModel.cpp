@@ -1,6 +1,7 @@
 #include "lib/driver/QuantizeModel.h"
 
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/QnnOps.h"
 #include "lib/driver/Calibrate.h"
 #include "lib/driver/Command.h"
 #include "lib/execution/Executable.h"
@@ -52,9 +53,19 @@ static LogicalResult measureSqnr(ModuleOp model, ArrayRef<TensorSpec> inputs,
   return success();
 }
 
+static bool hasQuantizedLayer(ModuleOp model) {
+  return llvm::any_of(getEntry(model).getOps<qnn::ContractionOpInterface>(),
+                      [](qnn::ContractionOpInterface layer) {
+                        return qnn::isQuantized(layer.getResult().getType());
+                      });
+}
+
 FailureOr<Report> quantizeModel(ModuleOp model, SampleStream *samples,
                                 CalibrationTable &table,
                                 const QuantizeOptions &options) {
+  if (hasQuantizedLayer(model))
+    return fail(model.getContext())
+           << "the model is already quantized; start from its float version";
   Report report;
   report.floatBytes = countConstantBytes(model);
   if (failed(transform(model, [&](OpPassManager &pm) {
