@@ -20,6 +20,15 @@ using qnn::getTensorType;
 using qnn::QuantizationRule;
 using qnn::QuantParams;
 
+/// A tensor's name, or else that of the tensor whose values it selects.
+StringAttr findSourceName(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (qnn::getTensorName(value) || !op ||
+      qnn::getQuantizationRule(op) != QuantizationRule::KeepsScale)
+    return qnn::getTensorName(value);
+  return findSourceName(op->getOperand(0));
+}
+
 /// Builds the quantized form of each op beside the float one, in order.
 class Quantizer {
 public:
@@ -196,7 +205,7 @@ private:
     std::optional<qnn::RealRange> range = plan.getDemand(value).range;
     if (range && std::isfinite(range->min) && std::isfinite(range->max))
       return chooseActivationParams(*range);
-    StringAttr name = qnn::getTensorName(value);
+    StringAttr name = findSourceName(value);
     emitError(value.getLoc())
         << (name ? "tensor '" + name.str() + "'" : "an unnamed tensor")
         << (range ? " reaches infinity, so it cannot be quantized"
