@@ -59,6 +59,37 @@ LogicalResult passBuffers(func::FuncOp function) {
   return success();
 }
 
+/// Whether the result of `first` turns into `last` and nothing else.
+bool leadsOnlyTo(Operation *first, Value last) {
+  for (Operation *op = first; op->getNumResults() == 1;
+       op = *op->user_begin()) {
+    if (op->getResult(0) == last)
+      return true;
+    if (!op->hasOneUse())
+      break;
+  }
+  return false;
+}
+
+/// Computes values where they end up. The analysis does not see that the final
+/// copy into an output overwrites it, so no shared intermediate may live there.
+LogicalResult computeInPlace(RewriterBase &rewriter, func::FuncOp function) {
+  bufferization::OneShotBufferizationOptions options;
+  bufferization::OneShotAnalysisState state(function, options);
+  if (failed(bufferization::analyzeOp(function, state)))
+    return failure();
+  return bufferization::eliminateEmptyTensors(
+      rewriter, function, state,
+      [](RewriterBase &builder, SubsetInsertionOpInterface insertion,
+         tensor::EmptyOp empty, Operation *user) -> Value {
+        if (isa<bufferization::MaterializeInDestinationOp>(insertion) &&
+            !leadsOnlyTo(user, insertion.getSourceOperand().get()))
+          return nullptr;
+        return bufferization::buildSubsetExtraction(builder, insertion, empty,
+                                                    user);
+      });
+}
+
 struct BufferizePass final : impl::BufferizePassBase<BufferizePass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     registry
@@ -77,7 +108,7 @@ struct BufferizePass final : impl::BufferizePassBase<BufferizePass> {
     bufferization::BufferizationState state;
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (failed(passBuffers(function)) ||
-          failed(bufferization::eliminateEmptyTensors(rewriter, function)) ||
+          failed(computeInPlace(rewriter, function)) ||
           failed(bufferization::runOneShotBufferize(function, options, state)))
         return signalPassFailure();
   }
