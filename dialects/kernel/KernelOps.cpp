@@ -51,6 +51,20 @@ LogicalResult ConvOp::verify() {
       !llvm::all_equal({output.back(), weights.front(),
                         getScalesAttr().getSize(), getBiasAttr().getSize()}))
     return emitOpError("has channel or batch sizes that do not match");
+
+  for (size_t i : llvm::seq(rank)) {
+    int64_t stride = getStrides()[i], dilation = getDilations()[i];
+    int64_t before = getPads()[i], after = getPads()[rank + i];
+    if (std::min(stride, dilation) < 1 || std::min(before, after) < 0 ||
+        std::max({stride, dilation, before, after}) > INT32_MAX)
+      return emitOpError("has a stride, dilation or pad that is out of range");
+    int64_t room =
+        input[i + 1] + before + after - (weights[i + 1] - 1) * dilation - 1;
+    int64_t expected = room < 0 ? 0 : room / stride + 1;
+    if (output[i + 1] != expected)
+      return emitOpError() << "has " << output[i + 1] << " outputs on axis "
+                           << i + 1 << ", expected " << expected;
+  }
   return success();
 }
 

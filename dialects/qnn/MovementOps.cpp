@@ -303,7 +303,7 @@ OpFoldResult SliceOp::fold(FoldAdaptor) {
     return foldStridedRead(getInput(), getType(), offset, strides);
   }
   std::optional<Shape> entries = getShapeEntries(getInput());
-  if (!entries)
+  if (!entries || ShapedType::isDynamic(spans[0].size))
     return {};
   Shape picked;
   for (int64_t i : llvm::seq(spans[0].size))
