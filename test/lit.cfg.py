@@ -9,3 +9,7 @@ config.excludes = ["Inputs"]
 config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join([*config.tool_folders, os.environ["PATH"]])
 config.substitutions.append(("%plugin", config.plugin))
+config.substitutions.append(
+    ("%write_npz", f'%python "{config.test_source_root}/Inputs/write_npz.py"')
+)
+config.substitutions.append(("%python", f'"{config.python}"'))

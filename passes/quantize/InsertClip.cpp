@@ -55,18 +55,17 @@ public:
       range = prove(op);
     }
     ranges[result] = range;
-    if (isa<qnn::ReluOp, qnn::ClipOp>(op) && isIdle(op)) {
-      ranges.erase(result);
-      result.replaceAllUsesWith(op->getOperand(0));
-      op->erase();
-      return success();
-    }
-
     std::optional<int64_t> bound = getTightBound(result);
     if (!overflowOnly && bound && getMagnitude(range) > *bound) {
       qnn::ClipOp clip = clipTo(result, *bound);
       result.replaceAllUsesExcept(clip, clip);
       qnn::moveIdentity(result, clip);
+    }
+
+    if (isa<qnn::ReluOp, qnn::ClipOp>(op) && isIdle(op)) {
+      ranges.erase(result);
+      result.replaceAllUsesWith(op->getOperand(0));
+      op->erase();
     }
     return success();
   }

@@ -1,0 +1,86 @@
+// RUN: qopt %s --split-input-file --verify-diagnostics
+
+func.func @ranks(%x: memref<1x2xf32>) {
+  // expected-error @+1 {{'kernel.conv' op has shapes and window attributes of different ranks}}
+  kernel.conv %x into %x {weights = dense<1.0> : tensor<2x2xf32>,
+      scales = array<f32: 1.0, 1.0>, bias = array<f32: 0.0, 0.0>,
+      strides = array<i64: 1>, dilations = array<i64>, pads = array<i64>}
+      : memref<1x2xf32>, memref<1x2xf32>
+  return
+}
+
+// -----
+
+func.func @weight_type(%x: memref<1x2xf32>) {
+  // expected-error @+1 {{'kernel.conv' op needs weights of the input's element type}}
+  kernel.conv %x into %x {weights = dense<1> : tensor<2x2xi8>,
+      scales = array<f32: 1.0, 1.0>, bias = array<f32: 0.0, 0.0>,
+      strides = array<i64>, dilations = array<i64>, pads = array<i64>}
+      : memref<1x2xf32>, memref<1x2xf32>
+  return
+}
+
+// -----
+
+func.func @scale_count(%x: memref<1x2xf32>) {
+  // expected-error @+1 {{'kernel.conv' op has channel or batch sizes that do not match}}
+  kernel.conv %x into %x {weights = dense<1.0> : tensor<2x2xf32>,
+      scales = array<f32: 1.0>, bias = array<f32: 0.0, 0.0>,
+      strides = array<i64>, dilations = array<i64>, pads = array<i64>}
+      : memref<1x2xf32>, memref<1x2xf32>
+  return
+}
+
+// -----
+
+func.func @matmul(%x: memref<1x2xf32>) {
+  // expected-error @+1 {{'kernel.matmul' op needs shapes BxMxK, BxKxN and BxMxN}}
+  kernel.matmul %x, %x into %x : memref<1x2xf32>, memref<1x2xf32>, memref<1x2xf32>
+  return
+}
+
+// -----
+
+func.func @dynamic(%x: tensor<?xf32>) {
+  // expected-error @+1 {{'kernel.observe' op operand #0 must be static tensor or memref}}
+  kernel.observe %x as 0 : tensor<?xf32>
+  return
+}
+
+// -----
+
+func.func @task_signature(%x: memref<1x2xf32>) {
+  // expected-error @+1 {{'kernel.launch' op needs a task that takes its buffers and two indices}}
+  kernel.launch @task_signature(%x) over 2 : memref<1x2xf32>
+  return
+}
+
+// -----
+
+func.func @no_task(%x: memref<1x2xf32>) {
+  // expected-error @+1 {{'kernel.launch' op needs a task that takes its buffers and two indices}}
+  kernel.launch @absent(%x) over 2 : memref<1x2xf32>
+  return
+}
+
+// -----
+
+func.func @output_size(%x: memref<1x4x1xf32>) {
+  // expected-error @+1 {{'kernel.conv' op has 4 outputs on axis 1, expected 2}}
+  kernel.conv %x into %x {weights = dense<1.0> : tensor<1x1x1xf32>,
+      scales = array<f32: 1.0>, bias = array<f32: 0.0>,
+      strides = array<i64: 2>, dilations = array<i64: 1>, pads = array<i64: 0, 0>}
+      : memref<1x4x1xf32>, memref<1x4x1xf32>
+  return
+}
+
+// -----
+
+func.func @zero_stride(%x: memref<1x4x1xf32>) {
+  // expected-error @+1 {{'kernel.conv' op has a stride, dilation or pad that is out of range}}
+  kernel.conv %x into %x {weights = dense<1.0> : tensor<1x1x1xf32>,
+      scales = array<f32: 1.0>, bias = array<f32: 0.0>,
+      strides = array<i64: 0>, dilations = array<i64: 1>, pads = array<i64: 0, 0>}
+      : memref<1x4x1xf32>, memref<1x4x1xf32>
+  return
+}
