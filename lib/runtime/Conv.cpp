@@ -2,6 +2,7 @@
 
 #include "lib/runtime/Context.h"
 #include "lib/runtime/Primitive.h"
+#include "lib/runtime/Winograd.h"
 
 #include <algorithm>
 #include <cmath>
@@ -255,7 +256,11 @@ private:
 void qopt_create_conv(Context *context, const ConvDescriptor *descriptor,
                       const void *weights, const float *scales,
                       const float *bias) {
-  context->addKernel([&] {
+  context->addKernel([&]() -> std::unique_ptr<Kernel> {
+    if (dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2)
+      if (auto kernel = createWinogradConv(
+              *descriptor, static_cast<const int8_t *>(weights), scales, bias))
+        return kernel;
     return std::make_unique<Conv>(*descriptor, weights, scales, bias);
   });
 }
