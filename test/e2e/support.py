@@ -12,6 +12,8 @@ import onnxruntime
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("QOPT_BIN", ROOT / "build/bin"))
 TARGETS = ["onednn", "llvm"]
+# QOPT_SEEDS=100:400 makes the random tests search further.
+SEEDS = range(*map(int, os.environ.get("QOPT_SEEDS", "0:6").split(":")))
 
 
 class Tools:
