@@ -14,6 +14,9 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     layers follow their quantization rule. The others stay float, and say why in
     `qnn.float_reason`; a contraction that does also gets a remark.
 
+    Weights are rounded so that their errors cancel within each filter, which is
+    not always to the nearest step.
+
     Ranges come from the table, or else from `qnn.range` attributes. Changes of
     scale are left for `qopt-insert-requantize`.
   }];

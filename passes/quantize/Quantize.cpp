@@ -56,7 +56,9 @@ private:
       return keepFloat(op, reason);
     if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op))
       return convertLayer(layer);
-    if (llvm::none_of(op->getOperands(), [&](Value operand) {
+    // A kernel absorbs a pad only if no rounding comes in between.
+    if (!isa<qnn::PadOp>(op) &&
+        llvm::none_of(op->getOperands(), [&](Value operand) {
           return integers.contains(operand);
         }))
       return keepFloat(op, "its input is float");
