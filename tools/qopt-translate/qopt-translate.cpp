@@ -3,11 +3,11 @@
 // This takes the place of mlirTranslateMain, which truncates the output file
 // before it knows whether the translation succeeds.
 
+#include "lib/data/AtomicFile.h"
 #include "lib/onnx/Import.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/Tools/mlir-translate/Translation.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -18,17 +18,6 @@ static OwningOpRef<Operation *> importOnnx(llvm::SourceMgr &sources,
                                            MLIRContext *context) {
   return qopt::importOnnx(*sources.getMemoryBuffer(sources.getMainFileID()),
                           context);
-}
-
-/// A file is replaced only once `write` has succeeded.
-static llvm::Error
-writeOutput(StringRef path, std::function<llvm::Error(raw_ostream &)> write) {
-  bool isDeviceOrPipe = false;
-  if (llvm::sys::fs::is_other(path, isDeviceOrPipe) || !isDeviceOrPipe)
-    return llvm::writeToOutput(path, write);
-  std::error_code error;
-  llvm::raw_fd_ostream os(path, error);
-  return error ? llvm::createFileError(path, error) : write(os);
 }
 
 static llvm::Error translate(const Translation &translation, StringRef input,
@@ -44,7 +33,7 @@ static llvm::Error translate(const Translation &translation, StringRef input,
   std::string message;
   ScopedDiagnosticHandler handler(
       &context, [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
-  return writeOutput(output, [&](raw_ostream &os) -> llvm::Error {
+  return qopt::writeAtomically(output, [&](raw_ostream &os) -> llvm::Error {
     if (failed(translation(sources, os, &context)))
       return llvm::createStringError(message);
     return llvm::Error::success();
