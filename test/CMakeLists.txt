@@ -21,4 +21,4 @@ add_custom_target(check-qopt-e2e USES_TERMINAL
     ${Python3_EXECUTABLE} -m pytest --quiet ${CMAKE_CURRENT_SOURCE_DIR}/e2e
   DEPENDS qopt qopt-quantize qopt-run qopt-translate)
 add_custom_target(check-qopt)
-add_dependencies(check-qopt check-qopt-e2e check-qopt-lit check-qopt-unit)
+add_dependencies(check-qopt check-qopt-docs check-qopt-e2e check-qopt-lit check-qopt-unit)

@@ -1,4 +1,4 @@
-"""Generates seeded random ONNX graphs whose values stay near 1, so that tolerances mean something."""
+"""Seeded random ONNX graphs whose values stay near 1, so that tolerances mean something."""
 
 import math
 from dataclasses import dataclass
