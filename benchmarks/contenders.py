@@ -18,6 +18,7 @@ class Contender:
     run: Command
     quantize: Command = ()  # Empty for one that runs the float model as it is.
     suffix: str = ".onnx"
+    transformers_only: bool = False
 
 
 CONTENDERS = {
@@ -29,6 +30,13 @@ CONTENDERS = {
         "ONNX Runtime int8, reduce_range",
         (*ONNX_RUNTIME, "run"),
         (*ONNX_RUNTIME, "quantize", "--reduce-range"),
+    ),
+    # ONNX Runtime's manual recommends dynamic ranges for transformers, and static ones for CNNs.
+    "ort-dynamic": Contender(
+        "ONNX Runtime dynamic int8, reduce_range",
+        (*ONNX_RUNTIME, "run"),
+        (*ONNX_RUNTIME, "quantize", "--dynamic", "--reduce-range"),
+        transformers_only=True,
     ),
     "openvino": Contender("OpenVINO int8", (*OPENVINO, "run"), (*OPENVINO, "quantize"), ".xml"),
 }

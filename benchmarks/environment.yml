@@ -9,6 +9,7 @@ dependencies:
   - pillow
   - pytorch-cpu
   - timm
+  - transformers
   - scikit-learn
   - onnx
   - onnxruntime=*=*cpu*

@@ -7,28 +7,26 @@ import json
 import shlex
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from contenders import CONTENDERS, HERE, REFERENCE
-from models import INPUT, OUTPUT, Model
+import metrics
+from contenders import CONTENDERS, HERE, REFERENCE, SUBJECT
+from metrics import Accuracy
+from models import Model
+from peer_cli import Array, Tensors
+from progress import announce
 
 
 @dataclass
-class Result:
-    top1: float = 0
-    agreement: float | None = None
-    sqnr_db: float | None = None
+class Result(Accuracy):
+    int8_mac_fraction: float | None = None
     quantize_seconds: float | None = None
     quantize_peak_mb: float | None = None
     # By thread count, the median of each round.
     latency_ms: dict[int, list[float]] = field(default_factory=dict)
-
-
-def announce(message: str) -> None:
-    print(f"==> {message}", file=sys.stderr, flush=True)
 
 
 def call(*words: object) -> str:
@@ -48,43 +46,63 @@ class Comparison:
         self.model, self.scratch = model, scratch
         self.results = {name: Result() for name in contenders}
         self.files = dict.fromkeys(contenders, model.onnx)
+        with np.load(model.evaluation) as data:
+            self.inputs: Tensors = dict(data)
+        self.labels = self.inputs.pop("labels")
 
     def quantize(self) -> None:
+        report = self.scratch / "report.json"
         for name, result in self.results.items():
             contender = CONTENDERS[name]
             if not contender.quantize:
                 continue
             announce(f"{self.model.name}: quantizing with {contender.title}")
             file = self.files[name] = self.scratch / f"{name}{contender.suffix}"
-            arguments = (self.model.onnx, "--calibration", self.model.calibration, "-o", file)
-            cost = json.loads(
-                call(sys.executable, HERE / "process_cost.py", *contender.quantize, *arguments)
-            )
+            command = [*contender.quantize, self.model.onnx, "-o", file]
+            command += ["--calibration", self.model.calibration]
+            if name == SUBJECT:
+                command += ["--report", report]
+            elif self.model.is_transformer:
+                command.append("--transformer")
+            cost = json.loads(call(sys.executable, HERE / "process_cost.py", *command))
             result.quantize_seconds, result.quantize_peak_mb = cost["seconds"], cost["peak_mb"]
+            if name == SUBJECT:
+                result.int8_mac_fraction = json.loads(report.read_text())["int8_mac_fraction"]
+
+    def first_samples(self, count: int | None) -> Path:
+        path = self.scratch / "samples.npz"
+        inputs = {name: values[:count] for name, values in self.inputs.items()}
+        np.savez(path, allow_pickle=False, **inputs)
+        return path
 
     def run(self, name: str, data: Path, *flags: object) -> None:
+        # Batch 1, even where the model leaves it open.
+        for key, values in self.inputs.items():
+            flags += ("--shape", f"{key}={'x'.join(map(str, values[:1].shape))}")
         call(*CONTENDERS[name].run, self.files[name], "--input", data, *flags)
 
-    def score(self) -> None:
-        labels, logits = np.load(self.model.evaluation)["labels"], {}
-        for name in self.results:
-            announce(f"{self.model.name}: evaluating {CONTENDERS[name].title}")
-            outputs = self.scratch / f"{name}.npz"
-            self.run(name, self.model.evaluation, "--output", outputs)
-            logits[name] = np.load(outputs)[OUTPUT].astype(np.float64)
+    def outputs(self, name: str, samples: Path) -> Array:
+        announce(f"{self.model.name}: evaluating {CONTENDERS[name].title}")
+        path = self.scratch / "outputs.npz"
+        self.run(name, samples, "--output", path)
+        with np.load(path) as outputs:
+            return np.asarray(outputs[self.model.output], np.float64)
 
-        reference = logits[REFERENCE]
+    def score(self, limit: int | None) -> None:
+        samples = self.first_samples(limit)
+        floats = self.outputs(REFERENCE, samples)
         for name, result in self.results.items():
-            classes = logits[name].argmax(axis=1)
-            result.top1 = float(np.mean(classes == labels))
-            if name != REFERENCE:
-                result.agreement = float(np.mean(classes == reference.argmax(axis=1)))
-                noise = np.sum((logits[name] - reference) ** 2)
-                result.sqnr_db = float(10 * np.log10(np.sum(reference**2) / noise))
+            outputs = floats if name == REFERENCE else self.outputs(name, samples)
+            reference = None if name == REFERENCE else floats
+            if self.model.is_embedder:
+                mask = self.inputs["attention_mask"][:limit]
+                accuracy = metrics.score_embedder(outputs, reference, mask)
+            else:
+                accuracy = metrics.score_classifier(outputs, reference, self.labels[:limit])
+            self.results[name] = replace(result, **asdict(accuracy))
 
     def time(self, thread_counts: list[int], rounds: int, runs: int) -> None:
-        sample, timing = self.scratch / "sample.npz", self.scratch / "timing.json"
-        np.savez(sample, allow_pickle=False, **{INPUT: np.load(self.model.evaluation)[INPUT][:1]})
+        sample, timing = self.first_samples(1), self.scratch / "timing.json"
         order = list(self.results)
         for index in range(rounds):
             announce(f"{self.model.name}: timing, round {index + 1} of {rounds}")

@@ -4,6 +4,7 @@ import argparse
 import json
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,21 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 Infer = Callable[[Tensors], Tensors]
+Shapes = dict[str, list[int]]
 
 WARM_UP_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Recipe:
+    reduce_range: bool
+    transformer: bool
+    dynamic: bool
+
+
+def named_shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    return name, [int(size) for size in sizes.split("x")]
 
 
 def read_samples(path: Path) -> list[Tensors]:
@@ -37,8 +51,8 @@ def median_ms(infer: Infer, feed: Tensors, runs: int) -> float:
 
 
 def main(
-    quantize: Callable[[Path, list[Tensors], Path, bool], None],
-    load: Callable[[Path, int], Infer],
+    quantize: Callable[[Path, list[Tensors], Path, Recipe], None],
+    load: Callable[[Path, int, Shapes], Infer],
 ) -> None:
     parser = argparse.ArgumentParser()
     commands = parser.add_subparsers(dest="command", required=True)
@@ -47,18 +61,22 @@ def main(
     quantizer.add_argument("--calibration", type=Path, required=True)
     quantizer.add_argument("-o", dest="output", type=Path, required=True)
     quantizer.add_argument("--reduce-range", action="store_true", help="use 7-bit weights")
+    quantizer.add_argument("--transformer", action="store_true", help="use the set-up for those")
+    quantizer.add_argument("--dynamic", action="store_true", help="find the ranges at run time")
     runner.add_argument("model", type=Path)
     runner.add_argument("--input", type=Path, required=True)
     runner.add_argument("--output", type=Path)
+    runner.add_argument("--shape", type=named_shape, action="append", default=[])
     runner.add_argument("--threads", type=int, default=0)
     runner.add_argument("--benchmark", type=int, default=50)
     runner.add_argument("--json", type=Path)
     args = parser.parse_args()
 
     if args.command == "quantize":
-        quantize(args.model, read_samples(args.calibration), args.output, args.reduce_range)
+        recipe = Recipe(args.reduce_range, args.transformer, args.dynamic)
+        quantize(args.model, read_samples(args.calibration), args.output, recipe)
         return
-    infer, samples = load(args.model, args.threads), read_samples(args.input)
+    infer, samples = load(args.model, args.threads, dict(args.shape)), read_samples(args.input)
     if args.output:
         results = [infer(sample) for sample in samples]
         outputs = {name: np.concatenate([each[name] for each in results]) for name in results[0]}

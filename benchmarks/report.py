@@ -8,10 +8,21 @@ from pathlib import Path
 
 from contenders import CONTENDERS, SUBJECT
 from measure import Result
-from models import ROOT
+from models import ROOT, Model
 
-PYTHON_PACKAGES = ("onnxruntime", "openvino", "nncf", "timm", "torch")
+PYTHON_PACKAGES = ("onnxruntime", "openvino", "nncf", "timm", "torch", "transformers")
 TOOLCHAIN_PACKAGES = ("mlir", "onednn")
+
+# By field of Result. A model's table leaves out the columns that it has no figures for.
+COLUMNS = {
+    "top1": ("Top-1", "{:.1%}"),
+    "agreement": ("Agrees with float", "{:.1%}"),
+    "cosine": ("Cosine with float", "{:.4f}"),
+    "sqnr_db": ("SQNR", "{:.1f} dB"),
+    "int8_mac_fraction": ("Multiply-adds in int8", "{:.1%}"),
+    "quantize_seconds": ("Time", "{:.1f} s"),
+    "quantize_peak_mb": ("Peak memory", "{:.0f} MB"),
+}
 
 
 def describe_machine() -> dict[str, str]:
@@ -56,29 +67,34 @@ def latency_table(results: dict[str, Result]) -> str:
 
 
 def quantization_table(results: dict[str, Result]) -> str:
-    header = ["Quantization", "Top-1", "Agrees with float", "Logit SQNR", "Time", "Peak memory"]
-    rows = [
-        [
-            CONTENDERS[name].title,
-            cell(result.top1, "{:.1%}"),
-            cell(result.agreement, "{:.1%}"),
-            cell(result.sqnr_db, "{:.1f} dB"),
-            cell(result.quantize_seconds, "{:.1f} s"),
-            cell(result.quantize_peak_mb, "{:.0f} MB"),
-        ]
-        for name, result in results.items()
-    ]
-    return table(header, rows)
+    header, rows = ["Quantization"], {name: [CONTENDERS[name].title] for name in results}
+    for field, (title, template) in COLUMNS.items():
+        values = [getattr(result, field) for result in results.values()]
+        if any(value is not None for value in values):
+            header.append(title)
+            for row, value in zip(rows.values(), values, strict=True):
+                row.append(cell(value, template))
+    return table(header, list(rows.values())) if len(header) > 1 else ""
 
 
 def introduction(machine: dict[str, str], settings: dict[str, int]) -> str:
     method = (
-        "Batch 1; {calibration} calibration and {evaluation} evaluation images. Latency is the "
-        "median (lowest-highest) of {rounds} interleaved rounds, each the median of {runs} runs."
+        "Batch 1. Latency is the median (lowest-highest) of {rounds} interleaved rounds, each the "
+        "median of {runs} runs."
     )
     facts = "".join(f"- {key}: {value}\n" for key, value in machine.items())
     return f"{facts}\n{method.format(**settings)}"
 
 
-def section(model: str, results: dict[str, Result]) -> str:
-    return f"\n## {model}\n\n{latency_table(results)}\n\n{quantization_table(results)}"
+def section(model: Model, samples: dict[str, int], results: dict[str, Result]) -> str:
+    if model.timing_only:
+        title = f"{model.name} (timing only)"
+        about = (
+            f"The hub refused `{model.hub_name}`, so this is its architecture with seeded weights."
+        )
+    else:
+        title = model.name
+        counts = "{calibration} calibration and {evaluation} evaluation".format(**samples)
+        about = f"`{model.hub_name}`; {counts} {model.data}."
+    parts = (f"\n## {title}", about, latency_table(results), quantization_table(results))
+    return "\n\n".join(filter(None, parts))
