@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(ONNX REQUIRED CONFIG)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_program(QOPT_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 find_program(QOPT_FILECHECK FileCheck REQUIRED
@@ -9,7 +10,8 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*Test.cpp)
 add_executable(qopt-unit-tests ${unit_tests})
 target_link_libraries(qopt-unit-tests PRIVATE
-  QoptData GTest::gmock GTest::gtest_main JPEG::JPEG libzip::zip PNG::PNG)
+  QoptData GTest::gmock GTest::gtest_main JPEG::JPEG libzip::zip PNG::PNG
+  ONNX::onnx_proto protobuf::libprotobuf)
 
 add_custom_target(check-qopt-unit USES_TERMINAL
   COMMAND qopt-unit-tests --gtest_brief=1)

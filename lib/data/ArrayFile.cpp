@@ -135,7 +135,7 @@ Expected<std::vector<ArrayReader>> openArrays(StringRef path,
     return openNpz(path, status.getSize(), inputs);
   return createStringError(
       magic.empty() ? "the file is empty"
-                    : "not a .npz file, a .npy file or a folder of images");
+                    : "not a .npz file, a .npy file or a folder of samples");
 }
 
 Error blameInput(const TensorSpec &input, Error cause) {

@@ -18,6 +18,19 @@ Expected<ArrayReader> ArrayReader::open(ByteSource source, uint64_t size) {
   return reader;
 }
 
+ArrayReader ArrayReader::wrap(NpyHeader header, std::string elements) {
+  uint64_t size = elements.size();
+  ArrayReader reader([elements = std::move(elements),
+                      offset = size_t(0)](MutableArrayRef<char> bytes) mutable {
+    size_t count = elements.copy(bytes.data(), bytes.size(), offset);
+    offset += count;
+    return Expected<size_t>(count);
+  });
+  reader.header = std::move(header);
+  reader.bytesLeft = size;
+  return reader;
+}
+
 Error ArrayReader::readBytes(MutableArrayRef<char> bytes) {
   while (!bytes.empty()) {
     size_t count = 0;

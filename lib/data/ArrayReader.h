@@ -1,4 +1,4 @@
-// Reads one array in the .npy format, a piece at a time.
+// Reads one array, a piece at a time.
 
 #ifndef QOPT_LIB_DATA_ARRAYREADER_H
 #define QOPT_LIB_DATA_ARRAYREADER_H
@@ -17,6 +17,8 @@ public:
 
   /// `source` holds `size` bytes in the .npy format.
   static llvm::Expected<ArrayReader> open(ByteSource source, uint64_t size);
+  /// `elements` holds just what `header` describes.
+  static ArrayReader wrap(NpyHeader header, std::string elements);
 
   const NpyHeader &getHeader() const { return header; }
 

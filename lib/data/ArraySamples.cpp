@@ -1,6 +1,7 @@
-// Samples from a .npy or .npz file.
+// Samples from arrays: .npy files, .npz files and ONNX test data sets.
 
 #include "lib/data/ArrayFile.h"
+#include "lib/data/PlannedStream.h"
 #include "lib/data/SampleSources.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -10,56 +11,116 @@ using namespace llvm;
 namespace qopt {
 namespace {
 
-class ArrayStream final : public PlannedStream {
-public:
-  ArrayStream(BatchPlan plan, StringRef path, std::vector<ArrayReader> readers)
-      : PlannedStream(std::move(plan)), path(path),
-        readers(std::move(readers)) {}
-
-private:
-  Error read(Batch &batch) override {
-    for (auto [spec, reader, tensor] :
-         zip_equal(getSpecs(), readers, batch.inputs))
-      if (Error error =
-              reader.read(spec.type, dropFiller(tensor, batch.fillerRows)))
-        return createFileError(path, blameInput(spec, std::move(error)));
-    return Error::success();
-  }
-
-  std::string path;
-  std::vector<ArrayReader> readers;
-};
-
 /// Mixing floats and integers nearly always means a preprocessing step was
-/// missed, and converting would hide it.
+/// missed, and converting would hide it. A mask means the same in any type.
 Error checkType(NumberFormat data, ElementType model) {
-  if ((data.kind == NumberFormat::Float) == isFloat(model))
+  if (data.kind == NumberFormat::Bool ||
+      (data.kind == NumberFormat::Float) == isFloat(model))
     return Error::success();
   return createStringError(formatv(
       "found {0} data, expected {1}{2}", data.getName(), getName(model),
       data.getName() == "uint8" ? "; raw pixels need normalizing first" : ""));
 }
 
+/// The arrays at one path, one per input.
+struct Arrays {
+  std::vector<ArrayReader> readers;
+  std::vector<Shape> shapes;
+};
+
+Expected<Arrays> openChecked(ArrayOpener opener, StringRef path,
+                             ArrayRef<TensorSpec> inputs) {
+  Arrays arrays;
+  if (Error error = opener(path, inputs).moveInto(arrays.readers))
+    return createFileError(path, std::move(error));
+  for (auto [input, reader] : zip_equal(inputs, arrays.readers)) {
+    if (Error error = checkType(reader.getHeader().format, input.type))
+      return createFileError(path, blameInput(input, std::move(error)));
+    arrays.shapes.push_back(reader.getHeader().shape);
+  }
+  return arrays;
+}
+
+/// Where a part is, and the shapes that its plan was made for.
+struct Source {
+  std::string path;
+  std::vector<Shape> shapes;
+};
+
+/// Opens each source again when its turn comes, so that one is open at a time.
+class ArrayStream final : public PlannedStream {
+public:
+  ArrayStream(std::vector<Part> parts, std::vector<Source> sources,
+              ArrayOpener opener, ArrayRef<TensorSpec> inputs)
+      : PlannedStream(std::move(parts)), sources(std::move(sources)),
+        opener(opener), inputs(inputs) {}
+
+private:
+  Error read(size_t part, Batch &batch) override {
+    const Source &source = sources[part];
+    if (openPart != part) {
+      arrays = {};
+      if (Error error =
+              openChecked(opener, source.path, inputs).moveInto(arrays))
+        return error;
+      if (arrays.shapes != source.shapes)
+        return createFileError(source.path,
+                               createStringError("changed while being read"));
+      openPart = part;
+    }
+    for (auto [input, reader, tensor] :
+         zip_equal(inputs, arrays.readers, batch.inputs))
+      if (Error error =
+              reader.read(input.type, dropFiller(tensor, batch.fillerRows)))
+        return createFileError(source.path,
+                               blameInput(input, std::move(error)));
+    return Error::success();
+  }
+
+  std::vector<Source> sources;
+  ArrayOpener opener;
+  std::vector<TensorSpec> inputs;
+  std::optional<size_t> openPart;
+  Arrays arrays;
+};
+
+Expected<std::unique_ptr<SampleStream>>
+openStream(std::vector<FolderEntry> entries, ArrayOpener opener,
+           ArrayRef<TensorSpec> inputs,
+           function_ref<Expected<BatchPlan>(ArrayRef<Shape>)> makePlan) {
+  std::vector<Part> parts;
+  std::vector<Source> sources;
+  for (FolderEntry &entry : entries) {
+    Expected<Arrays> arrays = openChecked(opener, entry.path, inputs);
+    if (!arrays)
+      return arrays.takeError();
+    Expected<BatchPlan> plan = makePlan(arrays->shapes);
+    if (!plan)
+      return createFileError(entry.path, plan.takeError());
+    parts.push_back({std::move(entry.name), std::move(*plan)});
+    sources.push_back({std::move(entry.path), std::move(arrays->shapes)});
+  }
+  return std::make_unique<ArrayStream>(std::move(parts), std::move(sources),
+                                       opener, inputs);
+}
+
 } // namespace
 
 Expected<std::unique_ptr<SampleStream>>
-openArraySamples(StringRef path, ArrayRef<TensorSpec> inputs,
-                 OpenBatch openBatch) {
-  Expected<std::vector<ArrayReader>> readers = openArrays(path, inputs);
-  if (!readers)
-    return readers.takeError();
+openStackedSamples(StringRef path, ArrayRef<TensorSpec> inputs,
+                   OpenBatch openBatch) {
+  return openStream({{path.str(), ""}}, openArrays, inputs,
+                    [&](ArrayRef<Shape> shapes) {
+                      return planBatches(inputs, shapes, openBatch);
+                    });
+}
 
-  std::vector<Shape> shapes;
-  for (auto [input, reader] : zip_equal(inputs, *readers)) {
-    if (Error error = checkType(reader.getHeader().format, input.type))
-      return blameInput(input, std::move(error));
-    shapes.push_back(reader.getHeader().shape);
-  }
-  Expected<BatchPlan> plan = planBatches(inputs, shapes, openBatch);
-  if (!plan)
-    return plan.takeError();
-  return std::make_unique<ArrayStream>(std::move(*plan), path,
-                                       std::move(*readers));
+Expected<std::unique_ptr<SampleStream>>
+openSeparateSamples(std::vector<FolderEntry> entries, ArrayOpener opener,
+                    ArrayRef<TensorSpec> inputs) {
+  return openStream(
+      std::move(entries), opener, inputs,
+      [&](ArrayRef<Shape> shapes) { return planSeparateFile(inputs, shapes); });
 }
 
 } // namespace qopt

@@ -31,6 +31,10 @@ bool matches(ArrayRef<int64_t> data, ArrayRef<int64_t> model) {
   });
 }
 
+bool lacksBatchAxis(ArrayRef<int64_t> data, ArrayRef<int64_t> model) {
+  return !model.empty() && model[0] != 0 && matches(data, model.drop_front());
+}
+
 std::optional<Split> splitArray(ArrayRef<int64_t> data,
                                 ArrayRef<int64_t> model) {
   auto wholeBatches = [](int64_t count, ArrayRef<int64_t> shape) {
@@ -53,12 +57,15 @@ std::optional<Split> splitArray(ArrayRef<int64_t> data,
                                 : std::nullopt;
   if (!data.empty() && matches(data.drop_front(), model.drop_front()))
     return rows(data[0], model[0], data.drop_front());
-  if (matches(1, model[0]) && matches(data, model.drop_front()))
+  if (matches(1, model[0]) && lacksBatchAxis(data, model))
     return rows(1, 1, data);
   return std::nullopt;
 }
 
-StringRef getLayoutHint(ArrayRef<int64_t> data, ArrayRef<int64_t> model) {
+StringRef getShapeHint(ArrayRef<int64_t> data, ArrayRef<int64_t> model) {
+  if (lacksBatchAxis(data, model))
+    return "; if axis 0 is the batch and this is one sample, save it with a "
+           "leading axis of 1";
   if (model.size() != 4 || data.size() < 3)
     return "";
   ArrayRef<int64_t> image = data.take_back(3);
@@ -75,8 +82,12 @@ StringRef getLayoutHint(ArrayRef<int64_t> data, ArrayRef<int64_t> model) {
 void settleOpenBatches(MutableArrayRef<Split> splits, OpenBatch openBatch) {
   auto *fixed = find_if_not(splits, std::mem_fn(&Split::isOpen));
   bool hasFixed = fixed != splits.end();
+  // A vector could be N samples or one of length N. Whole, it serves as either.
+  bool areVectors = all_of(splits, [&](const Split &split) {
+    return split.shape.size() == 1 && split.numSamples == splits[0].numSamples;
+  });
   bool isOneBatch = hasFixed ? fixed->getNumBatches() == 1
-                             : openBatch == OpenBatch::AllSamples;
+                             : areVectors || openBatch == OpenBatch::AllSamples;
   for (Split &split : splits) {
     if (!split.isOpen())
       continue;
@@ -108,10 +119,13 @@ Expected<BatchPlan> planBatches(ArrayRef<TensorSpec> inputs,
       return createStringError(
           formatv("input '{0}': found shape {1}, expected {2}{3}", input.name,
                   formatShape(data), formatShape(input.shape),
-                  getLayoutHint(data, input.shape)));
-    if (split->numSamples == 0)
+                  getShapeHint(data, input.shape)));
+    if (split->numSamples == 0 && (splits.empty() || !split->isOpen()))
       return createStringError(formatv("input '{0}': no samples in shape {1}",
                                        input.name, formatShape(data)));
+    // Beside an input with samples, this is an empty list, such as of boxes.
+    if (split->numSamples == 0)
+      *split = {data, 1};
     splits.push_back(*split);
   }
   settleOpenBatches(splits, openBatch);
@@ -127,8 +141,25 @@ Expected<BatchPlan> planBatches(ArrayRef<TensorSpec> inputs,
       return createStringError("the inputs do not fill the same batches: " +
                                describe(0) + ", but " + describe(i));
     plan.specs[i].shape = split.shape;
+    if (Error error = checkLimits(split.shape))
+      return createStringError("input '" + inputs[i].name +
+                               "': " + toString(std::move(error)));
   }
+  // Otherwise a file of a few bytes could hold billions of batches.
+  if (plan.getNumBatches() > 1 && all_of(dataShapes, [](const Shape &shape) {
+        return is_contained(shape, 0);
+      }))
+    return createStringError("every sample is empty: " + describe(0));
   return plan;
+}
+
+Expected<BatchPlan> planSeparateFile(ArrayRef<TensorSpec> inputs,
+                                     ArrayRef<Shape> dataShapes) {
+  std::vector<Shape> shapes = dataShapes.vec();
+  for (auto [input, shape] : zip_equal(inputs, shapes))
+    if (lacksBatchAxis(shape, input.shape))
+      shape.insert(shape.begin(), 1);
+  return planBatches(inputs, shapes, OpenBatch::AllSamples);
 }
 
 Batch BatchPlan::makeBatch(int64_t index) const {

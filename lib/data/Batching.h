@@ -26,6 +26,11 @@ llvm::Expected<BatchPlan> planBatches(llvm::ArrayRef<TensorSpec> inputs,
                                       llvm::ArrayRef<Shape> dataShapes,
                                       OpenBatch openBatch);
 
+/// For a file in a folder, which is one sample or batch. It is never cut along
+/// an open axis 0, since that could as well be a length.
+llvm::Expected<BatchPlan> planSeparateFile(llvm::ArrayRef<TensorSpec> inputs,
+                                           llvm::ArrayRef<Shape> dataShapes);
+
 /// The bytes of `tensor` that come before its filler rows.
 llvm::MutableArrayRef<char> dropFiller(Tensor &tensor, int64_t fillerRows);
 

@@ -2,23 +2,30 @@
 find_package(libzip 1.10 REQUIRED GLOBAL)
 find_package(JPEG REQUIRED GLOBAL)
 find_package(PNG REQUIRED GLOBAL)
+find_package(ONNX REQUIRED CONFIG)
+
+# Apart, so that a tool that reads no samples loads none of their libraries.
+add_library(QoptAtomicFile STATIC AtomicFile.cpp)
+target_link_libraries(QoptAtomicFile PUBLIC LLVM)
 
 add_library(QoptData STATIC
   ArrayFile.cpp
   ArrayReader.cpp
   ArraySamples.cpp
-  AtomicFile.cpp
   Batching.cpp
+  Folder.cpp
   ImageDecode.cpp
   ImageSamples.cpp
   ImageTransform.cpp
   NpyHeader.cpp
   Npz.cpp
   NumberFormat.cpp
+  PlannedStream.cpp
   Samples.cpp
   Tensor.cpp
+  TestDataSet.cpp
 )
 target_link_libraries(QoptData
-  PUBLIC LLVM
-  PRIVATE libzip::zip JPEG::JPEG PNG::PNG
+  PUBLIC LLVM QoptAtomicFile
+  PRIVATE libzip::zip JPEG::JPEG PNG::PNG ONNX::onnx_proto protobuf::libprotobuf
 )

@@ -24,6 +24,16 @@ struct Image {
   std::vector<uint8_t> pixels;
 };
 
+struct ImageSize {
+  int64_t width, height;
+};
+
+/// Keeps a corrupt header from asking for gigabytes.
+llvm::Error checkImageSize(ImageSize size);
+
+/// Reads no more than the header.
+llvm::Expected<ImageSize> readImageSize(llvm::StringRef path);
+
 /// Decodes a JPEG or PNG file, told apart by content, to RGB. Drops alpha.
 llvm::Expected<Image> readImage(llvm::StringRef path);
 

@@ -2,7 +2,6 @@
 
 #include "lib/data/Image.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -20,15 +19,7 @@ using namespace llvm;
 namespace qopt {
 namespace {
 
-/// Keeps a corrupt header from asking for gigabytes.
 constexpr int64_t kMaxPixels = int64_t(1) << 27;
-
-Expected<Image> allocateImage(int64_t width, int64_t height, int64_t channels) {
-  if (width * height > kMaxPixels)
-    return createStringError(
-        formatv("the image is too large: {0}x{1} pixels", width, height));
-  return Image(width, height, channels);
-}
 
 /// The error handlers of libjpeg and libpng may not return, so they jump back
 /// into `run`.
@@ -87,37 +78,44 @@ Image convertCmykToRgb(const Image &cmyk) {
   return rgb;
 }
 
-Expected<Image> decodeJpeg(ArrayRef<uint8_t> bytes) {
+class JpegDecoder {
+public:
+  JpegDecoder() { jpeg.err = &trap; }
+  JpegDecoder(const JpegDecoder &) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(&jpeg); }
+
+  Expected<ImageSize> readHeader(ArrayRef<uint8_t> bytes) {
+    if (Error error = trap.run([&] {
+          jpeg_create_decompress(&jpeg);
+          jpeg_mem_src(&jpeg, bytes.data(), bytes.size());
+          jpeg_read_header(&jpeg, /*require_image=*/TRUE);
+        }))
+      return error;
+    return ImageSize{jpeg.image_width, jpeg.image_height};
+  }
+
+  Expected<Image> readPixels(ImageSize size) {
+    bool isCmyk = jpeg.num_components == 4;
+    jpeg.out_color_space = isCmyk ? JCS_CMYK : JCS_RGB;
+    Image image(size.width, size.height, isCmyk ? 4 : 3);
+    if (Error error = trap.run([&] {
+          jpeg_start_decompress(&jpeg);
+          while (jpeg.output_scanline < jpeg.output_height) {
+            JSAMPROW row = image.at(0, jpeg.output_scanline);
+            jpeg_read_scanlines(&jpeg, &row, 1);
+          }
+          jpeg_finish_decompress(&jpeg);
+        }))
+      return error;
+    if (isCmyk)
+      return convertCmykToRgb(image);
+    return image;
+  }
+
+private:
   JpegErrorTrap trap;
   jpeg_decompress_struct jpeg = {};
-  jpeg.err = &trap;
-  auto cleanup = make_scope_exit([&] { jpeg_destroy_decompress(&jpeg); });
-  if (Error error = trap.run([&] {
-        jpeg_create_decompress(&jpeg);
-        jpeg_mem_src(&jpeg, bytes.data(), bytes.size());
-        jpeg_read_header(&jpeg, /*require_image=*/TRUE);
-      }))
-    return error;
-
-  bool isCmyk = jpeg.num_components == 4;
-  jpeg.out_color_space = isCmyk ? JCS_CMYK : JCS_RGB;
-  Expected<Image> image =
-      allocateImage(jpeg.image_width, jpeg.image_height, isCmyk ? 4 : 3);
-  if (!image)
-    return image;
-  if (Error error = trap.run([&] {
-        jpeg_start_decompress(&jpeg);
-        while (jpeg.output_scanline < jpeg.output_height) {
-          JSAMPROW row = image->at(0, jpeg.output_scanline);
-          jpeg_read_scanlines(&jpeg, &row, 1);
-        }
-        jpeg_finish_decompress(&jpeg);
-      }))
-    return error;
-  if (!isCmyk)
-    return image;
-  return convertCmykToRgb(*image);
-}
+};
 
 void failPng(png_structp png, const char *message) {
   static_cast<ErrorTrap *>(png_get_error_ptr(png))->escape(message);
@@ -133,53 +131,91 @@ void readPngBytes(png_structp png, uint8_t *target, size_t size) {
 
 /// libpng's simplified API would be shorter, but it garbles interlaced 16-bit
 /// files (as of 1.6.59) and applies gamma, which training pipelines ignore.
-Expected<Image> decodePng(ArrayRef<uint8_t> bytes) {
+class PngDecoder {
+public:
+  PngDecoder() = default;
+  PngDecoder(const PngDecoder &) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png, &info, nullptr); }
+
+  Expected<ImageSize> readHeader(ArrayRef<uint8_t> bytes) {
+    rest = bytes;
+    if (Error error = trap.run([&] {
+          auto ignoreWarning = [](png_structp, const char *) {};
+          png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap, failPng,
+                                       ignoreWarning);
+          info = png_create_info_struct(png);
+          png_set_read_fn(png, &rest, readPngBytes);
+          png_read_info(png, info);
+        }))
+      return error;
+    return ImageSize{png_get_image_width(png, info),
+                     png_get_image_height(png, info)};
+  }
+
+  Expected<Image> readPixels(ImageSize size) {
+    Image image(size.width, size.height, 3);
+    if (Error error = trap.run([&] {
+          png_set_expand(png);
+          png_set_scale_16(png);
+          png_set_strip_alpha(png);
+          png_set_gray_to_rgb(png);
+          for (int passes = png_set_interlace_handling(png); passes > 0;
+               --passes)
+            for (int64_t y = 0; y < image.height; ++y)
+              png_read_row(png, image.at(0, y), nullptr);
+          png_read_end(png, nullptr);
+        }))
+      return error;
+    return image;
+  }
+
+private:
   ErrorTrap trap;
+  ArrayRef<uint8_t> rest;
   png_structp png = nullptr;
   png_infop info = nullptr;
-  auto cleanup =
-      make_scope_exit([&] { png_destroy_read_struct(&png, &info, nullptr); });
-  if (Error error = trap.run([&] {
-        auto ignoreWarning = [](png_structp, const char *) {};
-        png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap, failPng,
-                                     ignoreWarning);
-        info = png_create_info_struct(png);
-        png_set_read_fn(png, &bytes, readPngBytes);
-        png_read_info(png, info);
-      }))
-    return error;
+};
 
-  Expected<Image> image = allocateImage(png_get_image_width(png, info),
-                                        png_get_image_height(png, info), 3);
-  if (!image)
-    return image;
-  if (Error error = trap.run([&] {
-        png_set_expand(png);
-        png_set_scale_16(png);
-        png_set_strip_alpha(png);
-        png_set_gray_to_rgb(png);
-        for (int passes = png_set_interlace_handling(png); passes > 0; --passes)
-          for (int64_t y = 0; y < image->height; ++y)
-            png_read_row(png, image->at(0, y), nullptr);
-        png_read_end(png, nullptr);
-      }))
-    return error;
-  return image;
-}
-
-} // namespace
-
-Expected<Image> readImage(StringRef path) {
+/// Reads the header, and hands the decoder and the size to `finish`.
+template <typename Result, typename Finish>
+Expected<Result> decode(StringRef path, Finish finish) {
   auto file = MemoryBuffer::getFile(path, /*IsText=*/false,
                                     /*RequiresNullTerminator=*/false);
   if (!file)
     return createStringError(StringRef(file.getError().message()).lower());
   StringRef bytes = (*file)->getBuffer();
+  auto run = [&](auto &&decoder) -> Expected<Result> {
+    Expected<ImageSize> size = decoder.readHeader(arrayRefFromStringRef(bytes));
+    if (!size)
+      return size.takeError();
+    if (Error error = checkImageSize(*size))
+      return error;
+    return finish(decoder, *size);
+  };
   if (bytes.starts_with("\xFF\xD8"))
-    return decodeJpeg(arrayRefFromStringRef(bytes));
+    return run(JpegDecoder());
   if (bytes.starts_with("\x89PNG"))
-    return decodePng(arrayRefFromStringRef(bytes));
+    return run(PngDecoder());
   return createStringError("not a JPEG or PNG image");
+}
+
+} // namespace
+
+Error checkImageSize(ImageSize size) {
+  if (size.width <= kMaxPixels / size.height)
+    return Error::success();
+  return createStringError(formatv("the image is too large: {0}x{1} pixels",
+                                   size.width, size.height));
+}
+
+Expected<ImageSize> readImageSize(StringRef path) {
+  return decode<ImageSize>(path, [](auto &, ImageSize size) { return size; });
+}
+
+Expected<Image> readImage(StringRef path) {
+  return decode<Image>(path, [](auto &decoder, ImageSize size) {
+    return decoder.readPixels(size);
+  });
 }
 
 } // namespace qopt

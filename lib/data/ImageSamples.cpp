@@ -2,11 +2,10 @@
 
 #include "lib/data/Image.h"
 #include "lib/data/NumberFormat.h"
+#include "lib/data/PlannedStream.h"
 #include "lib/data/SampleSources.h"
 
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Path.h"
 
 #include <cmath>
 
@@ -20,35 +19,6 @@ struct ImageLayout {
   int channelAxis, heightAxis;
 };
 constexpr ImageLayout kNchw = {1, 2}, kNhwc = {3, 1};
-
-/// `parents` holds the folders that lead here, so that link cycles end.
-Error collectImages(StringRef folder, std::vector<std::string> parents,
-                    std::vector<std::string> &files) {
-  if (any_of(parents, [&](StringRef parent) {
-        return sys::fs::equivalent(parent, folder);
-      }))
-    return Error::success();
-  parents.push_back(folder.str());
-
-  std::error_code code;
-  for (sys::fs::directory_iterator entry(folder, code), end;
-       !code && entry != end; entry.increment(code)) {
-    StringRef path = entry->path();
-    if (sys::path::filename(path).starts_with("."))
-      continue;
-    if (sys::fs::is_directory(path)) {
-      if (Error error = collectImages(path, parents, files))
-        return error;
-    } else if (is_contained({".jpg", ".jpeg", ".png"},
-                            sys::path::extension(path).lower())) {
-      files.push_back(path.str());
-    }
-  }
-  if (code)
-    return createStringError("cannot list '" + folder +
-                             "': " + StringRef(code.message()).lower());
-  return Error::success();
-}
 
 Expected<ImageLayout> findLayout(ArrayRef<TensorSpec> inputs) {
   if (inputs.size() != 1)
@@ -119,17 +89,18 @@ Expected<Tensor> tabulateLevels(const ImageOptions &options, ElementType type,
 
 class ImageStream final : public PlannedStream {
 public:
-  ImageStream(BatchPlan plan, std::vector<std::string> files,
+  ImageStream(std::vector<Part> parts, std::vector<FolderEntry> files,
               ImageLayout layout, ImageOptions options, Tensor levels)
-      : PlannedStream(std::move(plan)), files(std::move(files)), layout(layout),
-        options(std::move(options)), levels(std::move(levels)) {}
+      : PlannedStream(std::move(parts)), files(std::move(files)),
+        layout(layout), options(std::move(options)), levels(std::move(levels)) {
+  }
 
 private:
-  Error read(Batch &batch) override {
+  Error read(size_t, Batch &batch) override {
     Tensor &tensor = batch.inputs[0];
     size_t rowSize = tensor.bytes.size() / tensor.shape[0];
     for (int64_t row = 0; row < tensor.shape[0] - batch.fillerRows; ++row) {
-      StringRef file = files[batch.firstSample + row];
+      StringRef file = files[batch.firstSample + row].path;
       Expected<Image> image = load(file, tensor.shape);
       if (!image)
         return createFileError(file, image.takeError());
@@ -162,55 +133,84 @@ private:
     }
   }
 
-  std::vector<std::string> files;
+  std::vector<FolderEntry> files;
   ImageLayout layout;
   ImageOptions options;
   Tensor levels;
 };
 
-/// Open sizes become one sample, as large as the image in `firstFile`.
-Error settleShape(Shape &shape, ImageLayout layout, StringRef firstFile) {
+/// An open batch holds one image, and an open side is as long as the image's.
+Error settleShape(Shape &shape, ImageLayout layout, ResizeMode mode,
+                  StringRef file) {
   if (shape[0] == kAnySize)
     shape[0] = 1;
-  if (!is_contained(shape, kAnySize))
-    return Error::success();
-  Expected<Image> image = readImage(firstFile);
-  if (!image)
-    return createFileError(firstFile, image.takeError());
-  for (auto [axis, size] : {std::pair(layout.heightAxis, image->height),
-                            std::pair(layout.heightAxis + 1, image->width)})
-    if (shape[axis] == kAnySize)
-      shape[axis] = size;
-  return Error::success();
+  int64_t &height = shape[layout.heightAxis];
+  int64_t &width = shape[layout.heightAxis + 1];
+  if (height != kAnySize && width != kAnySize)
+    return checkLimits(shape);
+
+  Expected<ImageSize> size = readImageSize(file);
+  if (!size)
+    return size.takeError();
+  // To fit one fixed side, the open one is scaled along with it.
+  auto settle = [&](int64_t side, int64_t other, int64_t fixed) {
+    if (fixed == kAnySize || mode != ResizeMode::Fit)
+      return side;
+    return std::max<int64_t>(side * fixed / other, 1);
+  };
+  ImageSize settled = {
+      width == kAnySize ? settle(size->width, size->height, height) : width,
+      height == kAnySize ? settle(size->height, size->width, width) : height};
+  width = settled.width;
+  height = settled.height;
+  if (Error error = checkImageSize(settled))
+    return error;
+  return checkLimits(shape);
+}
+
+/// One part per batch. Only neighbours share a batch, so that its rows are
+/// consecutive samples.
+Expected<std::vector<Part>> planImages(ArrayRef<FolderEntry> files,
+                                       const TensorSpec &input,
+                                       ImageLayout layout, ResizeMode mode) {
+  std::vector<Part> parts;
+  for (const FolderEntry &file : files) {
+    TensorSpec spec = input;
+    if (Error error = settleShape(spec.shape, layout, mode, file.path))
+      return createFileError(file.path, std::move(error));
+    BatchPlan *last = parts.empty() ? nullptr : &parts.back().plan;
+    if (last && last->numSamples < last->samplesPerBatch &&
+        last->specs[0].shape == spec.shape)
+      ++last->numSamples;
+    else
+      parts.push_back({file.name, {{spec}, 1, spec.shape[0]}});
+  }
+  return parts;
 }
 
 } // namespace
 
-Expected<std::unique_ptr<SampleStream>>
-openImageSamples(StringRef path, ArrayRef<TensorSpec> inputs,
-                 const ImageOptions &options) {
-  std::vector<std::string> files;
-  if (Error error = collectImages(path, {}, files))
-    return error;
-  if (files.empty())
-    return createStringError("no .jpg, .jpeg or .png images in the folder");
-  llvm::sort(files);
+bool takesImages(ArrayRef<TensorSpec> inputs) {
+  return !errorToBool(findLayout(inputs).takeError());
+}
 
+Expected<std::unique_ptr<SampleStream>>
+openImageSamples(std::vector<FolderEntry> files, ArrayRef<TensorSpec> inputs,
+                 const ImageOptions &options) {
   Expected<ImageLayout> layout = findLayout(inputs);
   if (!layout)
     return layout.takeError();
-  TensorSpec spec = inputs[0];
-  int64_t channels = spec.shape[layout->channelAxis];
-  if (Error error = checkOptions(options, spec, channels))
+  const TensorSpec &input = inputs[0];
+  int64_t channels = input.shape[layout->channelAxis];
+  if (Error error = checkOptions(options, input, channels))
     return error;
-  if (Error error = settleShape(spec.shape, *layout, files[0]))
-    return error;
-  Expected<Tensor> levels = tabulateLevels(options, spec.type, channels);
+  Expected<Tensor> levels = tabulateLevels(options, input.type, channels);
   if (!levels)
     return levels.takeError();
-
-  BatchPlan plan{{spec}, int64_t(files.size()), spec.shape[0]};
-  return std::make_unique<ImageStream>(std::move(plan), std::move(files),
+  auto parts = planImages(files, input, *layout, options.resize);
+  if (!parts)
+    return parts.takeError();
+  return std::make_unique<ImageStream>(std::move(*parts), std::move(files),
                                        *layout, options, std::move(*levels));
 }
 

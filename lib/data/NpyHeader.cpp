@@ -39,7 +39,8 @@ Error parseType(StringRef dictionary, NpyHeader &header) {
     return corruptHeader("no valid 'descr'");
   if ((*descr)[1] == 'O')
     return createStringError(
-        "pickled object arrays are not supported; save an array of numbers");
+        "pickled object arrays are not supported; save samples that differ in "
+        "shape as a folder with one file each");
   header.isByteSwapped = descr->front() == kSwappedOrder;
   header.format.kind = NumberFormat::Kind((*descr)[1]);
   if (descr->drop_front(2).getAsInteger(10, header.format.byteWidth) ||
@@ -71,6 +72,8 @@ Expected<NpyHeader> parseDictionary(StringRef dictionary) {
   return header;
 }
 
+} // namespace
+
 Error checkDataSize(const NpyHeader &header, uint64_t actualSize) {
   // Zeros are left out, so that no part of an empty shape overflows either.
   int64_t bound = header.format.byteWidth;
@@ -80,13 +83,11 @@ Error checkDataSize(const NpyHeader &header, uint64_t actualSize) {
                            " is too large");
   uint64_t size = countElements(header.shape) * header.format.byteWidth;
   if (size == actualSize)
-    return Error::success();
+    return checkLimits(header.shape);
   return createStringError(formatv(
       "truncated or corrupt: {0} {1} takes {2} bytes, found {3}",
       formatShape(header.shape), header.format.getName(), size, actualSize));
 }
-
-} // namespace
 
 Expected<NpyHeader>
 readNpyHeader(function_ref<Error(MutableArrayRef<char>)> read,

@@ -11,6 +11,7 @@ namespace qopt {
 
 constexpr llvm::StringLiteral kNpyMagic = "\x93NUMPY";
 
+/// Also describes arrays that come from other formats.
 struct NpyHeader {
   NumberFormat format = {};
   /// Whether the byte order differs from this machine's.
@@ -18,6 +19,9 @@ struct NpyHeader {
   bool isFortranOrder = false;
   Shape shape;
 };
+
+/// Checks that the array is within the limits and takes `actualSize` bytes.
+llvm::Error checkDataSize(const NpyHeader &header, uint64_t actualSize);
 
 /// Consumes the header through `read`, and checks that the array that it
 /// describes fills the rest of the file's `fileSize` bytes.

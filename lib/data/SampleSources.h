@@ -3,37 +3,34 @@
 #ifndef QOPT_LIB_DATA_SAMPLESOURCES_H
 #define QOPT_LIB_DATA_SAMPLESOURCES_H
 
-#include "lib/data/Batching.h"
+#include "lib/data/ArrayReader.h"
+#include "lib/data/Folder.h"
+#include "lib/data/Samples.h"
 
 namespace qopt {
 
-/// Walks through a `BatchPlan`, and leaves the reading to its subclass.
-class PlannedStream : public SampleStream {
-public:
-  explicit PlannedStream(BatchPlan plan) : plan(std::move(plan)) {}
+/// `openArrays` or `openTestDataSet`.
+using ArrayOpener = llvm::Expected<std::vector<ArrayReader>> (*)(
+    llvm::StringRef path, llvm::ArrayRef<TensorSpec> inputs);
 
-  llvm::ArrayRef<TensorSpec> getSpecs() const final { return plan.specs; }
-  int64_t getNumSamples() const final { return plan.numSamples; }
-  int64_t getNumBatches() const final { return plan.getNumBatches(); }
-  llvm::Expected<Batch> next() final;
-
-private:
-  /// Reads all rows but the filler.
-  virtual llvm::Error read(Batch &batch) = 0;
-
-  BatchPlan plan;
-  int64_t nextBatch = 0;
-};
-
-// Errors from these two leave naming `path` to the caller.
+// An error about one file is a `FileError`. Others leave naming the data to the
+// caller.
 
 llvm::Expected<std::unique_ptr<SampleStream>>
-openArraySamples(llvm::StringRef path, llvm::ArrayRef<TensorSpec> inputs,
-                 OpenBatch openBatch);
+openStackedSamples(llvm::StringRef path, llvm::ArrayRef<TensorSpec> inputs,
+                   OpenBatch openBatch);
+
+/// Each entry is a sample or a batch, with shapes of its own.
+llvm::Expected<std::unique_ptr<SampleStream>>
+openSeparateSamples(std::vector<FolderEntry> entries, ArrayOpener opener,
+                    llvm::ArrayRef<TensorSpec> inputs);
 
 llvm::Expected<std::unique_ptr<SampleStream>>
-openImageSamples(llvm::StringRef path, llvm::ArrayRef<TensorSpec> inputs,
+openImageSamples(std::vector<FolderEntry> files,
+                 llvm::ArrayRef<TensorSpec> inputs,
                  const ImageOptions &options);
+
+bool takesImages(llvm::ArrayRef<TensorSpec> inputs);
 
 } // namespace qopt
 

@@ -28,40 +28,43 @@ struct ImageOptions {
   bool bgr = false;
 };
 
-/// What to do when a model leaves axis 0 of an input open.
+/// How to cut a single array file when a model leaves axis 0 of an input open.
+/// The files in a folder always go in one by one.
 enum class OpenBatch : uint8_t {
   OneSample,
-  /// Arrays go in whole; images still go in one by one.
   AllSamples,
 };
 
 struct Batch {
-  /// In the order, types and shapes of `SampleStream::getSpecs`.
+  /// In the order and types of the model's inputs, with no dimension open.
   std::vector<Tensor> inputs;
-  /// The index of this batch's first sample in the data.
+  /// The position of this batch in the data's natural order.
+  int64_t index = 0;
+  /// Unique, and tells the user where in the data this batch is.
+  std::string name;
+  /// The position of this batch's first sample in the data's natural order.
   int64_t firstSample = 0;
   /// How many rows at the end of axis 0 only repeat the last sample, to fill
-  /// a model's fixed batch.
+  /// a model's fixed batch. From a folder, any batch may have some.
   int64_t fillerRows = 0;
 };
 
 /// Holds one batch in memory, however large the data.
 class SampleStream {
 public:
-  /// Opens a .npz file, a .npy file or a folder of images, and checks names,
-  /// types and shapes against the model's `inputs`.
+  /// Opens a .npz file, a .npy file, or a folder of those, of ONNX test data
+  /// sets or of images. Checks names, types and shapes against `inputs`.
   static llvm::Expected<std::unique_ptr<SampleStream>>
   open(llvm::StringRef path, llvm::ArrayRef<TensorSpec> inputs,
        const ImageOptions &images, OpenBatch openBatch);
 
   virtual ~SampleStream() = default;
 
-  /// The model's inputs, with every open dimension settled by the data.
-  virtual llvm::ArrayRef<TensorSpec> getSpecs() const = 0;
   virtual int64_t getNumSamples() const = 0;
   /// At least one.
   virtual int64_t getNumBatches() const = 0;
-  /// To be called at most `getNumBatches` times.
+  /// To be called at most `getNumBatches` times. Batches of equal shapes come
+  /// in a row, because each change of shape costs a compilation.
   virtual llvm::Expected<Batch> next() = 0;
 };
 

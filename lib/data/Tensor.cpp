@@ -1,8 +1,10 @@
 #include "lib/data/Tensor.h"
 
+#include "dialects/qnn/Limits.h"
 #include "lib/data/NumberFormat.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
 
@@ -31,6 +33,13 @@ bool isFloat(ElementType type) {
 
 StringRef getName(ElementType type) { return kTypes[size_t(type)].name; }
 
+std::optional<ElementType> findElementType(StringRef name) {
+  for (auto [index, info] : enumerate(kTypes))
+    if (info.name == name)
+      return ElementType(index);
+  return std::nullopt;
+}
+
 std::string formatShape(ArrayRef<int64_t> shape) {
   if (shape.empty())
     return "scalar";
@@ -47,6 +56,17 @@ int64_t countElements(ArrayRef<int64_t> shape) {
     count *= size;
   }
   return count;
+}
+
+Error checkLimits(ArrayRef<int64_t> shape) {
+  if (shape.size() > qnn::kMaxRank)
+    return createStringError(formatv("rank {0} is above the limit of {1}",
+                                     shape.size(), qnn::kMaxRank));
+  if (qnn::countElements(shape) > int64_t(1) << qnn::kMaxElementsLog2)
+    return createStringError(
+        formatv("the shape {0} is above the limit of 2^{1} elements",
+                formatShape(shape), qnn::kMaxElementsLog2));
+  return Error::success();
 }
 
 Tensor::Tensor(ElementType type, ArrayRef<int64_t> shape)

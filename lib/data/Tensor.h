@@ -6,6 +6,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
 
 #include <cstdint>
 #include <string>
@@ -32,6 +33,7 @@ size_t getByteWidth(ElementType type);
 bool isFloat(ElementType type);
 /// NumPy's name for the type, such as "float32".
 llvm::StringRef getName(ElementType type);
+std::optional<ElementType> findElementType(llvm::StringRef name);
 
 using Shape = llvm::SmallVector<int64_t, 4>;
 /// A dimension that the model leaves open.
@@ -41,6 +43,8 @@ constexpr int64_t kAnySize = -1;
 std::string formatShape(llvm::ArrayRef<int64_t> shape);
 /// The shape must have no open dimension.
 int64_t countElements(llvm::ArrayRef<int64_t> shape);
+/// Refuses a shape that no graph could take.
+llvm::Error checkLimits(llvm::ArrayRef<int64_t> shape);
 
 /// An input or output of a model.
 struct TensorSpec {

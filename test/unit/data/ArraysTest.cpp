@@ -4,20 +4,11 @@
 #include <zip.h>
 
 #include <cmath>
-#include <numeric>
 
 using namespace llvm;
 
 namespace qopt {
 namespace {
-
-constexpr ElementType kF32 = ElementType::Float32;
-
-template <typename T>
-std::string pack(std::initializer_list<T> values) {
-  return {reinterpret_cast<const char *>(values.begin()),
-          values.size() * sizeof(T)};
-}
 
 std::string makeNpy(const std::string &descr, const std::string &shape,
                     const std::string &data, const std::string &order = "False",
@@ -28,14 +19,6 @@ std::string makeNpy(const std::string &descr, const std::string &shape,
   std::string length(version == 1 ? 2 : 4, 0);
   length[0] = char(dictionary.size());
   return "\x93NUMPY" + std::string{version, 0} + length + dictionary + data;
-}
-
-/// 0, 1, 2, ...
-Tensor makeRamp(const Shape &shape) {
-  Tensor tensor(kF32, shape);
-  auto *values = reinterpret_cast<float *>(tensor.bytes.data());
-  std::iota(values, values + tensor.getNumElements(), 0.0F);
-  return tensor;
 }
 
 class ArraysTest : public DataFixture {
@@ -127,6 +110,32 @@ TEST_F(ArraysTest, DoesNotMixFloatsAndIntegers) {
       "found float32 data, expected int64");
 }
 
+TEST_F(ArraysTest, MasksServeAnyType) {
+  for (ElementType type :
+       {ElementType::Bool, ElementType::Int64, ElementType::Float16, kF32})
+    EXPECT_EQ(
+        readNpy(makeNpy("|b1", "3,", {1, 0, char(255)}), type, {3}).values,
+        Values({1, 0, 1}));
+}
+
+TEST_F(ArraysTest, RefusesArraysPastTheLimits) {
+  std::string ones;
+  for (int i = 0; i < 17; ++i)
+    ones += "1, ";
+  EXPECT_MENTIONS(
+      readNpy(makeNpy("<f4", ones, "abcd"), kF32, Shape(16, 1)).error,
+      "rank 17 is above the limit of 16");
+  Shape open = {kAnySize, kAnySize};
+  EXPECT_MENTIONS(
+      readNpy(makeNpy("<f4", "17179869185, 0", ""), kF32, open).error,
+      "above the limit of 2^34");
+  EXPECT_MENTIONS(
+      readNpy(makeNpy("<f4", "17179869184, 0", ""), kF32, open).error,
+      "every sample is empty");
+  EXPECT_MENTIONS(cut({{1, 2}}, {{int64_t(1) << 34, 2}}),
+                  "above the limit of 2^34");
+}
+
 TEST_F(ArraysTest, RejectsBadFiles) {
   std::pair<std::string, const char *> cases[] = {
       {"", "the file is empty"},
@@ -135,6 +144,7 @@ TEST_F(ArraysTest, RejectsBadFiles) {
       {"\x93NUMPY\2\1\xFF\xFF\xFF\xFF", "claims to be 4294967295 bytes"},
       {makeNpy("<f4", "", "abcd", "False", 4), "version 4"},
       {makeNpy("|O", "1,", "pickle"), "pickled"},
+      {makeNpy("|O", "1,", "pickle"), "a folder with one file each"},
       {makeNpy("<c8", "1,", "abcdefgh"), "'<c8'"},
       {makeNpy("<f4", "-1,", ""), "'shape'"},
       {makeNpy("<f4", "0, 4000000000, 4000000000", ""), "too large"},
@@ -216,6 +226,8 @@ TEST_F(ArraysTest, FillsTheLastBatch) {
   EXPECT_EQ(outcome.batches[0].fillerRows, 0);
   EXPECT_EQ(outcome.batches[1].fillerRows, 2);
   EXPECT_EQ(outcome.batches[1].firstSample, 3);
+  EXPECT_EQ(outcome.batches[1].index, 1);
+  EXPECT_EQ(outcome.order, "0:3x2 1:3x2");
 }
 
 TEST_F(ArraysTest, CutsOneInput) {
@@ -232,6 +244,25 @@ TEST_F(ArraysTest, CutsOneInput) {
                   "d.npz': input 'a': found shape 3, expected 2x3");
   EXPECT_MENTIONS(cut({{2, 8, 8, 3}}, {{1, 3, 8, 8}}),
                   "data looks channels-last");
+}
+
+TEST_F(ArraysTest, TellsAMissingBatchAxisByRank) {
+  EXPECT_EQ(cut({{64}}, {{kAnySize, kAnySize}}), "1 of 1x64");
+  EXPECT_EQ(cut({{3, 3, 3}}, {{kAnySize, 3, kAnySize, kAnySize}}),
+            "1 of 1x3x3x3");
+  EXPECT_EQ(cut({Shape()}, {{kAnySize}}), "1 of 1");
+  EXPECT_EQ(cut({{5, 7}, {5}}, {{kAnySize, kAnySize}, {}}), "5 of 1x7 scalar");
+  EXPECT_MENTIONS(cut({{3}}, {{2, 3}}), "a leading axis of 1");
+}
+
+TEST_F(ArraysTest, KeepsAVectorWhole) {
+  EXPECT_EQ(cut({{64}}, {{kAnySize}}), "1 of 64");
+  EXPECT_EQ(cut({{5}, {5, 2}}, {{kAnySize}, {kAnySize, 2}}), "5 of 1 1x2");
+}
+
+TEST_F(ArraysTest, AllowsAnEmptyInputBesideTheFirst) {
+  EXPECT_EQ(cut({{2, 3}, {0, 4}}, {{kAnySize, 3}, {kAnySize, 4}}),
+            "1 of 2x3 0x4");
 }
 
 TEST_F(ArraysTest, KeepsInputsInStep) {

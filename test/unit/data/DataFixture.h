@@ -3,6 +3,7 @@
 #ifndef QOPT_TEST_UNIT_DATA_DATAFIXTURE_H
 #define QOPT_TEST_UNIT_DATA_DATAFIXTURE_H
 
+#include "lib/data/NpyHeader.h"
 #include "lib/data/Samples.h"
 
 #include "llvm/ADT/SmallString.h"
@@ -12,11 +13,28 @@
 #include <gtest/gtest.h>
 
 #include <fstream>
+#include <numeric>
 
 #define EXPECT_MENTIONS(text, part)                                            \
   EXPECT_PRED_FORMAT2(testing::IsSubstring, part, text)
 
 namespace qopt {
+
+constexpr ElementType kF32 = ElementType::Float32;
+
+template <typename T>
+std::string pack(std::initializer_list<T> values) {
+  return {reinterpret_cast<const char *>(values.begin()),
+          values.size() * sizeof(T)};
+}
+
+/// Counts up from `first`.
+inline Tensor makeRamp(const Shape &shape, float first = 0) {
+  Tensor tensor(kF32, shape);
+  auto *values = reinterpret_cast<float *>(tensor.bytes.data());
+  std::iota(values, values + tensor.getNumElements(), first);
+  return tensor;
+}
 
 class DataFixture : public testing::Test {
 protected:
@@ -26,8 +44,9 @@ protected:
     std::string error;
     int64_t numSamples = 0;
     std::vector<Batch> batches;
-    /// The first input's shape, and its values through all batches.
-    std::string shape;
+    /// The batches' names and their first inputs' shapes: "a:1x3 b:1x4".
+    std::string order;
+    /// The first input's values through all batches.
     Values values;
   };
 
@@ -49,6 +68,11 @@ protected:
     std::ofstream(path, std::ios::binary) << bytes;
   }
 
+  void writeNpy(llvm::StringRef name, const Tensor &tensor) const {
+    writeFile(name, formatNpyHeader(tensor).append(tensor.bytes.begin(),
+                                                   tensor.bytes.end()));
+  }
+
   std::string readFile(llvm::StringRef name) const {
     std::ifstream file(getPath(name), std::ios::binary);
     return {std::istreambuf_iterator<char>(file), {}};
@@ -64,13 +88,14 @@ protected:
       return outcome;
     }
     outcome.numSamples = (*stream)->getNumSamples();
-    outcome.shape = formatShape((*stream)->getSpecs()[0].shape);
     for (int64_t i = 0; i < (*stream)->getNumBatches(); ++i) {
       llvm::Expected<Batch> batch = (*stream)->next();
       if (!batch) {
         outcome.error = toString(batch.takeError());
         break;
       }
+      outcome.order += (i ? " " : "") + batch->name + ":" +
+                       formatShape(batch->inputs[0].shape);
       llvm::append_range(outcome.values, batch->inputs[0].toDoubles());
       outcome.batches.push_back(std::move(*batch));
     }

@@ -11,7 +11,7 @@ using namespace llvm;
 namespace qopt {
 namespace {
 
-constexpr ElementType kF32 = ElementType::Float32, kU8 = ElementType::UInt8;
+constexpr ElementType kU8 = ElementType::UInt8;
 using Pixels = std::vector<uint8_t>;
 
 std::string makePng(uint32_t width, uint32_t height, uint32_t format,
@@ -103,7 +103,7 @@ TEST_F(ImagesTest, FollowsTheModelsLayout) {
             Values({10, 40, 20, 50, 30, 60}));
   EXPECT_EQ(readImage(twoPixels, kF32, {1, 1, 1, 2}).values, Values({18, 48}));
   Outcome open = readImage(twoPixels, kU8, {kAnySize, kAnySize, kAnySize, 3});
-  EXPECT_EQ(open.shape, "1x1x2x3");
+  EXPECT_EQ(open.order, "image:1x1x2x3");
   EXPECT_EQ(open.values, Values({10, 20, 30, 40, 50, 60}));
 }
 
@@ -138,6 +138,49 @@ TEST_F(ImagesTest, WalksFoldersInOrder) {
   EXPECT_EQ(outcome.numSamples, 3);
   ASSERT_EQ(outcome.values, Values({1, 2, 3, 3}));
   EXPECT_EQ(outcome.batches[1].fillerRows, 1);
+}
+
+TEST_F(ImagesTest, KeepsEachImagesSize) {
+  writeFile("1.png", makePng(2, 1, PNG_FORMAT_GRAY, {1, 2}));
+  writeFile("2.png", makePng(2, 1, PNG_FORMAT_GRAY, {3, 4}));
+  writeFile("3.png", makePng(1, 2, PNG_FORMAT_GRAY, {5, 6}));
+  writeFile("10.png", makePng(2, 1, PNG_FORMAT_GRAY, {7, 8}));
+  Outcome single = readAll("", {{"x", kU8, {kAnySize, 1, kAnySize, kAnySize}}});
+  EXPECT_EQ(single.order, "1:1x1x1x2 2:1x1x1x2 10:1x1x1x2 3:1x1x2x1");
+  EXPECT_EQ(single.values, Values({1, 2, 3, 4, 7, 8, 5, 6}));
+
+  Outcome pairs = readAll("", {{"x", kU8, {2, 1, kAnySize, kAnySize}}});
+  ASSERT_EQ(pairs.order, "1:2x1x1x2 10:2x1x1x2 3:2x1x2x1");
+  EXPECT_EQ(pairs.values, Values({1, 2, 3, 4, 7, 8, 7, 8, 5, 6, 5, 6}));
+  EXPECT_EQ(pairs.batches[1].firstSample, 3);
+  EXPECT_EQ(pairs.batches[2].fillerRows, 1);
+}
+
+TEST_F(ImagesTest, FitsOneOpenSideInProportion) {
+  EXPECT_EQ(readImage(twoPixels, kU8, {1, 3, 4, kAnySize}).order,
+            "image:1x3x4x8");
+  EXPECT_EQ(readImage(twoPixels, kU8, {1, 3, kAnySize, 1}).order,
+            "image:1x3x1x1");
+  EXPECT_EQ(readImage(twoPixels, kU8, {1, 3, 4, kAnySize},
+                      {{}, {}, ResizeMode::Stretch})
+                .order,
+            "image:1x3x4x2");
+  EXPECT_MENTIONS(readImage(twoPixels, kU8, {1, 3, 10000, kAnySize}).error,
+                  "too large");
+}
+
+TEST_F(ImagesTest, TellsStrayFilesFromOtherSamples) {
+  TensorSpec image = {"x", kF32, {1, 3, 1, 2}}, vector = {"x", kF32, {3}};
+  const char *mixed = "the folder mixes arrays";
+  writeFile("a.png", twoPixels);
+  writeNpy("labels.npy", makeRamp({3}));
+  EXPECT_EQ(readAll("", vector).order, "labels:3");
+  EXPECT_MENTIONS(readAll("", image).error, mixed);
+  writeFile("b.png", twoPixels);
+  EXPECT_EQ(readAll("", image).numSamples, 2);
+  writeNpy("labels.npy", makeRamp({3, 1, 2}));
+  EXPECT_MENTIONS(readAll("", image).error, mixed);
+  EXPECT_EQ(readAll("", image, {{}, {255}}).numSamples, 2);
 }
 
 TEST_F(ImagesTest, NamesDamagedFiles) {
