@@ -133,9 +133,10 @@ Expected<std::vector<ArrayReader>> openArrays(StringRef path,
     return openNpy(std::move(file), status.getSize(), inputs);
   if (magic.starts_with("PK"))
     return openNpz(path, status.getSize(), inputs);
-  return createStringError(
-      magic.empty() ? "the file is empty"
-                    : "not a .npz file, a .npy file or a folder of samples");
+  return createStringError(magic.empty()
+                               ? "the file is empty"
+                               : "not a .npz file or a .npy file; for images "
+                                 "and .pb files, pass their folder");
 }
 
 Error blameInput(const TensorSpec &input, Error cause) {
