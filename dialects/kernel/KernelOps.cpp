@@ -80,6 +80,10 @@ LogicalResult MatMulOp::verify() {
       lhs[2] != rhs[1] ||
       !getInit().getType().getShape().equals({lhs[0], lhs[1], rhs[2]}))
     return emitOpError("needs shapes BxMxK, BxKxN and BxMxN");
+  Type element = getLhs().getType().getElementType();
+  if (element != getRhs().getType().getElementType() ||
+      element.isF32() != getInit().getType().getElementType().isF32())
+    return emitOpError("needs all floats, or bytes and a 32-bit result");
   return success();
 }
 

@@ -128,9 +128,17 @@ def Kernel_ConvOp : Kernel_DestinationOp<"conv"> {
 }
 
 def Kernel_MatMulOp : Kernel_DestinationOp<"matmul"> {
-  let summary = "Product of `B x M x K` and `B x K x N` floats";
-  let arguments = (ins Kernel_Buffer<[F32]>:$lhs, Kernel_Buffer<[F32]>:$rhs,
-                       Kernel_Buffer<[F32]>:$init);
+  let summary = "Product of `B x M x K` and `B x K x N` matrices";
+  let description = [{
+    Multiplies floats, or else unsigned by signed bytes, each minus its zero
+    point, into 32 bits.
+  }];
+  let arguments = (ins
+    Kernel_Buffer<[F32, I8]>:$lhs, Kernel_Buffer<[F32, I8]>:$rhs,
+    Kernel_Buffer<[F32, I32]>:$init,
+    DefaultValuedAttr<SI32Attr, "0">:$lhs_zero_point,
+    DefaultValuedAttr<SI32Attr, "0">:$rhs_zero_point
+  );
   let assemblyFormat = [{
     $lhs `,` $rhs `into` $init attr-dict `:` type($lhs) `,` type($rhs) `,`
     type($init) (`->` type($result)^)?

@@ -83,6 +83,11 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
     return expect(range && range.size() == 2 && range[0] <= range[1],
                   "array<f32: min, max>");
   }
+  if (key == kDimsAttr) {
+    auto names = dyn_cast<ArrayAttr>(value);
+    return expect(names && llvm::all_of(names, llvm::IsaPred<StringAttr>),
+                  "a list of strings");
+  }
   if (key == kSliceStepAttr) {
     auto step = dyn_cast<IntegerAttr>(value);
     return expect(step && step.getType().isSignlessInteger(64) &&

@@ -6,14 +6,19 @@
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Operation.h"
 
+#include <cmath>
+
 namespace qopt::qnn {
 
 constexpr llvm::StringLiteral kNameAttr = "qnn.name";
 constexpr llvm::StringLiteral kRangeAttr = "qnn.range";
+constexpr llvm::StringLiteral kDimsAttr = "qnn.dims";
 constexpr llvm::StringLiteral kSliceStepAttr = "qnn.slice_step";
 constexpr llvm::StringLiteral kFloatReasonAttr = "qnn.float_reason";
 
 struct RealRange {
+  bool isFinite() const { return std::isfinite(min) && std::isfinite(max); }
+  double getWidth() const { return double{max} - min; }
   float min, max;
 };
 

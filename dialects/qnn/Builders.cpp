@@ -103,4 +103,20 @@ bool isChannelwise(Value operand, Value target, int64_t axis) {
          });
 }
 
+Value getBiasOperand(AddOp add) {
+  return getConstant(add.getRhs()) ? add.getRhs() : add.getLhs();
+}
+
+AddOp findBiasAdd(ContractionOpInterface layer) {
+  Value result = layer.getResult();
+  if (layer.getBias() || !result.hasOneUse())
+    return nullptr;
+  auto add = dyn_cast<AddOp>(*result.user_begin());
+  bool fits =
+      add && add.getType() == result.getType() &&
+      getConstant(getBiasOperand(add)) &&
+      isChannelwise(getBiasOperand(add), result, layer.getAxes().result);
+  return fits ? add : nullptr;
+}
+
 } // namespace qopt::qnn

@@ -64,6 +64,12 @@ AddOp detachBias(mlir::OpBuilder &builder, BiasOpInterface op);
 /// Whether `operand` broadcasts over `target` varying along `axis` at most.
 bool isChannelwise(mlir::Value operand, mlir::Value target, int64_t axis);
 
+/// The add of a per-channel constant that alone uses a layer without bias, or
+/// null.
+AddOp findBiasAdd(ContractionOpInterface layer);
+/// The constant operand of such an add.
+mlir::Value getBiasOperand(AddOp add);
+
 } // namespace qopt::qnn
 
 #endif // QOPT_DIALECTS_QNN_BUILDERS_H

@@ -1,6 +1,9 @@
 set(LLVM_TARGET_DEFINITIONS QnnInterfaces.td)
 mlir_tablegen(QnnInterfaces.h.inc -gen-op-interface-decls)
 mlir_tablegen(QnnInterfaces.cpp.inc -gen-op-interface-defs)
+set(LLVM_TARGET_DEFINITIONS QnnEnums.td)
+mlir_tablegen(QnnEnums.h.inc -gen-enum-decls)
+mlir_tablegen(QnnEnums.cpp.inc -gen-enum-defs)
 set(LLVM_TARGET_DEFINITIONS QnnOps.td)
 mlir_tablegen(QnnDialect.h.inc -gen-dialect-decls)
 mlir_tablegen(QnnDialect.cpp.inc -gen-dialect-defs)
@@ -14,12 +17,18 @@ qopt_add_library(QoptQnn
   ContractionOps.cpp
   Elements.cpp
   ElementwiseOps.cpp
+  FunctionOps.cpp
+  GatherOps.cpp
+  LogicOps.cpp
   MovementOps.cpp
   NormalizationOps.cpp
   PoolOps.cpp
   QnnDialect.cpp
   QnnInterfaces.cpp
   QuantParams.cpp
+  ReductionOps.cpp
+  ShapeArithmetic.cpp
+  SizedOps.cpp
   StoredRange.cpp
   ValueOps.cpp
   Window.cpp

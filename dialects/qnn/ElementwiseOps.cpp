@@ -29,6 +29,10 @@ static Value buildByType(ImplicitLocOpBuilder &b, Type type, Value lhs,
   return SignedOp::create(b, lhs, rhs);
 }
 
+Value buildAdd(ImplicitLocOpBuilder &b, Value lhs, Value rhs) {
+  return buildByType<arith::AddFOp, arith::AddIOp>(b, lhs.getType(), lhs, rhs);
+}
+
 Value buildMax(ImplicitLocOpBuilder &b, Type type, Value lhs, Value rhs) {
   return buildByType<arith::MaximumFOp, arith::MaxSIOp, arith::MaxUIOp>(
       b, type, lhs, rhs);
@@ -43,52 +47,17 @@ Value buildMin(ImplicitLocOpBuilder &b, Type type, Value lhs, Value rhs) {
 // Binary ops
 //===----------------------------------------------------------------------===//
 
-/// Folds the int64 scalars and vectors that shapes are computed from. All other
-/// constants are left to qopt-fuse-constant.
-static OpFoldResult
-foldShapeArithmetic(Operation *op,
-                    function_ref<APInt(const APInt &, const APInt &)> apply) {
-  RankedTensorType type = getTensorType(op->getResult(0));
-  if (!type.getElementType().isSignlessInteger(64) || type.getRank() > 1 ||
-      !type.hasStaticShape())
-    return {};
-  auto lhs = getConstantIntegers(op->getOperand(0));
-  auto rhs = getConstantIntegers(op->getOperand(1));
-  if (!lhs || !rhs)
-    return {};
-  auto at = [](ArrayRef<int64_t> values, int64_t i) {
-    return APInt(64, values[values.size() == 1 ? 0 : i], /*isSigned=*/true);
-  };
-  SmallVector<APInt> values;
-  for (int64_t i : llvm::seq(type.getNumElements()))
-    values.push_back(apply(at(*lhs, i), at(*rhs, i)));
-  return DenseElementsAttr::get(type, values);
-}
-
 Value AddOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
-  return buildByType<arith::AddFOp, arith::AddIOp>(b, getType(), args[0],
-                                                   args[1]);
+  return buildAdd(b, args[0], args[1]);
 }
-OpFoldResult AddOp::fold(FoldAdaptor) {
-  return foldShapeArithmetic(*this, std::plus<>());
-}
-
 Value SubOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   return buildByType<arith::SubFOp, arith::SubIOp>(b, getType(), args[0],
                                                    args[1]);
 }
-OpFoldResult SubOp::fold(FoldAdaptor) {
-  return foldShapeArithmetic(*this, std::minus<>());
-}
-
 Value MulOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   return buildByType<arith::MulFOp, arith::MulIOp>(b, getType(), args[0],
                                                    args[1]);
 }
-OpFoldResult MulOp::fold(FoldAdaptor) {
-  return foldShapeArithmetic(*this, std::multiplies<>());
-}
-
 Value DivOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   if (isa<FloatType>(args[0].getType()))
     return arith::DivFOp::create(b, args[0], args[1]);
@@ -106,46 +75,29 @@ Value DivOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   return arith::SelectOp::create(
       b, traps, arith::MulIOp::create(b, args[0], args[1]), quotient);
 }
-OpFoldResult DivOp::fold(FoldAdaptor) {
-  return foldShapeArithmetic(*this, [](const APInt &lhs, const APInt &rhs) {
-    return rhs.isZero() ? rhs : lhs.sdiv(rhs);
-  });
-}
-
 Value MaxOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   return buildMax(b, getType(), args[0], args[1]);
 }
-OpFoldResult MaxOp::fold(FoldAdaptor) {
-  return foldShapeArithmetic(*this, llvm::APIntOps::smax);
-}
-
 Value MinOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   return buildMin(b, getType(), args[0], args[1]);
 }
-OpFoldResult MinOp::fold(FoldAdaptor) {
-  return foldShapeArithmetic(*this, llvm::APIntOps::smin);
-}
-
 //===----------------------------------------------------------------------===//
 // Unary ops
 //===----------------------------------------------------------------------===//
 
-Value SqrtOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
-  return math::SqrtOp::create(b, args[0]);
+Value AbsOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
+  if (isa<FloatType>(args[0].getType()))
+    return math::AbsFOp::create(b, args[0]);
+  if (isUnsigned(getType()))
+    return args[0];
+  return math::AbsIOp::create(b, args[0]);
 }
 
-Value ExpOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
-  return math::ExpOp::create(b, args[0]);
-}
-
-Value TanhOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
-  return math::TanhOp::create(b, args[0]);
-}
-
-Value SigmoidOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
-  Value one = buildStoredConstant(b, getType(), 1);
-  Value power = math::ExpOp::create(b, arith::NegFOp::create(b, args[0]));
-  return arith::DivFOp::create(b, one, arith::AddFOp::create(b, one, power));
+Value NegOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
+  if (isa<FloatType>(args[0].getType()))
+    return arith::NegFOp::create(b, args[0]);
+  return arith::SubIOp::create(b, buildStoredConstant(b, getType(), 0),
+                               args[0]);
 }
 
 Value ReluOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
@@ -205,21 +157,10 @@ Value CastOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
                               isUnsigned(fromFloat ? getType() : from));
 }
 
-OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
+OpFoldResult CastOp::fold(FoldAdaptor) {
   if (getInput().getType() == getType())
     return getInput();
-  // Shapes pass through int32 in some exporters.
-  auto values = dyn_cast_if_present<DenseIntElementsAttr>(adaptor.getInput());
-  auto isIndexLike = [](Type type) {
-    return type.isSignlessInteger(32) || type.isSignlessInteger(64);
-  };
-  Type element = getType().getElementType();
-  if (!values || !isIndexLike(values.getElementType()) ||
-      !isIndexLike(element) || !getType().hasStaticShape())
-    return {};
-  return values.mapValues(element, [&](const APInt &value) {
-    return value.sextOrTrunc(element.getIntOrFloatBitWidth());
-  });
+  return foldShapeArithmetic(*this);
 }
 
 } // namespace qopt::qnn

@@ -1,14 +1,20 @@
 // Ops that map each element on its own. Included by QnnOps.td.
 
-class Qnn_ElementwiseOp<string mnemonic, string rule, list<Trait> traits>
+class Qnn_ElementwiseOp<string mnemonic, string rule, list<Trait> traits,
+                        bit hasOwnFolder = 0>
     : Qnn_Op<mnemonic, rule, !listconcat([
         Qnn_PermutableOpInterface,
         DeclareOpInterfaceMethods<Qnn_ElementwiseOpInterface>], traits)> {
+  let hasFolder = 1;
   let extraClassDefinition = [{
     ::mlir::FailureOr<Shape> $cppClass::inferShape() {
       return inferBroadcastShape(*this);
     }
-  }];
+  }] # !if(hasOwnFolder, "", [{
+    ::mlir::OpFoldResult $cppClass::fold(FoldAdaptor) {
+      return foldShapeArithmetic(*this);
+    }
+  }]);
 }
 
 class Qnn_BinaryOp<string mnemonic, string rule = "StaysFloat",
@@ -19,7 +25,6 @@ class Qnn_BinaryOp<string mnemonic, string rule = "StaysFloat",
   let arguments = (ins type:$lhs, type:$rhs);
   let results = (outs type:$result);
   let assemblyFormat = "$lhs `,` $rhs" # functionalTypes;
-  let hasFolder = 1;
 }
 
 class Qnn_AdditiveOp<string mnemonic>
@@ -59,10 +64,12 @@ class Qnn_UnaryOp<string mnemonic, string rule = "StaysFloat",
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-def Qnn_SqrtOp : Qnn_UnaryOp<"sqrt"> { let summary = "Square root"; }
-def Qnn_ExpOp : Qnn_UnaryOp<"exp"> { let summary = "e to the power of x"; }
-def Qnn_TanhOp : Qnn_UnaryOp<"tanh"> { let summary = "Hyperbolic tangent"; }
-def Qnn_SigmoidOp : Qnn_UnaryOp<"sigmoid"> { let summary = "1 / (1 + exp(-x))"; }
+def Qnn_AbsOp : Qnn_UnaryOp<"abs", "StaysFloat", Qnn_NumberTensor> {
+  let summary = "Magnitude";
+}
+def Qnn_NegOp : Qnn_UnaryOp<"neg", "StaysFloat", Qnn_NumberTensor> {
+  let summary = "Negation";
+}
 
 def Qnn_ReluOp : Qnn_UnaryOp<"relu", "KeepsScale", Qnn_NumberOrQuantizedTensor,
                              [Qnn_StoredRange]> {
@@ -87,7 +94,7 @@ def Qnn_ClipOp : Qnn_UnaryOp<"clip", "KeepsScale", Qnn_NumberOrQuantizedTensor, 
   let hasVerifier = 1;
 }
 
-def Qnn_CastOp : Qnn_ElementwiseOp<"cast", "StaysFloat", []> {
+def Qnn_CastOp : Qnn_ElementwiseOp<"cast", "StaysFloat", [], /*hasOwnFolder=*/1> {
   let summary = "Converts between float, integer and boolean types";
   let description = [{
     Floats round to the nearest float, or toward zero to an integer; one that is
@@ -97,5 +104,4 @@ def Qnn_CastOp : Qnn_ElementwiseOp<"cast", "StaysFloat", []> {
   let arguments = (ins Qnn_PlainTensor:$input);
   let results = (outs Qnn_PlainTensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
-  let hasFolder = 1;
 }

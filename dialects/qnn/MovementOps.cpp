@@ -7,40 +7,6 @@ using namespace mlir;
 
 namespace qopt::qnn {
 
-/// The entries of a vector that is a constant or a shape, some maybe dynamic.
-static std::optional<Shape> getShapeEntries(Value vector) {
-  if (getTensorType(vector).getRank() != 1 ||
-      !getTensorType(vector).getElementType().isSignlessInteger(64))
-    return std::nullopt;
-  if (auto shapeOf = vector.getDefiningOp<ShapeOfOp>())
-    return Shape(shapeOf.getInput().getType().getShape());
-  return getConstantIntegers(vector);
-}
-
-static OpFoldResult foldToShapeEntries(RankedTensorType type,
-                                       ArrayRef<int64_t> entries) {
-  if (!type.hasStaticShape() || ShapedType::isDynamicShape(entries))
-    return {};
-  return DenseElementsAttr::get(type, entries);
-}
-
-/// Reads a small int64 constant at `offset + sum(index[i] * strides[i])`.
-/// PyTorch computes a pad's amounts by slicing and transposing such a matrix.
-static OpFoldResult foldStridedRead(Value input, RankedTensorType type,
-                                    int64_t offset, ArrayRef<int64_t> strides) {
-  constexpr int64_t kMaxEntries = 64;
-  ElementsAttr constant = getConstant(input);
-  if (!constant || constant.getNumElements() > kMaxEntries ||
-      !type.getElementType().isSignlessInteger(64) || !type.hasStaticShape())
-    return {};
-  IntegerView entries(constant, /*isUnsigned=*/false);
-  Shape resultStrides = computeStrides(type.getShape()), picked;
-  for (int64_t i : llvm::seq(type.getNumElements()))
-    picked.push_back(
-        entries[offset + linearize(delinearize(i, resultStrides), strides)]);
-  return DenseElementsAttr::get(type, ArrayRef(picked));
-}
-
 //===----------------------------------------------------------------------===//
 // ReshapeOp and DynamicReshapeOp
 //===----------------------------------------------------------------------===//
@@ -107,22 +73,21 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
     getInputMutable().assign(producer.getInput());
     return getResult();
   }
-  return {};
+  return foldShapeArithmetic(*this);
 }
 
 FailureOr<Shape> DynamicReshapeOp::inferShape() {
-  RankedTensorType shapeType = getTensorType(getShape());
-  if (!shapeType.hasStaticShape())
-    return emitOpError("needs a shape of known length");
-  std::optional<Shape> shape = getConstantIntegers(getShape());
-  if (!shape)
-    return Shape(shapeType.getDimSize(0), ShapedType::kDynamic);
+  FailureOr<Shape> shape = getRequestedShape(*this);
+  if (failed(shape))
+    return failure();
+  bool isOpen = ShapedType::isDynamicShape(*shape);
   if (llvm::count(*shape, -1) > 1)
     return emitOpError("has more than one -1 in its shape");
   ArrayRef<int64_t> input = getInput().getType().getShape();
   for (auto [axis, size] : llvm::enumerate(*shape)) {
     bool copies = size == 0 && !getAllowZero();
-    if (size < -1 || (copies && axis >= input.size()))
+    if ((size < -1 && !ShapedType::isDynamic(size)) ||
+        (copies && axis >= input.size()))
       return emitOpError() << "has the invalid size " << size << " at axis "
                            << axis << " of its shape";
     if (copies)
@@ -130,7 +95,7 @@ FailureOr<Shape> DynamicReshapeOp::inferShape() {
     else if (size == -1)
       size = ShapedType::kDynamic;
   }
-  return completeShape(*this, *shape);
+  return isOpen ? shape : completeShape(*this, *shape);
 }
 
 LogicalResult DynamicReshapeOp::canonicalize(DynamicReshapeOp op,
@@ -172,13 +137,8 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
   }
   if (isIdentityPermutation(permutation) && input.getType() == getType())
     return input;
-  if (input == getInput()) {
-    if (!getConstant(input))
-      return {};
-    Shape strides = computeStrides(getInput().getType().getShape());
-    return foldStridedRead(input, getType(), 0,
-                           applyPermutation(strides, permutation));
-  }
+  if (input == getInput())
+    return foldShapeArithmetic(*this);
   getInputMutable().assign(input);
   setPermutation(permutation);
   return getResult();
@@ -244,16 +204,22 @@ void PadOp::quantizeAttributes(const QuantParams &params) {
 }
 
 //===----------------------------------------------------------------------===//
-// SliceOp
+// SliceOp and DynamicSliceOp
 //===----------------------------------------------------------------------===//
 
-SmallVector<SliceOp::Span> SliceOp::getSpans() {
+/// Without bounds, each sliced axis has a dynamic size.
+template <typename Op>
+static SmallVector<Span> resolveSpans(Op op,
+                                      std::optional<ArrayRef<int64_t>> starts,
+                                      std::optional<ArrayRef<int64_t>> ends) {
   SmallVector<Span> spans;
-  for (int64_t size : getInput().getType().getShape())
+  for (int64_t size : op.getInput().getType().getShape())
     spans.push_back({0, size, 1});
-  std::optional<ArrayRef<int64_t>> steps = getSteps();
-  for (auto [i, axis] : llvm::enumerate(getAxes())) {
-    int64_t size = spans[axis].size;
+  std::optional<ArrayRef<int64_t>> steps = op.getSteps();
+  for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
+    int64_t &size = spans[axis].size;
+    if (!starts || !ends)
+      size = ShapedType::kDynamic;
     if (ShapedType::isDynamic(size) || size == 0)
       continue;
     int64_t step = steps ? std::clamp((*steps)[i], -size, size) : 1;
@@ -261,8 +227,8 @@ SmallVector<SliceOp::Span> SliceOp::getSpans() {
       return std::clamp(index < 0 ? index + size : index, lowest, highest);
     };
     int64_t highest = step > 0 ? size : size - 1;
-    int64_t start = resolve(getStarts()[i], 0, highest);
-    int64_t end = resolve(getEnds()[i], step > 0 ? 0 : -1, highest);
+    int64_t start = resolve((*starts)[i], 0, highest);
+    int64_t end = resolve((*ends)[i], step > 0 ? 0 : -1, highest);
     spans[axis] = {
         start, std::max<int64_t>(0, llvm::divideCeilSigned(end - start, step)),
         step};
@@ -270,84 +236,61 @@ SmallVector<SliceOp::Span> SliceOp::getSpans() {
   return spans;
 }
 
-FailureOr<Shape> SliceOp::inferShape() {
-  size_t count = getAxes().size();
-  std::optional<ArrayRef<int64_t>> steps = getSteps();
-  if (getStarts().size() != count || getEnds().size() != count ||
+template <typename Op>
+static FailureOr<Shape> inferSliceShape(Op op, size_t numStarts,
+                                        size_t numEnds) {
+  size_t count = op.getAxes().size();
+  std::optional<ArrayRef<int64_t>> steps = op.getSteps();
+  if (numStarts != count || numEnds != count ||
       (steps && steps->size() != count))
-    return emitOpError("needs one start, end and step per listed axis");
+    return op.emitOpError("needs one start, end and step per listed axis");
   if (steps && llvm::is_contained(*steps, 0))
-    return emitOpError("has a step of 0");
-  for (int64_t axis : getAxes()) {
-    if (failed(verifyAxis(*this, axis, getInput().getType().getRank())))
-      return failure();
-    if (llvm::count(getAxes(), axis) > 1)
-      return emitOpError() << "lists axis " << axis << " twice";
-  }
-  return llvm::to_vector(
-      llvm::map_range(getSpans(), [](Span span) { return span.size; }));
+    return op.emitOpError("has a step of 0");
+  if (failed(verifyAxes(op, op.getAxes(), op.getInput().getType().getRank())))
+    return failure();
+  return llvm::map_to_vector(op.getSpans(),
+                             [](Span span) { return span.size; });
 }
 
-OpFoldResult SliceOp::fold(FoldAdaptor) {
-  SmallVector<Span> spans = getSpans();
-  if (getInput().getType() == getType() && getType().hasStaticShape() &&
-      llvm::all_of(spans, [](Span span) { return span.step > 0; }))
-    return getInput();
-  if (getConstant(getInput()) && spans.size() > 1) {
-    Shape strides = computeStrides(getInput().getType().getShape());
-    int64_t offset = 0;
-    for (auto [span, stride] : llvm::zip(spans, strides)) {
-      offset += span.start * stride;
-      stride *= span.step;
-    }
-    return foldStridedRead(getInput(), getType(), offset, strides);
-  }
-  std::optional<Shape> entries = getShapeEntries(getInput());
-  if (!entries || ShapedType::isDynamic(spans[0].size))
-    return {};
-  Shape picked;
-  for (int64_t i : llvm::seq(spans[0].size))
-    picked.push_back((*entries)[spans[0].start + i * spans[0].step]);
-  return foldToShapeEntries(getType(), picked);
+template <typename Op>
+static OpFoldResult foldSlice(Op op) {
+  if (op.getInput().getType() == op.getType() &&
+      op.getType().hasStaticShape() &&
+      llvm::all_of(op.getSpans(), [](Span span) {
+        return span.step > 0 && !ShapedType::isDynamic(span.size);
+      }))
+    return op.getInput();
+  return foldShapeArithmetic(op);
 }
+
+SmallVector<Span> SliceOp::getSpans() {
+  return resolveSpans(*this, getStarts(), getEnds());
+}
+
+FailureOr<Shape> SliceOp::inferShape() {
+  return inferSliceShape(*this, getStarts().size(), getEnds().size());
+}
+
+OpFoldResult SliceOp::fold(FoldAdaptor) { return foldSlice(*this); }
 
 void SliceOp::permuteAxes(ArrayRef<int64_t> permutation) {
-  Shape moved = invertPermutationVector(permutation);
-  setAxes(llvm::map_to_vector(getAxes(), [&](int64_t i) { return moved[i]; }));
+  setAxes(moveAxes(getAxes(), permutation));
 }
 
-//===----------------------------------------------------------------------===//
-// GatherOp
-//===----------------------------------------------------------------------===//
-
-FailureOr<Shape> GatherOp::inferShape() {
-  Shape shape(getInput().getType().getShape());
-  int64_t axis = getAxisAttr().getInt();
-  if (failed(verifyAxis(*this, axis, getInput().getType().getRank())))
-    return failure();
-  int64_t size = shape[axis];
-  for (int64_t index : getConstantIntegers(getIndices()).value_or(Shape()))
-    if (!ShapedType::isDynamic(size) && (index < -size || index >= size))
-      return emitOpError() << "has the index " << index
-                           << " for an axis of size " << size;
-  ArrayRef<int64_t> indices = getIndices().getType().getShape();
-  shape.insert(shape.erase(shape.begin() + axis), indices.begin(),
-               indices.end());
-  return shape;
+SmallVector<Span> DynamicSliceOp::getSpans() {
+  return resolveSpans(*this, getKnownIntegers(getStarts()),
+                      getKnownIntegers(getEnds()));
 }
 
-OpFoldResult GatherOp::fold(FoldAdaptor) {
-  std::optional<Shape> entries = getShapeEntries(getInput());
-  std::optional<Shape> picked = getConstantIntegers(getIndices());
-  if (!entries || !picked)
-    return {};
-  auto size = static_cast<int64_t>(entries->size());
-  for (int64_t &index : *picked) {
-    if (index < -size || index >= size)
-      return {};
-    index = (*entries)[index < 0 ? index + size : index];
-  }
-  return foldToShapeEntries(getType(), *picked);
+FailureOr<Shape> DynamicSliceOp::inferShape() {
+  return inferSliceShape(*this, getTensorType(getStarts()).getDimSize(0),
+                         getTensorType(getEnds()).getDimSize(0));
+}
+
+OpFoldResult DynamicSliceOp::fold(FoldAdaptor) { return foldSlice(*this); }
+
+void DynamicSliceOp::permuteAxes(ArrayRef<int64_t> permutation) {
+  setAxes(moveAxes(getAxes(), permutation));
 }
 
 //===----------------------------------------------------------------------===//
@@ -359,7 +302,7 @@ FailureOr<Shape> ConcatOp::inferShape() {
     return emitOpError("needs at least one operand");
   RankedTensorType first = getTensorType(getInputs().front());
   int64_t axis = getAxisAttr().getInt();
-  if (failed(verifyAxis(*this, axis, first.getRank())))
+  if (failed(verifyAxes(*this, axis, first.getRank())))
     return failure();
   Shape shape(first.getShape());
   for (Value input : getInputs().drop_front()) {
@@ -391,14 +334,7 @@ LogicalResult ConcatOp::verify() {
 OpFoldResult ConcatOp::fold(FoldAdaptor) {
   if (getInputs().size() == 1 && getInputs()[0].getType() == getType())
     return getInputs()[0];
-  Shape joined;
-  for (Value input : getInputs()) {
-    std::optional<Shape> entries = getShapeEntries(input);
-    if (!entries)
-      return {};
-    joined.append(*entries);
-  }
-  return foldToShapeEntries(getType(), joined);
+  return foldShapeArithmetic(*this);
 }
 
 void ConcatOp::permuteAxes(ArrayRef<int64_t> permutation) {

@@ -23,20 +23,6 @@ def Qnn_ReshapeOp : Qnn_Op<"reshape", "KeepsScale", [
   let hasFolder = 1;
 }
 
-def Qnn_DynamicReshapeOp : Qnn_MovementOp<"dynamic_reshape"> {
-  let summary = "Reshapes to a shape computed from other shapes";
-  let description = [{
-    An entry of -1 takes up the remaining elements. An entry of 0 copies the
-    input's dimension, unless `allow_zero` is set. `shape` must fold to a
-    constant once the function's arguments have static shapes.
-  }];
-  let arguments = (ins Qnn_Tensor:$input, 1DTensorOf<[I64]>:$shape,
-                       UnitAttr:$allow_zero);
-  let assemblyFormat =
-      "$input `,` $shape (`allow_zero` $allow_zero^)?" # functionalTypes;
-  let hasCanonicalizeMethod = 1;
-}
-
 def Qnn_TransposeOp : Qnn_Op<"transpose", "KeepsScale", [
     Qnn_StoredRangeOpInterface]> {
   let summary = "Reorders axes";
@@ -103,23 +89,9 @@ def Qnn_SliceOp : Qnn_MovementOp<"slice", [
       return getOwnScale() ? QuantizationRule::StaysFloat
                            : QuantizationRule::KeepsScale;
     }
-    /// The indices taken from one axis.
-    struct Span { int64_t start, size, step; };
     /// One per axis of the input; `size` is dynamic where the input's is.
     ::llvm::SmallVector<Span> getSpans();
   }];
-}
-
-def Qnn_GatherOp : Qnn_MovementOp<"gather"> {
-  let summary = "Picks entries of one axis by index";
-  let description = [{
-    The axes of `indices` take the place of `axis`. Negative indices count from
-    the end. The indices must be constant by the time the op is lowered.
-  }];
-  let arguments = (ins Qnn_Tensor:$input, RankedTensorOf<[I32, I64]>:$indices,
-                       I64Attr:$axis);
-  let assemblyFormat = "$input `,` $indices `axis` $axis" # functionalTypes;
-  let hasFolder = 1;
 }
 
 def Qnn_ConcatOp : Qnn_Op<"concat", "AlignsInputs", [

@@ -1,6 +1,7 @@
 #include "dialects/qnn/QnnOps.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -8,7 +9,7 @@ namespace qopt::qnn {
 
 FailureOr<Shape> BatchNormOp::inferShape() {
   RankedTensorType input = getInput().getType();
-  if (failed(verifyAxis(*this, getAxisAttr().getInt(), input.getRank())))
+  if (failed(verifyAxes(*this, getAxisAttr().getInt(), input.getRank())))
     return failure();
   int64_t channels = input.getDimSize(getAxis());
   for (Value vector : getOperands().drop_front()) {
@@ -26,13 +27,24 @@ void BatchNormOp::permuteAxes(ArrayRef<int64_t> permutation) {
 
 FailureOr<Shape> SoftmaxOp::inferShape() {
   RankedTensorType input = getInput().getType();
-  if (failed(verifyAxis(*this, getAxisAttr().getInt(), input.getRank())))
+  if (failed(verifyAxes(*this, getAxisAttr().getInt(), input.getRank())))
     return failure();
   return Shape(input.getShape());
 }
 
 void SoftmaxOp::permuteAxes(ArrayRef<int64_t> permutation) {
   setAxis(invertPermutationVector(permutation)[getAxis()]);
+}
+
+FailureOr<Shape> LayerNormOp::inferShape() {
+  RankedTensorType input = getInput().getType();
+  if (failed(verifyAxes(*this, getAxisAttr().getInt(), input.getRank())))
+    return failure();
+  FailureOr<Shape> shape = inferBroadcastShape(*this);
+  if (succeeded(shape) &&
+      failed(verifyCompatibleShape(*shape, input.getShape())))
+    return emitOpError("has a scale or bias that is larger than its input");
+  return shape;
 }
 
 } // namespace qopt::qnn

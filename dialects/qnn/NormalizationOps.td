@@ -30,3 +30,16 @@ def Qnn_SoftmaxOp : Qnn_Op<"softmax", "StaysFloat", [
   let results = (outs Qnn_FloatTensor:$result);
   let assemblyFormat = "$input `axis` $axis attr-dict `:` type($result)";
 }
+
+def Qnn_LayerNormOp : Qnn_Op<"layer_norm", "StaysFloat"> {
+  let summary = "Normalizes each slice by its own mean and variance";
+  let description = [{
+    `(x - mean) / sqrt(variance + epsilon) * scale + bias`, with statistics over
+    `axis` and all later axes. `scale` and `bias` broadcast to the input.
+  }];
+  let arguments = (ins Qnn_FloatTensor:$input, Qnn_FloatTensor:$scale,
+                       Qnn_FloatTensor:$bias, I64Attr:$axis, F32Attr:$epsilon);
+  let results = (outs Qnn_FloatTensor:$result);
+  let assemblyFormat =
+      "operands `axis` $axis `epsilon` $epsilon" # functionalTypes;
+}

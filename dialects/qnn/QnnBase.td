@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECTS_QNN_QNNBASE_TD
 #define QOPT_DIALECTS_QNN_QNNBASE_TD
 
+include "dialects/qnn/QnnEnums.td"
 include "dialects/qnn/QnnInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -21,13 +22,18 @@ def Qnn_Dialect : Dialect {
     Tensors are ranked and may have dynamic dimensions. Signless integers are
     signed. Window ops are channels-last unless marked `channels_first`.
 
-    Passes read these attributes on ops, and the first two on function arguments
-    as well:
+    An op such as `qnn.dynamic_reshape` takes sizes as operands. They must follow
+    from constants and shapes, so that they are known once the function's
+    arguments have static shapes.
+
+    Passes read these attributes on ops, and the first three on function
+    arguments:
 
     | Attribute | Meaning |
     |---|---|
     | `qnn.name = "x"` | The tensor's name in the source model, and its key in a calibration table. Function results carry it too. |
     | `qnn.range = array<f32: -1.0, 2.0>` | The tensor's calibrated minimum and maximum. |
+    | `qnn.dims = ["batch", ""]` | What the source model calls the dynamic dimensions of an argument or result. |
     | `qnn.slice_step = 4` | Asks `qopt-slice-channel` to split this op. |
     | `qnn.float_reason = "..."` | Why `qopt-quantize` left this op in float. |
   }];
@@ -51,6 +57,7 @@ def Qnn_PlainTensor : RankedTensorOf<[F16, F32, F64, I1, Qnn_Integer]>;
 def Qnn_NumberTensor : RankedTensorOf<[F32, Qnn_Integer]>;
 def Qnn_NumberOrQuantizedTensor
     : RankedTensorOf<[F32, Qnn_Integer, Qnn_Quantized]>;
+def Qnn_BoolTensor : RankedTensorOf<[I1]>;
 def Qnn_FloatTensor : RankedTensorOf<[F32]>;
 def Qnn_QuantizedTensor : RankedTensorOf<[Qnn_Quantized]>;
 def Qnn_RealTensor : RankedTensorOf<[F32, Qnn_Quantized]>;

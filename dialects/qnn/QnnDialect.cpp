@@ -9,6 +9,7 @@
 using namespace mlir;
 
 #include "dialects/qnn/QnnDialect.cpp.inc"
+#include "dialects/qnn/QnnEnums.cpp.inc"
 
 static ParseResult parseConstantValue(OpAsmParser &parser, ElementsAttr &value,
                                       Type &type) {

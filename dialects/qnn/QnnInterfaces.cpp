@@ -1,4 +1,5 @@
 #include "dialects/qnn/QnnInterfaces.h"
+#include "dialects/qnn/Limits.h"
 
 #include "mlir/Dialect/Traits.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -25,10 +26,30 @@ std::optional<int64_t> mergeDims(int64_t a, int64_t b) {
   return std::nullopt;
 }
 
-LogicalResult verifyAxis(Operation *op, int64_t axis, int64_t rank) {
-  if (axis < 0 || axis >= rank)
-    return op->emitOpError() << "has axis " << axis << ", but rank " << rank;
+std::string describeExcess(ArrayRef<int64_t> shape) {
+  if (shape.size() > kMaxRank)
+    return "rank " + std::to_string(shape.size()) + ", above the limit of " +
+           std::to_string(kMaxRank);
+  if (countElements(shape) > std::ldexp(1.0, kMaxElementsLog2))
+    return "the shape " + formatShape(shape) + ", above the limit of 2^" +
+           std::to_string(kMaxElementsLog2) + " elements";
+  return "";
+}
+
+LogicalResult verifyAxes(Operation *op, ArrayRef<int64_t> axes, int64_t rank) {
+  for (int64_t axis : axes) {
+    if (axis < 0 || axis >= rank)
+      return op->emitOpError() << "has axis " << axis << ", but rank " << rank;
+    if (llvm::count(axes, axis) > 1)
+      return op->emitOpError() << "lists axis " << axis << " twice";
+  }
   return success();
+}
+
+Shape moveAxes(ArrayRef<int64_t> axes, ArrayRef<int64_t> permutation) {
+  return llvm::map_to_vector(axes, [&](int64_t axis) -> int64_t {
+    return llvm::find(permutation, axis) - permutation.begin();
+  });
 }
 
 LogicalResult verifyStoredValue(Operation *op, StringRef name,
@@ -69,9 +90,13 @@ static LogicalResult verifyScaleAxis(Operation *op, Value value) {
 }
 
 LogicalResult verifyInferredShape(Operation *op) {
-  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+    std::string excess = describeExcess(getTensorType(value).getShape());
+    if (!excess.empty())
+      return op->emitOpError() << "has a tensor of " << excess;
     if (failed(verifyScaleAxis(op, value)))
       return failure();
+  }
   FailureOr<Shape> shape = cast<ShapeInferenceOpInterface>(op).inferShape();
   if (failed(shape))
     return failure();
@@ -86,6 +111,8 @@ LogicalResult updateShape(Operation *op) {
   FailureOr<Shape> shape = cast<ShapeInferenceOpInterface>(op).inferShape();
   if (failed(shape))
     return failure();
+  if (std::string excess = describeExcess(*shape); !excess.empty())
+    return op->emitOpError() << "has a result of " << excess;
   Value result = op->getResult(0);
   result.setType(getTensorType(result).clone(*shape));
   return success();

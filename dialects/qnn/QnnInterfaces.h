@@ -28,6 +28,9 @@ enum class QuantizationRule : uint8_t {
   StaysFloat,
 };
 
+/// How many products of any two 8-bit values a 32-bit sum can hold.
+constexpr int64_t kMaxInt8Products = INT32_MAX / (255 * 255);
+
 struct ContractionAxes {
   /// The summed channels, in the input and in the weights.
   int64_t input, weightsInput;
@@ -57,12 +60,18 @@ struct Window {
   bool hasPadding() const;
   /// The padding before and after every axis of the input.
   std::pair<Shape, Shape> getTensorPadding() const;
-  /// The transpose from channels-first to channels-last.
-  Shape getChannelsLastPermutation() const;
 
   Shape sizes, strides, dilations, padsBefore, padsAfter;
   bool channelsFirst, ceilMode;
 };
+
+/// The indices that a slice takes from one axis. `size` may be dynamic.
+struct Span {
+  int64_t start, size, step;
+};
+
+/// The transpose of a tensor of `rank` from channels-first to channels-last.
+Shape getChannelsLastPermutation(int64_t rank);
 
 struct Interval {
   bool operator==(Interval other) const {
@@ -94,11 +103,18 @@ inline mlir::RankedTensorType getTensorType(mlir::Value value) {
 std::string formatShape(llvm::ArrayRef<int64_t> shape);
 /// The size that two dimensions agree on, if they can.
 std::optional<int64_t> mergeDims(int64_t a, int64_t b);
-mlir::LogicalResult verifyAxis(mlir::Operation *op, int64_t axis, int64_t rank);
+/// Checks that `axes` are distinct, and below `rank`.
+mlir::LogicalResult verifyAxes(mlir::Operation *op,
+                               llvm::ArrayRef<int64_t> axes, int64_t rank);
+/// Where `axes` are after a transpose.
+Shape moveAxes(llvm::ArrayRef<int64_t> axes,
+               llvm::ArrayRef<int64_t> permutation);
 /// Checks that an attribute is an integer which `op`'s result can store.
 mlir::LogicalResult verifyStoredValue(mlir::Operation *op, llvm::StringRef name,
                                       const llvm::APFloat &value);
 mlir::FailureOr<Shape> inferBroadcastShape(mlir::Operation *op);
+mlir::FailureOr<Shape> inferReducedShape(mlir::Operation *op,
+                                         llvm::ArrayRef<int64_t> axes);
 mlir::LogicalResult verifyInferredShape(mlir::Operation *op);
 /// Gives `op`'s result the shape that its operands imply.
 mlir::LogicalResult updateShape(mlir::Operation *op);

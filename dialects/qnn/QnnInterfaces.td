@@ -19,6 +19,15 @@ def Qnn_ShapeInferenceOpInterface : Qnn_Interface<"ShapeInferenceOpInterface"> {
   let verify = "return ::qopt::qnn::verifyInferredShape($_op);";
 }
 
+def Qnn_SizedOpInterface : Qnn_Interface<"SizedOpInterface"> {
+  let description = "An op whose result's shape depends on operands' values.";
+  let methods = [
+    InterfaceMethod<"Those operands.",
+      "::mlir::OperandRange", "getSizeOperands", (ins), "",
+      "return $_op->getOperands().drop_front();">
+  ];
+}
+
 def Qnn_QuantizableOpInterface : Qnn_Interface<"QuantizableOpInterface"> {
   let description = "Says how an op runs on quantized values.";
   let methods = [

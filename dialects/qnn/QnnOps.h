@@ -5,6 +5,7 @@
 
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/QnnInterfaces.h"
+#include "dialects/qnn/ShapeArithmetic.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Dialect.h"
@@ -13,6 +14,7 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "dialects/qnn/QnnDialect.h.inc"
+#include "dialects/qnn/QnnEnums.h.inc"
 
 #define GET_OP_CLASSES
 #include "dialects/qnn/QnnOps.h.inc"

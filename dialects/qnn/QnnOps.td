@@ -7,9 +7,14 @@ include "dialects/qnn/QnnBase.td"
 
 include "dialects/qnn/ContractionOps.td"
 include "dialects/qnn/ElementwiseOps.td"
+include "dialects/qnn/FunctionOps.td"
+include "dialects/qnn/LogicOps.td"
 include "dialects/qnn/MovementOps.td"
+include "dialects/qnn/GatherOps.td"
+include "dialects/qnn/SizedOps.td"
 include "dialects/qnn/NormalizationOps.td"
 include "dialects/qnn/PoolOps.td"
+include "dialects/qnn/ReductionOps.td"
 include "dialects/qnn/ValueOps.td"
 
 #endif // QOPT_DIALECTS_QNN_QNNOPS_TD

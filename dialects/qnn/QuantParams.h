@@ -37,6 +37,10 @@ struct QuantParams {
   }
   /// Signed, 32 bits, no zero point: integers that can simply be added.
   bool isAccumulator() const;
+  /// Signed, with no zero point.
+  bool isSymmetric() const {
+    return isSigned && llvm::all_of(zeroPoints, std::logical_not<>());
+  }
 
   llvm::SmallVector<double, 1> scales;
   llvm::SmallVector<int64_t, 1> zeroPoints;

@@ -13,6 +13,11 @@ namespace qopt::qnn {
 /// `value` as stored in `type`, saturated.
 mlir::Value buildStoredConstant(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
                                 double value);
+mlir::Value buildAdd(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
+                     mlir::Value rhs);
+mlir::Value buildEqual(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
+                       mlir::Value rhs);
+
 /// Floats propagate NaN.
 mlir::Value buildMax(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
                      mlir::Value lhs, mlir::Value rhs);

@@ -176,9 +176,17 @@ StoredRange RequantizeOp::inferStoredRange(ArrayRef<StoredRange> operands) {
 // Ops that select among their inputs' values
 //===----------------------------------------------------------------------===//
 
+static StoredRange includeFill(const StoredRange &range, const APFloat &value) {
+  auto fill = static_cast<int64_t>(value.convertToDouble());
+  return {{join(range.getHull(), {fill, fill})}};
+}
+
 StoredRange PadOp::inferStoredRange(ArrayRef<StoredRange> operands) {
-  auto fill = static_cast<int64_t>(getFill().convertToDouble());
-  return {{join(operands[0].getHull(), {fill, fill})}};
+  return includeFill(operands[0], getFill());
+}
+
+StoredRange ExtendOp::inferStoredRange(ArrayRef<StoredRange> operands) {
+  return includeFill(operands[0], getFill());
 }
 
 StoredRange ConcatOp::inferStoredRange(ArrayRef<StoredRange> operands) {

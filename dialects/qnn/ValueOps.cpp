@@ -38,6 +38,31 @@ OpFoldResult ShapeOfOp::fold(FoldAdaptor) {
   return DenseElementsAttr::get(result, getInput().getType().getShape());
 }
 
+LogicalResult ReinterpretOp::verify() {
+  if (getStorageLimits(getInput().getType()) != getStorageLimits(getType()) ||
+      getStorageType(getInput().getType()) != getStorageType(getType()))
+    return emitOpError("needs two types with the same storage");
+  return success();
+}
+
+OpFoldResult ReinterpretOp::fold(FoldAdaptor adaptor) {
+  if (getInput().getType() == getType())
+    return getInput();
+  auto elements = dyn_cast_if_present<ElementsAttr>(adaptor.getInput());
+  if (elements && getType().hasStaticShape())
+    return retypeElements(elements,
+                          isQuantized(getType())
+                              ? getType().clone(getStorageType(getType()))
+                              : getType());
+  auto producer = getInput().getDefiningOp<ReinterpretOp>();
+  if (!producer)
+    return {};
+  if (producer.getInput().getType() == getType())
+    return producer.getInput();
+  getInputMutable().assign(producer.getInput());
+  return getResult();
+}
+
 FailureOr<Shape> RequantizeOp::inferShape() {
   return inferBroadcastShape(*this);
 }

@@ -56,6 +56,18 @@ def Qnn_DequantizeOp
   let description = "`(input - zero_point) * scale`, in f32.";
 }
 
+def Qnn_ReinterpretOp : Qnn_ConversionOp<"reinterpret",
+    RankedTensorOf<[Qnn_Integer, Qnn_Quantized]>,
+    RankedTensorOf<[Qnn_Integer, Qnn_Quantized]>> {
+  let summary = "Gives stored integers a scale, another scale, or none";
+  let description = [{
+    The integers stay as they are, so both types must store the same range. ONNX
+    keeps quantized tensors as plain integers.
+  }];
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
 def Qnn_RequantizeOp : Qnn_Op<"requantize", "Converts", [
     Qnn_PermutableOpInterface, Qnn_StoredRange]> {
   let summary = "Moves values to another scale and zero point";

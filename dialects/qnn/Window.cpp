@@ -87,9 +87,9 @@ std::pair<Shape, Shape> Window::getTensorPadding() const {
   return {before, after};
 }
 
-Shape Window::getChannelsLastPermutation() const {
+Shape getChannelsLastPermutation(int64_t rank) {
   Shape permutation = {0};
-  llvm::append_range(permutation, llvm::seq<int64_t>(2, getRank() + 2));
+  llvm::append_range(permutation, llvm::seq<int64_t>(2, rank));
   permutation.push_back(1);
   return permutation;
 }

@@ -1,0 +1,35 @@
+// Elementwise ops that make or use booleans. Included by QnnOps.td.
+
+class Qnn_ComparisonOp<string mnemonic, Type type = Qnn_NumberTensor>
+    : Qnn_BinaryOp<mnemonic, "StaysFloat", type, [SameOperandsElementType]> {
+  let description = "Broadcasts as NumPy does. False if an operand is NaN.";
+  let results = (outs Qnn_BoolTensor:$result);
+}
+
+def Qnn_EqualOp : Qnn_ComparisonOp<"equal", Qnn_PlainTensor> {
+  let summary = "lhs == rhs";
+}
+def Qnn_LessOp : Qnn_ComparisonOp<"less"> { let summary = "lhs < rhs"; }
+def Qnn_LessEqualOp : Qnn_ComparisonOp<"less_equal"> {
+  let summary = "lhs <= rhs";
+}
+
+def Qnn_AndOp : Qnn_BinaryOp<"and", "StaysFloat", Qnn_BoolTensor> {
+  let summary = "Logical and";
+}
+def Qnn_OrOp : Qnn_BinaryOp<"or", "StaysFloat", Qnn_BoolTensor> {
+  let summary = "Logical or";
+}
+def Qnn_NotOp : Qnn_UnaryOp<"not", "StaysFloat", Qnn_BoolTensor> {
+  let summary = "Logical not";
+}
+
+def Qnn_WhereOp : Qnn_ElementwiseOp<"where", "StaysFloat", [
+    AllElementTypesMatch<["if_true", "if_false", "result"]>]> {
+  let summary = "condition ? if_true : if_false";
+  let description = "Broadcasts as NumPy does.";
+  let arguments = (ins Qnn_BoolTensor:$condition, Qnn_PlainTensor:$if_true,
+                       Qnn_PlainTensor:$if_false);
+  let results = (outs Qnn_PlainTensor:$result);
+  let assemblyFormat = "operands" # functionalTypes;
+}

@@ -1,0 +1,39 @@
+#include "dialects/qnn/QnnOps.h"
+
+using namespace mlir;
+
+namespace qopt::qnn {
+
+FailureOr<Shape> inferReducedShape(Operation *op, ArrayRef<int64_t> axes) {
+  RankedTensorType input = getTensorType(op->getOperand(0));
+  if (failed(verifyAxes(op, axes, input.getRank())))
+    return failure();
+  Shape shape(input.getShape());
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  return shape;
+}
+
+FailureOr<Shape> ArgMaxOp::inferShape() {
+  FailureOr<Shape> shape = inferReducedShape(*this, getAxisAttr().getInt());
+  if (succeeded(shape) && getInput().getType().getDimSize(getAxis()) == 0)
+    return emitOpError("has no elements along its axis");
+  return shape;
+}
+
+void ArgMaxOp::permuteAxes(ArrayRef<int64_t> permutation) {
+  setAxis(moveAxes(getAxisAttr().getInt(), permutation)[0]);
+}
+
+FailureOr<Shape> CumSumOp::inferShape() {
+  RankedTensorType input = getInput().getType();
+  if (failed(verifyAxes(*this, getAxisAttr().getInt(), input.getRank())))
+    return failure();
+  return Shape(input.getShape());
+}
+
+void CumSumOp::permuteAxes(ArrayRef<int64_t> permutation) {
+  setAxis(moveAxes(getAxisAttr().getInt(), permutation)[0]);
+}
+
+} // namespace qopt::qnn

@@ -1,0 +1,56 @@
+// Ops that combine the elements along some axes. Included by QnnOps.td.
+
+class Qnn_ReduceOp<string mnemonic, Type type = Qnn_NumberTensor>
+    : Qnn_Op<mnemonic, "StaysFloat", [
+        SameOperandsAndResultElementType, Qnn_Permutable]> {
+  let description = "Each of `axes` has size 1 in the result.";
+  let arguments = (ins type:$input, DenseI64ArrayAttr:$axes);
+  let results = (outs type:$result);
+  let assemblyFormat = "$input `axes` $axes" # unaryTypes;
+  let extraClassDefinition = [{
+    ::mlir::FailureOr<Shape> $cppClass::inferShape() {
+      return inferReducedShape(*this, getAxes());
+    }
+    void $cppClass::permuteAxes(::llvm::ArrayRef<int64_t> permutation) {
+      setAxes(moveAxes(getAxes(), permutation));
+    }
+  }];
+}
+
+def Qnn_ReduceSumOp : Qnn_ReduceOp<"reduce_sum"> { let summary = "Sum"; }
+def Qnn_ReduceMeanOp : Qnn_ReduceOp<"reduce_mean", Qnn_FloatTensor> {
+  let summary = "Mean";
+}
+def Qnn_ReduceMaxOp : Qnn_ReduceOp<"reduce_max"> {
+  let summary = "Largest value";
+}
+def Qnn_ReduceMinOp : Qnn_ReduceOp<"reduce_min"> {
+  let summary = "Smallest value";
+}
+
+def Qnn_ArgMaxOp : Qnn_Op<"arg_max", "StaysFloat", [Qnn_Permutable]> {
+  let summary = "Index of the largest value along an axis";
+  let description = [{
+    The axis has size 1 in the result. Of equal values the first counts, or the
+    last with `last`. NaN is the largest value.
+  }];
+  let arguments = (ins Qnn_NumberTensor:$input, I64Attr:$axis, UnitAttr:$last);
+  let results = (outs RankedTensorOf<[I64]>:$result);
+  let assemblyFormat = "$input `axis` $axis (`last` $last^)?" # unaryTypes;
+}
+
+def Qnn_CumSumOp : Qnn_Op<"cum_sum", "StaysFloat", [
+    SameOperandsAndResultType, Qnn_Permutable]> {
+  let summary = "Running sum along an axis";
+  let description = [{
+    `exclusive` leaves each element out of its own sum, and `reverse` sums from
+    the end.
+  }];
+  let arguments = (ins Qnn_NumberTensor:$input, I64Attr:$axis,
+                       UnitAttr:$exclusive, UnitAttr:$reverse);
+  let results = (outs Qnn_NumberTensor:$result);
+  let assemblyFormat = [{
+    $input `axis` $axis oilist(`exclusive` $exclusive | `reverse` $reverse)
+    attr-dict `:` type($result)
+  }];
+}
