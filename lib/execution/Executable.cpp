@@ -18,8 +18,8 @@ static llvm::StringMap<const void *> getRuntimeSymbols() {
     #name, reinterpret_cast<const void *>(&runtime::name)                      \
   }
   return {QOPT_SYMBOL(qopt_create_conv), QOPT_SYMBOL(qopt_create_matmul),
-          QOPT_SYMBOL(qopt_run_kernel), QOPT_SYMBOL(qopt_run_parallel),
-          QOPT_SYMBOL(qopt_observe)};
+          QOPT_SYMBOL(qopt_run_kernel),  QOPT_SYMBOL(qopt_run_parallel),
+          QOPT_SYMBOL(qopt_check),       QOPT_SYMBOL(qopt_observe)};
 #undef QOPT_SYMBOL
 }
 

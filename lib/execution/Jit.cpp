@@ -96,7 +96,7 @@ Jit::compile(ModuleOp module, StringRef entry, Effort effort,
 
 Jit::~Jit() { std::free(arena); }
 
-void Jit::run(ArrayRef<const void *> buffers, runtime::Context *context) {
+void Jit::run(ArrayRef<const void *> buffers, void *context) {
   argumentAddresses.clear();
   for (const void *const &buffer : buffers)
     argumentAddresses.push_back(

@@ -34,9 +34,9 @@ public:
   ~Jit();
 
   void load(runtime::Context *context) { loadFunction(context); }
-  /// `buffers` holds the inputs, then the outputs. `context` may be null for
-  /// code that calls no runtime.
-  void run(llvm::ArrayRef<const void *> buffers, runtime::Context *context);
+  /// `buffers` holds the inputs, then the outputs. `context` is passed on to
+  /// the runtime's functions.
+  void run(llvm::ArrayRef<const void *> buffers, void *context);
 
 private:
   Jit() = default;

@@ -28,6 +28,14 @@ struct ConvDescriptor {
   float sumScale, min, max;
 };
 
+/// The attributes of a kernel.matmul.
+struct MatMulDescriptor {
+  int64_t batch, rows, depth, columns;
+  /// F32, or S32 for a product of bytes.
+  DataType outputType;
+  int32_t lhsZeroPoint, rhsZeroPoint, unused;
+};
+
 class Context;
 using Task = void (*)(void *const *buffers, int64_t begin, int64_t end);
 
@@ -38,11 +46,12 @@ extern "C" {
 void qopt_create_conv(Context *context, const ConvDescriptor *descriptor,
                       const void *weights, const float *scales,
                       const float *bias);
-void qopt_create_matmul(Context *context, int64_t batch, int64_t m, int64_t k,
-                        int64_t n);
+void qopt_create_matmul(Context *context, const MatMulDescriptor *descriptor);
 /// `buffers` holds the kernel's inputs, then its output.
 void qopt_run_kernel(Context *context, int64_t index, void *const *buffers);
 void qopt_run_parallel(Task task, void *const *buffers, int64_t extent);
+/// Makes the run fail with `message` unless `holds`. The run goes on.
+void qopt_check(Context *context, int64_t holds, const char *message);
 void qopt_observe(Context *context, int64_t index, const float *data,
                   int64_t count);
 }

@@ -51,6 +51,11 @@ void qopt_run_kernel(Context *context, int64_t index, void *const *buffers) {
   context->runKernel(index, buffers);
 }
 
+void qopt_check(Context *context, int64_t holds, const char *message) {
+  if (!holds)
+    context->fail(message);
+}
+
 void qopt_observe(Context *context, int64_t index, const float *data,
                   int64_t count) {
   if (context->observer)

@@ -41,6 +41,10 @@ public:
   void allocateScratch();
   void runKernel(int64_t index, void *const *buffers);
 
+  void fail(const char *message) {
+    if (error.empty())
+      error = message;
+  }
   /// The first failure, or nothing.
   const std::string &getError() const { return error; }
   std::vector<std::string> getSlowReasons() const;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 namespace qopt::runtime {
 namespace {
@@ -69,15 +68,6 @@ Desc describeWeights(const ConvDescriptor &conv) {
   dims[0] /= conv.groups;
   dims.insert(dims.begin(), conv.groups);
   return {dims, type, conv.spatialRank == 2 ? Tag::gohwi : Tag::godhwi};
-}
-
-template <typename T>
-dnnl::memory copyVector(const T *values, int64_t count) {
-  dnnl::memory memory(
-      {{count}, std::is_same_v<T, float> ? Type::f32 : Type::s32, Tag::a},
-      getEngine());
-  std::memcpy(memory.get_data_handle(), values, count * sizeof(T));
-  return memory;
 }
 
 /// With `addsPartial`, the epilogue starts by adding a float tensor.
@@ -154,15 +144,13 @@ Primitive preparePrimitive(const ConvDescriptor &conv,
   return primitive;
 }
 
-/// Without VNNI, x86 adds two neighbouring products in 16 bits, saturating.
-/// With inputs up to 255 that is exact while the two weights sum to within 128.
+/// With inputs up to 255, a pair is exact while its weights sum to within 128.
 bool maySaturate(const ConvDescriptor &conv, const std::string &implementation,
                  const int8_t *weights, int64_t count) {
   auto mentions = [&](const char *word) {
     return implementation.find(word) != std::string::npos;
   };
-  if (mentions("vnni") || mentions("amx") || mentions("avx10") ||
-      mentions("ref"))
+  if (!addsPairsIn16Bits(implementation))
     return false;
   // Direct kernels pair the channels of one tap; gemm pairs across taps too.
   int64_t run = mentions("gemm") && !mentions("brg")

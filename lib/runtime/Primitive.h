@@ -5,6 +5,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include <cstring>
 #include <initializer_list>
 #include <string>
 #include <vector>
@@ -21,6 +22,26 @@ inline dnnl::primitive_attr makeAttributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   return attributes;
+}
+
+/// Whether int8 kernels add two neighbouring products in 16 bits, saturating,
+/// as x86 does without VNNI.
+inline bool addsPairsIn16Bits(const std::string &implementation) {
+  for (const char *exact : {"vnni", "amx", "avx10", "ref"})
+    if (implementation.find(exact) != std::string::npos)
+      return false;
+  return true;
+}
+
+template <typename T>
+dnnl::memory copyVector(const T *values, int64_t count) {
+  using Type = dnnl::memory::data_type;
+  dnnl::memory memory({{count},
+                       std::is_same_v<T, float> ? Type::f32 : Type::s32,
+                       dnnl::memory::format_tag::a},
+                      getEngine());
+  std::memcpy(memory.get_data_handle(), values, count * sizeof(T));
+  return memory;
 }
 
 class Primitive {

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Linalg/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Linalg/Transforms/SubsetInsertionOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h"
 
@@ -21,6 +22,9 @@ namespace qopt {
 namespace {
 MemRefType getBufferType(Type tensor) {
   auto type = cast<RankedTensorType>(tensor);
+  // Upstream gives an empty axis dynamic strides, which a bare pointer lacks.
+  if (type.getNumElements() == 0)
+    return MemRefType::get({0}, type.getElementType());
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
@@ -39,19 +43,25 @@ LogicalResult passBuffers(func::FuncOp function) {
   Block &body = function.front();
   auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body);
   for (BlockArgument argument : body.getArguments()) {
-    Type tensorType = argument.getType();
-    argument.setType(getBufferType(tensorType));
-    auto tensor = bufferization::ToTensorOp::create(
-        b, tensorType, argument, /*restrict=*/true, /*writable=*/false);
-    argument.replaceAllUsesExcept(tensor, tensor);
+    auto type = cast<RankedTensorType>(argument.getType());
+    argument.setType(getBufferType(type));
+    Operation *tensor =
+        type.getNumElements() == 0
+            ? tensor::EmptyOp::create(b, type, ValueRange()).getOperation()
+            : bufferization::ToTensorOp::create(
+                  b, type, argument, /*restrict=*/true, /*writable=*/false);
+    argument.replaceAllUsesExcept(tensor->getResult(0), tensor);
   }
+
   Operation *terminator = body.getTerminator();
   b.setInsertionPoint(terminator);
-  for (Value result : terminator->getOperands())
-    bufferization::MaterializeInDestinationOp::create(
-        b, Type(), result,
-        body.addArgument(getBufferType(result.getType()), result.getLoc()),
-        /*restrict=*/true, /*writable=*/true);
+  for (Value result : terminator->getOperands()) {
+    MemRefType type = getBufferType(result.getType());
+    Value buffer = body.addArgument(type, result.getLoc());
+    if (type.getNumElements() > 0)
+      bufferization::MaterializeInDestinationOp::create(
+          b, Type(), result, buffer, /*restrict=*/true, /*writable=*/true);
+  }
   terminator->setOperands({});
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();

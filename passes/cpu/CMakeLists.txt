@@ -1,4 +1,5 @@
 qopt_add_passes(Cpu
+  ApproximateMath.cpp
   Bufferize.cpp
   ConvertToLlvm.cpp
   CpuLowering.cpp

@@ -21,6 +21,7 @@ void qopt::buildCpuLowering(OpPassManager &pm, const CpuOptions &options) {
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createExpandScalarsPass());
   pm.addPass(createOutlineLoopsPass({options.useThreads}));
+  pm.addPass(createApproximateMathPass());
   pm.addPass(createPlanMemoryPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());

@@ -28,6 +28,17 @@ def OutlineLoopsPass : Pass<"qopt-outline-loops", "::mlir::ModuleOp"> {
   ];
 }
 
+def ApproximateMathPass : Pass<"qopt-approximate-math", "::mlir::ModuleOp"> {
+  let summary = "Replaces exp, log, tanh and erf by polynomials";
+  let description = [{
+    These are upstream's, and within a few units in the last place. Unlike calls
+    to the C library, they vectorize.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect"
+  ];
+}
+
 def PlanMemoryPass : Pass<"qopt-plan-memory", "::mlir::ModuleOp"> {
   let summary = "Places every temporary buffer in one arena";
   let description = [{

@@ -5,6 +5,7 @@
 #include "lib/runtime/Abi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -51,6 +52,19 @@ runtime::ConvDescriptor describe(kernel::ConvOp op) {
   return conv;
 }
 
+runtime::MatMulDescriptor describe(kernel::MatMulOp op) {
+  ArrayRef<int64_t> lhs = op.getLhs().getType().getShape();
+  ShapedType output = op.getInit().getType();
+  return {lhs[0],
+          lhs[1],
+          lhs[2],
+          output.getDimSize(2),
+          getDataType(output, /*isUnsigned=*/false),
+          op.getLhsZeroPoint(),
+          op.getRhsZeroPoint(),
+          0};
+}
+
 class RuntimeCallEmitter {
 public:
   RuntimeCallEmitter(func::FuncOp entry, SymbolTable &symbols)
@@ -87,7 +101,7 @@ public:
       run.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
           .Case<kernel::ConvOp, kernel::MatMulOp, kernel::LaunchOp,
-                kernel::ObserveOp>([&](auto kernel) {
+                kernel::ObserveOp, cf::AssertOp>([&](auto kernel) {
             lower(kernel);
             kernel.erase();
           });
@@ -128,11 +142,11 @@ private:
     LLVM::CallOp::create(b, type, name, arguments);
   }
 
-  /// The address of a new constant, in the load function.
-  Value addConstant(ElementsAttr elements) {
+  /// The address of a new constant.
+  Value addConstant(Builder &b, ElementsAttr elements) {
     auto flat = RankedTensorType::get({elements.getNumElements()},
                                       elements.getElementType());
-    Builder detached(load.getLoc(), load.getContext());
+    Builder detached(b.getLoc(), b.getContext());
     auto global = LLVM::GlobalOp::create(
         detached,
         LLVM::LLVMArrayType::get(flat.getElementType(), flat.getNumElements()),
@@ -140,14 +154,17 @@ private:
         (entry.getName() + "_constant_" + Twine(numConstants++)).str(),
         qnn::retypeElements(elements, flat), alignof(runtime::ConvDescriptor));
     symbols.insert(global);
-    return LLVM::AddressOfOp::create(load, global);
+    return LLVM::AddressOfOp::create(b, global);
   }
 
+  /// Copies `values` byte for byte.
   template <typename T>
-  Value addConstant(Type element, ArrayRef<T> values) {
-    auto type =
-        RankedTensorType::get({static_cast<int64_t>(values.size())}, element);
-    return addConstant(DenseElementsAttr::get(type, values));
+  Value addBytes(Builder &b, ArrayRef<T> values) {
+    ArrayRef<char> bytes(reinterpret_cast<const char *>(values.data()),
+                         values.size() * sizeof(T));
+    auto type = RankedTensorType::get({static_cast<int64_t>(bytes.size())},
+                                      b.getI8Type());
+    return addConstant(b, DenseElementsAttr::getFromRawBuffer(type, bytes));
   }
 
   /// One stack array serves every call.
@@ -189,24 +206,26 @@ private:
   }
 
   void lower(kernel::ConvOp op) {
-    runtime::ConvDescriptor descriptor = describe(op);
-    ArrayRef<uint8_t> bytes(reinterpret_cast<const uint8_t *>(&descriptor),
-                            sizeof(descriptor));
     call(load, "qopt_create_conv",
-         {loadContext, addConstant(load.getI8Type(), bytes),
-          addConstant(op.getWeights()),
-          addConstant(load.getF32Type(), op.getScales()),
-          addConstant(load.getF32Type(), op.getBias())});
+         {loadContext, addBytes<runtime::ConvDescriptor>(load, describe(op)),
+          addConstant(load, op.getWeights()), addBytes(load, op.getScales()),
+          addBytes(load, op.getBias())});
     runNextKernel(op.getOperands());
   }
 
   void lower(kernel::MatMulOp op) {
-    ArrayRef<int64_t> lhs = op.getLhs().getType().getShape();
-    call(load, "qopt_create_matmul",
-         {loadContext, buildI64(load, lhs[0]), buildI64(load, lhs[1]),
-          buildI64(load, lhs[2]),
-          buildI64(load, op.getRhs().getType().getDimSize(2))});
+    call(
+        load, "qopt_create_matmul",
+        {loadContext, addBytes<runtime::MatMulDescriptor>(load, describe(op))});
     runNextKernel(op.getOperands());
+  }
+
+  void lower(cf::AssertOp op) {
+    std::string message = op.getMsg().str();
+    call(run, "qopt_check",
+         {runContext,
+          arith::ExtUIOp::create(run, run.getI64Type(), op.getArg()),
+          addBytes(run, ArrayRef(message.c_str(), message.size() + 1))});
   }
 
   void lower(kernel::ObserveOp op) {

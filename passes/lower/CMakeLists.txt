@@ -5,8 +5,11 @@ qopt_add_passes(Lower
   LinalgBuilders.cpp
   LowerContraction.cpp
   LowerElementwise.cpp
+  LowerGather.cpp
   LowerMovement.cpp
   LowerPool.cpp
+  LowerReduction.cpp
+  LowerResize.cpp
   LowerToLinalg.cpp
   MatchKernels.cpp
   SpecializeShapes.cpp

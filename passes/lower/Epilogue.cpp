@@ -127,13 +127,24 @@ private:
               return clamp(getOther(op), isa<arith::MinUIOp>(op),
                            /*below=*/false);
             })
+        .Case([&](arith::MulFOp) {
+          return multiply(getChannelValues(getOther(op)));
+        })
+        .Case([&](kernel::QuantizeOp quantize) {
+          std::optional<Vector> factors = getChannelValues(quantize.getScale());
+          if (factors)
+            for (double &factor : *factors)
+              factor = 1 / factor;
+          return multiply(factors) && round(quantize);
+        })
         .Case([&](kernel::DequantizeOp dequantize) {
           return matchPattern(dequantize.getZeroPoint(), m_Zero()) &&
-                 multiply(dequantize.getScale());
+                 multiply(getChannelValues(dequantize.getScale()));
         })
         .Case([&](kernel::RequantizeOp requantize) {
           return matchPattern(requantize.getInputZeroPoint(), m_Zero()) &&
-                 multiply(requantize.getMultiplier()) && round(requantize);
+                 multiply(getChannelValues(requantize.getMultiplier())) &&
+                 round(requantize);
         })
         .Default(false);
   }
@@ -179,10 +190,11 @@ private:
     return true;
   }
 
-  bool multiply(Value factor) {
-    std::optional<Vector> values = getChannelValues(factor);
-    if (isRounded() || !values ||
-        llvm::any_of(*values, [](double value) { return value <= 0; }))
+  bool multiply(const std::optional<Vector> &values) {
+    if (isRounded() || !epilogue.canScale || !values ||
+        llvm::any_of(*values, [&](double value) {
+          return !std::isfinite(value) || (isClamped() && value <= 0);
+        }))
       return false;
     if (!llvm::all_equal(*values)) {
       // A bound of 0, as a relu has, is the same on every scale.
@@ -197,8 +209,10 @@ private:
       scale *= value;
       bias *= value;
     }
-    epilogue.min *= values->front();
-    epilogue.max *= values->front();
+    if (isClamped()) {
+      epilogue.min *= values->front();
+      epilogue.max *= values->front();
+    }
     if (epilogue.residual)
       epilogue.residual->scale *= values->front();
     return true;
@@ -222,7 +236,8 @@ private:
     return true;
   }
 
-  bool round(kernel::RequantizeOp op) {
+  template <typename Op>
+  bool round(Op op) {
     std::optional<double> zeroPoint = getScalarConstant(op.getZeroPoint());
     // A 32-bit intermediate is finer than the result, and is not rounded.
     if (op.getType().isInteger(32))
@@ -255,6 +270,7 @@ bool fitsKernel(const Epilogue &epilogue) {
 Epilogue matchEpilogue(Value accumulator, int64_t channels) {
   Epilogue epilogue;
   epilogue.result = accumulator;
+  epilogue.canScale = getTensorType(accumulator).getElementType().isInteger();
   epilogue.scales.assign(channels, 1);
   epilogue.bias.assign(channels, 0);
   Epilogue best = epilogue;

@@ -27,6 +27,8 @@ struct Epilogue {
   double min = -INFINITY, max = INFINITY;
   int64_t zeroPoint = 0;
   bool isUnsigned = false;
+  /// Float kernels have no scales.
+  bool canScale = false;
 };
 
 /// The longest epilogue of `accumulator`, whose last axis, or last two if it is

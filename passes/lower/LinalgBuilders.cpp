@@ -18,6 +18,16 @@ Value buildI32(Builder &b, int64_t value) {
       b, b.getI32IntegerAttr(static_cast<int32_t>(value)));
 }
 
+Value buildIndex(Builder &b, int64_t value) {
+  return b.create<arith::ConstantIndexOp>(value);
+}
+
+SmallVector<Value> buildPosition(Builder &b, int64_t count) {
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t loop) -> Value {
+    return linalg::IndexOp::create(b, loop);
+  });
+}
+
 Value buildWidened(Builder &b, Value stored, bool isUnsigned, Value zeroPoint) {
   Value wide =
       convertScalarToDtype(b, b.getLoc(), stored, b.getI32Type(), isUnsigned);
@@ -89,22 +99,45 @@ Value buildSlice(Builder &b, Value input, ArrayRef<int64_t> offsets,
       getAsIndexOpFoldResult(b.getContext(), strides));
 }
 
+Value buildLookup(Builder &b, Value input, ArrayRef<qnn::Shape> tables) {
+  qnn::Shape shape(getTensorType(input).getShape()), axes;
+  AffineMap all = b.getMultiDimIdentityMap(shape.size());
+  SmallVector<Value> operands;
+  SmallVector<AffineMap> maps;
+  for (auto [axis, table] : llvm::enumerate(tables)) {
+    if (table.empty())
+      continue;
+    shape[axis] = static_cast<int64_t>(table.size());
+    axes.push_back(static_cast<int64_t>(axis));
+    operands.push_back(buildTable(b, ArrayRef(table), shape[axis]));
+    maps.push_back(all.getSliceMap(axis, 1));
+  }
+  if (axes.empty())
+    return input;
+  maps.push_back(all);
+  return buildGeneric(
+      b, operands, buildEmpty(b, shape, getTensorType(input).getElementType()),
+      maps, [&](Builder &inner, ValueRange indices) {
+        SmallVector<Value> position = buildPosition(inner, all.getNumDims());
+        for (auto [axis, index] : llvm::zip(axes, indices))
+          position[axis] =
+              arith::IndexCastOp::create(inner, inner.getIndexType(), index);
+        return tensor::ExtractOp::create(inner, input, position);
+      });
+}
+
 Value buildParameter(Builder &b, ArrayRef<float> values,
                      ArrayRef<int64_t> shape) {
   if (llvm::all_equal(values))
     return arith::ConstantOp::create(b, b.getF32FloatAttr(values[0]));
-  return arith::ConstantOp::create(
-      b, DenseElementsAttr::get(RankedTensorType::get(shape, b.getF32Type()),
-                                values));
+  return buildTable(b, values, shape);
 }
 
 Value buildParameter(Builder &b, ArrayRef<int32_t> values,
                      ArrayRef<int64_t> shape) {
   if (llvm::all_equal(values))
     return buildI32(b, values[0]);
-  return arith::ConstantOp::create(
-      b, DenseElementsAttr::get(RankedTensorType::get(shape, b.getI32Type()),
-                                values));
+  return buildTable(b, values, shape);
 }
 
 Value buildGeneric(Builder &b, ValueRange inputs, Value init,
@@ -123,6 +156,18 @@ Value buildGeneric(Builder &b, ValueRange inputs, Value init,
       .getResult(0);
 }
 
+AffineMap getBroadcastMap(RankedTensorType operand, ArrayRef<int64_t> shape) {
+  MLIRContext *context = operand.getContext();
+  SmallVector<AffineExpr> indices;
+  size_t loop = shape.size() - operand.getRank();
+  for (int64_t size : operand.getShape()) {
+    indices.push_back(size == shape[loop] ? getAffineDimExpr(loop, context)
+                                          : getAffineConstantExpr(0, context));
+    ++loop;
+  }
+  return AffineMap::get(shape.size(), 0, indices, context);
+}
+
 Value buildElementwise(Builder &b, ArrayRef<int64_t> shape, Type element,
                        ValueRange operands, ScalarBody body) {
   SmallVector<Value> tensors;
@@ -131,15 +176,8 @@ Value buildElementwise(Builder &b, ArrayRef<int64_t> shape, Type element,
     auto type = dyn_cast<RankedTensorType>(operand.getType());
     if (!type)
       continue;
-    SmallVector<AffineExpr> indices;
-    size_t loop = shape.size() - type.getRank();
-    for (int64_t size : type.getShape()) {
-      indices.push_back(size == shape[loop] ? b.getAffineDimExpr(loop)
-                                            : b.getAffineConstantExpr(0));
-      ++loop;
-    }
     tensors.push_back(operand);
-    maps.push_back(AffineMap::get(shape.size(), 0, indices, b.getContext()));
+    maps.push_back(getBroadcastMap(type, shape));
   }
   maps.push_back(b.getMultiDimIdentityMap(shape.size()));
   return buildGeneric(b, tensors, buildEmpty(b, shape, element), maps,
@@ -151,6 +189,15 @@ Value buildElementwise(Builder &b, ArrayRef<int64_t> shape, Type element,
                             arg = *next++;
                         return body(inner, args);
                       });
+}
+
+Value buildSignFlip(Builder &b, Value bytes) {
+  Value signBit = arith::ConstantOp::create(b, b.getI8IntegerAttr(INT8_MIN));
+  return buildElementwise(b, getTensorType(bytes).getShape(), b.getI8Type(),
+                          bytes, [&](Builder &inner, ValueRange args) {
+                            return arith::XOrIOp::create(inner, args[0],
+                                                         signBit);
+                          });
 }
 
 SmallVector<AffineMap> ConvLoops::getMaps(MLIRContext *context) const {

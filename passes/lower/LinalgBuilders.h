@@ -5,6 +5,7 @@
 
 #include "dialects/qnn/QnnInterfaces.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 namespace qopt::lower {
@@ -13,6 +14,10 @@ using Builder = mlir::ImplicitLocOpBuilder;
 using ScalarBody = llvm::function_ref<mlir::Value(Builder &, mlir::ValueRange)>;
 
 mlir::Value buildI32(Builder &b, int64_t value);
+mlir::Value buildIndex(Builder &b, int64_t value);
+/// The indices of the `count` loops of the generic being built.
+llvm::SmallVector<mlir::Value> buildPosition(Builder &b, int64_t count);
+
 /// `stored - zeroPoint` in 32 bits.
 mlir::Value buildWidened(Builder &b, mlir::Value stored, bool isUnsigned,
                          mlir::Value zeroPoint = nullptr);
@@ -31,6 +36,23 @@ mlir::Value buildSlice(Builder &b, mlir::Value input,
                        llvm::ArrayRef<int64_t> sizes,
                        llvm::ArrayRef<int64_t> strides);
 
+/// Reads axis `i` at the indices `tables[i]`, or as it is if those are empty.
+mlir::Value buildLookup(Builder &b, mlir::Value input,
+                        llvm::ArrayRef<qnn::Shape> tables);
+
+/// A constant of floats, booleans or signless integers.
+template <typename T>
+mlir::Value buildTable(Builder &b, llvm::ArrayRef<T> values,
+                       llvm::ArrayRef<int64_t> shape) {
+  mlir::Type element =
+      b.getIntegerType(std::is_same_v<T, bool> ? 1 : 8 * sizeof(T));
+  if (std::is_same_v<T, float>)
+    element = b.getF32Type();
+  return mlir::arith::ConstantOp::create(
+      b, mlir::DenseElementsAttr::get(
+             mlir::RankedTensorType::get(shape, element), values));
+}
+
 /// A constant of `shape`, or a scalar if all `values` are equal.
 mlir::Value buildParameter(Builder &b, llvm::ArrayRef<float> values,
                            llvm::ArrayRef<int64_t> shape);
@@ -42,10 +64,17 @@ mlir::Value buildParameter(Builder &b, llvm::ArrayRef<int32_t> values,
 mlir::Value buildGeneric(Builder &b, mlir::ValueRange inputs, mlir::Value init,
                          llvm::ArrayRef<mlir::AffineMap> maps, ScalarBody body);
 
+/// How loops over `shape` read an operand that broadcasts to it.
+mlir::AffineMap getBroadcastMap(mlir::RankedTensorType operand,
+                                llvm::ArrayRef<int64_t> shape);
+
 /// Broadcasts `operands`, tensors or scalars, to `shape` and applies `body`.
 mlir::Value buildElementwise(Builder &b, llvm::ArrayRef<int64_t> shape,
                              mlir::Type element, mlir::ValueRange operands,
                              ScalarBody body);
+
+/// Turns signed bytes into unsigned ones 128 higher, or back.
+mlir::Value buildSignFlip(Builder &b, mlir::Value bytes);
 
 /// The loops of a channels-last convolution: batch, output positions, group (if
 /// `grouped`), output channel, window positions, input channel. Grouped

@@ -29,17 +29,39 @@ static Value subtractZeroPoints(Builder &b, RankedTensorType type,
       });
 }
 
-/// The weights as floats, or as signed integers with no zero point.
-static Value getSymmetricWeights(Builder &b, qnn::ContractionOpInterface op,
-                                 Value weights) {
+namespace {
+/// The weights as floats, or as signed integers minus an offset per filter.
+struct SignedWeights {
+  Value values;
+  /// Empty if all are zero.
+  SmallVector<int32_t> offsets;
+};
+} // namespace
+
+static SignedWeights
+getSignedWeights(Builder &b, qnn::ContractionOpInterface op, Value weights) {
   RankedTensorType type = getTensorType(op.getWeights());
   if (!qnn::isQuantized(type))
-    return weights;
+    return {weights, {}};
   QuantParams params = QuantParams::of(type);
-  if (params.isSigned &&
-      llvm::all_of(params.zeroPoints, [](int64_t point) { return point == 0; }))
-    return weights;
-  return subtractZeroPoints(b, type, weights);
+  SmallVector<int32_t> offsets = llvm::to_vector_of<int32_t>(params.zeroPoints);
+  ElementsAttr constant = qnn::getConstant(op.getWeights());
+  bool fitsKernel = constant && params.width <= 8;
+  if (!params.isSigned && fitsKernel) {
+    qnn::ElementsView<uint8_t> stored(constant);
+    std::vector<int8_t> shifted(type.getNumElements());
+    for (auto [i, value] : llvm::enumerate(shifted))
+      value = static_cast<int8_t>(stored[static_cast<int64_t>(i)] - 128);
+    weights = arith::ConstantOp::create(
+        b, qnn::makeElements(type.clone(b.getI8Type()), shifted));
+    for (int32_t &offset : offsets)
+      offset -= 128;
+  }
+  if (llvm::all_of(offsets, std::logical_not<>()))
+    offsets.clear();
+  if (fitsKernel || (params.isSigned && offsets.empty()))
+    return {weights, offsets};
+  return {subtractZeroPoints(b, type, weights), {}};
 }
 
 static Value accumulate(Builder &b, qnn::ContractionOpInterface op,
@@ -60,6 +82,29 @@ static Value accumulate(Builder &b, qnn::ContractionOpInterface op,
   return buildGeneric(b, {input, weights},
                       buildZeros(b, shape, op.getResult().getType()),
                       loops.getMaps(b.getContext()), multiplyAdd);
+}
+
+/// `sum(x * (w - offset)) = sum(x * w) - offset * sum(x)`, which keeps both
+/// operands of each product in 8 bits.
+static Value contract(Builder &b, qnn::ContractionOpInterface op,
+                      const ConvLoops &loops, Value input,
+                      const SignedWeights &weights, ArrayRef<int64_t> shape) {
+  Value products = accumulate(b, op, loops, input, weights.values, shape);
+  if (weights.offsets.empty())
+    return products;
+  qnn::Shape oneFilter(getTensorType(weights.values).getShape()),
+      oneChannel(shape);
+  oneFilter[loops.grouped ? 1 : 0] = oneChannel.back() = 1;
+  Value inputs = accumulate(b, op, loops, input,
+                            buildTable<int8_t>(b, 1, oneFilter), oneChannel);
+  Value offsets = buildParameter(b, weights.offsets,
+                                 shape.take_back(loops.grouped ? 2 : 1));
+  return buildElementwise(b, shape, b.getI32Type(), {products, inputs, offsets},
+                          [](Builder &inner, ValueRange args) {
+                            return arith::SubIOp::create(
+                                inner, args[0],
+                                arith::MulIOp::create(inner, args[1], args[2]));
+                          });
 }
 
 /// Only a float op still has a bias; a quantized one's is a separate add.
@@ -86,8 +131,7 @@ static qnn::Shape splitAxis(ArrayRef<int64_t> whole, size_t axis,
 static Value lowerConv(Builder &b, qnn::ConvOp op, ValueRange operands) {
   qnn::Window window = op.getGeometry();
   Value input = toChannelsLast(b, window, operands[0]);
-  Value weights =
-      toChannelsLast(b, window, getSymmetricWeights(b, op, operands[1]));
+  SignedWeights weights = getSignedWeights(b, op, operands[1]);
 
   qnn::Window channelsLast = window;
   channelsLast.channelsFirst = false;
@@ -103,9 +147,9 @@ static Value lowerConv(Builder &b, qnn::ConvOp op, ValueRange operands) {
   };
   qnn::Shape shape = getChannelsLastShape(op);
   input = split(input, channels);
-  weights = split(weights, 0);
-  Value sum = accumulate(b, op, {window.strides, window.dilations, groups > 1},
-                         input, weights, splitAxis(shape, channels, groups));
+  weights.values = split(toChannelsLast(b, window, weights.values), 0);
+  Value sum = contract(b, op, {window.strides, window.dilations, groups > 1},
+                       input, weights, splitAxis(shape, channels, groups));
   return fromChannelsLast(b, window,
                           addBias(b, buildReshape(b, sum, shape), operands));
 }
@@ -115,18 +159,29 @@ static Value lowerDense(Builder &b, qnn::DenseOp op, ValueRange operands) {
   int64_t rows = ShapedType::getNumElements(shape.drop_back());
   Value input = buildReshape(b, operands[0],
                              {rows, op.getInput().getType().getShape().back()});
-  Value sum =
-      accumulate(b, op, {}, input, getSymmetricWeights(b, op, operands[1]),
-                 {rows, shape.back()});
+  Value sum = contract(b, op, {}, input, getSignedWeights(b, op, operands[1]),
+                       {rows, shape.back()});
   return addBias(b, buildReshape(b, sum, shape), operands);
 }
 
 static Value lowerMatMul(Builder &b, qnn::MatMulOp op, ValueRange operands) {
   ArrayRef<int64_t> shape = op.getType().getShape();
   ArrayRef<int64_t> batch = shape.drop_back(2);
+  bool inBytes = llvm::all_of(op.getOperandTypes(), [](Type type) {
+    return qnn::getStorageType(type).isInteger(8) &&
+           llvm::all_equal(QuantParams::of(type).zeroPoints);
+  });
+  SmallVector<Value> zeroPoints;
   auto asBatchOfMatrices = [&](RankedTensorType type, Value operand) {
-    if (qnn::isQuantized(type))
+    if (inBytes) {
+      // linalg reads bytes as signed.
+      bool isUnsigned = qnn::isUnsigned(type);
+      zeroPoints.push_back(buildI32(b, QuantParams::of(type).getZeroPoint() -
+                                           (isUnsigned ? 128 : 0)));
+      operand = isUnsigned ? buildSignFlip(b, operand) : operand;
+    } else if (qnn::isQuantized(type)) {
       operand = subtractZeroPoints(b, type, operand);
+    }
     qnn::Shape full(batch);
     llvm::append_range(full, type.getShape().take_back(2));
     if (ShapedType::getNumElements(full) != type.getNumElements())
@@ -142,8 +197,12 @@ static Value lowerMatMul(Builder &b, qnn::MatMulOp op, ValueRange operands) {
   Value init = buildZeros(
       b, {ShapedType::getNumElements(batch), shape[batch.size()], shape.back()},
       op.getType());
-  auto product = linalg::BatchMatmulOp::create(b, ValueRange{lhs, rhs}, init);
-  return buildReshape(b, product.getResult(0), shape);
+  Operation *product =
+      inBytes ? linalg::QuantizedBatchMatmulOp::create(
+                    b, ValueRange{lhs, rhs, zeroPoints[0], zeroPoints[1]}, init)
+              : linalg::BatchMatmulOp::create(b, ValueRange{lhs, rhs}, init)
+                    .getOperation();
+  return buildReshape(b, product->getResult(0), shape);
 }
 
 void populateContractionPatterns(const TypeConverter &converter,

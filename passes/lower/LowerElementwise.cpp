@@ -1,4 +1,4 @@
-// Lowers elementwise ops, changes of representation and normalizations.
+// Lowers elementwise ops, changes of representation and batch norm.
 
 #include "dialects/kernel/KernelOps.h"
 #include "passes/lower/Lowering.h"
@@ -13,14 +13,6 @@ using namespace mlir;
 namespace qopt::lower {
 
 using qnn::QuantParams;
-
-/// An elementwise generic with the shape and storage of `op`'s result.
-static Value buildLike(Builder &b, Operation *op, ValueRange operands,
-                       ScalarBody body) {
-  RankedTensorType type = qnn::getTensorType(op->getResult(0));
-  return buildElementwise(b, type.getShape(), qnn::getStorageType(type),
-                          operands, body);
-}
 
 static Value lowerElementwise(Builder &b, qnn::ElementwiseOpInterface op,
                               ValueRange operands) {
@@ -113,42 +105,10 @@ static Value lowerBatchNorm(Builder &b, qnn::BatchNormOp op,
       });
 }
 
-static Value lowerSoftmax(Builder &b, qnn::SoftmaxOp op, ValueRange operands) {
-  ArrayRef<int64_t> shape = op.getType().getShape();
-  qnn::Shape reduced(shape);
-  reduced.erase(reduced.begin() + op.getAxis());
-  AffineMap all = b.getMultiDimIdentityMap(shape.size());
-  AffineMap row = all.dropResult(static_cast<int64_t>(op.getAxis()));
-  auto reduce = [&](Value input, float start, ScalarBody body) {
-    Value init = buildFilled(
-        b, reduced, arith::ConstantOp::create(b, b.getF32FloatAttr(start)));
-    return buildGeneric(b, input, init, {all, row}, body);
-  };
-  auto combine = [&](Value input, Value perRow, ScalarBody body) {
-    return buildGeneric(b, {input, perRow},
-                        buildEmpty(b, shape, b.getF32Type()), {all, row, all},
-                        body);
-  };
-  Value max =
-      reduce(operands[0], -INFINITY, [](Builder &inner, ValueRange args) {
-        return arith::MaximumFOp::create(inner, args[0], args[1]);
-      });
-  Value powers = combine(operands[0], max, [](Builder &inner, ValueRange args) {
-    return math::ExpOp::create(inner,
-                               arith::SubFOp::create(inner, args[0], args[1]));
-  });
-  Value sum = reduce(powers, 0, [](Builder &inner, ValueRange args) {
-    return arith::AddFOp::create(inner, args[0], args[1]);
-  });
-  return combine(powers, sum, [](Builder &inner, ValueRange args) {
-    return arith::DivFOp::create(inner, args[0], args[1]);
-  });
-}
-
 void populateElementwisePatterns(const TypeConverter &converter,
                                  RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerElementwise, lowerQuantize,
-               lowerDequantize, lowerRequantize, lowerBatchNorm, lowerSoftmax);
+               lowerDequantize, lowerRequantize, lowerBatchNorm);
 }
 
 } // namespace qopt::lower

@@ -3,6 +3,7 @@
 #include "dialects/qnn/Scalars.h"
 #include "passes/lower/Lowering.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -36,7 +37,8 @@ static Value lowerPad(Builder &b, qnn::PadOp op, ValueRange operands) {
                                            op.getFill().convertToDouble()));
 }
 
-static Value lowerSlice(Builder &b, qnn::SliceOp op, ValueRange operands) {
+template <typename Op>
+static Value lowerSlice(Builder &b, Op op, ValueRange operands) {
   qnn::Shape offsets, sizes, strides;
   SmallVector<AffineExpr> indices;
   for (auto [start, size, step] : op.getSpans()) {
@@ -56,30 +58,70 @@ static Value lowerSlice(Builder &b, qnn::SliceOp op, ValueRange operands) {
                       [](Builder &, ValueRange args) { return args[0]; });
 }
 
-static Value lowerGather(Builder &b, qnn::GatherOp op, ValueRange operands) {
-  RankedTensorType type = op.getType();
-  int64_t axis = op.getAxisAttr().getInt();
-  int64_t indicesEnd = axis + op.getIndices().getType().getRank();
-  AffineMap all = b.getMultiDimIdentityMap(type.getRank());
-  auto pick = [&](Builder &inner, ValueRange args) -> Value {
-    Value index =
-        arith::IndexCastOp::create(inner, inner.getIndexType(), args[0]);
-    Value size = inner.create<arith::ConstantIndexOp>(
-        op.getInput().getType().getDimSize(axis));
-    SmallVector<Value> position;
-    for (int64_t loop : llvm::seq(type.getRank()))
-      if (loop < axis || loop >= indicesEnd)
-        position.push_back(linalg::IndexOp::create(inner, loop));
-    // The verifier has checked that the index is in [-size, size).
-    position.insert(
-        position.begin() + axis,
-        arith::RemUIOp::create(inner, arith::AddIOp::create(inner, index, size),
-                               size));
-    return tensor::ExtractOp::create(inner, operands[0], position);
+static Value lowerBroadcast(Builder &b, qnn::BroadcastOp op,
+                            ValueRange operands) {
+  return buildLike(b, op, operands[0],
+                   [](Builder &, ValueRange args) { return args[0]; });
+}
+
+static Value lowerTile(Builder &b, qnn::TileOp op, ValueRange operands) {
+  SmallVector<qnn::Shape> tables(op.getType().getRank());
+  for (auto [table, from, to] : llvm::zip(
+           tables, op.getInput().getType().getShape(), op.getType().getShape()))
+    for (int64_t i = 0; i < to && from != to; ++i)
+      table.push_back(i % from);
+  return buildLookup(b, operands[0], tables);
+}
+
+/// The index that stands in for one outside `[0, size)`.
+static int64_t foldIndex(qnn::BorderMode mode, int64_t index, int64_t size) {
+  if (mode == qnn::BorderMode::Wrap)
+    return llvm::mod(index, size);
+  if (mode == qnn::BorderMode::Edge || size == 1)
+    return std::clamp<int64_t>(index, 0, size - 1);
+  return size - 1 - std::abs(llvm::mod(index, 2 * (size - 1)) - (size - 1));
+}
+
+static Value lowerExtend(Builder &b, qnn::ExtendOp op, ValueRange operands) {
+  qnn::Shape amounts = *qnn::getKnownIntegers(op.getAmounts());
+  qnn::Shape kept(op.getInput().getType().getShape());
+  qnn::Shape offsets(kept.size(), 0), low = offsets, high = offsets;
+  SmallVector<qnn::Shape> tables(kept.size());
+  bool fills = op.getMode() == qnn::BorderMode::Constant;
+  for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
+    int64_t after = amounts[op.getAxes().size() + i];
+    low[axis] = std::max<int64_t>(amounts[i], 0);
+    high[axis] = std::max<int64_t>(after, 0);
+    offsets[axis] = low[axis] - amounts[i];
+    kept[axis] -= offsets[axis] + high[axis] - after;
+    if (!fills && low[axis] + high[axis] > 0)
+      for (int64_t index : llvm::seq(-low[axis], kept[axis] + high[axis]))
+        tables[axis].push_back(foldIndex(op.getMode(), index, kept[axis]));
+  }
+  Value input = operands[0];
+  if (kept != op.getInput().getType().getShape())
+    input = buildSlice(b, input, offsets, kept, qnn::Shape(kept.size(), 1));
+  if (!fills)
+    return buildLookup(b, input, tables);
+  return buildPad(b, input, low, high,
+                  qnn::buildStoredConstant(b, op.getType(),
+                                           op.getFill().convertToDouble()));
+}
+
+static Value lowerRange(Builder &b, qnn::RangeOp op, ValueRange operands) {
+  auto element = [](Builder &inner, ValueRange args) -> Value {
+    Value index = convertScalarToDtype(
+        inner, inner.getLoc(),
+        arith::IndexCastOp::create(inner, inner.getI64Type(),
+                                   linalg::IndexOp::create(inner, 0)),
+        args[0].getType(), /*isUnsignedCast=*/false);
+    if (index.getType().isF32())
+      return qnn::buildAdd(inner, args[0],
+                           arith::MulFOp::create(inner, index, args[1]));
+    return qnn::buildAdd(inner, args[0],
+                         arith::MulIOp::create(inner, index, args[1]));
   };
-  return buildGeneric(b, operands[1],
-                      buildEmpty(b, type.getShape(), qnn::getStorageType(type)),
-                      {all.getSliceMap(axis, indicesEnd - axis), all}, pick);
+  return buildLike(b, op, {operands[0], operands[2]}, element);
 }
 
 static Value lowerConcat(Builder &b, qnn::ConcatOp op, ValueRange operands) {
@@ -104,7 +146,9 @@ void populateMovementPatterns(const TypeConverter &converter,
   addLowerings(converter, patterns, lowerConstant, lowerShapeOf,
                lowerReshape<qnn::ReshapeOp>,
                lowerReshape<qnn::DynamicReshapeOp>, lowerTranspose, lowerPad,
-               lowerSlice, lowerGather, lowerConcat);
+               lowerReshape<qnn::ReinterpretOp>, lowerSlice<qnn::SliceOp>,
+               lowerSlice<qnn::DynamicSliceOp>, lowerBroadcast, lowerTile,
+               lowerExtend, lowerRange, lowerConcat);
 }
 
 } // namespace qopt::lower

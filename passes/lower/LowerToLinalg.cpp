@@ -2,12 +2,11 @@
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Passes.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-
-#include <numeric>
 
 using namespace mlir;
 
@@ -16,9 +15,6 @@ namespace qopt {
 #include "passes/lower/Passes.h.inc"
 
 namespace {
-/// Keeps every size and offset computed from a shape far from overflow.
-constexpr double kMaxElements = 0x1p40;
-
 LogicalResult checkShapes(Operation *op) {
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
     ArrayRef<int64_t> shape = qnn::getTensorType(value).getShape();
@@ -26,10 +22,6 @@ LogicalResult checkShapes(Operation *op) {
       return op->emitOpError()
              << "has the dynamic shape " << qnn::formatShape(shape)
              << "; lowering needs static shapes";
-    if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()) >
-        kMaxElements)
-      return op->emitOpError() << "has the shape " << qnn::formatShape(shape)
-                               << ", which is over 2^40 elements";
   }
   return success();
 }
@@ -46,6 +38,11 @@ LogicalResult checkScales(Operation *op) {
     return op->emitOpError(
         "changes scale implicitly; run qopt-insert-requantize");
 
+  // With a dynamic length, nothing earlier could rule this out.
+  if (contraction && !qnn::getConstant(contraction.getWeights()) &&
+      contraction.getReductionSize() > qnn::kMaxInt8Products)
+    return op->emitOpError("sums too many products for 32 bits");
+
   auto pool = dyn_cast<qnn::WindowOpInterface>(op);
   if (pool && rule == qnn::QuantizationRule::Rescales) {
     qnn::QuantParams input = qnn::QuantParams::of(op->getOperand(0));
@@ -58,10 +55,9 @@ LogicalResult checkScales(Operation *op) {
 }
 
 LogicalResult checkLowerable(Operation *op) {
-  // Unchecked indices or shapes would reach outside their tensors.
-  if (isa<qnn::GatherOp, qnn::DynamicReshapeOp>(op) &&
-      !qnn::getConstant(op->getOperand(1)))
-    return op->emitOpError("needs its second operand to be a constant");
+  if (auto sized = dyn_cast<qnn::SizedOpInterface>(op);
+      sized && !llvm::all_of(sized.getSizeOperands(), qnn::isKnown))
+    return op->emitOpError("needs sizes that follow from constants and shapes");
   return success(succeeded(checkShapes(op)) && succeeded(checkScales(op)));
 }
 
@@ -71,8 +67,10 @@ struct LowerObserve final : OpConversionPattern<qnn::ObserveOp> {
   LogicalResult
   matchAndRewrite(qnn::ObserveOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
-    rewriter.replaceOpWithNewOp<kernel::ObserveOp>(op, adaptor.getInput(),
-                                                   op.getIndex());
+    if (op.getInput().getType().getNumElements() > 0)
+      kernel::ObserveOp::create(rewriter, op.getLoc(), adaptor.getInput(),
+                                op.getIndex());
+    rewriter.eraseOp(op);
     return success();
   }
 };
@@ -105,8 +103,11 @@ struct LowerToLinalgPass final
     RewritePatternSet patterns(&getContext());
     lower::populateContractionPatterns(converter, patterns);
     lower::populateElementwisePatterns(converter, patterns);
+    lower::populateGatherPatterns(converter, patterns);
     lower::populateMovementPatterns(converter, patterns);
     lower::populatePoolPatterns(converter, patterns);
+    lower::populateReductionPatterns(converter, patterns);
+    lower::populateResizePatterns(converter, patterns);
     patterns.add<LowerObserve>(converter, &getContext());
     populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
                                                                    converter);

@@ -60,13 +60,28 @@ void populateContractionPatterns(const mlir::TypeConverter &converter,
                                  mlir::RewritePatternSet &patterns);
 void populatePoolPatterns(const mlir::TypeConverter &converter,
                           mlir::RewritePatternSet &patterns);
+void populateGatherPatterns(const mlir::TypeConverter &converter,
+                            mlir::RewritePatternSet &patterns);
+void populateReductionPatterns(const mlir::TypeConverter &converter,
+                               mlir::RewritePatternSet &patterns);
+void populateResizePatterns(const mlir::TypeConverter &converter,
+                            mlir::RewritePatternSet &patterns);
+
+/// An elementwise generic with the shape and storage of `op`'s result.
+inline mlir::Value buildLike(Builder &b, mlir::Operation *op,
+                             mlir::ValueRange operands, ScalarBody body) {
+  mlir::RankedTensorType type = qnn::getTensorType(op->getResult(0));
+  return buildElementwise(b, type.getShape(), qnn::getStorageType(type),
+                          operands, body);
+}
 
 /// Transposes a window op's operand, if it is channels-first.
 inline mlir::Value toChannelsLast(Builder &b, const qnn::Window &window,
                                   mlir::Value operand) {
   if (!window.channelsFirst)
     return operand;
-  return buildTranspose(b, operand, window.getChannelsLastPermutation());
+  return buildTranspose(b, operand,
+                        qnn::getChannelsLastPermutation(window.getRank() + 2));
 }
 
 /// Transposes a channels-last result to the layout of its window op.
@@ -76,7 +91,8 @@ inline mlir::Value fromChannelsLast(Builder &b, const qnn::Window &window,
     return result;
   return buildTranspose(
       b, result,
-      mlir::invertPermutationVector(window.getChannelsLastPermutation()));
+      mlir::invertPermutationVector(
+          qnn::getChannelsLastPermutation(window.getRank() + 2)));
 }
 
 /// The shape of a window op's result, channels-last.

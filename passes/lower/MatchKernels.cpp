@@ -30,7 +30,8 @@ bool startsAtZero(linalg::LinalgOp op) {
 }
 
 std::optional<ConvLoops> matchLoops(linalg::GenericOp op) {
-  if (op.getNumDpsInputs() != 2 || op.getNumResults() != 1)
+  if (op.getNumDpsInputs() != 2 || op.getNumResults() != 1 ||
+      op.hasIndexSemantics())
     return std::nullopt;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   int64_t rank = static_cast<int64_t>(op.getNumReductionLoops()) - 1;
@@ -128,12 +129,9 @@ qnn::Shape absorbPadding(Value &input, const InputEncoding &encoding,
 /// Adds 128 to signed values and to their zero point.
 Value makeUnsigned(Builder &b, Value input, InputEncoding &encoding) {
   encoding = {encoding.zeroPoint + 128, true};
-  Value signBit = arith::ConstantOp::create(b, b.getI8IntegerAttr(INT8_MIN));
-  return buildElementwise(b, getTensorType(input).getShape(), b.getI8Type(),
-                          input, [&](Builder &inner, ValueRange args) {
-                            return arith::XOrIOp::create(inner, args[0],
-                                                         signBit);
-                          });
+  // Flipping before any reshape lets this fuse with the op that wrote them.
+  return buildReshape(b, buildSignFlip(b, skipReshapes(input)),
+                      getTensorType(input).getShape());
 }
 
 void setEpilogue(kernel::ConvOp conv, const Epilogue &epilogue) {
@@ -233,19 +231,35 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops) {
   eraseWithProducers(last);
 }
 
-void matchMatMul(linalg::BatchMatmulOp op) {
-  auto isFloat = [](Type type) { return getElementTypeOrSelf(type).isF32(); };
-  if (!llvm::all_of(op->getOperandTypes(), isFloat) ||
-      op.hasUserDefinedMaps() || !startsAtZero(op))
-    return warnOfLoops(op,
-                       "a product of two activations has a float kernel only");
-  if (getTensorType(op.getInputs()[0]).getNumElements() == 0)
+void matchMatMul(linalg::LinalgOp op) {
+  SmallVector<Value> inputs = op.getDpsInputs();
+  bool isQuantized = inputs.size() == 4;
+  auto fits = [&](Value value) {
+    Type element = getElementTypeOrSelf(value);
+    return isQuantized ? element.isInteger(8) : element.isF32();
+  };
+  RankedTensorType type = getTensorType(op->getResult(0));
+  if (!fits(inputs[0]) || !fits(inputs[1]) ||
+      type.getElementTypeBitWidth() != 32 || op.hasUserDefinedMaps() ||
+      !startsAtZero(op) ||
+      (isQuantized &&
+       (!getScalarConstant(inputs[2]) || !getScalarConstant(inputs[3]))))
+    return warnOfLoops(op, "kernels need floats, or bytes with one zero point");
+  if (getTensorType(inputs[0]).getNumElements() == 0)
     return;
+
   Builder b(op.getLoc(), op);
-  RankedTensorType type = getTensorType(op.getResult(0));
+  InputEncoding lhs, rhs;
+  if (isQuantized) {
+    lhs.zeroPoint = static_cast<int64_t>(*getScalarConstant(inputs[2]));
+    rhs.zeroPoint = static_cast<int64_t>(*getScalarConstant(inputs[3]));
+    inputs[0] = makeUnsigned(b, inputs[0], lhs);
+  }
   op->replaceAllUsesWith(kernel::MatMulOp::create(
-      b, type, op.getInputs()[0], op.getInputs()[1],
-      buildEmpty(b, type.getShape(), type.getElementType())));
+      b, type, inputs[0], inputs[1],
+      buildEmpty(b, type.getShape(), type.getElementType()),
+      static_cast<int32_t>(lhs.zeroPoint),
+      static_cast<int32_t>(rhs.zeroPoint)));
   eraseWithProducers(op);
 }
 
@@ -260,8 +274,8 @@ struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
         contractions.push_back(op);
     });
     for (Operation *op : contractions) {
-      if (auto matmul = dyn_cast<linalg::BatchMatmulOp>(op))
-        matchMatMul(matmul);
+      if (isa<linalg::BatchMatmulOp, linalg::QuantizedBatchMatmulOp>(op))
+        matchMatMul(cast<linalg::LinalgOp>(op));
       else if (auto generic = dyn_cast<linalg::GenericOp>(op))
         if (std::optional<ConvLoops> loops = matchLoops(generic))
           matchConv(generic, *loops);

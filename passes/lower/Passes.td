@@ -27,12 +27,12 @@ def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
     Quantized types become their signless storage types, and each change of
     scale becomes one scalar `kernel` op inside a `linalg.generic`. Shapes must
     be static, and `qopt-insert-requantize` must have made the changes of scale
-    explicit.
+    explicit. Indices that are not constant are checked with `cf.assert`.
   }];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
-    "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect",
-    "::qopt::kernel::KernelDialect"
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::tensor::TensorDialect", "::qopt::kernel::KernelDialect"
   ];
 }
 
@@ -42,8 +42,8 @@ def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
     Finds convolutions and dense layers with constant float or symmetric 8-bit
     weights. Each absorbs the padding before it, if the fill is the input's zero
     point, and the bias, residual sum, activation and requantize after it, and
-    becomes one `kernel.conv`. Float matrix products become `kernel.matmul`. A
-    contraction that is left to generated loops gets a warning.
+    becomes one `kernel.conv`. Float and 8-bit matrix products become
+    `kernel.matmul`. A contraction that is left to generated loops gets a warning.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",

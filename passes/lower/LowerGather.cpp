@@ -1,0 +1,136 @@
+// Lowers the ops that read at indices which are data.
+
+#include "dialects/qnn/Scalars.h"
+#include "passes/lower/Lowering.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace qopt::lower {
+
+using qnn::getTensorType;
+
+/// Counts a negative index from the end. One out of range gives `size` or more,
+/// read as unsigned.
+static Value resolve(Builder &b, Value stored, int64_t size) {
+  Value index = arith::IndexCastOp::create(b, b.getIndexType(), stored);
+  Value isNegative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, index,
+                                           buildIndex(b, 0));
+  return arith::SelectOp::create(
+      b, isNegative, arith::AddIOp::create(b, index, buildIndex(b, size)),
+      index);
+}
+
+/// A failed check lets the run finish, so every read must stay in bounds.
+static Value resolveWithin(Builder &b, Value stored, int64_t size) {
+  return arith::MinUIOp::create(b, resolve(b, stored, size),
+                                buildIndex(b, size - 1));
+}
+
+static void checkIndices(Builder &b, Operation *op, Value indices,
+                         int64_t size) {
+  // The verifier has seen constant ones.
+  if (qnn::getConstant(op->getOperand(1)))
+    return;
+  AffineMap all = b.getMultiDimIdentityMap(getTensorType(indices).getRank());
+  Value yes = qnn::buildStoredConstant(b, b.getI1Type(), 1);
+  Value allFit = buildGeneric(
+      b, indices, buildFilled(b, {}, yes), {all, all.getSliceMap(0, 0)},
+      [&](Builder &inner, ValueRange args) {
+        Value fits = arith::CmpIOp::create(inner, arith::CmpIPredicate::ult,
+                                           resolve(inner, args[0], size),
+                                           buildIndex(inner, size));
+        return arith::AndIOp::create(inner, fits, args[1]);
+      });
+  auto node = op->getLoc()->findInstanceOf<NameLoc>();
+  cf::AssertOp::create(
+      b, tensor::ExtractOp::create(b, allFit, ValueRange()),
+      (node ? "node '" + node.getName().str() + "'" : "a gather") +
+          " got an index outside its axis of size " + std::to_string(size));
+}
+
+/// `locate` turns the result's position into the input's, given an element of
+/// each of `indices`, which `map` reads.
+static Value buildGather(
+    Builder &b, Operation *op, Value input, ValueRange indices, AffineMap map,
+    function_ref<void(Builder &, SmallVector<Value> &, ValueRange)> locate) {
+  RankedTensorType type = getTensorType(op->getResult(0));
+  Value result = buildEmpty(b, type.getShape(), qnn::getStorageType(type));
+  if (getTensorType(input).getNumElements() == 0)
+    return result;
+  SmallVector<AffineMap> maps(indices.size(), map);
+  maps.push_back(b.getMultiDimIdentityMap(type.getRank()));
+  return buildGeneric(
+      b, indices, result, maps, [&](Builder &inner, ValueRange args) {
+        SmallVector<Value> position = buildPosition(inner, type.getRank());
+        locate(inner, position, args.drop_back());
+        return tensor::ExtractOp::create(inner, input, position);
+      });
+}
+
+static Value lowerGather(Builder &b, qnn::GatherOp op, ValueRange operands) {
+  int64_t axis = op.getAxisAttr().getInt();
+  int64_t size = op.getInput().getType().getDimSize(axis);
+  int64_t indexRank = op.getIndices().getType().getRank();
+  checkIndices(b, op, operands[1], size);
+  AffineMap all = b.getMultiDimIdentityMap(op.getType().getRank());
+  return buildGather(
+      b, op, operands[0], operands[1], all.getSliceMap(axis, indexRank),
+      [&](Builder &inner, SmallVector<Value> &position, ValueRange index) {
+        Value *first = position.begin() + axis;
+        position.insert(position.erase(first, first + indexRank),
+                        resolveWithin(inner, index[0], size));
+      });
+}
+
+static Value lowerGatherElements(Builder &b, qnn::GatherElementsOp op,
+                                 ValueRange operands) {
+  int64_t size = op.getInput().getType().getDimSize(op.getAxis());
+  checkIndices(b, op, operands[1], size);
+  return buildGather(
+      b, op, operands[0], operands[1],
+      b.getMultiDimIdentityMap(op.getType().getRank()),
+      [&](Builder &inner, SmallVector<Value> &position, ValueRange index) {
+        position[op.getAxis()] = resolveWithin(inner, index[0], size);
+      });
+}
+
+static Value lowerGatherNd(Builder &b, qnn::GatherNdOp op,
+                           ValueRange operands) {
+  ArrayRef<int64_t> tuples = op.getIndices().getType().getShape();
+  ArrayRef<int64_t> sizes = op.getInput().getType().getShape().slice(
+      op.getBatchDims(), tuples.back());
+  SmallVector<Value> columns;
+  qnn::Shape offsets(tuples.size(), 0), column(tuples);
+  column.back() = 1;
+  for (int64_t size : sizes) {
+    Value slice = buildSlice(b, operands[1], offsets, column,
+                             qnn::Shape(tuples.size(), 1));
+    checkIndices(b, op, slice, size);
+    columns.push_back(slice);
+    ++offsets.back();
+  }
+  size_t outer = tuples.size() - 1;
+  AffineMap map = b.getMultiDimIdentityMap(op.getType().getRank())
+                      .getSliceMap(0, outer)
+                      .insertResult(b.getAffineConstantExpr(0), outer);
+  return buildGather(
+      b, op, operands[0], columns, map,
+      [&](Builder &inner, SmallVector<Value> &position, ValueRange tuple) {
+        Value *next = position.erase(position.begin() + op.getBatchDims(),
+                                     position.begin() + outer);
+        for (auto [index, size] : llvm::zip(tuple, sizes))
+          next = position.insert(next, resolveWithin(inner, index, size)) + 1;
+      });
+}
+
+void populateGatherPatterns(const TypeConverter &converter,
+                            RewritePatternSet &patterns) {
+  addLowerings(converter, patterns, lowerGather, lowerGatherElements,
+               lowerGatherNd);
+}
+
+} // namespace qopt::lower

@@ -1,0 +1,184 @@
+// Lowers a resize to reads through tables, which are computed here.
+
+#include "dialects/qnn/Scalars.h"
+#include "passes/lower/Lowering.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+#include <cmath>
+#include <numeric>
+
+using namespace mlir;
+
+namespace qopt::lower {
+namespace {
+
+using qnn::Coordinates;
+using qnn::getTensorType;
+
+/// One resized axis.
+struct Axis {
+  int64_t index, inputSize;
+  double factor;
+  /// Where each output lies in the input.
+  SmallVector<double> sources;
+};
+
+Axis describeAxis(qnn::ResizeOp op, size_t i) {
+  int64_t index = op.getAxes()[i];
+  Axis axis{
+      index, op.getInput().getType().getDimSize(index), op.getFactors()[i], {}};
+  auto from = static_cast<double>(axis.inputSize);
+  auto to = static_cast<double>(op.getType().getDimSize(index));
+  // As in ONNX's reference, a size from a factor counts before it is rounded.
+  double exact = from * axis.factor;
+  auto locate = [&](double x) -> double {
+    double centre = (x + 0.5) / axis.factor - 0.5;
+    switch (op.getCoordinates()) {
+    case Coordinates::HalfPixel:
+      return centre;
+    case Coordinates::HalfPixelSymmetric:
+      return centre + from / 2 * (1 - to / exact);
+    case Coordinates::PytorchHalfPixel:
+      return to > 1 ? centre : 0;
+    case Coordinates::AlignCorners:
+      return to > 1 ? x * (from - 1) / (exact - 1) : 0;
+    case Coordinates::Asymmetric:
+      return x / axis.factor;
+    case Coordinates::Crop:
+      double start = (*op.getRegion())[i];
+      double end = (*op.getRegion())[op.getAxes().size() + i];
+      return (start + (end - start) * (to > 1 ? x / (exact - 1) : 0.5)) *
+             (from - 1);
+    }
+    llvm_unreachable("unknown coordinates");
+  };
+  // Rounding to f32 puts what should be an exact tie or integer back on it.
+  for (int64_t x : llvm::seq(op.getType().getDimSize(index)))
+    axis.sources.push_back(static_cast<float>(locate(static_cast<double>(x))));
+  return axis;
+}
+
+int64_t clampIndex(double index, const Axis &axis) {
+  return static_cast<int64_t>(
+      std::fmin(std::fmax(index, 0), static_cast<double>(axis.inputSize - 1)));
+}
+
+qnn::Shape findNearest(const Axis &axis, qnn::NearestMode mode) {
+  return llvm::map_to_vector(axis.sources, [&](double x) {
+    switch (mode) {
+    case qnn::NearestMode::RoundPreferFloor:
+      return clampIndex(std::ceil(x - 0.5), axis);
+    case qnn::NearestMode::RoundPreferCeil:
+      return clampIndex(std::floor(x + 0.5), axis);
+    case qnn::NearestMode::Floor:
+      return clampIndex(std::floor(x), axis);
+    case qnn::NearestMode::Ceil:
+      return clampIndex(std::ceil(x), axis);
+    }
+    llvm_unreachable("unknown nearest mode");
+  });
+}
+
+/// The filter's value at a distance from its centre.
+double weigh(qnn::ResizeOp op, double d) {
+  if (op.getMode() == qnn::Interpolation::Linear)
+    return std::max(1 - d, 0.0);
+  double a = op.getCubicCoeffA().convertToFloat();
+  if (d <= 1)
+    return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? a * (d - 1) * (d - 2) * (d - 2) : 0;
+}
+
+Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
+  double squeeze = op.getAntialias() ? std::min(axis.factor, 1.0) : 1;
+  auto reach = static_cast<int64_t>(std::ceil(
+      (op.getMode() == qnn::Interpolation::Linear ? 1 : 2) / squeeze));
+  std::vector<int64_t> indices;
+  std::vector<float> weights;
+  for (double x : axis.sources) {
+    for (int64_t tap : llvm::seq(1 - reach, reach + 1)) {
+      double index = std::floor(x) + static_cast<double>(tap);
+      indices.push_back(clampIndex(index, axis));
+      bool counts = !op.getExcludeOutside() ||
+                    index == static_cast<double>(indices.back());
+      weights.push_back(static_cast<float>(
+          counts ? weigh(op, std::abs(index - x) * squeeze) : 0));
+    }
+    MutableArrayRef<float> row = MutableArrayRef(weights).take_back(2 * reach);
+    if (float total = std::accumulate(row.begin(), row.end(), 0.0F))
+      for (float &weight : row)
+        weight /= total;
+  }
+
+  // The loop over the taps comes right after the axis, so later axes vectorize.
+  qnn::Shape shape(getTensorType(input).getShape());
+  shape[axis.index] = static_cast<int64_t>(axis.sources.size());
+  qnn::Shape table = {shape[axis.index], 2 * reach};
+  AffineMap all = b.getMultiDimIdentityMap(shape.size() + 1);
+  AffineMap row = all.getSliceMap(axis.index, 2);
+  return buildGeneric(
+      b,
+      {buildTable(b, ArrayRef(indices), table),
+       buildTable(b, ArrayRef(weights), table)},
+      buildFilled(b, shape, qnn::buildStoredConstant(b, op.getType(), 0)),
+      {row, row, all.dropResult(axis.index + 1)},
+      [&](Builder &inner, ValueRange args) {
+        SmallVector<Value> position = buildPosition(inner, all.getNumDims());
+        position.erase(position.begin() + axis.index);
+        position[axis.index] =
+            arith::IndexCastOp::create(inner, inner.getIndexType(), args[0]);
+        Value element = tensor::ExtractOp::create(inner, input, position);
+        return arith::AddFOp::create(
+            inner, args[2], arith::MulFOp::create(inner, element, args[1]));
+      });
+}
+
+/// Overwrites the outputs that a region takes from beyond the input.
+Value extrapolate(Builder &b, qnn::ResizeOp op, Value resized,
+                  const Axis &axis) {
+  SmallVector<bool> isInside = llvm::map_to_vector(axis.sources, [&](double x) {
+    return x >= 0 && x <= static_cast<double>(axis.inputSize - 1);
+  });
+  qnn::Shape shape(op.getType().getRank() - axis.index, 1);
+  shape[0] = static_cast<int64_t>(isInside.size());
+  Value fill = arith::ConstantOp::create(
+      b, b.getF32FloatAttr(op.getExtrapolationValue().convertToFloat()));
+  return buildLike(b, op, {buildTable(b, ArrayRef(isInside), shape), resized},
+                   [&](Builder &inner, ValueRange args) {
+                     return arith::SelectOp::create(inner, args[0], args[1],
+                                                    fill);
+                   });
+}
+
+Value lowerResize(Builder &b, qnn::ResizeOp op, ValueRange operands) {
+  SmallVector<Axis> axes;
+  for (size_t i : llvm::seq(op.getAxes().size())) {
+    Axis axis = describeAxis(op, i);
+    if (!llvm::equal(axis.sources, llvm::seq(axis.inputSize)))
+      axes.push_back(axis);
+  }
+  Value result = operands[0];
+  SmallVector<qnn::Shape> nearest(op.getType().getRank());
+  for (const Axis &axis : axes) {
+    if (op.getMode() == qnn::Interpolation::Nearest)
+      nearest[axis.index] = findNearest(axis, op.getNearest());
+    else
+      result = interpolate(b, op, result, axis);
+  }
+  result = buildLookup(b, result, nearest);
+  if (op.getRegion())
+    for (const Axis &axis : axes)
+      result = extrapolate(b, op, result, axis);
+  return result;
+}
+
+} // namespace
+
+void populateResizePatterns(const TypeConverter &converter,
+                            RewritePatternSet &patterns) {
+  addLowerings(converter, patterns, lowerResize);
+}
+
+} // namespace qopt::lower
