@@ -1,7 +1,8 @@
 add_subdirectory(cpu)
+add_subdirectory(export)
 add_subdirectory(lower)
 add_subdirectory(prepare)
 add_subdirectory(quantize)
 
 qopt_add_library(QoptPipelines Pipelines.cpp)
-target_link_libraries(QoptPipelines PUBLIC QoptPreparePasses)
+target_link_libraries(QoptPipelines PUBLIC QoptExportPasses QoptPreparePasses)

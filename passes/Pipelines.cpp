@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
+#include "passes/export/Passes.h"
 
 using namespace mlir;
 
@@ -15,6 +16,7 @@ namespace qopt {
 
 void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep) {
   pm.addPass(createNameTensorsPass());
+  pm.addPass(createFuseQdqPass());
   pm.addPass(createLayoutPass());
   pm.addPass(createFoldBatchNormPass());
   pm.addPass(createSeparateBiasPass());
@@ -33,8 +35,21 @@ void buildInt8Pipeline(OpPassManager &pm, const QuantizePassOptions &options) {
   pm.addPass(createInsertClipPass({/*overflowOnly=*/true}));
 }
 
-/// Whatever a graph may still need before it can be lowered well.
-static void buildLoweringPreparation(OpPassManager &pm) {
+void buildQdqPipeline(OpPassManager &pm) {
+  pm.addPass(createFuseQdqPass());
+  pm.addPass(createInsertRequantizePass());
+  pm.addPass(createRoundConvolutionsPass());
+  // Fewer sums can overflow now.
+  pm.addPass(createInsertClipPass({/*overflowOnly=*/true}));
+  pm.addPass(createMergeBiasPass());
+  pm.addPass(createMergePadPass());
+  pm.addPass(createLayoutPass({/*channelsFirst=*/true}));
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createFuseConstantPass());
+}
+
+void buildLoweringPreparation(OpPassManager &pm) {
+  pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
   pm.addPass(createLayoutPass());
   pm.addPass(createFoldBatchNormPass());
@@ -58,12 +73,15 @@ struct Int8Options : PassPipelineOptions<Int8Options> {
                             llvm::cl::desc("As in qopt-quantize")};
   Option<bool> fullRangeWeights{*this, "full-range-weights",
                                 llvm::cl::desc("As in qopt-quantize")};
+  Option<Scheme> scheme{*this, "scheme", llvm::cl::desc("As in qopt-quantize"),
+                        llvm::cl::init(Scheme::Affine), getSchemeValues()};
 };
 } // namespace
 
 void registerPasses() {
   registerPreparePasses();
   registerQuantizePasses();
+  registerExportPasses();
   registerLowerPasses();
   registerCpuPasses();
 
@@ -75,8 +93,12 @@ void registerPasses() {
   PassPipelineRegistration<Int8Options>(
       "qopt-int8", "Quantizes a prepared graph",
       [](OpPassManager &pm, const Int8Options &options) {
-        buildInt8Pipeline(pm, {options.table, options.fullRangeWeights});
+        buildInt8Pipeline(
+            pm, {options.table, options.fullRangeWeights, options.scheme});
       });
+  PassPipelineRegistration<>(
+      "qopt-to-qdq", "Gives a graph the form in which it is exported to ONNX",
+      buildQdqPipeline);
   PassPipelineRegistration<>("qopt-to-linalg",
                              "Lowers qnn to upstream linalg on tensors",
                              [](OpPassManager &pm) {

@@ -13,6 +13,11 @@ void buildPreparePipeline(mlir::OpPassManager &pm, unsigned sliceStep = 0);
 /// qopt-int8: from a prepared, calibrated graph to an integer one.
 void buildInt8Pipeline(mlir::OpPassManager &pm,
                        const QuantizePassOptions &options);
+/// qopt-to-qdq: from any qnn graph to one that `exportOnnx` takes.
+void buildQdqPipeline(mlir::OpPassManager &pm);
+/// Whatever a graph may still need before it can be lowered well. Its shapes
+/// may be dynamic.
+void buildLoweringPreparation(mlir::OpPassManager &pm);
 /// qopt-to-onednn and qopt-to-llvm: from any qnn graph of static shapes to the
 /// LLVM dialect.
 void buildCpuPipeline(mlir::OpPassManager &pm, const CpuOptions &options);

@@ -33,4 +33,10 @@ void MinMax::update(const float *values, int64_t count) {
   max = std::max(max, toFloat(highest));
 }
 
+qnn::RealRange MinMax::getRange() const {
+  if (hasNaN)
+    return {-INFINITY, INFINITY};
+  return min <= max ? qnn::RealRange{min, max} : qnn::RealRange{0, 0};
+}
+
 } // namespace qopt

@@ -3,6 +3,8 @@
 #ifndef QOPT_LIB_CALIBRATION_MINMAX_H
 #define QOPT_LIB_CALIBRATION_MINMAX_H
 
+#include "dialects/qnn/Annotations.h"
+
 #include <cmath>
 #include <cstdint>
 
@@ -10,6 +12,8 @@ namespace qopt {
 
 struct MinMax {
   void update(const float *values, int64_t count);
+  /// Unbounded after a NaN, and 0 before any value.
+  qnn::RealRange getRange() const;
 
   float min = INFINITY;
   float max = -INFINITY;

@@ -63,11 +63,19 @@ LogicalResult lower(ModuleOp program) {
   return pm.run(program);
 }
 
+/// Stands in for the runtime's qopt_check. The context is the first failure.
+void check(const char **failure, int64_t holds, const char *message) {
+  if (!holds && !*failure)
+    *failure = message;
+}
+
 LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
   Location loc = program->getLoc();
   if (failed(lower(*program)))
     return failure();
-  auto jit = Jit::compile(*program, kEntry, Jit::Effort::RunOnce);
+  auto jit =
+      Jit::compile(*program, kEntry, Jit::Effort::RunOnce,
+                   {{"qopt_check", reinterpret_cast<const void *>(&check)}});
   if (!jit)
     return emitError(loc) << "cannot evaluate constants: "
                           << toString(jit.takeError());
@@ -83,7 +91,10 @@ LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
     blobs.push_back(qnn::allocateBlob(qnn::getTensorType(result)));
     buffers.push_back(blobs.back().getData().data());
   }
-  (*jit)->run(buffers, /*context=*/nullptr);
+  const char *failure = nullptr;
+  (*jit)->run(buffers, static_cast<void *>(&failure));
+  if (failure)
+    return emitError(UnknownLoc::get(loc.getContext()), failure);
 
   for (auto [result, blob] : llvm::zip(results, blobs)) {
     RankedTensorType type = qnn::getTensorType(result);

@@ -13,14 +13,30 @@ namespace qopt {
 namespace {
 using qnn::getTensorType;
 
+void replaceKeepingAnnotations(Operation *op, Operation *replacement) {
+  replacement->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  op->replaceAllUsesWith(replacement);
+  op->erase();
+}
+
 void convertToDense(qnn::MatMulOp op) {
   OpBuilder b(op);
   Value weights = qnn::createTranspose(b, op.getLoc(), op.getRhs(), {1, 0});
-  auto dense = qnn::DenseOp::create(b, op.getLoc(), op.getType(), op.getLhs(),
-                                    weights, /*bias=*/nullptr);
-  dense->setDiscardableAttrs(op->getDiscardableAttrDictionary());
-  op.replaceAllUsesWith(dense.getResult());
-  op.erase();
+  replaceKeepingAnnotations(
+      op, qnn::DenseOp::create(b, op.getLoc(), op.getType(), op.getLhs(),
+                               weights, /*bias=*/nullptr));
+}
+
+/// Kernels for dense layers pack their weights at load, and matmuls do not.
+void convertToMatMul(qnn::DenseOp op) {
+  OpBuilder b(op);
+  if (op.getBias())
+    qnn::detachBias(b, op);
+  b.setInsertionPoint(op);
+  Value rhs = qnn::createTranspose(b, op.getLoc(), op.getWeights(), {1, 0});
+  replaceKeepingAnnotations(
+      op,
+      qnn::MatMulOp::create(b, op.getLoc(), op.getType(), op.getInput(), rhs));
 }
 
 /// Whether leading axes of size 1 can be added to a broadcast operand.
@@ -38,13 +54,16 @@ bool canExtendRank(RankedTensorType type, size_t rank) {
 /// its old layout, which the next converted op cancels.
 class LayoutConverter {
 public:
-  explicit LayoutConverter(MLIRContext *context) : b(context) {}
+  LayoutConverter(MLIRContext *context, bool channelsFirst)
+      : b(context), channelsFirst(channelsFirst) {}
 
   void visit(Operation *op) {
     if (auto window = dyn_cast<qnn::WindowOpInterface>(op))
       convertWindow(window);
     else if (auto permutable = dyn_cast<qnn::PermutableOpInterface>(op))
       sinkThrough(permutable);
+    else if (auto transpose = dyn_cast<qnn::TransposeOp>(op))
+      adopt(transpose);
   }
 
   void eraseCancelledTransposes() {
@@ -54,14 +73,27 @@ public:
   }
 
 private:
+  qnn::Shape getPermutation(int64_t rank) const {
+    qnn::Shape toLast = qnn::getChannelsLastPermutation(rank);
+    return channelsFirst ? invertPermutationVector(toLast) : toLast;
+  }
+
+  /// The graph's own transposes out of the new layout can cancel too.
+  void adopt(qnn::TransposeOp op) {
+    int64_t rank = op.getType().getRank();
+    if (rank >= 4 &&
+        invertPermutationVector(op.getPermutation()) == getPermutation(rank))
+      restoring.insert(op);
+  }
+
   void convertWindow(qnn::WindowOpInterface op) {
     qnn::Window window = op.getGeometry();
-    if (!window.channelsFirst)
+    if (window.channelsFirst == channelsFirst)
       return;
     // A convolution's weights take the same transpose as its input.
     permute(op, std::min(op->getNumOperands(), 2U),
-            window.getChannelsLastPermutation());
-    op.setChannelsFirst(false);
+            getPermutation(window.getRank() + 2));
+    op.setChannelsFirst(channelsFirst);
   }
 
   void sinkThrough(qnn::PermutableOpInterface op) {
@@ -106,21 +138,38 @@ private:
   }
 
   OpBuilder b;
+  bool channelsFirst;
   llvm::SetVector<Operation *> restoring;
 };
 
 struct LayoutPass final : impl::LayoutPassBase<LayoutPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ConstantValues constants(getOperation());
     SmallVector<qnn::MatMulOp> byConstant;
-    getOperation().walk([&](qnn::MatMulOp op) {
-      if (constants.contains(op.getRhs()) &&
-          op.getRhs().getType().getRank() == 2)
-        byConstant.push_back(op);
+    SmallVector<qnn::DenseOp> byActivation;
+    bool hasWindowToConvert = false;
+    getOperation().walk([&](Operation *op) {
+      if (auto matmul = dyn_cast<qnn::MatMulOp>(op)) {
+        if (constants.contains(matmul.getRhs()) &&
+            matmul.getRhs().getType().getRank() == 2)
+          byConstant.push_back(matmul);
+      } else if (auto dense = dyn_cast<qnn::DenseOp>(op)) {
+        if (!constants.contains(dense.getWeights()) &&
+            dense.getType().getRank() >= 2)
+          byActivation.push_back(dense);
+      } else if (auto window = dyn_cast<qnn::WindowOpInterface>(op)) {
+        hasWindowToConvert |=
+            window.getGeometry().channelsFirst != channelsFirst;
+      }
     });
     llvm::for_each(byConstant, convertToDense);
+    llvm::for_each(byActivation, convertToMatMul);
+    if (!hasWindowToConvert)
+      return;
 
-    LayoutConverter converter(&getContext());
+    LayoutConverter converter(&getContext(), channelsFirst);
     getOperation().walk([&](Operation *op) { converter.visit(op); });
     converter.eraseCancelledTransposes();
   }

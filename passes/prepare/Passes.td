@@ -20,8 +20,13 @@ def LayoutPass : PreparePass<"qopt-layout"> {
     Converts channels-first convolutions and pools, and moves the transposes that
     this adds down through the ops that commute with them, until they cancel.
     Function inputs and results keep their layout. A `qnn.matmul` by a constant
-    matrix becomes `qnn.dense`, whose weights have output channels first.
+    matrix becomes `qnn.dense`, whose weights have output channels first, and
+    a dense layer with computed weights becomes a matmul.
   }];
+  let options = [
+    Option<"channelsFirst", "channels-first", "bool", "false",
+           "Convert the other way, as ONNX needs">
+  ];
 }
 
 def FoldBatchNormPass : PreparePass<"qopt-fold-batch-norm"> {

@@ -1,9 +1,11 @@
 qopt_add_passes(Quantize
+  Embedding.cpp
   Filter.cpp
+  FuseQdq.cpp
   InsertClip.cpp
   InsertRequantize.cpp
   Plan.cpp
   Quantize.cpp
   Weights.cpp
 )
-target_link_libraries(QoptQuantizePasses PUBLIC QoptCalibration QoptQnn)
+target_link_libraries(QoptQuantizePasses PUBLIC QoptCalibration QoptQnn QoptStatistics)

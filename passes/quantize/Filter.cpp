@@ -102,4 +102,13 @@ std::vector<int8_t> Filter::round(float scale, bool limitPairs) const {
   return rounder.take();
 }
 
+std::vector<int8_t> Filter::roundToNearest(float scale) const {
+  std::vector<int8_t> stored;
+  stored.reserve(values.size());
+  for (float value : values)
+    stored.push_back(static_cast<int8_t>(
+        std::clamp<long>(std::lrint(value / scale), INT8_MIN, INT8_MAX)));
+  return stored;
+}
+
 } // namespace qopt

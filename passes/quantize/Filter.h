@@ -23,6 +23,8 @@ struct Filter {
   /// tie go the other way, until the errors cancel within each input channel
   /// and over the whole filter. With `limitPairs` no pair passes `kMaxPairSum`.
   std::vector<int8_t> round(float scale, bool limitPairs) const;
+  /// Rounds each of `values / scale` on its own, and saturates.
+  std::vector<int8_t> roundToNearest(float scale) const;
 
   /// Tap by tap, with each tap's input channels together.
   std::vector<float> values;

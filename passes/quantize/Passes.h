@@ -3,6 +3,8 @@
 #ifndef QOPT_PASSES_QUANTIZE_PASSES_H
 #define QOPT_PASSES_QUANTIZE_PASSES_H
 
+#include "passes/quantize/Scheme.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 

@@ -9,10 +9,11 @@ class QuantizationPass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
 def QuantizePass : QuantizationPass<"qopt-quantize"> {
   let summary = "Chooses which ops run in 8 bits, and their scales";
   let description = [{
-    Layers with constant weights get unsigned 8-bit inputs, signed 8-bit weights
-    with a scale per output channel, and a 32-bit bias. Ops between two such
-    layers follow their quantization rule. The others stay float, and say why in
-    `qnn.float_reason`; a contraction that does also gets a remark.
+    Layers with constant weights get 8-bit inputs, signed 8-bit weights with a
+    scale per output channel, and a 32-bit bias. Any other matmul gets one scale
+    per operand. Ops between two layers follow their quantization rule, and an
+    embedding table before one gets a scale per row. The others stay float, and
+    say why in `qnn.float_reason`; a contraction that does also gets a remark.
 
     Weights are rounded so that their errors cancel within each filter, which is
     not always to the nearest step.
@@ -24,8 +25,29 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     Option<"table", "table", "std::string", "",
            "A calibration table, as qopt-quantize --table writes it">,
     Option<"fullRangeWeights", "full-range-weights", "bool", "false",
-           "Let neighbouring weights sum past 128, which is slower without VNNI">
+           "Let neighbouring weights sum past 128, which is slower without VNNI">,
+    Option<"scheme", "scheme", "Scheme", "Scheme::Affine",
+           "How ranges become scales: affine, symmetric or mxnet",
+           "getSchemeValues()">
   ];
+}
+
+def FuseQdqPass : QuantizationPass<"qopt-fuse-qdq"> {
+  let summary = "Turns float ops between dequantize and quantize into integer ops";
+  let description = [{
+    This is how a model that is already quantized keeps its own scales.
+
+    * A contraction of two dequantized 8-bit operands sums their integers. One
+      that cannot gets a warning that says why.
+    * An op that only selects values moves before the dequantize.
+    * A pool or a concat also absorbs the quantize after it.
+
+    ```mlir
+    %y = qnn.conv (qnn.dequantize %x), (qnn.dequantize %w)
+    // becomes
+    %y = qnn.dequantize (qnn.conv %x, %w)
+    ```
+  }];
 }
 
 def InsertRequantizePass : QuantizationPass<"qopt-insert-requantize"> {

@@ -1,8 +1,7 @@
 #include "passes/quantize/Plan.h"
 
 #include "dialects/qnn/Builders.h"
-
-#include <cmath>
+#include "lib/calibration/MinMax.h"
 
 using namespace mlir;
 
@@ -18,19 +17,28 @@ static Operation *getOnlyReader(Value value) {
   return llvm::hasSingleElement(readers) ? *readers.begin() : nullptr;
 }
 
-static bool isFiniteConstant(Value value) {
+/// Sharing a scale with a range this much wider leaves a tensor 4 bits.
+static constexpr double kMaxWidthRatio = 16;
+
+static qnn::RealRange measureRange(ElementsAttr floats) {
+  ArrayRef<char> bytes = qnn::getRawBytes(floats);
+  MinMax seen;
+  seen.update(reinterpret_cast<const float *>(bytes.data()),
+              static_cast<int64_t>(bytes.size() / sizeof(float)));
+  return seen.getRange();
+}
+
+bool isFiniteConstant(Value value) {
   ElementsAttr elements = qnn::getConstant(value);
-  if (!elements)
-    return false;
-  qnn::ElementsView<float> values(elements);
-  return llvm::all_of(llvm::seq(elements.getNumElements()),
-                      [&](int64_t i) { return std::isfinite(values[i]); });
+  return elements && measureRange(elements).isFinite();
 }
 
 /// A tensor's own range, or else that of the tensor whose values it selects.
 static std::optional<qnn::RealRange> findRange(Value value) {
   if (std::optional<qnn::RealRange> range = qnn::getCalibratedRange(value))
     return range;
+  if (ElementsAttr elements = qnn::getConstant(value))
+    return measureRange(elements);
   Operation *op = value.getDefiningOp();
   if (!op || qnn::getQuantizationRule(op) != QuantizationRule::KeepsScale)
     return std::nullopt;
@@ -43,20 +51,56 @@ static std::optional<qnn::RealRange> findRange(Value value) {
   return range;
 }
 
-static StringRef findLayerObstacle(qnn::ContractionOpInterface op) {
-  if (!qnn::getConstant(op.getWeights()))
+bool hasFilters(qnn::ContractionOpInterface layer) {
+  RankedTensorType weights = qnn::getTensorType(layer.getWeights());
+  return qnn::getConstant(layer.getWeights()) &&
+         weights.getNumElements() ==
+             layer.getReductionSize() *
+                 weights.getDimSize(layer.getAxes().weightsOutput);
+}
+
+static StringRef findProductObstacle(qnn::ContractionOpInterface op) {
+  if (!isa<qnn::MatMulOp>(op))
     return "its weights are not a constant";
+  if (op.getReductionSize() > qnn::kMaxInt8Products)
+    return "its sums could overflow 32 bits";
+  for (Value operand : op->getOperands())
+    if (auto range = findRange(operand); range && !range->isFinite())
+      return "an operand is not finite";
+  return "";
+}
+
+static StringRef findLayerObstacle(qnn::ContractionOpInterface op) {
+  if (!hasFilters(op))
+    return findProductObstacle(op);
   if (op.getBias() && !qnn::getConstant(op.getBias()))
     return "its bias is not a constant";
-  RankedTensorType weights = qnn::getTensorType(op.getWeights());
-  if (weights.getNumElements() == 0)
+  if (qnn::getTensorType(op.getWeights()).getNumElements() == 0)
     return "it has no weights";
-  if (weights.getNumElements() !=
-      op.getReductionSize() * weights.getDimSize(op.getAxes().weightsOutput))
-    return "its weights are a batch of matrices";
   if (!llvm::all_of(op->getOperands().drop_front(), isFiniteConstant))
     return "its weights or bias are not finite";
   return "";
+}
+
+/// Whether rounding an operand to 8 bits would wipe out `result`, as when a
+/// mask is added, or scores are sliced from among coordinates.
+static bool hasCoarseOperand(Operation *op, qnn::RealRange result) {
+  QuantizationRule rule = qnn::getQuantizationRule(op);
+  bool adds = rule == QuantizationRule::AlignsInputs &&
+              isa<qnn::ElementwiseOpInterface>(op);
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    if (!isFloatTensor(operand))
+      return false;
+    // The only reader, if it selects, passes its own range on.
+    if (!adds && rule != QuantizationRule::Rescales && getOnlyReader(operand))
+      return false;
+    std::optional<qnn::RealRange> range = findRange(operand);
+    // A mean cancels rounding errors, so only infinity harms it.
+    return range &&
+           (!range->isFinite() ||
+            (rule != QuantizationRule::Rescales && result.getWidth() > 0 &&
+             range->getWidth() > kMaxWidthRatio * result.getWidth()));
+  });
 }
 
 QuantizationPlan::QuantizationPlan(Block &body) {
@@ -77,20 +121,18 @@ void QuantizationPlan::findLayers(Block &body) {
     StringRef obstacle =
         isFloatTensor(result) ? findLayerObstacle(op) : "it is not float";
     floatReasons[op] = obstacle;
-    if (!obstacle.empty() || op.getBias() || !result.hasOneUse())
+    if (!obstacle.empty() || !hasFilters(op))
       continue;
-    auto add = dyn_cast<qnn::AddOp>(*result.user_begin());
-    if (add && add.getType() == result.getType() &&
-        qnn::isChannelwise(getBiasOperand(add), result, op.getAxes().result) &&
-        isFiniteConstant(getBiasOperand(add)))
+    qnn::AddOp add = qnn::findBiasAdd(op);
+    if (add && isFiniteConstant(qnn::getBiasOperand(add)))
       biasAdds[op] = add;
   }
 }
 
 void QuantizationPlan::settleRange(Value value) {
-  if (!isFloatTensor(value))
-    return;
   Demand demand = getDemand(value);
+  if (!isFloatTensor(value) || !demand.reachesLayer)
+    return;
   Operation *reader = getOnlyReader(value);
   demand.hasOneReader = reader != nullptr;
   demand.range = findRange(value);
@@ -103,8 +145,7 @@ void QuantizationPlan::settleRange(Value value) {
     bool selects = !adds && rule != QuantizationRule::Rescales;
     demand.isPartialSum = adds && !demand.range;
     std::optional<qnn::RealRange> next = getDemand(reader->getResult(0)).range;
-    if ((selects || demand.isPartialSum) && next && std::isfinite(next->min) &&
-        std::isfinite(next->max))
+    if ((selects || demand.isPartialSum) && next && next->isFinite())
       demand.range = next;
   }
   demands[value] = demand;
@@ -123,6 +164,8 @@ StringRef QuantizationPlan::findFloatReason(Operation *op) const {
   if (isa<qnn::ElementwiseOpInterface>(op) &&
       llvm::any_of(op->getOperands(), qnn::getConstant))
     return "it has a constant operand that is no layer's bias";
+  if (demand.range && hasCoarseOperand(op, *demand.range))
+    return "an operand's range is far wider than its own";
   return "";
 }
 

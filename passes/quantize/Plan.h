@@ -56,10 +56,10 @@ inline bool isFloatTensor(mlir::Value value) {
   return type && type.getElementType().isF32();
 }
 
-/// The constant operand of a bias add.
-inline mlir::Value getBiasOperand(qnn::AddOp add) {
-  return qnn::getConstant(add.getRhs()) ? add.getRhs() : add.getLhs();
-}
+bool isFiniteConstant(mlir::Value value);
+
+/// Whether a layer has one constant filter per output channel.
+bool hasFilters(qnn::ContractionOpInterface layer);
 
 } // namespace qopt
 

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
+#include "passes/quantize/Embedding.h"
 #include <cmath>
 
 using namespace mlir;
@@ -32,9 +33,9 @@ StringAttr findSourceName(Value value) {
 /// Builds the quantized form of each op beside the float one, in order.
 class Quantizer {
 public:
-  Quantizer(Block &body, bool fullRangeWeights)
+  Quantizer(Block &body, bool fullRangeWeights, Scheme scheme)
       : body(body), plan(body), b(body.getParentOp()->getContext()),
-        fullRangeWeights(fullRangeWeights) {}
+        fullRangeWeights(fullRangeWeights), scheme(scheme) {}
 
   LogicalResult run() {
     SmallVector<Operation *> ops(llvm::make_pointer_range(body));
@@ -44,18 +45,38 @@ public:
       if (!isBiasAdd && failed(convert(op)))
         return failure();
     }
-    for (Operation *op : llvm::reverse(ops))
-      if (isa<qnn::ShapeInferenceOpInterface>(op) && op->use_empty())
-        op->erase();
+    eraseUnused();
+    convertEmbeddings();
+    eraseUnused();
     return success();
   }
 
 private:
+  void eraseUnused() {
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+      if (isa<qnn::ShapeInferenceOpInterface>(op) && op.use_empty())
+        op.erase();
+  }
+
+  void convertEmbeddings() {
+    for (qnn::ConstantOp table :
+         llvm::to_vector(body.getOps<qnn::ConstantOp>())) {
+      auto readers =
+          llvm::map_to_vector(table->getUsers(), [](Operation *user) {
+            return dyn_cast<qnn::GatherOp>(user);
+          });
+      if (llvm::all_of(readers, [&](qnn::GatherOp op) {
+            return op && plan.getDemand(op).reachesLayer && isEmbedding(op);
+          }))
+        quantizeEmbedding(readers);
+    }
+  }
+
   LogicalResult convert(Operation *op) {
     if (StringRef reason = plan.getFloatReason(op); !reason.empty())
       return keepFloat(op, reason);
     if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op))
-      return convertLayer(layer);
+      return hasFilters(layer) ? convertLayer(layer) : convertProduct(layer);
     // A kernel absorbs a pad only if no rounding comes in between.
     if (!isa<qnn::PadOp>(op) &&
         llvm::none_of(op->getOperands(), [&](Value operand) {
@@ -90,7 +111,7 @@ private:
     if (!input)
       return failure();
     qnn::AddOp biasAdd = plan.getBiasAdd(layer);
-    Value biasValue = biasAdd ? getBiasOperand(biasAdd) : layer.getBias();
+    Value biasValue = biasAdd ? qnn::getBiasOperand(biasAdd) : layer.getBias();
     RankedTensorType weightsType = getTensorType(layer.getWeights());
     std::vector<float> bias(
         weightsType.getDimSize(layer.getAxes().weightsOutput));
@@ -100,27 +121,44 @@ private:
         value = values[static_cast<int64_t>(channel)];
     }
 
-    QuantizedWeights weights = quantizeWeights(
-        layer, bias, QuantParams::of(input).getScale(), fullRangeWeights);
+    QuantizedWeights weights =
+        quantizeWeights(layer, bias, QuantParams::of(input).getScale(),
+                        fullRangeWeights, scheme);
     b.setInsertionPoint(layer);
     Value stored = qnn::ConstantOp::create(
         b, layer.getLoc(),
         weightsType.clone(weights.params.toType(b.getContext())),
         weights.values);
-    auto clone = cast<qnn::ContractionOpInterface>(b.clone(*layer));
-    clone->setOperands({input, stored});
-    QuantParams accumulator = qnn::getAccumulatorParams(clone);
-    for (double scale : accumulator.scales)
-      if (!std::isfinite(scale))
-        return emitError(layer.getLoc(), "the input and weights are too large");
-    Value result = setElementType(clone, accumulator);
+    Value product = multiply(layer, input, stored), result = product;
+    if (!product)
+      return failure();
     if (biasValue) {
       result = addBias(result, bias);
-      qnn::moveIdentity(biasAdd ? biasAdd.getResult() : clone.getResult(),
-                        result);
+      qnn::moveIdentity(biasAdd ? biasAdd.getResult() : product, result);
     }
     integers[biasAdd ? biasAdd.getResult() : layer.getResult()] = result;
     return success();
+  }
+
+  LogicalResult convertProduct(qnn::ContractionOpInterface layer) {
+    Value lhs = getInt8(layer.getInput());
+    Value rhs = lhs ? getInt8(layer.getWeights()) : nullptr;
+    Value product = rhs ? multiply(layer, lhs, rhs) : nullptr;
+    integers[layer.getResult()] = product;
+    return success(product != nullptr);
+  }
+
+  Value multiply(qnn::ContractionOpInterface layer, Value input,
+                 Value weights) {
+    b.setInsertionPoint(layer);
+    auto clone = cast<qnn::ContractionOpInterface>(b.clone(*layer));
+    clone->setOperands({input, weights});
+    QuantParams accumulator = qnn::getAccumulatorParams(clone);
+    if (llvm::all_of(accumulator.scales,
+                     [](double scale) { return std::isfinite(scale); }))
+      return setElementType(clone, accumulator);
+    emitError(layer.getLoc(), "the input and weights are too large");
+    return nullptr;
   }
 
   Value addBias(Value product, ArrayRef<float> bias) {
@@ -205,12 +243,12 @@ private:
 
   std::optional<QuantParams> chooseParams(Value value) {
     std::optional<qnn::RealRange> range = plan.getDemand(value).range;
-    if (range && std::isfinite(range->min) && std::isfinite(range->max))
-      return chooseActivationParams(*range);
+    if (range && range->isFinite())
+      return chooseActivationParams(*range, scheme);
     StringAttr name = findSourceName(value);
     emitError(value.getLoc())
         << (name ? "tensor '" + name.str() + "'" : "an unnamed tensor")
-        << (range ? " reaches infinity, so it cannot be quantized"
+        << (range ? " reaches infinity or NaN, so it cannot be quantized"
                   : " has no calibrated range");
     return std::nullopt;
   }
@@ -269,6 +307,7 @@ private:
   QuantizationPlan plan;
   OpBuilder b;
   bool fullRangeWeights;
+  Scheme scheme;
   /// For each float result that is now computed in integers, those integers.
   DenseMap<Value, Value> integers;
   DenseMap<std::pair<Value, Type>, Value> conversions;
@@ -295,7 +334,7 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
         emitError(function.getLoc(), "cannot quantize across control flow");
         return signalPassFailure();
       }
-      if (failed(Quantizer(function.front(), fullRangeWeights).run()))
+      if (failed(Quantizer(function.front(), fullRangeWeights, scheme).run()))
         return signalPassFailure();
     }
   }

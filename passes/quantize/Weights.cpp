@@ -15,12 +15,20 @@ static constexpr double kMaxInput = 255;
 /// The products get one half of the 32-bit range, and the bias the other.
 static constexpr double kHalfRange = 0x1p30 - 0x1p8;
 
-qnn::QuantParams chooseActivationParams(qnn::RealRange range) {
+/// MXNet lets the largest magnitude lie half a step beyond the last integer.
+static double getSteps(double largestStored, Scheme scheme) {
+  return scheme == Scheme::Mxnet ? largestStored + 0.5 : largestStored;
+}
+
+qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme) {
   double min = std::min(range.min, 0.0F), max = std::max(range.max, 0.0F);
-  double scale = static_cast<float>(
-      max == min ? 1 : std::max((max - min) / kMaxInput, kMinScale));
-  return qnn::QuantParams::perTensor(8, /*isSigned=*/false, scale,
-                                     std::lrint(-min / scale));
+  bool isSigned =
+      scheme == Scheme::Symmetric || (scheme == Scheme::Mxnet && min < 0);
+  double step = isSigned ? std::max(-min, max) / getSteps(INT8_MAX, scheme)
+                         : (max - min) / getSteps(kMaxInput, scheme);
+  double scale = static_cast<float>(step == 0 ? 1 : std::max(step, kMinScale));
+  return qnn::QuantParams::perTensor(8, isSigned, scale,
+                                     isSigned ? 0 : std::lrint(-min / scale));
 }
 
 /// For each weight of a filter, its distance from the filter's first.
@@ -43,7 +51,7 @@ static std::vector<int64_t> getFilterOffsets(ArrayRef<int64_t> shape,
 }
 
 static float chooseScale(const Filter &filter, double bias, double inputScale,
-                         bool fullRange) {
+                         bool fullRange, Scheme scheme) {
   // A pair that sums to 127 steps rounds to 128 at most.
   double largest = fullRange ? 0 : filter.getLargestPairSum(), total = 0;
   for (float value : filter.values) {
@@ -51,7 +59,8 @@ static float chooseScale(const Filter &filter, double bias, double inputScale,
     total += std::abs(value);
   }
   // A pruned filter has only its bias to deliver.
-  double scale = largest == 0 ? 1.0 / INT32_MAX : largest / kMaxWeight;
+  double scale =
+      largest == 0 ? 1.0 / INT32_MAX : largest / getSteps(kMaxWeight, scheme);
   // Rounding to nearest at most doubles a weight, and balancing adds no more
   // than the errors that it cancels.
   double productGuard = 4 * total * kMaxInput / kHalfRange;
@@ -62,7 +71,7 @@ static float chooseScale(const Filter &filter, double bias, double inputScale,
 
 QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
                                  ArrayRef<float> bias, double inputScale,
-                                 bool fullRange) {
+                                 bool fullRange, Scheme scheme) {
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
   qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
   qnn::ContractionAxes axes = layer.getAxes();
@@ -75,6 +84,7 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
   params.axis = axes.weightsOutput;
   params.scales.resize(bias.size());
   params.zeroPoints.resize(bias.size());
+  bool isPlain = scheme == Scheme::Mxnet;
   std::vector<int8_t> stored(type.getNumElements());
   Filter filter{std::vector<float>(offsets.size()),
                 static_cast<size_t>(type.getDimSize(axes.weightsInput))};
@@ -82,9 +92,11 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
     int64_t first = channel * filterStride;
     for (size_t i = 0; i < offsets.size(); ++i)
       filter.values[i] = weights[first + offsets[i]];
-    float scale = chooseScale(filter, bias[channel], inputScale, fullRange);
+    float scale = chooseScale(filter, bias[channel], inputScale,
+                              fullRange || isPlain, scheme);
     params.scales[channel] = scale;
-    std::vector<int8_t> rounded = filter.round(scale, !fullRange);
+    std::vector<int8_t> rounded = isPlain ? filter.roundToNearest(scale)
+                                          : filter.round(scale, !fullRange);
     for (size_t i = 0; i < offsets.size(); ++i)
       stored[first + offsets[i]] = rounded[i];
   }

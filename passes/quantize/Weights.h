@@ -5,11 +5,12 @@
 
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/QnnInterfaces.h"
+#include "passes/quantize/Scheme.h"
 
 namespace qopt {
 
-/// Unsigned 8 bits that cover a finite `range`, and hold 0 exactly.
-qnn::QuantParams chooseActivationParams(qnn::RealRange range);
+/// 8 bits that cover a finite `range`, and hold 0 exactly.
+qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme);
 
 struct QuantizedWeights {
   qnn::QuantParams params;
@@ -20,7 +21,7 @@ struct QuantizedWeights {
 /// the accumulator nor `bias`, which has one entry per channel, can overflow.
 QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
                                  llvm::ArrayRef<float> bias, double inputScale,
-                                 bool fullRange);
+                                 bool fullRange, Scheme scheme);
 
 } // namespace qopt
 

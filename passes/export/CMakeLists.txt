@@ -1,0 +1,6 @@
+qopt_add_passes(Export
+  MergeBias.cpp
+  MergePad.cpp
+  RoundConvolutions.cpp
+)
+target_link_libraries(QoptExportPasses PUBLIC QoptQuantizePasses)

@@ -1,0 +1,57 @@
+#include "passes/quantize/Embedding.h"
+
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/Builders.h"
+#include "passes/quantize/Filter.h"
+#include "passes/quantize/Plan.h"
+
+#include <cfloat>
+#include <cmath>
+
+using namespace mlir;
+
+namespace qopt {
+
+bool isEmbedding(qnn::GatherOp op) {
+  constexpr int64_t kMinRows = 16, kMinColumns = 16;
+  RankedTensorType table = op.getInput().getType();
+  return op.getAxis() == 0 && table.getRank() == 2 &&
+         isFloatTensor(op.getInput()) && table.getDimSize(0) >= kMinRows &&
+         table.getDimSize(1) >= kMinColumns && isFiniteConstant(op.getInput());
+}
+
+void quantizeEmbedding(ArrayRef<qnn::GatherOp> readers) {
+  Value table = qnn::GatherOp(readers.front()).getInput();
+  RankedTensorType type = qnn::getTensorType(table);
+  qnn::ElementsView<float> values(qnn::getConstant(table));
+  int64_t rows = type.getDimSize(0), columns = type.getDimSize(1);
+  std::vector<int8_t> stored(rows * columns);
+  std::vector<float> scales(rows, FLT_MIN);
+  for (int64_t row : llvm::seq(rows)) {
+    for (int64_t i = row * columns; i < (row + 1) * columns; ++i)
+      scales[row] = std::max(scales[row], std::abs(values[i]) / kMaxWeight);
+    for (int64_t i = row * columns; i < (row + 1) * columns; ++i)
+      stored[i] = static_cast<int8_t>(std::lrint(values[i] / scales[row]));
+  }
+
+  OpBuilder b(table.getDefiningOp());
+  Value bytes = qnn::createConstant(
+      b, table.getLoc(), qnn::makeElements(type.clone(b.getI8Type()), stored));
+  Value factors = qnn::createConstant(
+      b, table.getLoc(), qnn::makeElements(type.clone({rows, 1}), scales));
+  for (qnn::GatherOp op : readers) {
+    b.setInsertionPoint(op);
+    auto gather = [&](Value source) {
+      return qnn::create<qnn::GatherOp>(b, op.getLoc(), source, op.getIndices(),
+                                        0);
+    };
+    Value steps =
+        qnn::CastOp::create(b, op.getLoc(), op.getType(), gather(bytes));
+    Value result = qnn::MulOp::create(b, op.getLoc(), op.getType(), steps,
+                                      gather(factors));
+    qnn::moveIdentity(op, result);
+    op.replaceAllUsesWith(result);
+  }
+}
+
+} // namespace qopt

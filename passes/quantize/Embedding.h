@@ -1,0 +1,19 @@
+// Stores the tables of embedding layers in 8 bits.
+
+#ifndef QOPT_PASSES_QUANTIZE_EMBEDDING_H
+#define QOPT_PASSES_QUANTIZE_EMBEDDING_H
+
+#include "dialects/qnn/QnnOps.h"
+
+namespace qopt {
+
+/// Whether `op` reads rows of a constant matrix that is worth shrinking.
+bool isEmbedding(qnn::GatherOp op);
+
+/// Gives the table of `readers` a scale per row, so that a rare large row costs
+/// the others nothing. Each becomes a gather of bytes times one of scales.
+void quantizeEmbedding(llvm::ArrayRef<qnn::GatherOp> readers);
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_QUANTIZE_EMBEDDING_H

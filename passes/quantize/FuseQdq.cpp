@@ -1,0 +1,196 @@
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/Builders.h"
+#include "passes/quantize/Passes.h"
+
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_FUSEQDQPASS
+#include "passes/quantize/Passes.h.inc"
+
+namespace {
+using qnn::getTensorType;
+using qnn::QuantizationRule;
+using qnn::QuantParams;
+
+/// The quantized tensor that `value` is the real form of, or null.
+Value getQuantized(Value value) {
+  auto dequantize = value.getDefiningOp<qnn::DequantizeOp>();
+  return dequantize ? dequantize.getInput() : nullptr;
+}
+
+bool isPerTensorBytes(Value quantized) {
+  return quantized && !qnn::isPerAxis(quantized.getType()) &&
+         QuantParams::of(quantized).width <= 8;
+}
+
+/// Replaces `op` by a copy on `operands`, whose result is dequantized.
+void computeQuantized(PatternRewriter &rewriter, Operation *op,
+                      ValueRange operands,
+                      function_ref<Type(Operation *)> getElementType) {
+  Operation *copy = rewriter.clone(*op);
+  copy->setOperands(operands);
+  Value result = copy->getResult(0);
+  result.setType(getTensorType(result).clone(getElementType(copy)));
+  rewriter.replaceOpWithNewOp<qnn::DequantizeOp>(op, op->getResult(0).getType(),
+                                                 result);
+}
+
+/// op(dequantize(x)) -> dequantize(op(x)), for an op that selects values.
+LogicalResult sinkDequantize(qnn::QuantizableOpInterface op,
+                             PatternRewriter &rewriter) {
+  if (op.getQuantizationRule() != QuantizationRule::KeepsScale)
+    return failure();
+  Value input = getQuantized(op->getOperand(0));
+  auto transpose = dyn_cast<qnn::TransposeOp>(*op);
+  if (!isPerTensorBytes(input) &&
+      !(input && transpose && QuantParams::of(input).width <= 8))
+    return rewriter.notifyMatchFailure(op, "its input has no one 8-bit scale");
+  bool staysOnGrid = llvm::TypeSwitch<Operation *, bool>(op)
+                         .Case<qnn::PadOp, qnn::ExtendOp>(
+                             [](auto pad) { return pad.getFill().isZero(); })
+                         .Default(!isa<qnn::RealAttributesOpInterface>(*op));
+  if (!staysOnGrid)
+    return rewriter.notifyMatchFailure(op,
+                                       "it may write a value between steps");
+
+  SmallVector<Value> operands(op->getOperands());
+  operands[0] = input;
+  computeQuantized(rewriter, op, operands, [&](Operation *copy) {
+    if (auto injects = dyn_cast<qnn::RealAttributesOpInterface>(copy))
+      injects.quantizeAttributes(QuantParams::of(input));
+    RankedTensorType type = getTensorType(input);
+    return (transpose ? qnn::permuteType(type, transpose.getPermutation())
+                      : type)
+        .getElementType();
+  });
+  return success();
+}
+
+/// Why a layer on two dequantized operands must multiply floats, or nothing.
+StringRef findObstacle(qnn::ContractionOpInterface layer) {
+  Value input = getQuantized(layer.getInput());
+  QuantParams weights = QuantParams::of(getQuantized(layer.getWeights()));
+  if (!isPerTensorBytes(input) || weights.width > 8)
+    return "it needs 8-bit operands, and an input with one scale";
+  if (weights.axis.value_or(layer.getAxes().weightsOutput) !=
+      layer.getAxes().weightsOutput)
+    return "its weights' scales are not per output channel";
+  if (getTensorType(layer.getWeights()).hasStaticShape() &&
+      layer.getReductionSize() > qnn::kMaxInt8Products)
+    return "its sums could overflow 32 bits";
+  for (double scale : weights.scales)
+    if (!std::isnormal(
+            static_cast<float>(scale * QuantParams::of(input).getScale())))
+      return "the product of its scales is out of range";
+  return "";
+}
+
+bool hasDequantizedOperands(qnn::ContractionOpInterface layer) {
+  return getQuantized(layer.getInput()) && getQuantized(layer.getWeights());
+}
+
+/// Whether `bias` can be added to the accumulator as it is.
+bool isOnAccumulatorScale(Value bias, Value input, Value weights) {
+  if (!bias || !QuantParams::of(bias).isAccumulator())
+    return false;
+  QuantParams own = QuantParams::of(bias), product = QuantParams::of(weights);
+  return llvm::all_of(
+      llvm::seq(std::max(own.getNumChannels(), product.getNumChannels())),
+      [&](size_t c) {
+        double expected =
+            product.getScale(c) * QuantParams::of(input).getScale();
+        return std::abs(own.getScale(c) - expected) <= 0x1p-22 * expected;
+      });
+}
+
+LogicalResult fuseLayer(qnn::ContractionOpInterface layer,
+                        PatternRewriter &rewriter) {
+  if (!hasDequantizedOperands(layer) || !findObstacle(layer).empty())
+    return rewriter.notifyMatchFailure(layer, "it has no int8 form");
+  SmallVector<Value> operands = {getQuantized(layer.getInput()),
+                                 getQuantized(layer.getWeights())};
+  if (Value bias = layer.getBias()) {
+    if (isOnAccumulatorScale(getQuantized(bias), operands[0], operands[1])) {
+      operands.push_back(getQuantized(bias));
+    } else {
+      rewriter.modifyOpInPlace(layer, [&] {
+        qnn::detachBias(rewriter, cast<qnn::BiasOpInterface>(*layer));
+      });
+      rewriter.setInsertionPoint(layer);
+    }
+  }
+  computeQuantized(rewriter, layer, operands, [&](Operation *copy) {
+    return qnn::getAccumulatorParams(cast<qnn::ContractionOpInterface>(copy))
+        .toType(copy->getContext());
+  });
+  return success();
+}
+
+/// quantize(op(dequantize(x), ...)) -> op(x, ...), for a pool or a concat. An
+/// add needs no such help, as its conversions fuse into one loop.
+LogicalResult absorbQuantize(qnn::QuantizeOp quantize,
+                             PatternRewriter &rewriter) {
+  if (Value source = getQuantized(quantize.getInput());
+      source && source.getType() == quantize.getType()) {
+    rewriter.replaceOp(quantize, source);
+    return success();
+  }
+  Operation *op = quantize.getInput().getDefiningOp();
+  if (!op || !op->hasOneUse() || !isPerTensorBytes(quantize) ||
+      isa<qnn::ElementwiseOpInterface>(op) ||
+      !llvm::is_contained(
+          {QuantizationRule::Rescales, QuantizationRule::AlignsInputs},
+          qnn::getQuantizationRule(op)))
+    return rewriter.notifyMatchFailure(quantize, "its input has no int8 form");
+  SmallVector<Value> operands =
+      llvm::map_to_vector(op->getOperands(), getQuantized);
+  if (!llvm::all_of(operands, isPerTensorBytes))
+    return rewriter.notifyMatchFailure(quantize, "an operand is float");
+  Operation *copy = rewriter.clone(*op);
+  copy->setOperands(operands);
+  copy->getResult(0).setType(quantize.getType());
+  rewriter.replaceOp(quantize, copy);
+  return success();
+}
+
+template <typename Interface,
+          LogicalResult (*Rewrite)(Interface, PatternRewriter &)>
+struct InterfacePattern final : OpInterfaceRewritePattern<Interface> {
+  using OpInterfaceRewritePattern<Interface>::OpInterfaceRewritePattern;
+  LogicalResult matchAndRewrite(Interface op,
+                                PatternRewriter &rewriter) const override {
+    return Rewrite(op, rewriter);
+  }
+};
+
+struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
+  void runOnOperation() override {
+    if (!getOperation()
+             .walk([](qnn::DequantizeOp) { return WalkResult::interrupt(); })
+             .wasInterrupted())
+      return markAllAnalysesPreserved();
+    RewritePatternSet patterns(&getContext());
+    patterns.add<InterfacePattern<qnn::QuantizableOpInterface, sinkDequantize>,
+                 InterfacePattern<qnn::ContractionOpInterface, fuseLayer>>(
+        &getContext());
+    patterns.add(absorbQuantize);
+    if (failed(applyPatternsGreedily(
+            getOperation(), std::move(patterns),
+            GreedyRewriteConfig().setUseTopDownTraversal())))
+      return signalPassFailure();
+    getOperation().walk([](qnn::ContractionOpInterface layer) {
+      if (hasDequantizedOperands(layer))
+        emitWarning(layer.getLoc())
+            << "runs in float, as " << findObstacle(layer);
+    });
+  }
+};
+
+} // namespace
+} // namespace qopt
