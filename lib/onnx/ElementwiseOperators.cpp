@@ -1,26 +1,12 @@
 // ONNX operators that map each element on its own.
 
-#include "lib/onnx/NodeImporter.h"
+#include "lib/onnx/Operators.h"
 
 #include <cmath>
 
 using namespace mlir;
 
-namespace qopt::importer {
-
-template <typename Op>
-static Value importUnary(NodeImporter &node) {
-  return node.create<Op>(node.getInput(0));
-}
-
-/// Combines any number of inputs, from the left.
-template <typename Op>
-static Value importArithmetic(NodeImporter &node) {
-  Value result = node.getInput(0);
-  for (Value input : node.getVariadicInputs().drop_front())
-    result = node.create<Op>(result, input);
-  return result;
-}
+namespace qopt::onnxio {
 
 static Value importClip(NodeImporter &node) {
   Value result = node.getInput(0);
@@ -29,7 +15,7 @@ static Value importClip(NodeImporter &node) {
   std::optional<double> high = max ? getScalar(max) : HUGE_VAL;
   if (!min && !max)
     return result;
-  if (low && high && qnn::getTensorType(result).getElementType().isF32())
+  if (low && high && getElementTypeOrSelf(result).isF32())
     return node.create<qnn::ClipOp>(result, APFloat(*low), APFloat(*high));
   if (min)
     result = node.create<qnn::MaxOp>(result, node.createReshape(min, {}));
@@ -50,34 +36,125 @@ static Value importCast(NodeImporter &node) {
   return type.isF16() ? node.createCast(result, f32) : result;
 }
 
+static Value importCastLike(NodeImporter &node) {
+  return node.createCast(node.getInput(0),
+                         getElementTypeOrSelf(node.getInput(1)));
+}
+
 static Value importIdentity(NodeImporter &node) { return node.getInput(0); }
 
 static Value importDropout(NodeImporter &node) {
   if (Value training = node.getInput(2); training && getScalar(training) != 0.0)
     return node.fail("needs 'training_mode' to be the constant false");
+  node.furtherOutputs = {node.create<qnn::BroadcastOp>(
+      node.createScalar(1, node.builder.getI1Type()),
+      node.createShapeOf(node.getInput(0)))};
   return node.getInput(0);
 }
 
+static Value importGelu(NodeImporter &node) {
+  StringRef form = node.getString("approximate", "none");
+  if (form != "none" && form != "tanh")
+    return node.fail("has the unknown approximation '" + form + "'");
+  return node.create<qnn::GeluOp>(node.getInput(0), form == "tanh");
+}
+
+static Value importReciprocal(NodeImporter &node) {
+  return node.create<qnn::DivOp>(node.createScalar(1), node.getInput(0));
+}
+
+/// Norms and GELU use small whole exponents, for which products are faster.
+static Value importPow(NodeImporter &node) {
+  Value base = node.getInput(0), exponent = node.getInput(1);
+  std::optional<double> power = getScalar(exponent);
+  if ((power != 2.0 && power != 3.0) || getRank(exponent) > getRank(base))
+    return node.create<qnn::PowOp>(base, exponent);
+  Value square = node.create<qnn::MulOp>(base, base);
+  return power == 2.0 ? square : node.create<qnn::MulOp>(square, base);
+}
+
+static Value importMod(NodeImporter &node) {
+  Value dividend = node.getInput(0), divisor = node.getInput(1);
+  Type type = getElementTypeOrSelf(dividend);
+  if (!type.isInteger())
+    return node.fail("is supported only for integers");
+  Value quotient = node.create<qnn::DivOp>(dividend, divisor);
+  Value rest = node.create<qnn::SubOp>(
+      dividend, node.create<qnn::MulOp>(quotient, divisor));
+  if (node.getInt("fmod", 0))
+    return rest;
+  // The result takes the divisor's sign.
+  Value zero = node.createScalar(0, type);
+  Value isOpposite = node.createWhere(node.compare<qnn::LessOp>(divisor, zero),
+                                      node.compare<qnn::LessOp>(zero, rest),
+                                      node.compare<qnn::LessOp>(rest, zero));
+  return node.createWhere(isOpposite, node.create<qnn::AddOp>(rest, divisor),
+                          rest);
+}
+
+template <typename Op>
+static Value importMirrored(NodeImporter &node) {
+  return node.compare<Op>(node.getInput(1), node.getInput(0));
+}
+
+/// Xor of two inputs, or IsNaN of one, as only NaN differs from itself.
+static Value importDiffers(NodeImporter &node) {
+  return node.create<qnn::NotOp>(
+      node.compare<qnn::EqualOp>(node.inputs.front(), node.inputs.back()));
+}
+
 ArrayRef<Operator> getElementwiseOperators() {
-  static constexpr Operator operators[] = {
-      {"Add", importArithmetic<qnn::AddOp>},
+  static const Operator operators[] = {
+      twin<qnn::AbsOp>("Abs"),
+      twin<qnn::AddOp>("Add"),
+      twin<qnn::AndOp>("And"),
       {"Cast", importCast},
-      {"Clip", importClip},
-      {"Div", importArithmetic<qnn::DivOp>},
-      {"Dropout", importDropout},
-      {"Exp", importUnary<qnn::ExpOp>},
-      {"Identity", importIdentity},
-      {"Max", importArithmetic<qnn::MaxOp>},
-      {"Min", importArithmetic<qnn::MinOp>},
-      {"Mul", importArithmetic<qnn::MulOp>},
-      {"Relu", importUnary<qnn::ReluOp>},
-      {"Sigmoid", importUnary<qnn::SigmoidOp>},
-      {"Sqrt", importUnary<qnn::SqrtOp>},
-      {"Sub", importArithmetic<qnn::SubOp>},
-      {"Sum", importArithmetic<qnn::AddOp>},
-      {"Tanh", importUnary<qnn::TanhOp>},
+      {"CastLike", importCastLike},
+      twin<qnn::CeilOp>("Ceil"),
+      {"Clip", importClip, qnn::ClipOp::getQuantizationRule()},
+      twin<qnn::CosOp>("Cos"),
+      twin<qnn::DivOp>("Div"),
+      {"Dropout", importDropout, Rule::KeepsScale, "Inference only"},
+      twin<qnn::EluOp>("Elu"),
+      twin<qnn::EqualOp, true>("Equal"),
+      twin<qnn::ErfOp>("Erf"),
+      twin<qnn::ExpOp>("Exp"),
+      twin<qnn::FloorOp>("Floor"),
+      {"Gelu", importGelu},
+      {"Greater", importMirrored<qnn::LessOp>},
+      {"GreaterOrEqual", importMirrored<qnn::LessEqualOp>},
+      twin<qnn::HardSigmoidOp>("HardSigmoid"),
+      twin<qnn::HardSwishOp>("HardSwish"),
+      {"Identity", importIdentity, Rule::KeepsScale},
+      {"IsNaN", importDiffers},
+      twin<qnn::LeakyReluOp>("LeakyRelu"),
+      twin<qnn::LessOp, true>("Less"),
+      twin<qnn::LessEqualOp, true>("LessOrEqual"),
+      twin<qnn::LogOp>("Log"),
+      twin<qnn::MaxOp>("Max"),
+      twin<qnn::MinOp>("Min"),
+      twin<qnn::MishOp>("Mish"),
+      {"Mod", importMod, Rule::StaysFloat, "Integers only"},
+      twin<qnn::MulOp>("Mul"),
+      twin<qnn::NegOp>("Neg"),
+      twin<qnn::NotOp>("Not"),
+      twin<qnn::OrOp>("Or"),
+      {"Pow", importPow, Rule::StaysFloat, "", qnn::PowOp::getOperationName()},
+      twin<qnn::PReluOp>("PRelu"),
+      {"Reciprocal", importReciprocal},
+      twin<qnn::ReluOp>("Relu"),
+      twin<qnn::RoundOp>("Round"),
+      twin<qnn::SigmoidOp>("Sigmoid"),
+      twin<qnn::SinOp>("Sin"),
+      twin<qnn::SoftplusOp>("Softplus"),
+      twin<qnn::SqrtOp>("Sqrt"),
+      twin<qnn::SubOp>("Sub"),
+      twin<qnn::AddOp>("Sum"),
+      twin<qnn::TanhOp>("Tanh"),
+      twin<qnn::WhereOp>("Where"),
+      {"Xor", importDiffers},
   };
   return operators;
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio

@@ -2,12 +2,15 @@
 
 #include "lib/onnx/Graph.h"
 
+#include "dialects/qnn/Limits.h"
+#include "lib/onnx/Import.h"
 #include "lib/onnx/Tensors.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/Path.h"
 
 #include <onnx/checker.h>
+#include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
 
@@ -25,11 +28,9 @@ using onnx::NodeProto;
 using onnx::TensorProto;
 using onnx::ValueInfoProto;
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 static constexpr int kOldestOpset = 7;
-/// The operator tables are written for this opset and the later ones.
-static constexpr int kBaseOpset = 21;
 
 template <typename List, typename Predicate>
 static void eraseIf(List *list, Predicate predicate) {
@@ -39,6 +40,11 @@ static void eraseIf(List *list, Predicate predicate) {
 
 static bool isStandardDomain(StringRef domain) {
   return domain.empty() || domain == "ai.onnx";
+}
+
+static std::string getOpType(const NodeProto &node) {
+  return (isStandardDomain(node.domain()) ? "" : node.domain() + ".") +
+         node.op_type();
 }
 
 static std::string getName(const NodeProto &node) {
@@ -72,18 +78,108 @@ static ModelProto parse(StringRef bytes) {
   return model;
 }
 
-/// Drops the imports of other domains, and returns the version.
-static int64_t keepStandardOpset(ModelProto &model) {
-  eraseIf(model.mutable_opset_import(),
-          [](const auto &opset) { return !isStandardDomain(opset.domain()); });
-  if (model.opset_import().empty())
+/// Imports only the domains of supported operators, and returns the version of
+/// the standard one.
+static int64_t settleOpsets(ModelProto &model) {
+  auto standard = llvm::find_if(model.opset_import(), [](const auto &opset) {
+    return isStandardDomain(opset.domain());
+  });
+  if (standard == model.opset_import().end())
     throw ModelError("the model does not import the standard ONNX opset");
-  model.mutable_opset_import(0)->clear_domain();
-  int64_t version = model.opset_import(0).version();
-  if (version < kOldestOpset)
+  int64_t version = standard->version();
+  auto isCurrent = [&](const NodeProto &node) {
+    const auto *schema =
+        onnx::OpSchemaRegistry::Schema(node.op_type(), kOldestOpset);
+    return schema && schema->SinceVersion() <= version;
+  };
+  if (version < kOldestOpset && !llvm::all_of(model.graph().node(), isCurrent))
     throw ModelError("the model has opset " + Twine(version) + ", but " +
                      Twine(kOldestOpset) + " or later is needed");
+  if (version > INT_MAX)
+    throw ModelError("the model has the invalid opset " + Twine(version));
+  model.clear_opset_import();
+  model.add_opset_import()->set_version(
+      std::max<int64_t>(version, kOldestOpset));
+  auto *microsoft = model.add_opset_import();
+  microsoft->set_domain("com.microsoft");
+  microsoft->set_version(1);
   return version;
+}
+
+namespace {
+/// Counts the nodes that inlining would give, without doing it.
+class NodeCounter {
+public:
+  explicit NodeCounter(const ModelProto &model) {
+    for (const onnx::FunctionProto &function : model.functions())
+      callees[{function.domain(), function.name(), function.overload()}].body =
+          &function;
+  }
+
+  int64_t count(const google::protobuf::RepeatedPtrField<NodeProto> &nodes,
+                int depth = 0) {
+    if (depth > qnn::kMaxNesting)
+      throw ModelError("the model's functions form a cycle, or nest deeper "
+                       "than the limit of " +
+                       Twine(qnn::kMaxNesting));
+    int64_t total = 0;
+    for (const NodeProto &node : nodes) {
+      total += 1 + countCallee(node, depth + 1);
+      for (const AttributeProto &attribute : node.attribute()) {
+        total += attribute.has_g() ? count(attribute.g().node(), depth + 1) : 0;
+        for (const GraphProto &graph : attribute.graphs())
+          total += count(graph.node(), depth + 1);
+      }
+      if (total > qnn::kMaxNodes)
+        throw ModelError("the model has more nodes than the limit of " +
+                         Twine(qnn::kMaxNodes));
+    }
+    return total;
+  }
+
+private:
+  int64_t countCallee(const NodeProto &node, int depth) {
+    auto found = callees.find({node.domain(), node.op_type(), node.overload()});
+    if (found == callees.end())
+      return 0;
+    Callee &callee = found->second;
+    // A call from further down may pass the limit, so it is counted again.
+    if (depth > callee.deepestCall) {
+      callee.numNodes = count(callee.body->node(), depth);
+      callee.deepestCall = depth;
+    }
+    return callee.numNodes;
+  }
+
+  struct Callee {
+    const onnx::FunctionProto *body = nullptr;
+    int64_t numNodes = 0;
+    int deepestCall = 0;
+  };
+  std::map<std::array<StringRef, 3>, Callee> callees;
+};
+} // namespace
+
+static void replaceOutputs(GraphProto &graph, ArrayRef<std::string> requested) {
+  llvm::StringSet<> tensors;
+  for (const NodeProto &node : graph.node())
+    tensors.insert_range(node.output());
+  for (const ValueInfoProto &input : graph.input())
+    tensors.insert(input.name());
+  tensors.erase("");
+  std::vector<std::string> own;
+  llvm::StringMap<ValueInfoProto> declared;
+  for (const ValueInfoProto &output : graph.output()) {
+    own.push_back(output.name());
+    declared[output.name()] = output;
+    tensors.insert(output.name());
+  }
+  auto names = selectOutputs(requested, own, tensors);
+  if (!names)
+    throw ModelError(toString(names.takeError()));
+  graph.clear_output();
+  for (const std::string &name : *names)
+    (*graph.add_output() = declared[name]).set_name(name);
 }
 
 /// Returns the tensors that the outputs depend on.
@@ -108,10 +204,8 @@ static void rejectUnsupported(const GraphProto &graph,
   constexpr size_t kMaxListedNodes = 3;
   std::map<std::string, std::vector<std::string>> nodesByOperator;
   for (const NodeProto &node : graph.node()) {
-    bool isStandard = isStandardDomain(node.domain());
-    if (!isStandard || !isSupported(node.op_type()))
-      nodesByOperator[(isStandard ? "" : node.domain() + ".") + node.op_type()]
-          .push_back("'" + getName(node) + "'");
+    if (!isSupported(getOpType(node)))
+      nodesByOperator[getOpType(node)].push_back("'" + getName(node) + "'");
   }
   std::vector<std::string> entries;
   for (const auto &[opType, nodes] : nodesByOperator) {
@@ -211,7 +305,8 @@ public:
   GraphReader(StringRef folder, MLIRContext *context)
       : folder(folder.empty() ? "." : folder), context(context) {}
 
-  Graph read(ModelProto model, function_ref<bool(StringRef)> isSupported);
+  Graph read(ModelProto model, ArrayRef<std::string> outputs,
+             function_ref<bool(StringRef)> isSupported);
 
 private:
   Port readPort(const ValueInfoProto &value, bool isInput);
@@ -230,7 +325,9 @@ Port GraphReader::readPort(const ValueInfoProto &value, bool isInput) {
   if (value.has_type() && !value.type().has_tensor_type())
     throw ModelError(label + " is not a tensor");
   const auto &type = value.type().tensor_type();
-  Port port{value.name(), getElementType(type.elem_type(), context), {}};
+  Port port{value.name(), getElementType(type.elem_type(), context), {}, {}};
+  for (const auto &dim : type.shape().dim())
+    port.dimNames.push_back(dim.dim_param());
   if (!port.elementType && (isInput || type.elem_type()))
     throw ModelError(label + " has the unsupported type " +
                      getDataTypeName(type.elem_type()));
@@ -295,23 +392,26 @@ Node GraphReader::readNode(const NodeProto &node) {
   for (const AttributeProto &attribute : node.attribute())
     attributes.set(attribute.name(), readAttribute(attribute));
   return {getName(node),
-          node.op_type(),
+          getOpType(node),
           {node.input().begin(), node.input().end()},
           {node.output().begin(), node.output().end()},
           attributes.getDictionary(context)};
 }
 
-Graph GraphReader::read(ModelProto model,
+Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
                         function_ref<bool(StringRef)> isSupported) {
+  NodeCounter(model).count(model.graph().node());
   if (!model.functions().empty()) {
     onnx::checker::check_function_call_cycles(model);
     onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
     model.clear_functions();
   }
   GraphProto &proto = *model.mutable_graph();
+  if (!outputs.empty())
+    replaceOutputs(proto, outputs);
   llvm::StringSet<> live = removeDeadNodes(proto);
   rejectUnsupported(proto, isSupported);
-  int64_t opset = keepStandardOpset(model);
+  graph.opset = settleOpsets(model);
   if (!proto.sparse_initializer().empty())
     throw ModelError("sparse initializers are not supported");
 
@@ -319,7 +419,8 @@ Graph GraphReader::read(ModelProto model,
   for (const TensorProto &tensor : proto.initializer())
     initialized.insert(tensor.name());
   eraseIf(proto.mutable_input(), [&](const ValueInfoProto &input) {
-    return initialized.contains(input.name());
+    return initialized.contains(input.name()) ||
+           (!outputs.empty() && !live.contains(input.name()));
   });
   for (const ValueInfoProto &input : proto.input())
     graph.inputs.push_back(readPort(input, /*isInput=*/true));
@@ -327,14 +428,15 @@ Graph GraphReader::read(ModelProto model,
     graph.outputs.push_back(readPort(output, /*isInput=*/false));
   for (NodeProto &node : *proto.mutable_node()) {
     node.set_name(getName(node));
-    node.clear_domain();
+    if (isStandardDomain(node.domain()))
+      node.clear_domain();
     graph.sourceTensors.insert(node.output().begin(), node.output().end());
   }
 
   turnConstantsIntoInitializers(proto);
   detachInitializers(proto, live);
   check(model);
-  if (opset < kBaseOpset)
+  if (graph.opset < kBaseOpset)
     model = convertToBaseOpset(std::move(model));
 
   // Conversion turns some attributes into initializers.
@@ -352,11 +454,12 @@ Graph GraphReader::read(ModelProto model,
 
 llvm::Expected<Graph> readGraph(llvm::MemoryBufferRef file,
                                 MLIRContext *context,
+                                ArrayRef<std::string> outputs,
                                 function_ref<bool(StringRef)> isSupported) {
   StringRef folder = llvm::sys::path::parent_path(file.getBufferIdentifier());
   try {
     return GraphReader(folder, context)
-        .read(parse(file.getBuffer()), isSupported);
+        .read(parse(file.getBuffer()), outputs, isSupported);
   } catch (const ModelError &error) {
     return llvm::createStringError(Twine(error.what()));
   } catch (const std::exception &error) {
@@ -365,4 +468,4 @@ llvm::Expected<Graph> readGraph(llvm::MemoryBufferRef file,
   }
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 /// An input or output of the graph, as declared.
 struct Port {
@@ -22,10 +22,13 @@ struct Port {
   /// Null if an output declares none.
   mlir::Type elementType;
   std::optional<llvm::SmallVector<int64_t>> shape;
+  /// One per axis; empty for a fixed or unnamed one.
+  std::vector<std::string> dimNames;
 };
 
 struct Node {
-  /// `name` is that of the first output if the model gives none.
+  /// `name` is that of the first output if the model gives none. `opType`
+  /// starts with its domain, unless that is the standard one.
   std::string name, opType;
   /// An omitted one is empty.
   std::vector<std::string> inputs, outputs;
@@ -33,6 +36,8 @@ struct Node {
 };
 
 struct Graph {
+  /// That of the file.
+  int64_t opset = 0;
   std::vector<Port> inputs, outputs;
   /// In topological order.
   std::vector<Node> nodes;
@@ -42,23 +47,38 @@ struct Graph {
 };
 
 /// Returns the nodes that the outputs depend on, checked against their schemas
-/// and in opset 21 or later. All of them have a supported operator.
+/// and in opset 21 or later. All of them have a supported operator. `outputs`
+/// is as in `ImportOptions`.
 llvm::Expected<Graph>
 readGraph(llvm::MemoryBufferRef file, mlir::MLIRContext *context,
+          llvm::ArrayRef<std::string> outputs,
           llvm::function_ref<bool(llvm::StringRef)> isSupported);
 
+/// A file beside the model, for all but its smallest tensors.
+struct ExternalData {
+  llvm::StringRef location;
+  llvm::raw_ostream &os;
+};
+
+/// Whether the graph would pass protobuf's limit of 2 GB.
+bool needsExternalData(const Graph &graph);
+llvm::Error writeGraph(const Graph &graph, llvm::raw_ostream &os,
+                       std::optional<ExternalData> external = {});
+
+/// The opset that the operator tables are written for, and that is exported.
+constexpr int kBaseOpset = 21;
+
+/// The `TensorProto.DataType` of a type that `getElementType` gives.
+int64_t getDataType(mlir::Type type);
 /// The type for a `TensorProto.DataType`, or null if qnn has none.
 mlir::Type getElementType(int64_t dataType, mlir::MLIRContext *context);
 /// Such as "float16".
 std::string getDataTypeName(int64_t dataType);
 
-/// Whether sizes in bytes stay far from overflow.
-bool hasTractableSize(llvm::ArrayRef<int64_t> shape);
-
 inline std::string describeNode(llvm::StringRef name, llvm::StringRef opType) {
   return ("node '" + name + "' (" + opType + ")").str();
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio
 
 #endif // QOPT_LIB_ONNX_GRAPH_H

@@ -3,7 +3,8 @@
 #include "lib/onnx/Import.h"
 
 #include "dialects/qnn/Annotations.h"
-#include "lib/onnx/NodeImporter.h"
+#include "dialects/qnn/Limits.h"
+#include "lib/onnx/Operators.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
@@ -11,18 +12,9 @@
 using namespace mlir;
 using llvm::createStringError;
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 using InputShapes = llvm::StringMap<Shape>;
-
-static const Operator *findOperator(StringRef opType) {
-  for (ArrayRef<Operator> family :
-       {getElementwiseOperators(), getLayerOperators(), getMovementOperators()})
-    for (const Operator &row : family)
-      if (row.opType == opType)
-        return &row;
-  return nullptr;
-}
 
 static llvm::Error settleInputShapes(MutableArrayRef<Port> inputs,
                                      const InputShapes &shapes) {
@@ -103,9 +95,8 @@ Value FunctionImporter::castFloat(Value value, Type elementType,
 llvm::Error FunctionImporter::importInput(const Port &input) {
   if (!input.shape)
     return createStringError("input '" + input.name + "' declares no shape");
-  if (!hasTractableSize(*input.shape))
-    return createStringError("input '" + input.name + "' has the huge shape " +
-                             qnn::formatShape(*input.shape));
+  if (std::string excess = qnn::describeExcess(*input.shape); !excess.empty())
+    return createStringError("input '" + input.name + "' has " + excess);
   Value argument = function.front().addArgument(
       RankedTensorType::get(*input.shape, input.elementType),
       getLoc(input.name));
@@ -119,23 +110,28 @@ llvm::Error FunctionImporter::importNode(const Node &node) {
   Block &body = function.front();
   Operation *lastBefore = body.empty() ? nullptr : &body.back();
 
-  NodeImporter importer(node, inputs, builder);
+  NodeImporter importer(node, graph.opset, inputs, builder);
   const Operator *row = findOperator(node.opType);
   SmallVector<Value> outputs = {row ? row->import(importer)
                                     : importer.fail("is not supported")};
   outputs.append(importer.furtherOutputs);
+  outputs.truncate(std::min(outputs.size(), node.outputs.size()));
   for (StringRef name : llvm::drop_begin(node.outputs, outputs.size()))
     if (!name.empty() && usedTensors.contains(name))
       importer.fail("has the unsupported output '" + name + "' in use");
   if (importer.hasFailed())
     return createStringError(importer.getError());
 
+  llvm::SmallPtrSet<Operation *, 16> added(
+      llvm::from_range,
+      llvm::make_pointer_range(llvm::make_range(
+          lastBefore ? std::next(lastBefore->getIterator()) : body.begin(),
+          body.end())));
   for (auto [name, value] : llvm::zip(node.outputs, outputs)) {
     values[name] = value;
     // An identity, or a node that folded, gives a value that is not its own.
     Operation *op = value.getDefiningOp();
-    bool isNew = op && (!lastBefore || lastBefore->isBeforeInBlock(op));
-    if (isNew && !isa<qnn::ConstantOp>(op) && !name.empty() &&
+    if (added.contains(op) && !isa<qnn::ConstantOp>(op) && !name.empty() &&
         graph.sourceTensors.contains(name))
       qnn::setTensorName(value, name);
   }
@@ -161,12 +157,17 @@ llvm::Error FunctionImporter::importOutputs() {
 
   function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
                                            ValueRange(results).getTypes()));
-  for (auto [input, argument] :
-       llvm::zip(graph.inputs, function.getArguments()))
-    qnn::setTensorName(argument, input.name);
-  for (auto [index, output] : llvm::enumerate(graph.outputs))
-    function.setResultAttr(index, qnn::kNameAttr,
-                           builder.getStringAttr(output.name));
+  auto describe = [&](const Port &port) {
+    NamedAttrList attributes;
+    attributes.set(qnn::kNameAttr, builder.getStringAttr(port.name));
+    if (!llvm::all_of(port.dimNames, std::mem_fn(&std::string::empty)))
+      attributes.set(qnn::kDimsAttr,
+                     builder.getStrArrayAttr(
+                         llvm::to_vector_of<StringRef>(port.dimNames)));
+    return attributes.getDictionary(builder.getContext());
+  };
+  function.setAllArgAttrs(llvm::map_to_vector(graph.inputs, describe));
+  function.setAllResultAttrs(llvm::map_to_vector(graph.outputs, describe));
   return llvm::Error::success();
 }
 
@@ -187,14 +188,13 @@ llvm::Error FunctionImporter::import() {
 }
 
 static llvm::Error importInto(ModuleOp module, llvm::MemoryBufferRef model,
-                              const InputShapes &inputShapes) {
-  llvm::Expected<Graph> graph =
-      readGraph(model, module.getContext(), [](StringRef opType) {
-        return findOperator(opType) != nullptr;
-      });
+                              const ImportOptions &options) {
+  llvm::Expected<Graph> graph = readGraph(
+      model, module.getContext(), options.outputs,
+      [](StringRef opType) { return findOperator(opType) != nullptr; });
   if (!graph)
     return graph.takeError();
-  if (llvm::Error error = settleInputShapes(graph->inputs, inputShapes))
+  if (llvm::Error error = settleInputShapes(graph->inputs, options.inputShapes))
     return error;
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   auto function = func::FuncOp::create(builder, module.getLoc(), "main",
@@ -212,22 +212,53 @@ static std::string toOneLine(std::string text) {
   return llvm::join(words, " ");
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio
 
-OwningOpRef<ModuleOp>
-qopt::importOnnx(llvm::MemoryBufferRef model, MLIRContext *context,
-                 const llvm::StringMap<SmallVector<int64_t>> &inputShapes) {
+OwningOpRef<ModuleOp> qopt::importOnnx(llvm::MemoryBufferRef model,
+                                       MLIRContext *context,
+                                       const ImportOptions &options) {
   context->loadDialect<func::FuncDialect, qnn::QnnDialect>();
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(NameLoc::get(StringAttr::get(context, "main")));
-  if (llvm::Error error = importer::importInto(*module, model, inputShapes)) {
+  if (llvm::Error error = onnxio::importInto(*module, model, options)) {
     // A file location would make handlers quote a line of the binary file.
     emitError(UnknownLoc::get(context))
         << model.getBufferIdentifier() << ": "
-        << importer::toOneLine(llvm::toString(std::move(error)));
+        << onnxio::toOneLine(llvm::toString(std::move(error)));
     return nullptr;
   }
   if (failed(verify(*module)))
     return nullptr;
   return module;
+}
+
+llvm::Expected<std::vector<std::string>>
+qopt::selectOutputs(ArrayRef<std::string> requested, ArrayRef<std::string> own,
+                    const llvm::StringSet<> &tensors) {
+  bool keepsOwn = requested.empty();
+  llvm::SetVector<StringRef> names;
+  for (StringRef name : requested) {
+    keepsOwn |= !tensors.contains(name) && name.consume_front("+");
+    names.insert(name);
+    if (tensors.contains(name))
+      continue;
+    auto rank = [&](StringRef other) {
+      return std::pair(name.edit_distance(other), other);
+    };
+    auto nearest =
+        llvm::min_element(tensors.keys(), [&](StringRef a, StringRef b) {
+          return rank(a) < rank(b);
+        });
+    return createStringError(
+        "the model has no tensor '" + name + "'" +
+        (tensors.empty() ? ""
+                         : "; the nearest name is '" + (*nearest).str() + "'"));
+  }
+  std::vector<std::string> outputs;
+  if (keepsOwn)
+    outputs = own;
+  for (StringRef name : names)
+    if (!llvm::is_contained(outputs, name))
+      outputs.push_back(name.str());
+  return outputs;
 }

@@ -6,17 +6,34 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 namespace qopt {
 
+struct ImportOptions {
+  /// Settles open dimensions of the inputs that it names.
+  llvm::StringMap<llvm::SmallVector<int64_t>> inputShapes;
+  /// The tensors to return, as `selectOutputs` reads them.
+  std::vector<std::string> outputs;
+};
+
 /// Returns a verified module with one function, `main`, whose arguments,
 /// results and tensors carry their ONNX names. On failure, emits one error and
 /// returns null. External data is looked for beside the buffer's identifier.
-/// `inputShapes` settles open dimensions of the inputs that it names.
-mlir::OwningOpRef<mlir::ModuleOp>
-importOnnx(llvm::MemoryBufferRef model, mlir::MLIRContext *context,
-           const llvm::StringMap<llvm::SmallVector<int64_t>> &inputShapes = {});
+mlir::OwningOpRef<mlir::ModuleOp> importOnnx(llvm::MemoryBufferRef model,
+                                             mlir::MLIRContext *context,
+                                             const ImportOptions &options = {});
+
+/// The names of a model's new outputs. `requested` replaces its `own`, unless
+/// it is empty or a name has `+` in front. Each must be among its `tensors`.
+llvm::Expected<std::vector<std::string>>
+selectOutputs(llvm::ArrayRef<std::string> requested,
+              llvm::ArrayRef<std::string> own,
+              const llvm::StringSet<> &tensors);
+
+/// A Markdown page of the supported operators.
+void printOnnxOperators(llvm::raw_ostream &os);
 
 } // namespace qopt
 

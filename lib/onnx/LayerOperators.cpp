@@ -1,12 +1,12 @@
-// ONNX operators that combine many elements: contractions, pools and norms.
+// ONNX operators that slide a window or multiply matrices.
 
-#include "lib/onnx/NodeImporter.h"
+#include "lib/onnx/Operators.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 //===----------------------------------------------------------------------===//
 // Windows
@@ -16,6 +16,8 @@ namespace {
 /// Null where all entries have their default.
 struct WindowAttributes {
   DenseI64ArrayAttr strides, dilations, pads;
+  /// Takes the place of `pads` if those depend on a dynamic size.
+  Value computedPads;
 };
 } // namespace
 
@@ -25,115 +27,143 @@ static bool padsToSameSize(const NodeImporter &node) {
 }
 
 /// The pads that give each spatial axis the size ceil(size / stride).
-static Shape getSamePads(NodeImporter &node, ArrayRef<int64_t> window,
-                         ArrayRef<int64_t> strides,
-                         ArrayRef<int64_t> dilations) {
+static Value createSamePads(NodeImporter &node, Value input,
+                            ArrayRef<int64_t> window, ArrayRef<int64_t> strides,
+                            ArrayRef<int64_t> dilations) {
   bool oddPadFirst = node.getString("auto_pad", "") == "SAME_LOWER";
-  Shape pads(2 * window.size());
+  auto number = [&](int64_t value) { return node.createIntegers(value); };
+  SmallVector<Value> pads(2 * window.size());
   for (auto [i, stride] : llvm::enumerate(strides)) {
-    int64_t size = getShape(node.getInput(0))[i + 2];
-    if (ShapedType::isDynamic(size) && stride != 1) {
-      node.fail("needs a fixed input size for 'auto_pad' with strides");
-      break;
+    Value total = number((window[i] - 1) * dilations[i]);
+    if (stride > 1) {
+      Value last = node.create<qnn::SubOp>(
+          node.createSize(input, static_cast<int64_t>(i) + 2), number(1));
+      Value lastStart = node.create<qnn::MulOp>(
+          node.create<qnn::DivOp>(last, number(stride)), number(stride));
+      total = node.create<qnn::MaxOp>(
+          node.create<qnn::SubOp>(node.create<qnn::AddOp>(lastStart, total),
+                                  last),
+          number(0));
     }
-    int64_t fromLastStart = stride == 1 ? 1 : (size - 1) % stride + 1;
-    int64_t extent = (window[i] - 1) * dilations[i] + 1;
-    int64_t total = std::max<int64_t>(0, extent - fromLastStart);
-    pads[i] = (total + oddPadFirst) / 2;
-    pads[i + window.size()] = total - pads[i];
+    pads[i] = node.create<qnn::DivOp>(
+        node.create<qnn::AddOp>(total, number(oddPadFirst)), number(2));
+    pads[i + window.size()] = node.create<qnn::SubOp>(total, pads[i]);
   }
-  return pads;
+  return node.createConcat(pads, 0);
 }
 
-static WindowAttributes readWindow(NodeImporter &node,
+Shape readWindowList(NodeImporter &node, StringRef name, const Shape &fallback,
+                     int64_t least) {
+  Shape values = node.getInts(name).value_or(fallback);
+  if (values.size() != fallback.size())
+    node.fail("has " + Twine(values.size()) + " values in '" + name +
+              "', expected " + Twine(fallback.size()));
+  for (int64_t value : values)
+    if (value < least || value > INT32_MAX)
+      node.fail("has the invalid value " + Twine(value) + " in '" + name + "'");
+  return values;
+}
+
+static WindowAttributes readWindow(NodeImporter &node, Value input,
                                    ArrayRef<int64_t> window) {
   size_t rank = window.size();
-  if (rank < 1 || getShape(node.getInput(0)).size() != rank + 2)
+  if (rank < 1 || getShape(input).size() != rank + 2)
     node.fail("has a " + Twine(rank) + "-D kernel for an input of shape " +
-              qnn::formatShape(getShape(node.getInput(0))));
-  auto read = [&](StringRef name, const Shape &fallback, int64_t least) {
-    Shape values = node.getInts(name).value_or(fallback);
-    if (values.size() != fallback.size())
-      node.fail("has " + Twine(values.size()) + " values in '" + name +
-                "', expected " + Twine(fallback.size()));
-    for (int64_t value : values)
-      if (value < least || value > INT32_MAX)
-        node.fail("has the invalid value " + Twine(value) + " in '" + name +
-                  "'");
-    return values;
-  };
+              qnn::formatShape(getShape(input)));
   Shape ones(rank, 1), zeros(2 * rank, 0);
-  if (!window.equals(read("kernel_shape", Shape(window), 1)))
+  if (!window.equals(readWindowList(node, "kernel_shape", Shape(window), 1)))
     node.fail("has a 'kernel_shape' that differs from its weights' " +
               qnn::formatShape(window));
-  Shape strides = read("strides", ones, 1);
-  Shape dilations = read("dilations", ones, 1);
+  Shape strides = readWindowList(node, "strides", ones, 1);
+  Shape dilations = readWindowList(node, "dilations", ones, 1);
   if (node.hasFailed())
     return {};
 
   Shape pads = zeros;
+  Value computed;
   StringRef mode = node.getString("auto_pad", "NOTSET");
   if (mode == "NOTSET")
-    pads = read("pads", zeros, 0);
+    pads = readWindowList(node, "pads", zeros, 0);
   else if (padsToSameSize(node))
-    pads = getSamePads(node, window, strides, dilations);
+    computed = createSamePads(node, input, window, strides, dilations);
   else if (mode != "VALID")
     node.fail("has the unknown 'auto_pad' mode '" + mode + "'");
+  if (computed && qnn::isKnown(computed))
+    pads = *qnn::getKnownIntegers(std::exchange(computed, nullptr));
   auto unless = [&](const Shape &fallback, const Shape &values) {
     return values == fallback ? nullptr
                               : node.builder.getDenseI64ArrayAttr(values);
   };
-  return {unless(ones, strides), unless(ones, dilations), unless(zeros, pads)};
+  return {unless(ones, strides), unless(ones, dilations), unless(zeros, pads),
+          computed};
 }
 
-static Value importConv(NodeImporter &node) {
-  Value weights = node.getInput(1);
+static Value applyPads(NodeImporter &node, Value input, Value pads,
+                       double fill) {
+  if (!pads || node.hasFailed())
+    return input;
+  return node.create<qnn::ExtendOp>(input, pads, getAxes(2, getRank(input)),
+                                    qnn::BorderMode::Constant, APFloat(fill));
+}
+
+Value createConv(NodeImporter &node, Value input, Value weights, Value bias,
+                 int64_t groups) {
+  if (node.hasFailed())
+    return nullptr;
   if (getRank(weights) < 3 ||
       ShapedType::isDynamicShape(getShape(weights).drop_front(2)))
     return node.fail("needs weights with a fixed kernel size, not of shape " +
                      qnn::formatShape(getShape(weights)));
-  auto [strides, dilations, pads] =
-      readWindow(node, getShape(weights).drop_front(2));
-  int64_t groups = node.getInt("group", 1);
+  auto [strides, dilations, pads, computed] =
+      readWindow(node, input, getShape(weights).drop_front(2));
   return node.create<qnn::ConvOp>(
-      node.getInput(0), weights, node.getInput(2), strides, dilations, pads,
-      groups == 1 ? nullptr : node.builder.getI64IntegerAttr(groups),
+      applyPads(node, input, computed, 0), weights, bias, strides, dilations,
+      pads, groups == 1 ? nullptr : node.builder.getI64IntegerAttr(groups),
       /*channels_first=*/true);
 }
 
+static Value importConv(NodeImporter &node) {
+  return createConv(node, node.getInput(0), node.getInput(1), node.getInput(2),
+                    node.getInt("group", 1));
+}
+
+/// `fill` is what padding is equivalent to, if anything.
 template <typename Op, typename... Flags>
-static Value createPool(NodeImporter &node, Flags... flags) {
+static Value createPool(NodeImporter &node, Value input,
+                        std::optional<double> fill, Flags... flags) {
   Shape window = node.getInts("kernel_shape").value_or(Shape());
-  auto [strides, dilations, pads] = readWindow(node, window);
+  auto [strides, dilations, pads, computed] = readWindow(node, input, window);
+  if (computed && !fill)
+    return node.fail("needs a fixed input size for 'auto_pad' with strides");
   bool ceilMode = node.getInt("ceil_mode", 0) && !padsToSameSize(node);
-  return node.create<Op>(node.getInput(0), ArrayRef(window), strides, dilations,
-                         pads, ceilMode, /*channels_first=*/true, flags...);
+  return node.create<Op>(applyPads(node, input, computed, fill.value_or(0)),
+                         ArrayRef(window), strides, dilations, pads, ceilMode,
+                         /*channels_first=*/true, flags...);
+}
+
+static Value importMaxPool(NodeImporter &node) {
+  Value input = node.getInput(0);
+  Type type = getElementTypeOrSelf(input);
+  double lowest = qnn::getStorageLimits(type).first;
+  if (!type.isInteger(8))
+    return createPool<qnn::MaxPoolOp>(node, input, lowest);
+  // Bytes are quantized values, and any scale gives the same maximum.
+  auto params = qnn::QuantParams::perTensor(8, !type.isUnsignedInteger(), 1);
+  input = node.createAs<qnn::ReinterpretOp>(params.toType(type.getContext()),
+                                            input);
+  return node.createStored(createPool<qnn::MaxPoolOp>(node, input, lowest));
 }
 
 static Value importAveragePool(NodeImporter &node) {
+  bool countsPads = node.getInt("count_include_pad", 0) != 0;
   return createPool<qnn::AveragePoolOp>(
-      node, node.getInt("count_include_pad", 0) != 0);
+      node, node.getInput(0), countsPads ? std::optional(0.0) : std::nullopt,
+      countsPads);
 }
 
 template <typename Op>
 static Value importGlobalPool(NodeImporter &node) {
   return node.create<Op>(node.getInput(0), /*channels_first=*/true);
-}
-
-template <typename GlobalPoolOp>
-static Value importSpatialReduction(NodeImporter &node) {
-  Value input = node.getInput(0);
-  int64_t rank = getRank(input);
-  Shape axes = node.resolveAxes(
-      node.getConstantInput(1, "axes").value_or(Shape()), rank);
-  if (axes.empty() && node.getInt("noop_with_empty_axes", 0))
-    return input;
-  llvm::sort(axes);
-  if (rank < 3 || !llvm::equal(axes, llvm::seq<int64_t>(2, rank)))
-    return node.fail("is supported only over the spatial axes, which are all "
-                     "those after the first two");
-  Value pooled = importGlobalPool<GlobalPoolOp>(node);
-  return node.getInt("keepdims", 1) ? pooled : node.createSqueeze(pooled, axes);
 }
 
 //===----------------------------------------------------------------------===//
@@ -153,25 +183,30 @@ static Value importGemm(NodeImporter &node) {
     float factor = node.getFloat(attribute, 1);
     if (!value || factor == 1)
       return value;
-    auto type = RankedTensorType::get({}, node.builder.getF32Type());
-    return node.create<qnn::MulOp>(
-        value, node.createConstant(DenseElementsAttr::get(type, factor)));
+    return node.create<qnn::MulOp>(value, node.createScalar(factor));
   };
   Value input = transposeIf(node.getInt("transA", 0), a);
-  Value weights = scale(transposeIf(!node.getInt("transB", 0), b), "alpha");
+  Value weights = transposeIf(!node.getInt("transB", 0), b);
+  // Scaling quantized weights would turn them into floats.
+  bool scalesProduct =
+      node.getFloat("alpha", 1) != 1 && b.getDefiningOp<qnn::DequantizeOp>();
+  if (!scalesProduct)
+    weights = scale(weights, "alpha");
   Value c =
       node.getFloat("beta", 1) == 0 ? nullptr : scale(node.getInput(2), "beta");
   if (node.hasFailed())
     return nullptr;
-  if (!c)
-    return node.create<qnn::DenseOp>(input, weights, Value());
 
   int64_t channels = getShape(weights)[0];
-  if (!ShapedType::isDynamic(channels) &&
+  if (c && !scalesProduct && !ShapedType::isDynamic(channels) &&
       (getShape(c).equals({channels}) || getShape(c).equals({1, channels})))
     return node.create<qnn::DenseOp>(input, weights,
                                      node.createReshape(c, channels));
   Value product = node.create<qnn::DenseOp>(input, weights, Value());
+  if (scalesProduct)
+    product = scale(product, "alpha");
+  if (!c)
+    return product;
   Value sum = node.create<qnn::AddOp>(product, c);
   if (sum && failed(verifyCompatibleShape(getShape(sum), getShape(product))))
     return node.fail("cannot broadcast " + qnn::formatShape(getShape(c)) +
@@ -196,42 +231,23 @@ static Value importMatMul(NodeImporter &node) {
   return added.empty() ? product : node.createSqueeze(product, added);
 }
 
-//===----------------------------------------------------------------------===//
-// Normalization
-//===----------------------------------------------------------------------===//
-
-static Value importBatchNormalization(NodeImporter &node) {
-  // Before opset 14, asking for the statistics is what selects training.
-  if (node.getInt("training_mode", 0) ||
-      llvm::any_of(llvm::drop_begin(node.node.outputs),
-                   [](StringRef name) { return !name.empty(); }))
-    return node.fail("is in training mode; export the model for inference");
-  return node.create<qnn::BatchNormOp>(
-      node.getInput(0), node.getInput(1), node.getInput(2), node.getInput(3),
-      node.getInput(4), /*axis=*/1, APFloat(node.getFloat("epsilon", 1e-5f)));
-}
-
-static Value importSoftmax(NodeImporter &node) {
-  Value input = node.getInput(0);
-  return node.create<qnn::SoftmaxOp>(
-      input, node.resolveAxis(node.getInt("axis", -1), getRank(input)));
-}
-
 ArrayRef<Operator> getLayerOperators() {
-  static constexpr Operator operators[] = {
-      {"AveragePool", importAveragePool},
-      {"BatchNormalization", importBatchNormalization},
-      {"Conv", importConv},
-      {"Gemm", importGemm},
-      {"GlobalAveragePool", importGlobalPool<qnn::GlobalAveragePoolOp>},
-      {"GlobalMaxPool", importGlobalPool<qnn::GlobalMaxPoolOp>},
-      {"MatMul", importMatMul},
-      {"MaxPool", createPool<qnn::MaxPoolOp>},
-      {"ReduceMax", importSpatialReduction<qnn::GlobalMaxPoolOp>},
-      {"ReduceMean", importSpatialReduction<qnn::GlobalAveragePoolOp>},
-      {"Softmax", importSoftmax},
+  static const Operator operators[] = {
+      {"AveragePool", importAveragePool, Rule::Rescales,
+       "Pads smaller than the window. `auto_pad` with strides needs a fixed "
+       "size or `count_include_pad`"},
+      {"Conv", importConv, Rule::Accumulates, "1 to 3 spatial axes"},
+      {"Gemm", importGemm, Rule::Accumulates},
+      {"GlobalAveragePool", importGlobalPool<qnn::GlobalAveragePoolOp>,
+       Rule::Rescales, "", qnn::GlobalAveragePoolOp::getOperationName()},
+      {"GlobalMaxPool", importGlobalPool<qnn::GlobalMaxPoolOp>,
+       Rule::KeepsScale, "", qnn::GlobalMaxPoolOp::getOperationName()},
+      {"MatMul", importMatMul, Rule::Accumulates, "",
+       qnn::MatMulOp::getOperationName()},
+      {"MaxPool", importMaxPool, Rule::KeepsScale,
+       "Pads smaller than the window. No `Indices` output"},
   };
   return operators;
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio

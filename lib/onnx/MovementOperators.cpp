@@ -1,23 +1,29 @@
 // ONNX operators that make or move elements without computing on them.
 
-#include "lib/onnx/NodeImporter.h"
+#include "lib/onnx/Operators.h"
 
 using namespace mlir;
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
-/// The end of a slice that takes the rest of an axis.
-static constexpr int64_t kToEnd = INT64_MAX;
-
-static Shape getAxes(int64_t begin, int64_t end) {
-  return llvm::to_vector(llvm::seq(begin, end));
+/// An input that holds sizes or bounds, as a vector of int64.
+static Value getSizes(NodeImporter &node, size_t index, StringRef name) {
+  Value input = node.getInput(index);
+  if (getRank(input) != 1 || !getElementTypeOrSelf(input).isInteger())
+    return node.fail("needs a vector of integers as its input '" + name + "'");
+  return node.createCast(input, node.builder.getI64Type());
 }
 
 static Value createSlice(NodeImporter &node, Value input,
-                         ArrayRef<int64_t> axes, ArrayRef<int64_t> starts,
-                         ArrayRef<int64_t> ends,
+                         ArrayRef<int64_t> axes, Value starts, Value ends,
                          DenseI64ArrayAttr steps = nullptr) {
-  return node.create<qnn::SliceOp>(input, axes, starts, ends, steps);
+  if (node.hasFailed())
+    return nullptr;
+  std::optional<Shape> first = qnn::getKnownIntegers(starts),
+                       last = qnn::getKnownIntegers(ends);
+  if (first && last)
+    return node.createSlice(input, axes, *first, *last, steps);
+  return node.create<qnn::DynamicSliceOp>(input, starts, ends, axes, steps);
 }
 
 //===----------------------------------------------------------------------===//
@@ -43,10 +49,6 @@ static Value importConstant(NodeImporter &node) {
 }
 
 static Value importConstantOfShape(NodeImporter &node) {
-  Shape shape = *node.getConstantInput(0, "input");
-  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }) ||
-      !hasTractableSize(shape))
-    return node.fail("has a negative or huge dimension");
   Attribute fill = node.builder.getF32FloatAttr(0);
   if (Attribute value = node.getAttribute("value")) {
     auto elements = dyn_cast<DenseElementsAttr>(value);
@@ -54,13 +56,56 @@ static Value importConstantOfShape(NodeImporter &node) {
       return node.fail("needs a 'value' with one element");
     fill = elements.getSplatValue<Attribute>();
   }
-  return node.createConstant(DenseElementsAttr::get(
-      RankedTensorType::get(shape, cast<TypedAttr>(fill).getType()), fill));
+  Value scalar = node.createConstant(DenseElementsAttr::get(
+      RankedTensorType::get({}, cast<TypedAttr>(fill).getType()), fill));
+  return node.create<qnn::BroadcastOp>(scalar, getSizes(node, 0, "input"));
 }
 
 static Value importShape(NodeImporter &node) {
-  return createSlice(node, node.createShapeOf(node.getInput(0)), 0,
-                     node.getInt("start", 0), node.getInt("end", kToEnd));
+  return node.createSlice(node.createShapeOf(node.getInput(0)), 0,
+                          node.getInt("start", 0), node.getInt("end", kToEnd));
+}
+
+static Value importSize(NodeImporter &node) {
+  Value input = node.getInput(0);
+  return node.createReshape(node.createShapeOf(node.createRegrouped(
+                                input, getAxes(0, getRank(input)))),
+                            {});
+}
+
+static Value importRange(NodeImporter &node) {
+  auto scalar = [&](size_t i) {
+    return node.createReshape(node.getInput(i), {});
+  };
+  return node.create<qnn::RangeOp>(scalar(0), scalar(1), scalar(2));
+}
+
+static Value importExpand(NodeImporter &node) {
+  return node.create<qnn::BroadcastOp>(node.getInput(0),
+                                       getSizes(node, 1, "shape"));
+}
+
+static Value importTile(NodeImporter &node) {
+  return node.create<qnn::TileOp>(node.getInput(0),
+                                  getSizes(node, 1, "repeats"));
+}
+
+static Value importTrilu(NodeImporter &node) {
+  Value input = node.getInput(0);
+  int64_t rank = getRank(input);
+  if (rank < 2)
+    return node.fail("needs an input of rank 2 or more");
+  Value k = node.getInput(1) ? node.createReshape(node.getInput(1), {})
+                             : node.createScalar(0, node.builder.getI64Type());
+  Value rows = node.createUnsqueeze(
+      node.createIota(node.createSize(input, rank - 2)), 1);
+  Value diagonal = node.create<qnn::SubOp>(
+      node.createIota(node.createSize(input, rank - 1)), rows);
+  Value isKept = node.getInt("upper", 1)
+                     ? node.compare<qnn::LessEqualOp>(k, diagonal)
+                     : node.compare<qnn::LessEqualOp>(diagonal, k);
+  return node.createWhere(isKept, input,
+                          node.createScalar(0, getElementTypeOrSelf(input)));
 }
 
 //===----------------------------------------------------------------------===//
@@ -68,9 +113,7 @@ static Value importShape(NodeImporter &node) {
 //===----------------------------------------------------------------------===//
 
 static Value importReshape(NodeImporter &node) {
-  Value input = node.getInput(0), shape = node.getInput(1);
-  if (getRank(shape) != 1)
-    return node.fail("needs a vector as its input 'shape'");
+  Value input = node.getInput(0), shape = getSizes(node, 1, "shape");
   Value result = node.create<qnn::DynamicReshapeOp>(
       input, shape, node.getInt("allowzero", 0) != 0);
   if (result && qnn::getConstant(shape) &&
@@ -135,118 +178,142 @@ static Value importConcat(NodeImporter &node) {
       inputs, node.resolveAxis(node.getInt("axis", 0), getRank(inputs[0])));
 }
 
+template <typename Op>
 static Value importGather(NodeImporter &node) {
-  Value input = node.getInput(0), indices = node.getInput(1);
-  if (!qnn::getConstant(indices))
-    return node.fail("needs constant integers as its input 'indices'");
-  return node.create<qnn::GatherOp>(
-      input, indices, node.resolveAxis(node.getInt("axis", 0), getRank(input)));
+  Value input = node.getInput(0);
+  return node.create<Op>(
+      input, node.getInput(1),
+      node.resolveAxis(node.getInt("axis", 0), getRank(input)));
+}
+
+static Value importGatherNd(NodeImporter &node) {
+  return node.create<qnn::GatherNdOp>(node.getInput(0), node.getInput(1),
+                                      node.getInt("batch_dims", 0));
 }
 
 static Value importSlice(NodeImporter &node) {
   Value input = node.getInput(0);
-  Shape starts = node.getConstantInput(1, "starts").value_or(Shape());
-  Shape ends = node.getConstantInput(2, "ends").value_or(Shape());
-  Shape axes =
-      node.getConstantInput(3, "axes").value_or(getAxes(0, starts.size()));
-  Shape ones(starts.size(), 1);
+  Value starts = getSizes(node, 1, "starts"), ends = getSizes(node, 2, "ends");
+  if (node.hasFailed() || getShape(starts)[0] < 0 ||
+      getShape(starts)[0] > getRank(input))
+    return node.fail("needs a known number of 'starts', at most one per axis");
+  Shape axes = node.getConstantInput(3, "axes").value_or(
+      getAxes(0, getShape(starts)[0]));
+  Shape ones(getShape(starts)[0], 1);
   Shape steps = node.getConstantInput(4, "steps").value_or(ones);
   return createSlice(
       node, input, node.resolveAxes(axes, getRank(input)), starts, ends,
       steps == ones ? nullptr : node.builder.getDenseI64ArrayAttr(steps));
 }
 
+/// The size of each part, as a vector of one int64.
+static SmallVector<Value> getPartSizes(NodeImporter &node, Value total) {
+  auto count = static_cast<int64_t>(node.node.outputs.size());
+  Value given = node.getInput(1) ? getSizes(node, 1, "split") : nullptr;
+  if ((given ? getShape(given)[0] : node.getInt("num_outputs", count)) != count)
+    node.fail("has " + Twine(count) + " outputs, but another number of parts");
+  if (node.hasFailed())
+    return {};
+  if (std::optional<Shape> sizes =
+          given ? qnn::getKnownIntegers(given) : std::nullopt)
+    return llvm::map_to_vector(
+        *sizes, [&](int64_t size) { return node.createIntegers(size); });
+  if (given)
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+      return node.createSlice(given, 0, i, i + 1);
+    });
+  Value others = node.createIntegers(count - 1);
+  SmallVector<Value> sizes(
+      count, node.create<qnn::DivOp>(node.create<qnn::AddOp>(total, others),
+                                     node.createIntegers(count)));
+  sizes.back() =
+      node.create<qnn::SubOp>(total, node.create<qnn::MulOp>(sizes[0], others));
+  return sizes;
+}
+
 static Value importSplit(NodeImporter &node) {
   Value input = node.getInput(0);
   int64_t axis = node.resolveAxis(node.getInt("axis", 0), getRank(input));
-  std::optional<Shape> sizes = node.getConstantInput(1, "split");
+  Value total = node.createSize(input, axis), start = node.createIntegers(0);
+  SmallVector<Value> parts;
+  for (Value size : getPartSizes(node, total)) {
+    if (node.hasFailed() || getScalar(size).value_or(0) < 0)
+      return node.fail("has a part of negative size");
+    Value end = node.create<qnn::AddOp>(start, size);
+    parts.push_back(
+        createSlice(node, input, axis, std::exchange(start, end), end));
+  }
   if (node.hasFailed())
     return nullptr;
-  int64_t total = getShape(input)[axis];
-  auto count = static_cast<int64_t>(node.node.outputs.size());
-  if (!sizes) {
-    if (ShapedType::isDynamic(total))
-      return node.fail("needs 'split' or an axis of fixed size");
-    sizes = Shape(node.getInt("num_outputs", count) == count ? count : 0,
-                  llvm::divideCeilSigned(total, count));
-    if (!sizes->empty())
-      sizes->back() = total - sizes->front() * (count - 1);
-  }
-  if (sizes->size() != node.node.outputs.size())
-    return node.fail("has " + Twine(count) +
-                     " outputs, but another number of parts");
-
-  SmallVector<Value> parts;
-  int64_t start = 0;
-  for (int64_t size : *sizes) {
-    if (size < 0 || !hasTractableSize(size))
-      return node.fail("has a part of size " + Twine(size));
-    parts.push_back(createSlice(node, input, axis, start, start + size));
-    start += size;
-  }
-  if (!qnn::mergeDims(start, total))
-    return node.fail("has parts that sum to " + Twine(start) +
-                     " for an axis of size " + Twine(total));
+  std::optional<Shape> sum = qnn::getKnownIntegers(start);
+  if (sum && !qnn::mergeDims(sum->front(), getShape(input)[axis]))
+    return node.fail("has parts that sum to " + Twine(sum->front()) +
+                     " for an axis of size " + Twine(getShape(input)[axis]));
   node.furtherOutputs.assign(parts.begin() + 1, parts.end());
   return parts.front();
 }
 
 static Value importPad(NodeImporter &node) {
-  Value input = node.getInput(0);
+  Value input = node.getInput(0), amounts = getSizes(node, 1, "pads");
   int64_t rank = getRank(input);
-  if (StringRef mode = node.getString("mode", "constant"); mode != "constant")
-    return node.fail("has the unsupported mode '" + mode + "'");
-  Shape pads = node.getConstantInput(1, "pads").value_or(Shape());
+  auto mode = node.getEnum<qnn::BorderMode>("mode", "constant");
   std::optional<double> fill =
-      node.getInput(2) ? getScalar(node.getInput(2)) : 0.0;
+      node.getInput(2) && mode == qnn::BorderMode::Constant
+          ? getScalar(node.getInput(2))
+          : 0.0;
   if (!fill)
     return node.fail("needs a constant scalar as its input 'constant_value'");
   Shape axes = node.resolveAxes(
       node.getConstantInput(3, "axes").value_or(getAxes(0, rank)), rank);
-  if (pads.size() != 2 * axes.size())
-    node.fail("has " + Twine(pads.size()) + " values in 'pads', expected " +
-              Twine(2 * axes.size()));
   if (node.hasFailed())
     return nullptr;
 
-  Shape low(rank), high(rank), croppedAxes, starts, ends;
+  std::optional<Shape> pads = qnn::getKnownIntegers(amounts);
+  if (pads && pads->size() != 2 * axes.size())
+    return node.fail("has " + Twine(pads->size()) +
+                     " values in 'pads', expected " + Twine(2 * axes.size()));
+  if (!pads || mode != qnn::BorderMode::Constant ||
+      llvm::any_of(*pads, [](int64_t amount) { return amount < 0; }))
+    return node.create<qnn::ExtendOp>(input, amounts, axes, mode,
+                                      APFloat(*fill));
+  Shape low(rank), high(rank);
   for (auto [i, axis] : llvm::enumerate(axes)) {
-    int64_t before = pads[i], after = pads[i + axes.size()];
-    int64_t size = getShape(input)[axis];
-    if (!llvm::isInt<32>(before) || !llvm::isInt<32>(after) ||
-        (!ShapedType::isDynamic(size) && size + before + after < 0))
-      return node.fail("has pads out of range for axis " + Twine(axis));
-    low[axis] = std::max<int64_t>(before, 0);
-    high[axis] = std::max<int64_t>(after, 0);
-    if (before < 0 || after < 0) {
-      croppedAxes.push_back(axis);
-      starts.push_back(low[axis] - before);
-      ends.push_back(after < 0 ? after : kToEnd);
-    }
+    low[axis] = (*pads)[i];
+    high[axis] = (*pads)[i + axes.size()];
   }
-  Value padded = node.create<qnn::PadOp>(input, low, high, APFloat(*fill));
-  return croppedAxes.empty()
-             ? padded
-             : createSlice(node, padded, croppedAxes, starts, ends);
+  return node.create<qnn::PadOp>(input, low, high, APFloat(*fill));
 }
 
 ArrayRef<Operator> getMovementOperators() {
-  static constexpr Operator operators[] = {
-      {"Concat", importConcat},
+  static const Operator operators[] = {
+      {"Concat", importConcat, Rule::AlignsInputs},
       {"Constant", importConstant},
       {"ConstantOfShape", importConstantOfShape},
-      {"Flatten", importFlatten},
-      {"Gather", importGather},
-      {"Pad", importPad},
-      {"Reshape", importReshape},
-      {"Shape", importShape},
-      {"Slice", importSlice},
-      {"Split", importSplit},
-      {"Squeeze", importSqueeze},
-      {"Transpose", importTranspose},
-      {"Unsqueeze", importUnsqueeze},
+      {"Expand", importExpand, Rule::KeepsScale, "",
+       qnn::BroadcastOp::getOperationName()},
+      {"Flatten", importFlatten, Rule::KeepsScale},
+      {"Gather", importGather<qnn::GatherOp>, Rule::KeepsScale,
+       "An embedding table becomes int8, with a scale per row"},
+      {"GatherElements", importGather<qnn::GatherElementsOp>, Rule::KeepsScale},
+      {"GatherND", importGatherNd, Rule::KeepsScale},
+      {"Pad", importPad, Rule::KeepsScale, "A constant value"},
+      {"Range", importRange, Rule::StaysFloat, "",
+       qnn::RangeOp::getOperationName()},
+      {"Reshape", importReshape, Rule::KeepsScale},
+      {"Shape", importShape, Rule::StaysFloat, "",
+       qnn::ShapeOfOp::getOperationName()},
+      {"Size", importSize},
+      {"Slice", importSlice, Rule::KeepsScale, "Constant axes and steps"},
+      {"Split", importSplit, Rule::KeepsScale},
+      {"Squeeze", importSqueeze, Rule::KeepsScale,
+       "`axes`, or an input of fixed shape"},
+      {"Tile", importTile, Rule::KeepsScale, "",
+       qnn::TileOp::getOperationName()},
+      {"Transpose", importTranspose, Rule::KeepsScale},
+      {"Trilu", importTrilu},
+      {"Unsqueeze", importUnsqueeze, Rule::KeepsScale},
   };
   return operators;
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio

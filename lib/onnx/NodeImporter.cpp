@@ -1,10 +1,11 @@
 #include "lib/onnx/NodeImporter.h"
+#include "dialects/qnn/Limits.h"
 
 #include "mlir/IR/Verifier.h"
 
 using namespace mlir;
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 /// NumPy's name for the type of a tensor's elements.
 static std::string getTypeName(Value value) {
@@ -17,21 +18,30 @@ static std::string getTypeName(Value value) {
   return kind + std::to_string(type.getIntOrFloatBitWidth());
 }
 
-NodeImporter::NodeImporter(const Node &node, ArrayRef<Value> inputs,
-                           OpBuilder &builder)
-    : node(node), builder(builder), inputs(inputs),
+NodeImporter::NodeImporter(const Node &node, int64_t opset,
+                           ArrayRef<Value> inputs, OpBuilder &builder)
+    : node(node), opset(opset), inputs(inputs), builder(builder),
       loc(NameLoc::get(builder.getStringAttr(node.name))),
       dialectErrors(builder.getContext(), [this](Diagnostic &diagnostic) {
+        if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
+          return failure();
         // The user knows the node, not the op that it became.
         std::string message = diagnostic.str();
         auto [prefix, cause] = StringRef(message).split("' op ");
         fail(cause.empty() ? prefix : cause);
+        return success();
       }) {}
 
 Value NodeImporter::fail(const Twine &cause) {
   if (!hasFailed())
     error = describeNode(node.name, node.opType) + " " + cause.str();
   return nullptr;
+}
+
+void NodeImporter::warn(const Twine &cause) {
+  if (!hasFailed())
+    emitWarning(UnknownLoc::get(loc.getContext()))
+        << describeNode(node.name, node.opType) << " " << cause;
 }
 
 ArrayRef<Value> NodeImporter::getVariadicInputs() {
@@ -44,7 +54,7 @@ std::optional<Shape> NodeImporter::getConstantInput(size_t index,
                                                     StringRef name) {
   if (!getInput(index))
     return std::nullopt;
-  std::optional<Shape> values = qnn::getConstantIntegers(getInput(index));
+  std::optional<Shape> values = qnn::getKnownIntegers(getInput(index));
   if (!values)
     fail("needs constant integers as its input '" + name + "'");
   return values.value_or(Shape());
@@ -90,9 +100,6 @@ Shape NodeImporter::resolveAxes(ArrayRef<int64_t> axes, int64_t rank) {
 Value NodeImporter::finish(Value result) {
   if (!result)
     return nullptr;
-  if (!hasTractableSize(getShape(result)))
-    return fail("has a result of the huge shape " +
-                qnn::formatShape(getShape(result)));
   Operation *op = result.getDefiningOp();
   if (failed(verify(op))) {
     // Shapes are settled by now. The verifier words type errors in MLIR's
@@ -106,11 +113,36 @@ Value NodeImporter::finish(Value result) {
     }
     return nullptr;
   }
+  if (auto sized = dyn_cast<qnn::SizedOpInterface>(op);
+      sized && llvm::any_of(sized.getSizeOperands(), qnn::dependsOnData))
+    return fail("needs sizes that follow from the shapes of the model's "
+                "inputs, not from their values");
   SmallVector<Value> folded;
   if (failed(builder.tryFold(op, folded)) || folded.empty())
     return result;
   op->erase();
   return folded.front();
+}
+
+Value NodeImporter::createByName(OperationName name, ValueRange operands,
+                                 Type element,
+                                 ArrayRef<NamedAttribute> attributes) {
+  if (hasFailed())
+    return nullptr;
+  Operation *op =
+      builder.create(loc, name.getIdentifier(), operands,
+                     RankedTensorType::get({}, element), attributes);
+  return succeeded(qnn::updateShape(op)) ? finish(op->getResult(0)) : nullptr;
+}
+
+Value NodeImporter::createScalar(double value, Type element) {
+  element = element ? element : builder.getF32Type();
+  Attribute scalar =
+      element.isF32()
+          ? Attribute(builder.getFloatAttr(element, value))
+          : builder.getIntegerAttr(element, static_cast<int64_t>(value));
+  return createConstant(
+      DenseElementsAttr::get(RankedTensorType::get({}, element), scalar));
 }
 
 Value NodeImporter::createConstant(ElementsAttr elements) {
@@ -122,10 +154,7 @@ Value NodeImporter::createIntegers(ArrayRef<int64_t> values) {
 }
 
 Value NodeImporter::createCast(Value input, Type elementType) {
-  if (hasFailed())
-    return nullptr;
-  return finish(qnn::createWithElementType<qnn::CastOp>(builder, loc,
-                                                        elementType, input));
+  return createAs<qnn::CastOp>(elementType, input);
 }
 
 Value NodeImporter::createConcat(ValueRange values, int64_t axis) {
@@ -133,11 +162,54 @@ Value NodeImporter::createConcat(ValueRange values, int64_t axis) {
                      : finish(qnn::createConcat(builder, loc, values, axis));
 }
 
-Value NodeImporter::createShapeOf(Value input) {
+Value NodeImporter::createWhere(Value condition, Value ifTrue, Value ifFalse) {
+  return hasFailed() ? nullptr
+                     : createAs<qnn::WhereOp>(getElementTypeOrSelf(ifTrue),
+                                              condition, ifTrue, ifFalse);
+}
+
+Value NodeImporter::createTranspose(Value input,
+                                    ArrayRef<int64_t> permutation) {
+  return create<qnn::TransposeOp>(input, permutation);
+}
+
+Value NodeImporter::createSlice(Value input, ArrayRef<int64_t> axes,
+                                ArrayRef<int64_t> starts,
+                                ArrayRef<int64_t> ends,
+                                DenseI64ArrayAttr steps) {
+  return create<qnn::SliceOp>(input, axes, starts, ends, steps);
+}
+
+Value NodeImporter::createDequantize(Value stored,
+                                     const qnn::QuantParams &params) {
+  return createAs<qnn::DequantizeOp>(
+      builder.getF32Type(), createAs<qnn::ReinterpretOp>(
+                                params.toType(builder.getContext()), stored));
+}
+
+Value NodeImporter::createStored(Value quantized) {
   if (hasFailed())
     return nullptr;
-  return finish(qnn::createWithElementType<qnn::ShapeOfOp>(
-      builder, loc, builder.getI64Type(), input));
+  qnn::QuantParams params = qnn::QuantParams::of(quantized);
+  return createAs<qnn::ReinterpretOp>(
+      params.isSigned
+          ? builder.getIntegerType(params.width)
+          : builder.getIntegerType(params.width, /*isSigned=*/false),
+      quantized);
+}
+
+Value NodeImporter::createShapeOf(Value input) {
+  return createAs<qnn::ShapeOfOp>(builder.getI64Type(), input);
+}
+
+Value NodeImporter::createSize(Value input, int64_t axis) {
+  return createSlice(createShapeOf(input), 0, axis, axis + 1);
+}
+
+Value NodeImporter::createIota(Value size) {
+  Type i64 = builder.getI64Type();
+  return create<qnn::RangeOp>(createScalar(0, i64), createReshape(size, {}),
+                              createScalar(1, i64));
 }
 
 Value NodeImporter::createReshape(Value input, ArrayRef<int64_t> shape) {
@@ -147,35 +219,42 @@ Value NodeImporter::createReshape(Value input, ArrayRef<int64_t> shape) {
       builder, loc, qnn::getTensorType(input).clone(shape), input));
 }
 
-Value NodeImporter::createRegrouped(Value input, ArrayRef<Shape> groups) {
-  if (hasFailed())
-    return nullptr;
-  Shape shape(groups.size(), 1);
-  for (auto [size, group] : llvm::zip(shape, groups))
-    for (int64_t axis : group) {
-      int64_t factor = getShape(input)[axis];
-      size = ShapedType::isDynamicShape({size, factor}) ? ShapedType::kDynamic
-                                                        : size * factor;
-    }
-  if (llvm::count(shape, ShapedType::kDynamic) <= 1)
-    return createReshape(input, shape);
+Value NodeImporter::createReshapeTo(Value input, ValueRange sizes) {
+  Value result = create<qnn::DynamicReshapeOp>(input, createConcat(sizes, 0),
+                                               /*allow_zero=*/true);
+  if (result && qnn::getTensorType(result).getNumDynamicDims() <= 1)
+    return createReshape(input, getShape(result));
+  return result;
+}
 
-  Value inputShape = createShapeOf(input);
+Value NodeImporter::createSplitAxis(Value input, int64_t axis,
+                                    ArrayRef<int64_t> parts) {
+  Value shape = createShapeOf(input);
+  SmallVector<Value> sizes = {createSlice(shape, 0, 0, axis)};
+  for (int64_t part : parts)
+    sizes.push_back(
+        ShapedType::isDynamic(part)
+            ? create<qnn::DivOp>(createSize(input, axis),
+                                 createIntegers(static_cast<int64_t>(
+                                     qnn::countElements(parts))))
+            : createIntegers(part));
+  sizes.push_back(createSlice(shape, 0, axis + 1, kToEnd));
+  return createReshapeTo(input, sizes);
+}
+
+Value NodeImporter::createRegrouped(Value input, ArrayRef<Shape> groups) {
+  if (groups.empty())
+    return createReshape(input, {});
   SmallVector<Value> sizes;
   for (const Shape &group : groups) {
     Value size;
     for (int64_t axis : group) {
-      Value factor = create<qnn::GatherOp>(inputShape, createIntegers(axis), 0);
+      Value factor = createSize(input, axis);
       size = size ? create<qnn::MulOp>(size, factor) : factor;
     }
     sizes.push_back(size ? size : createIntegers(1));
   }
-  Value result = create<qnn::DynamicReshapeOp>(input, createConcat(sizes, 0),
-                                               /*allow_zero=*/true);
-  // Shape inference cannot see the static sizes among the computed ones.
-  if (result)
-    result.setType(qnn::getTensorType(result).clone(shape));
-  return result;
+  return createReshapeTo(input, sizes);
 }
 
 Value NodeImporter::createSqueeze(Value input, ArrayRef<int64_t> axes) {
@@ -200,12 +279,14 @@ Value NodeImporter::createUnsqueeze(Value input, ArrayRef<int64_t> axes) {
 }
 
 std::optional<double> getScalar(Value value) {
+  if (getElementTypeOrSelf(value).isF32() && qnn::isKnown(value) &&
+      qnn::getTensorType(value).getNumElements() == 1)
+    return qnn::getKnownNumbers(value)[0];
   auto elements =
       dyn_cast_if_present<DenseElementsAttr>(qnn::getConstant(value));
-  if (!elements || elements.getNumElements() != 1)
+  if (!elements || elements.getNumElements() != 1 ||
+      !elements.getElementType().isInteger())
     return std::nullopt;
-  if (elements.getElementType().isF32())
-    return elements.getSplatValue<float>();
   APFloat real(0.0);
   if (real.convertFromAPInt(elements.getSplatValue<APInt>(),
                             !elements.getElementType().isUnsignedInteger() &&
@@ -215,4 +296,4 @@ std::optional<double> getScalar(Value value) {
   return real.convertToDouble();
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio

@@ -5,8 +5,9 @@
 
 #include "dialects/qnn/Builders.h"
 #include "lib/onnx/Graph.h"
+#include "mlir/IR/TypeUtilities.h"
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 using qnn::Shape;
 
@@ -17,19 +18,28 @@ inline int64_t getRank(mlir::Value value) {
   return qnn::getTensorType(value).getRank();
 }
 
+inline Shape getAxes(int64_t begin, int64_t end) {
+  return llvm::to_vector(llvm::seq(begin, end));
+}
+
+/// The end of a slice that takes the rest of an axis.
+constexpr int64_t kToEnd = INT64_MAX;
+
 /// The first error sticks: after it, every method that builds returns null, so
 /// calls can be chained. A row checks `hasFailed` before it looks at a result.
 class NodeImporter {
 public:
-  NodeImporter(const Node &node, llvm::ArrayRef<mlir::Value> inputs,
-               mlir::OpBuilder &builder);
+  NodeImporter(const Node &node, int64_t opset,
+               llvm::ArrayRef<mlir::Value> inputs, mlir::OpBuilder &builder);
 
   /// Records `cause`, which continues "node 'x' (Conv) ". Returns null.
   mlir::Value fail(const llvm::Twine &cause);
+  void warn(const llvm::Twine &cause);
   bool hasFailed() const { return !error.empty(); }
   const std::string &getError() const { return error; }
 
-  /// Null if omitted. The checker has seen to the required ones.
+  /// Null if omitted. The checker has seen to those that a standard operator
+  /// requires.
   mlir::Value getInput(size_t index) const {
     return index < inputs.size() ? inputs[index] : nullptr;
   }
@@ -47,6 +57,15 @@ public:
                             llvm::StringRef fallback) const;
   std::optional<Shape> getInts(llvm::StringRef name) const;
 
+  template <typename Enum>
+  Enum getEnum(llvm::StringRef name, llvm::StringRef fallback) {
+    llvm::StringRef text = getString(name, fallback);
+    std::optional<Enum> value = qnn::symbolizeEnum<Enum>(text);
+    if (!value)
+      fail("has the unsupported " + name + " '" + text + "'");
+    return value.value_or(Enum());
+  }
+
   /// Counts a negative axis from the end. Fails if it is out of range.
   int64_t resolveAxis(int64_t axis, int64_t rank);
   /// Fails on a repeated axis too.
@@ -59,14 +78,57 @@ public:
                        : finish(qnn::create<Op>(builder, loc, first,
                                                 std::forward<Args>(args)...));
   }
+  /// The same, for a result with another element type than `first`.
+  template <typename Op, typename... Args>
+  mlir::Value createAs(mlir::Type element, Args &&...args) {
+    return hasFailed()
+               ? nullptr
+               : finish(qnn::createWithElementType<Op>(
+                     builder, loc, element, std::forward<Args>(args)...));
+  }
+  template <typename Op>
+  mlir::Value compare(mlir::Value lhs, mlir::Value rhs) {
+    return createAs<Op>(builder.getI1Type(), lhs, rhs);
+  }
+  mlir::Value createByName(mlir::OperationName name, mlir::ValueRange operands,
+                           mlir::Type element,
+                           llvm::ArrayRef<mlir::NamedAttribute> attributes);
+
   mlir::Value createConstant(mlir::ElementsAttr elements);
+  /// Of rank 0, and f32 by default.
+  mlir::Value createScalar(double value, mlir::Type element = nullptr);
   /// A vector of int64.
   mlir::Value createIntegers(llvm::ArrayRef<int64_t> values);
   mlir::Value createCast(mlir::Value input, mlir::Type elementType);
   mlir::Value createConcat(mlir::ValueRange values, int64_t axis);
+  mlir::Value createWhere(mlir::Value condition, mlir::Value ifTrue,
+                          mlir::Value ifFalse);
+  mlir::Value createTranspose(mlir::Value input,
+                              llvm::ArrayRef<int64_t> permutation);
+  mlir::Value createSlice(mlir::Value input, llvm::ArrayRef<int64_t> axes,
+                          llvm::ArrayRef<int64_t> starts,
+                          llvm::ArrayRef<int64_t> ends,
+                          mlir::DenseI64ArrayAttr steps = nullptr);
+
+  /// The real values of plain integers.
+  mlir::Value createDequantize(mlir::Value stored,
+                               const qnn::QuantParams &params);
+  /// The plain integers of a quantized tensor.
+  mlir::Value createStored(mlir::Value quantized);
+
   mlir::Value createShapeOf(mlir::Value input);
+  /// One dimension, as a vector of one int64.
+  mlir::Value createSize(mlir::Value input, int64_t axis);
+  /// 0, 1, ... up to but without such a `size`.
+  mlir::Value createIota(mlir::Value size);
+
   /// At most one dimension of `shape` is dynamic.
   mlir::Value createReshape(mlir::Value input, llvm::ArrayRef<int64_t> shape);
+  /// Reshapes to the concatenation of `sizes`, of which one may be -1.
+  mlir::Value createReshapeTo(mlir::Value input, mlir::ValueRange sizes);
+  /// Reshapes one axis to `parts`. A dynamic part takes the rest.
+  mlir::Value createSplitAxis(mlir::Value input, int64_t axis,
+                              llvm::ArrayRef<int64_t> parts);
   /// Reshapes so that axis `i` is the product of the input's axes `groups[i]`,
   /// however many of them are dynamic.
   mlir::Value createRegrouped(mlir::Value input, llvm::ArrayRef<Shape> groups);
@@ -74,6 +136,9 @@ public:
   mlir::Value createUnsqueeze(mlir::Value input, llvm::ArrayRef<int64_t> axes);
 
   const Node &node;
+  /// That of the file, before any conversion.
+  int64_t opset;
+  llvm::ArrayRef<mlir::Value> inputs;
   mlir::OpBuilder &builder;
   /// The outputs after the first, for a row that has several.
   llvm::SmallVector<mlir::Value> furtherOutputs;
@@ -81,7 +146,6 @@ public:
 private:
   mlir::Value finish(mlir::Value result);
 
-  llvm::ArrayRef<mlir::Value> inputs;
   mlir::Location loc;
   std::string error;
   mlir::ScopedDiagnosticHandler dialectErrors;
@@ -90,16 +154,6 @@ private:
 /// The value of a constant that has one element, if a double holds it exactly.
 std::optional<double> getScalar(mlir::Value value);
 
-/// One row of an operator table. `import` returns the node's first output.
-struct Operator {
-  llvm::StringLiteral opType;
-  mlir::Value (*import)(NodeImporter &);
-};
-
-llvm::ArrayRef<Operator> getElementwiseOperators();
-llvm::ArrayRef<Operator> getLayerOperators();
-llvm::ArrayRef<Operator> getMovementOperators();
-
-} // namespace qopt::importer
+} // namespace qopt::onnxio
 
 #endif // QOPT_LIB_ONNX_NODEIMPORTER_H

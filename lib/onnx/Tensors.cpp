@@ -1,6 +1,8 @@
 #include "lib/onnx/Tensors.h"
 
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/Limits.h"
+#include "lib/data/TensorProto.h"
 #include "lib/onnx/Graph.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -13,7 +15,7 @@ using onnx::TensorProto;
 static_assert(llvm::endianness::native == llvm::endianness::little,
               "tensors are read in ONNX's byte order");
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 Type getElementType(int64_t dataType, MLIRContext *context) {
   Builder builder(context);
@@ -47,18 +49,17 @@ Type getElementType(int64_t dataType, MLIRContext *context) {
   }
 }
 
+int64_t getDataType(Type type) {
+  int64_t dataType = TensorProto::DataType_MAX;
+  while (dataType > 0 && getElementType(dataType, type.getContext()) != type)
+    --dataType;
+  return dataType;
+}
+
 std::string getDataTypeName(int64_t dataType) {
   if (!llvm::isInt<32>(dataType) || !TensorProto::DataType_IsValid(dataType))
     return std::to_string(dataType);
   return StringRef(TensorProto::DataType_Name(dataType)).lower();
-}
-
-bool hasTractableSize(ArrayRef<int64_t> shape) {
-  uint64_t count = 1;
-  for (int64_t size : shape)
-    count =
-        llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
-  return count <= uint64_t{1} << 40;
 }
 
 static ModelError invalid(const TensorProto &tensor, const Twine &cause) {
@@ -104,29 +105,6 @@ readExternalData(const TensorProto &tensor, StringRef folder, uint64_t size) {
   return std::move(*buffer);
 }
 
-/// The typed fields hold narrow values in wider ones. Gives them as raw data.
-static std::string packTypedData(const TensorProto &tensor, size_t width) {
-  auto pack = [&](const auto &values) {
-    std::string bytes(values.size() * width, 0);
-    for (int i = 0; i < values.size(); ++i)
-      std::memcpy(&bytes[i * width], &values[i], width);
-    return bytes;
-  };
-  switch (tensor.data_type()) {
-  case TensorProto::FLOAT:
-    return pack(tensor.float_data());
-  case TensorProto::DOUBLE:
-    return pack(tensor.double_data());
-  case TensorProto::INT64:
-    return pack(tensor.int64_data());
-  case TensorProto::UINT32:
-  case TensorProto::UINT64:
-    return pack(tensor.uint64_data());
-  default:
-    return pack(tensor.int32_data());
-  }
-}
-
 template <typename Stored, typename Convert>
 static ElementsAttr convertToF32(RankedTensorType type, StringRef bytes,
                                  Convert convert) {
@@ -162,9 +140,10 @@ ElementsAttr readTensor(const TensorProto &tensor, StringRef folder,
     throw invalid(tensor, "has the unsupported type " +
                               getDataTypeName(tensor.data_type()));
   SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
-  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }) ||
-      !hasTractableSize(shape))
-    throw invalid(tensor, "has a negative or huge dimension");
+  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
+    throw invalid(tensor, "has a negative dimension");
+  if (std::string excess = qnn::describeExcess(shape); !excess.empty())
+    throw invalid(tensor, "has " + excess);
   auto type = RankedTensorType::get(
       shape, isa<FloatType>(stored) ? Float32Type::get(context) : stored);
   size_t width = llvm::divideCeil(stored.getIntOrFloatBitWidth(), 8);
@@ -194,4 +173,4 @@ ElementsAttr readTensor(const TensorProto &tensor, StringRef folder,
   return qnn::makeElements(type, ArrayRef(bytes.data(), bytes.size()));
 }
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio

@@ -8,7 +8,7 @@
 #include <onnx/onnx_pb.h>
 #include <stdexcept>
 
-namespace qopt::importer {
+namespace qopt::onnxio {
 
 /// Bad input. Thrown, since libonnx throws too; `readGraph` catches both.
 struct ModelError : std::runtime_error {
@@ -21,6 +21,6 @@ mlir::ElementsAttr readTensor(const onnx::TensorProto &tensor,
                               llvm::StringRef folder,
                               mlir::MLIRContext *context);
 
-} // namespace qopt::importer
+} // namespace qopt::onnxio
 
 #endif // QOPT_LIB_ONNX_TENSORS_H

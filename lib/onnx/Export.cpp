@@ -1,0 +1,106 @@
+// Builds the graph for a function, one op at a time.
+
+#include "lib/onnx/Export.h"
+
+#include "dialects/qnn/Annotations.h"
+#include "lib/onnx/GraphBuilder.h"
+
+using namespace mlir;
+
+namespace qopt::onnxio {
+
+static Port describePort(StringRef name, Type type, ArrayAttr dimNames) {
+  Port port{name.str(),
+            getPlainType(type),
+            SmallVector<int64_t>(cast<ShapedType>(type).getShape()),
+            {}};
+  if (dimNames)
+    for (StringRef dim : dimNames.getAsValueRange<StringAttr>())
+      port.dimNames.push_back(dim.str());
+  return port;
+}
+
+static StringRef getStem(Operation *op) {
+  StringAttr name = qnn::getTensorName(op->getResult(0));
+  if (auto source = op->getLoc()->findInstanceOf<NameLoc>(); source && !name)
+    name = source.getName();
+  return name && !name.empty() ? name : op->getName().stripDialect();
+}
+
+/// Renames a computed tensor where it can, as an Identity may keep a runtime
+/// from fusing the last layer.
+static void connectOutputs(GraphBuilder &g, ValueRange results) {
+  auto sources = llvm::map_to_vector(
+      results, [&](Value result) { return g.getStored(result); });
+  llvm::StringSet<> renamable;
+  for (const Node &node : g.graph.nodes)
+    renamable.insert_range(node.outputs);
+  llvm::StringMap<std::string> renamed;
+  for (auto [port, source] : llvm::zip(g.graph.outputs, sources)) {
+    if (renamable.erase(source))
+      renamed[source] = port.name;
+    else if (source != port.name)
+      g.graph.nodes.push_back({port.name,
+                               "Identity",
+                               {source},
+                               {port.name},
+                               g.attrs.getDictionaryAttr({})});
+  }
+  for (Node &node : g.graph.nodes)
+    for (std::string &name :
+         llvm::concat<std::string>(node.inputs, node.outputs))
+      if (renamed.contains(name))
+        name = renamed.lookup(name);
+}
+
+static void removeDeadNodes(Graph &graph) {
+  llvm::StringSet<> live;
+  for (const Port &output : graph.outputs)
+    live.insert(output.name);
+  auto isDead = [&](const Node &node) {
+    return !live.contains(node.outputs[0]);
+  };
+  for (const Node &node : llvm::reverse(graph.nodes))
+    if (!isDead(node))
+      live.insert_range(node.inputs);
+  llvm::erase_if(graph.nodes, isDead);
+}
+
+} // namespace qopt::onnxio
+
+FailureOr<qopt::onnxio::Graph> qopt::exportOnnx(func::FuncOp function,
+                                                ArrayRef<std::string> inputs,
+                                                ArrayRef<std::string> outputs) {
+  using namespace onnxio;
+  GraphBuilder g(function.getContext());
+  g.graph.opset = kBaseOpset;
+  Block &body = function.front();
+  for (auto [i, name] : llvm::enumerate(inputs)) {
+    g.reserve(name);
+    g.setStored(body.getArgument(i), name);
+    g.graph.inputs.push_back(
+        describePort(name, body.getArgument(i).getType(),
+                     function.getArgAttrOfType<ArrayAttr>(i, qnn::kDimsAttr)));
+  }
+  ValueRange results = body.getTerminator()->getOperands();
+  for (auto [i, name] : llvm::enumerate(outputs)) {
+    const auto *input = llvm::find(inputs, name);
+    if (input != inputs.end() &&
+        results[i] != body.getArgument(input - inputs.begin()))
+      return emitError(function.getLoc())
+             << "ONNX cannot call both an input and an output '" << name << "'";
+    g.reserve(name);
+    g.graph.outputs.push_back(describePort(
+        name, results[i].getType(),
+        function.getResultAttrOfType<ArrayAttr>(i, qnn::kDimsAttr)));
+  }
+
+  for (Operation &op : body.without_terminator()) {
+    g.setStem(getStem(&op));
+    if (failed(exportOp(g, &op)))
+      return failure();
+  }
+  connectOutputs(g, results);
+  removeDeadNodes(g.graph);
+  return std::move(g.graph);
+}

@@ -1,0 +1,429 @@
+// The ONNX nodes for each qnn op that has no twin. A quantized op is its float
+// operator on real views, which is the form that runtimes fuse.
+
+#include "lib/onnx/GraphBuilder.h"
+#include "lib/onnx/Operators.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace qopt::onnxio {
+namespace {
+
+using qnn::QuantParams;
+using Name = GraphBuilder::Name;
+
+class OpExporter {
+public:
+  OpExporter(GraphBuilder &g, Operation *op) : g(g), op(op) {}
+
+  /// Each returns the real view of the op's result.
+  Name build(qnn::ArgMaxOp op);
+  Name build(qnn::AveragePoolOp op);
+  Name build(qnn::BatchNormOp op);
+  Name build(qnn::CastOp op);
+  Name build(qnn::ClipOp op);
+  Name build(qnn::ConcatOp op);
+  Name build(qnn::ConvOp op);
+  Name build(qnn::CumSumOp op);
+  Name build(qnn::DenseOp op);
+  Name build(qnn::DynamicReshapeOp op);
+  Name build(qnn::DynamicSliceOp op);
+  Name build(qnn::ExtendOp op);
+  Name build(qnn::GatherElementsOp op);
+  Name build(qnn::GatherNdOp op);
+  Name build(qnn::GatherOp op);
+  Name build(qnn::GeluOp op);
+  Name build(qnn::LayerNormOp op);
+  Name build(qnn::MaxPoolOp op);
+  Name build(qnn::PadOp op);
+  Name build(qnn::ReluOp op);
+  Name build(qnn::ReshapeOp op);
+  Name build(qnn::ResizeOp op);
+  Name build(qnn::SliceOp op);
+  Name build(qnn::SoftmaxOp op);
+  Name build(qnn::TransposeOp op);
+  Name reduce(StringRef opType);
+  Name buildTwin(StringRef opType);
+
+private:
+  OpExporter &set(StringRef name, int64_t value) {
+    return set(name, g.attrs.getI64IntegerAttr(value));
+  }
+  OpExporter &set(StringRef name, StringRef value) {
+    return set(name, g.attrs.getStringAttr(value));
+  }
+  OpExporter &set(StringRef name, const Shape &values) {
+    return set(name, g.attrs.getDenseI64ArrayAttr(values));
+  }
+  OpExporter &set(StringRef name, Attribute value) {
+    attributes.set(name, value);
+    return *this;
+  }
+  /// Takes the attributes that were set.
+  Name add(StringRef opType, ArrayRef<Name> inputs) {
+    return g.addNode(opType, inputs, std::exchange(attributes, {}));
+  }
+  /// On the op's own operands.
+  Name add(StringRef opType) {
+    return add(opType,
+               llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+                 return g.getReal(operand);
+               }));
+  }
+  Name getInput() { return g.getReal(op->getOperand(0)); }
+  Name getUnrounded(Value value);
+  Name addStoredValue(const APFloat &stored);
+  Name getBias(qnn::ContractionOpInterface layer);
+  OpExporter &setWindow();
+  Name slice(const Name &starts, const Name &ends, ArrayRef<int64_t> axes,
+             std::optional<ArrayRef<int64_t>> steps);
+
+  GraphBuilder &g;
+  Operation *op;
+  NamedAttrList attributes;
+};
+
+//===----------------------------------------------------------------------===//
+// Layers and pools
+//===----------------------------------------------------------------------===//
+
+OpExporter &OpExporter::setWindow() {
+  qnn::Window window = cast<qnn::WindowOpInterface>(op).getGeometry();
+  window.padsBefore.append(window.padsAfter);
+  set("kernel_shape", window.sizes)
+      .set("strides", window.strides)
+      .set("pads", window.padsBefore);
+  if (!llvm::all_of(window.dilations, [](int64_t step) { return step == 1; }))
+    set("dilations", window.dilations);
+  return window.ceilMode ? set("ceil_mode", 1) : *this;
+}
+
+/// TensorRT dequantizes only 8-bit tensors, so its symmetric layers get floats.
+Name OpExporter::getBias(qnn::ContractionOpInterface layer) {
+  Value bias = layer.getBias();
+  if (!bias)
+    return "";
+  ElementsAttr stored = qnn::getConstant(bias);
+  if (!stored || !qnn::isQuantized(bias.getType()) ||
+      !QuantParams::of(layer.getInput()).isSymmetric())
+    return g.getReal(bias);
+  QuantParams params = QuantParams::of(bias);
+  qnn::IntegerView steps(stored, !params.isSigned);
+  std::vector<float> values;
+  for (int64_t i : llvm::seq(stored.getNumElements()))
+    values.push_back(static_cast<float>(
+        static_cast<double>(steps[i] - params.getZeroPoint(i)) *
+        params.getScale(i)));
+  return g.addConstant(
+      qnn::makeElements(qnn::getTensorType(bias).clone(g.attrs.getF32Type()),
+                        values),
+      "_bias");
+}
+
+Name OpExporter::build(qnn::ConvOp op) {
+  SmallVector<Name> inputs = {getInput(), g.getReal(op.getWeights()),
+                              getBias(op)};
+  return setWindow().set("group", op.getNumGroups()).add("Conv", inputs);
+}
+
+/// A MatMul and an Add would be shorter, but ONNX Runtime rewrites those into a
+/// Gemm that it then runs in float.
+Name OpExporter::build(qnn::DenseOp op) {
+  RankedTensorType type = op.getInput().getType();
+  SmallVector<Name> inputs = {getInput(), g.getReal(op.getWeights()),
+                              getBias(op)};
+  if (type.getRank() == 2)
+    return set("transB", 1).add("Gemm", inputs);
+
+  Name rows = set("axis", type.getRank() - 1)
+                  .add("Flatten", g.getStored(op.getInput()));
+  inputs[0] =
+      qnn::isQuantized(type) ? g.dequantize(rows, QuantParams::of(type)) : rows;
+  Name product = set("transB", 1).add("Gemm", inputs);
+  Name shape;
+  if (op.getType().hasStaticShape()) {
+    shape = g.addIntegers(op.getType().getShape());
+  } else {
+    Name outer = set("end", -1).add("Shape", g.getStored(op.getInput()));
+    Name inner = ShapedType::isDynamic(op.getType().getShape().back())
+                     ? set("start", 1).add("Shape", product)
+                     : g.addIntegers(op.getType().getShape().back());
+    shape = set("axis", 0).add("Concat", {outer, inner});
+  }
+  return add("Reshape", {product, shape});
+}
+
+Name OpExporter::build(qnn::MaxPoolOp) { return setWindow().add("MaxPool"); }
+
+Name OpExporter::build(qnn::AveragePoolOp op) {
+  return setWindow()
+      .set("count_include_pad", op.getCountPads())
+      .add("AveragePool");
+}
+
+//===----------------------------------------------------------------------===//
+// Elementwise ops
+//===----------------------------------------------------------------------===//
+
+/// What was rounded to give `value`, if only this op reads it. An op that
+/// selects values gives the same result on that, and then fuses with its
+/// source.
+Name OpExporter::getUnrounded(Value value) {
+  Operation *source = value.getDefiningOp();
+  bool isRounded =
+      isa_and_present<qnn::QuantizeOp, qnn::RequantizeOp>(source) &&
+      value.hasOneUse();
+  return g.getReal(isRounded ? source->getOperand(0) : value);
+}
+
+/// The real value of one of the op's attributes.
+Name OpExporter::addStoredValue(const APFloat &stored) {
+  Type type = op->getResult(0).getType();
+  if (!qnn::isQuantized(type))
+    return g.addScalar(stored.convertToDouble(), getPlainType(type));
+  QuantParams params = QuantParams::of(type);
+  std::vector<float> values;
+  for (auto [scale, zeroPoint] : llvm::zip(params.scales, params.zeroPoints))
+    values.push_back(static_cast<float>(
+        (stored.convertToDouble() - static_cast<double>(zeroPoint)) * scale));
+  return g.addChannelValues(values, params.axis,
+                            cast<ShapedType>(type).getRank());
+}
+
+Name OpExporter::build(qnn::ReluOp op) {
+  return add("Relu", getUnrounded(op.getInput()));
+}
+
+Name OpExporter::build(qnn::ClipOp op) {
+  Name input = getUnrounded(op.getInput());
+  Name min = addStoredValue(op.getMin()), max = addStoredValue(op.getMax());
+  if (qnn::isPerAxis(op.getType()))
+    return add("Min", {add("Max", {input, min}), max});
+  return add("Clip", {input, min, max});
+}
+
+Name OpExporter::build(qnn::CastOp op) {
+  return g.addCast(getInput(), op.getType().getElementType());
+}
+
+Name OpExporter::build(qnn::GeluOp op) {
+  return set("approximate", op.getApproximate() ? "tanh" : "none").add("Gelu");
+}
+
+Name OpExporter::buildTwin(StringRef opType) {
+  for (StringAttr name : op->getName().getAttributeNames())
+    if (auto value = op->getAttrOfType<FloatAttr>(name))
+      set(name, value);
+  return add(opType);
+}
+
+//===----------------------------------------------------------------------===//
+// Movement
+//===----------------------------------------------------------------------===//
+
+Name OpExporter::build(qnn::ReshapeOp op) {
+  Shape shape(op.getType().getShape());
+  llvm::replace(shape, ShapedType::kDynamic, int64_t{-1});
+  if (llvm::is_contained(shape, 0))
+    set("allowzero", 1);
+  return add("Reshape", {getInput(), g.addIntegers(shape)});
+}
+
+Name OpExporter::build(qnn::DynamicReshapeOp op) {
+  return set("allowzero", op.getAllowZero()).add("Reshape");
+}
+
+Name OpExporter::build(qnn::TransposeOp op) {
+  return op.getPermutation().empty()
+             ? getInput()
+             : set("perm", op.getPermutationAttr()).add("Transpose");
+}
+
+/// A quantized concat changes scales itself, but a layer needs its own
+/// rounding.
+Name OpExporter::build(qnn::ConcatOp op) {
+  auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value input) {
+    auto requantize = input.getDefiningOp<qnn::RequantizeOp>();
+    bool wasRounded =
+        requantize && QuantParams::of(requantize.getInput()).width < 32;
+    return wasRounded ? getUnrounded(input) : g.getReal(input);
+  });
+  return set("axis", op.getAxisAttr()).add("Concat", inputs);
+}
+
+Name OpExporter::slice(const Name &starts, const Name &ends,
+                       ArrayRef<int64_t> axes,
+                       std::optional<ArrayRef<int64_t>> steps) {
+  return add("Slice", {getInput(), starts, ends, g.addIntegers(axes),
+                       steps ? g.addIntegers(*steps) : ""});
+}
+
+Name OpExporter::build(qnn::SliceOp op) {
+  Name starts = g.addIntegers(op.getStarts());
+  return slice(starts, g.addIntegers(op.getEnds()), op.getAxes(),
+               op.getSteps());
+}
+
+Name OpExporter::build(qnn::DynamicSliceOp op) {
+  return slice(g.getReal(op.getStarts()), g.getReal(op.getEnds()), op.getAxes(),
+               op.getSteps());
+}
+
+Name OpExporter::build(qnn::PadOp op) {
+  Shape amounts(op.getLow());
+  llvm::append_range(amounts, op.getHigh());
+  return add("Pad", {getInput(), g.addIntegers(amounts),
+                     addStoredValue(op.getFill())});
+}
+
+Name OpExporter::build(qnn::ExtendOp op) {
+  return set("mode", stringifyEnum(op.getMode()))
+      .add("Pad", {getInput(), g.getReal(op.getAmounts()),
+                   addStoredValue(op.getFill()), g.addIntegers(op.getAxes())});
+}
+
+Name OpExporter::build(qnn::ResizeOp op) {
+  if (Shape(op.getAxes()) != getAxes(0, op.getType().getRank()))
+    set("axes", op.getAxesAttr());
+  set("mode", stringifyEnum(op.getMode()))
+      .set("coordinate_transformation_mode", stringifyEnum(op.getCoordinates()))
+      .set("nearest_mode", stringifyEnum(op.getNearest()))
+      .set("keep_aspect_ratio_policy", stringifyEnum(op.getAspect()))
+      .set("antialias", op.getAntialias())
+      .set("exclude_outside", op.getExcludeOutside())
+      .set("cubic_coeff_a", op.getCubicCoeffAAttr())
+      .set("extrapolation_value", op.getExtrapolationValueAttr());
+  Name region, target = g.getReal(op.getTarget());
+  if (std::optional<ArrayRef<float>> bounds = op.getRegion())
+    region = g.addChannelValues(*bounds, 0, 1);
+  if (op.getTarget().getType().getElementType().isF32())
+    return add("Resize", {getInput(), region, target});
+  return add("Resize", {getInput(), region, "", target});
+}
+
+Name OpExporter::build(qnn::GatherOp op) {
+  return set("axis", op.getAxisAttr()).add("Gather");
+}
+
+Name OpExporter::build(qnn::GatherElementsOp op) {
+  return set("axis", op.getAxisAttr()).add("GatherElements");
+}
+
+Name OpExporter::build(qnn::GatherNdOp op) {
+  Name indices = g.getReal(op.getIndices());
+  if (!op.getIndices().getType().getElementType().isInteger(64))
+    indices = g.addCast(indices, g.attrs.getI64Type());
+  return set("batch_dims", op.getBatchDimsAttr())
+      .add("GatherND", {getInput(), indices});
+}
+
+//===----------------------------------------------------------------------===//
+// Reductions and norms
+//===----------------------------------------------------------------------===//
+
+Name OpExporter::reduce(StringRef opType) {
+  ArrayRef<int64_t> axes = op->getAttrOfType<DenseI64ArrayAttr>("axes");
+  return axes.empty() ? getInput()
+                      : add(opType, {getInput(), g.addIntegers(axes)});
+}
+
+Name OpExporter::build(qnn::ArgMaxOp op) {
+  return set("axis", op.getAxisAttr())
+      .set("select_last_index", op.getLast())
+      .add("ArgMax");
+}
+
+Name OpExporter::build(qnn::CumSumOp op) {
+  return set("exclusive", op.getExclusive())
+      .set("reverse", op.getReverse())
+      .add("CumSum", {getInput(), g.addScalar(static_cast<double>(op.getAxis()),
+                                              g.attrs.getI64Type())});
+}
+
+Name OpExporter::build(qnn::SoftmaxOp op) {
+  return set("axis", op.getAxisAttr()).add("Softmax");
+}
+
+Name OpExporter::build(qnn::LayerNormOp op) {
+  return set("axis", op.getAxisAttr())
+      .set("epsilon", op.getEpsilonAttr())
+      .add("LayerNormalization");
+}
+
+/// ONNX has the channels on axis 1, so any other axis takes plain arithmetic.
+Name OpExporter::build(qnn::BatchNormOp op) {
+  int64_t axis = op.getAxisAttr().getInt();
+  if (axis == 1)
+    return set("epsilon", op.getEpsilonAttr()).add("BatchNormalization");
+  Shape shape(op.getType().getRank() - axis, 1);
+  shape[0] = -1;
+  auto align = [&](Value vector) {
+    return add("Reshape", {g.getReal(vector), g.addIntegers(shape)});
+  };
+  Name epsilon =
+      g.addScalar(op.getEpsilon().convertToDouble(), g.attrs.getF32Type());
+  Name deviation = add("Sqrt", add("Add", {align(op.getVariance()), epsilon}));
+  Name normal =
+      add("Div", {add("Sub", {getInput(), align(op.getMean())}), deviation});
+  return add("Add",
+             {add("Mul", {normal, align(op.getScale())}), align(op.getBias())});
+}
+
+/// Handles the ops that work on stored integers. False for any other.
+bool exportStored(GraphBuilder &g, Operation *op) {
+  Value result = op->getResult(0);
+  if (auto constant = dyn_cast<qnn::ConstantOp>(op))
+    g.setStored(result, g.addConstant(qnn::retypeElements(
+                                          constant.getValue(),
+                                          constant.getType().clone(getPlainType(
+                                              constant.getType()))),
+                                      ""));
+  else if (isa<qnn::ReinterpretOp>(op))
+    g.setStored(result, g.getStored(op->getOperand(0)));
+  else if (isa<qnn::ShapeOfOp>(op))
+    g.setStored(result, g.addNode("Shape", g.getEither(op->getOperand(0))));
+  else
+    return false;
+  return true;
+}
+
+} // namespace
+
+LogicalResult exportOp(GraphBuilder &g, Operation *op) {
+  if (auto window = dyn_cast<qnn::WindowOpInterface>(op);
+      window && !window.getGeometry().channelsFirst)
+    return op->emitOpError(
+        "is channels-last; run qopt-to-qdq before exporting");
+  if (exportStored(g, op))
+    return success();
+  OpExporter exporter(g, op);
+  Name real =
+      llvm::TypeSwitch<Operation *, Name>(op)
+          .Case<qnn::QuantizeOp, qnn::DequantizeOp, qnn::RequantizeOp>(
+              [&](auto convert) { return g.getReal(convert.getInput()); })
+          .Case<qnn::ArgMaxOp, qnn::AveragePoolOp, qnn::BatchNormOp,
+                qnn::CastOp, qnn::ClipOp, qnn::ConcatOp, qnn::ConvOp,
+                qnn::CumSumOp, qnn::DenseOp, qnn::DynamicReshapeOp,
+                qnn::DynamicSliceOp, qnn::ExtendOp, qnn::GatherElementsOp,
+                qnn::GatherNdOp, qnn::GatherOp, qnn::GeluOp, qnn::LayerNormOp,
+                qnn::MaxPoolOp, qnn::PadOp, qnn::ReluOp, qnn::ReshapeOp,
+                qnn::ResizeOp, qnn::SliceOp, qnn::SoftmaxOp, qnn::TransposeOp>(
+              [&](auto known) { return exporter.build(known); })
+          .Case([&](qnn::ReduceMaxOp) { return exporter.reduce("ReduceMax"); })
+          .Case(
+              [&](qnn::ReduceMeanOp) { return exporter.reduce("ReduceMean"); })
+          .Case([&](qnn::ReduceMinOp) { return exporter.reduce("ReduceMin"); })
+          .Case([&](qnn::ReduceSumOp) { return exporter.reduce("ReduceSum"); })
+          .Default([&](Operation *) {
+            const Operator *twin = findTwin(op->getName());
+            return twin ? exporter.buildTwin(twin->opType) : Name();
+          });
+  if (real.empty())
+    return op->emitOpError("has no ONNX form");
+  g.setReal(op->getResult(0), real);
+  return success();
+}
+
+} // namespace qopt::onnxio

@@ -1,0 +1,160 @@
+#include "lib/onnx/GraphBuilder.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/APSInt.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace qopt::onnxio {
+
+using qnn::QuantParams;
+using Name = GraphBuilder::Name;
+
+Type getPlainType(Type type) {
+  if (!qnn::isQuantized(type))
+    return getElementTypeOrSelf(type);
+  return IntegerType::get(
+      type.getContext(), qnn::getStorageType(type).getIntOrFloatBitWidth(),
+      qnn::isUnsigned(type) ? IntegerType::Unsigned : IntegerType::Signless);
+}
+
+Name GraphBuilder::makeName(const Twine &wanted) {
+  Name base = wanted.str(), name = base;
+  while (!taken.try_emplace(name).second)
+    name = base + "_" + std::to_string(++taken[base]);
+  return name;
+}
+
+Name GraphBuilder::addNode(StringRef opType, ArrayRef<Name> inputs,
+                           ArrayRef<NamedAttribute> attributes,
+                           StringRef suffix) {
+  while (inputs.back().empty())
+    inputs = inputs.drop_back();
+  Name output = makeName(stem + suffix);
+  graph.nodes.push_back({output,
+                         opType.str(),
+                         inputs,
+                         {output},
+                         attrs.getDictionaryAttr(attributes)});
+  return output;
+}
+
+Name GraphBuilder::addConstant(ElementsAttr elements, StringRef suffix) {
+  Name &name = constantNames[elements];
+  if (name.empty()) {
+    name = makeName(stem + suffix);
+    graph.constants[name] = elements;
+  }
+  return name;
+}
+
+Name GraphBuilder::addIntegers(ArrayRef<int64_t> values) {
+  auto type = RankedTensorType::get(static_cast<int64_t>(values.size()),
+                                    attrs.getI64Type());
+  return addConstant(DenseElementsAttr::get(type, values));
+}
+
+Name GraphBuilder::addScalar(double value, Type type) {
+  auto tensor = RankedTensorType::get({}, type);
+  if (isa<FloatType>(type))
+    return addConstant(
+        DenseElementsAttr::get(tensor, attrs.getFloatAttr(type, value)));
+  llvm::APSInt integer(type.getIntOrFloatBitWidth(),
+                       type.isUnsignedInteger() || type.isInteger(1));
+  bool isExact = false;
+  APFloat(value).convertToInteger(integer, APFloat::rmTowardZero, &isExact);
+  return addConstant(DenseElementsAttr::get(tensor, ArrayRef<APInt>(integer)));
+}
+
+Name GraphBuilder::addChannelValues(ArrayRef<float> values,
+                                    std::optional<int64_t> axis, int64_t rank) {
+  qnn::Shape shape(rank - axis.value_or(rank), 1);
+  if (axis)
+    shape[0] = static_cast<int64_t>(values.size());
+  return addConstant(DenseElementsAttr::get(
+      RankedTensorType::get(shape, attrs.getF32Type()), values));
+}
+
+Name GraphBuilder::addCast(const Name &input, Type type) {
+  return addNode(
+      "Cast", input,
+      attrs.getNamedAttr("to", attrs.getI64IntegerAttr(getDataType(type))));
+}
+
+Name GraphBuilder::convert(StringRef opType, const Name &input,
+                           const QuantParams &params, StringRef suffix) {
+  qnn::Shape shape;
+  NamedAttrList attributes;
+  if (params.axis) {
+    shape.push_back(static_cast<int64_t>(params.getNumChannels()));
+    attributes.set("axis", attrs.getI64IntegerAttr(*params.axis));
+  }
+  Type storage = getPlainType(params.toType(attrs.getContext()));
+  auto zeroPoints = llvm::map_to_vector(params.zeroPoints, [&](int64_t point) {
+    return APInt(storage.getIntOrFloatBitWidth(), point, params.isSigned);
+  });
+  Name scale = addConstant(
+      DenseElementsAttr::get(
+          RankedTensorType::get(shape, attrs.getF32Type()),
+          ArrayRef<float>(llvm::to_vector_of<float>(params.scales))),
+      "_scale");
+  Name zeroPoint = addConstant(
+      DenseElementsAttr::get(RankedTensorType::get(shape, storage), zeroPoints),
+      "_zero_point");
+  return addNode(opType, {input, scale, zeroPoint}, attributes, suffix);
+}
+
+Name GraphBuilder::quantize(const Name &real, const QuantParams &params) {
+  Name stored = convert("QuantizeLinear", real, params, "_quantized");
+  Type storage = getPlainType(params.toType(attrs.getContext()));
+  auto min = static_cast<double>(params.min),
+       max = static_cast<double>(params.max);
+  if (qnn::getStorageLimits(storage) == std::pair(min, max))
+    return stored;
+  return addNode("Clip",
+                 {stored, addScalar(min, storage), addScalar(max, storage)}, {},
+                 "_clipped");
+}
+
+Name GraphBuilder::dequantize(const Name &stored, const QuantParams &params) {
+  return convert("DequantizeLinear", stored, params, "_dequantized");
+}
+
+Name GraphBuilder::getReal(Value value) {
+  if (!qnn::isQuantized(value.getType()) || reals.contains(value))
+    return reals.lookup(value);
+  Name stored = storeds.lookup(value);
+  llvm::SaveAndRestore named(
+      stem, StringRef(stored).rsplit("_quantized").first.str());
+  return reals[value] = dequantize(stored, QuantParams::of(value));
+}
+
+Name GraphBuilder::getStored(Value value) {
+  if (storeds.contains(value))
+    return storeds.lookup(value);
+  // QuantizeLinear has no 32-bit form.
+  QuantParams params = QuantParams::of(value);
+  Name scales =
+      addChannelValues(llvm::to_vector_of<float>(params.scales), params.axis,
+                       qnn::getTensorType(value).getRank());
+  Name steps = addNode("Round", addNode("Div", {getReal(value), scales}));
+  return storeds[value] = addCast(steps, attrs.getI32Type());
+}
+
+void GraphBuilder::setReal(Value value, const Name &real) {
+  if (!qnn::isQuantized(value.getType()))
+    reals[value] = storeds[value] = real;
+  else if (QuantParams::of(value).width == 32)
+    reals[value] = real;
+  else
+    storeds[value] = quantize(real, QuantParams::of(value));
+}
+
+void GraphBuilder::setStored(Value value, const Name &stored) {
+  storeds[value] = stored;
+  if (!qnn::isQuantized(value.getType()))
+    reals[value] = stored;
+}
+
+} // namespace qopt::onnxio

@@ -1,0 +1,76 @@
+// Builds the ONNX nodes for qnn values.
+
+#ifndef QOPT_LIB_ONNX_GRAPHBUILDER_H
+#define QOPT_LIB_ONNX_GRAPHBUILDER_H
+
+#include "dialects/qnn/QnnOps.h"
+#include "lib/onnx/Graph.h"
+
+namespace qopt::onnxio {
+
+/// ONNX has no quantized types, so a quantized value has two views: its stored
+/// integers and its real values. QuantizeLinear and DequantizeLinear convert.
+/// A computed 32-bit value has only the real view, since runtimes find their
+/// own accumulators.
+class GraphBuilder {
+public:
+  using Name = std::string;
+
+  explicit GraphBuilder(mlir::MLIRContext *context) : attrs(context) {}
+
+  /// Keeps other tensors from taking `name`.
+  void reserve(llvm::StringRef name) { taken.try_emplace(name); }
+  /// What the next nodes and constants are named after.
+  void setStem(llvm::StringRef name) { stem = name.str(); }
+
+  /// Returns the node's output. An empty input is an omitted one.
+  Name addNode(llvm::StringRef opType, llvm::ArrayRef<Name> inputs,
+               llvm::ArrayRef<mlir::NamedAttribute> attributes = {},
+               llvm::StringRef suffix = "");
+  Name addConstant(mlir::ElementsAttr elements,
+                   llvm::StringRef suffix = "_constant");
+  Name addIntegers(llvm::ArrayRef<int64_t> values);
+  Name addScalar(double value, mlir::Type type);
+  /// Floats that broadcast along `axis` of a tensor of `rank`, or a scalar.
+  Name addChannelValues(llvm::ArrayRef<float> values,
+                        std::optional<int64_t> axis, int64_t rank);
+  Name addCast(const Name &input, mlir::Type type);
+
+  Name quantize(const Name &real, const qnn::QuantParams &params);
+  Name dequantize(const Name &stored, const qnn::QuantParams &params);
+
+  /// For a value that is not quantized, the two views are the same.
+  Name getReal(mlir::Value value);
+  Name getStored(mlir::Value value);
+  /// The view that takes no further node.
+  Name getEither(mlir::Value value) const {
+    return storeds.lookup_or(value, reals.lookup(value));
+  }
+  /// Rounds `real` if `value` has 16 bits or fewer.
+  void setReal(mlir::Value value, const Name &real);
+  void setStored(mlir::Value value, const Name &stored);
+
+  mlir::Builder attrs;
+  Graph graph;
+
+private:
+  Name makeName(const llvm::Twine &wanted);
+  Name convert(llvm::StringRef opType, const Name &input,
+               const qnn::QuantParams &params, llvm::StringRef suffix);
+
+  std::string stem;
+  /// For each name, how many numbered variants of it have been tried.
+  llvm::StringMap<unsigned> taken;
+  llvm::DenseMap<mlir::Attribute, Name> constantNames;
+  llvm::DenseMap<mlir::Value, Name> reals, storeds;
+};
+
+/// The type that ONNX holds the elements in: for quantized ones, an integer.
+mlir::Type getPlainType(mlir::Type type);
+
+/// Adds the nodes for one qnn op.
+mlir::LogicalResult exportOp(GraphBuilder &g, mlir::Operation *op);
+
+} // namespace qopt::onnxio
+
+#endif // QOPT_LIB_ONNX_GRAPHBUILDER_H

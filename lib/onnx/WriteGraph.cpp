@@ -1,0 +1,147 @@
+// Serializes a graph through protobuf.
+
+#include "dialects/qnn/Elements.h"
+#include "lib/onnx/Graph.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <onnx/onnx_pb.h>
+
+using namespace mlir;
+using onnx::AttributeProto;
+using onnx::TensorProto;
+
+namespace qopt::onnxio {
+
+/// The oldest that has the base opset, so that the most runtimes load it.
+static constexpr int64_t kIrVersion = 10;
+/// Runtimes read shapes and scalars only from the model itself.
+static constexpr size_t kMinExternalBytes = 1024;
+static constexpr uint64_t kExternalAlignment = 64;
+/// Leaves room for the nodes.
+static constexpr uint64_t kMaxInlineBytes = 2'000'000'000;
+
+static std::string getBytes(ElementsAttr elements) {
+  if (elements.getElementType().isInteger(1)) {
+    auto values = cast<DenseElementsAttr>(elements).getValues<bool>();
+    return {values.begin(), values.end()};
+  }
+  ArrayRef<char> raw = qnn::getRawBytes(elements);
+  size_t size = qnn::getByteSize(elements.getShapedType());
+  std::string bytes;
+  bytes.reserve(size);
+  // A splat holds one element.
+  while (bytes.size() < size)
+    bytes.append(raw.data(), raw.size());
+  return bytes;
+}
+
+static void writeTensor(TensorProto &tensor, ElementsAttr elements,
+                        const std::optional<ExternalData> &external) {
+  ArrayRef<int64_t> shape = elements.getShapedType().getShape();
+  tensor.set_data_type(
+      static_cast<int>(getDataType(elements.getElementType())));
+  tensor.mutable_dims()->Add(shape.begin(), shape.end());
+  std::string bytes = getBytes(elements);
+  if (!external || bytes.size() < kMinExternalBytes)
+    return tensor.set_raw_data(std::move(bytes));
+
+  raw_ostream &os = external->os;
+  os.write_zeros(
+      llvm::offsetToAlignment(os.tell(), llvm::Align(kExternalAlignment)));
+  tensor.set_data_location(TensorProto::EXTERNAL);
+  for (auto [key, value] :
+       {std::pair("location", external->location.str()),
+        std::pair("offset", std::to_string(os.tell())),
+        std::pair("length", std::to_string(bytes.size()))}) {
+    onnx::StringStringEntryProto *entry = tensor.add_external_data();
+    entry->set_key(key);
+    entry->set_value(value);
+  }
+  os << bytes;
+}
+
+static void writeAttribute(AttributeProto &proto, NamedAttribute attribute) {
+  proto.set_name(attribute.getName().str());
+  proto.set_type(llvm::TypeSwitch<Attribute, AttributeProto::AttributeType>(
+                     attribute.getValue())
+                     .Case([&](IntegerAttr value) {
+                       proto.set_i(value.getInt());
+                       return AttributeProto::INT;
+                     })
+                     .Case([&](FloatAttr value) {
+                       proto.set_f(value.getValue().convertToFloat());
+                       return AttributeProto::FLOAT;
+                     })
+                     .Case([&](StringAttr value) {
+                       proto.set_s(value.str());
+                       return AttributeProto::STRING;
+                     })
+                     .Case([&](DenseI64ArrayAttr values) {
+                       proto.mutable_ints()->Add(values.asArrayRef().begin(),
+                                                 values.asArrayRef().end());
+                       return AttributeProto::INTS;
+                     }));
+}
+
+static void writePort(onnx::ValueInfoProto &proto, const Port &port) {
+  proto.set_name(port.name);
+  auto *type = proto.mutable_type()->mutable_tensor_type();
+  type->set_elem_type(static_cast<int>(getDataType(port.elementType)));
+  onnx::TensorShapeProto *shape = type->mutable_shape();
+  for (auto [axis, size] :
+       llvm::enumerate(port.shape.value_or(SmallVector<int64_t>()))) {
+    auto *dim = shape->add_dim();
+    if (!ShapedType::isDynamic(size))
+      dim->set_dim_value(size);
+    else if (axis < port.dimNames.size() && !port.dimNames[axis].empty())
+      dim->set_dim_param(port.dimNames[axis]);
+  }
+}
+
+bool needsExternalData(const Graph &graph) {
+  uint64_t bytes = 0;
+  for (const auto &entry : graph.constants)
+    bytes += qnn::getByteSize(entry.getValue().getShapedType());
+  return bytes > kMaxInlineBytes;
+}
+
+llvm::Error writeGraph(const Graph &graph, raw_ostream &os,
+                       std::optional<ExternalData> external) {
+  onnx::ModelProto model;
+  model.set_ir_version(kIrVersion);
+  model.set_producer_name("qopt");
+  model.add_opset_import()->set_version(graph.opset);
+  onnx::GraphProto &proto = *model.mutable_graph();
+  proto.set_name("main");
+  for (const Port &input : graph.inputs)
+    writePort(*proto.add_input(), input);
+  for (const Port &output : graph.outputs)
+    writePort(*proto.add_output(), output);
+
+  llvm::StringSet<> written;
+  for (const Node &node : graph.nodes) {
+    onnx::NodeProto &nodeProto = *proto.add_node();
+    nodeProto.set_name(node.name);
+    nodeProto.set_op_type(node.opType);
+    nodeProto.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
+    nodeProto.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
+    for (NamedAttribute attribute : node.attributes)
+      writeAttribute(*nodeProto.add_attribute(), attribute);
+    for (const std::string &name : node.inputs) {
+      ElementsAttr elements = graph.constants.lookup(name);
+      if (!elements || !written.insert(name).second)
+        continue;
+      TensorProto &tensor = *proto.add_initializer();
+      tensor.set_name(name);
+      writeTensor(tensor, elements, external);
+    }
+  }
+  if (model.ByteSizeLong() > INT_MAX)
+    return llvm::createStringError(
+        "the model exceeds 2 GB, and needs external data");
+  os << model.SerializeAsString();
+  return llvm::Error::success();
+}
+
+} // namespace qopt::onnxio
