@@ -8,6 +8,11 @@ mlir_tablegen(kernel.md -gen-dialect-doc)
 set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(passes.md -gen-pass-doc)
 
+add_custom_command(OUTPUT operators.md
+  COMMAND qopt-translate --list-operators -o operators.md
+  DEPENDS qopt-translate)
+list(APPEND TABLEGEN_OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/operators.md)
+
 set(committed ${CMAKE_CURRENT_SOURCE_DIR}/reference)
 add_custom_target(qopt-docs
   COMMAND ${CMAKE_COMMAND} -E copy ${TABLEGEN_OUTPUT} ${committed}

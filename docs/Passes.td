@@ -1,6 +1,7 @@
 // All passes, for one reference page.
 
 include "passes/cpu/Passes.td"
+include "passes/export/Passes.td"
 include "passes/lower/Passes.td"
 include "passes/prepare/Passes.td"
 include "passes/quantize/Passes.td"

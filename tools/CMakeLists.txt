@@ -8,11 +8,14 @@ foreach(tool qopt-quantize qopt-run)
   target_link_libraries(${tool} PRIVATE QoptCommonOptions)
 endforeach()
 
+add_executable(qopt-translate qopt-translate/qopt-translate.cpp)
+target_link_libraries(qopt-translate PRIVATE QoptDriver)
+
 add_executable(qopt qopt/qopt.cpp)
-target_link_libraries(qopt PRIVATE QoptData QoptPipelines)
+target_link_libraries(qopt PRIVATE QoptAtomicFile QoptPipelines)
 
 add_library(QoptPlugin MODULE plugin/Plugin.cpp)
 set_target_properties(QoptPlugin PROPERTIES PREFIX "")
 target_link_libraries(QoptPlugin PRIVATE QoptPipelines)
 
-add_subdirectory(qopt-translate)
+

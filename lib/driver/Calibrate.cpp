@@ -4,7 +4,7 @@
 #include "lib/calibration/MinMax.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/Progress.h"
-#include "lib/execution/Executable.h"
+#include "lib/driver/Runner.h"
 #include "lib/execution/Signature.h"
 
 using namespace mlir;
@@ -12,6 +12,8 @@ using namespace mlir;
 namespace qopt {
 
 static constexpr int64_t kReferenceSamples = 32;
+/// Each shape costs a compilation.
+static constexpr int64_t kReferenceShapes = 4;
 static constexpr size_t kReferenceBytes = size_t{64} << 20;
 
 /// Observes every named float tensor, and returns their names in order.
@@ -30,24 +32,40 @@ static SmallVector<StringAttr> insertObservers(func::FuncOp entry) {
   return llvm::map_to_vector(values, qnn::getTensorName);
 }
 
+/// The row of axis 0 that holds the first NaN, if any.
+static std::optional<int64_t> findNaN(const Tensor &tensor) {
+  if (!isFloat(tensor.type))
+    return std::nullopt;
+  std::vector<double> values = tensor.toDoubles();
+  auto nan =
+      llvm::find_if(values, [](double value) { return std::isnan(value); });
+  if (nan == values.end())
+    return std::nullopt;
+  int64_t rows = tensor.shape.empty() ? 1 : tensor.shape[0];
+  return (nan - values.begin()) * rows / static_cast<int64_t>(values.size());
+}
+
+static std::string describeSample(const Batch &batch, int64_t row) {
+  std::string text =
+      "calibration sample " + std::to_string(batch.firstSample + row);
+  return batch.name == std::to_string(batch.index)
+             ? text
+             : text + " ('" + batch.name + "')";
+}
+
 static LogicalResult checkInputs(MLIRContext *context, const Batch &batch,
                                  ArrayRef<TensorSpec> specs) {
-  for (auto [input, spec] : llvm::zip(batch.inputs, specs)) {
-    if (!isFloat(input.type))
-      continue;
-    std::vector<double> values = input.toDoubles();
-    auto nan =
-        llvm::find_if(values, [](double value) { return std::isnan(value); });
-    if (nan == values.end())
-      continue;
-    int64_t rows = input.shape.empty() ? 1 : input.shape[0];
-    return fail(context) << "input '" << spec.name
-                         << "' holds NaN in calibration sample "
-                         << batch.firstSample +
-                                (nan - values.begin()) * rows /
-                                    static_cast<int64_t>(values.size());
-  }
+  for (auto [input, spec] : llvm::zip(batch.inputs, specs))
+    if (std::optional<int64_t> row = findNaN(input))
+      return fail(context) << "input '" << spec.name << "' holds NaN in "
+                           << describeSample(batch, *row);
   return success();
+}
+
+static int64_t countSamples(const Batch &batch) {
+  if (batch.inputs.empty() || batch.inputs[0].shape.empty())
+    return 1;
+  return std::max<int64_t>(batch.inputs[0].shape[0], 1) - batch.fillerRows;
 }
 
 static size_t countBytes(ArrayRef<Tensor> tensors) {
@@ -61,46 +79,48 @@ FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
   MLIRContext *context = model.getContext();
   OwningOpRef<ModuleOp> observed = model.clone();
   SmallVector<StringAttr> names = insertObservers(getEntry(*observed));
-  std::unique_ptr<Executable> executable =
-      Executable::compile(*observed, samples.getSpecs(), Target::OneDnn);
-  if (!executable)
-    return failure();
   std::vector<MinMax> extremes(names.size());
-  executable->setObserver([&](int64_t index, const float *data, int64_t count) {
-    extremes[index].update(data, count);
-  });
+  Runner runner(*observed, Target::OneDnn,
+                [&](int64_t index, const float *data, int64_t count) {
+                  extremes[index].update(data, count);
+                });
 
   Calibration calibration;
-  calibration.numReferenceSamples = samples.getNumSamples();
-  std::vector<Tensor> outputs = executable->allocateOutputs();
+  size_t referenceBytes = 0;
   ProgressBar progress("calibrating", samples.getNumSamples());
-  for (int64_t i = 0; i < samples.getNumBatches(); ++i) {
+  for (int64_t i = 0, done = 0; i < samples.getNumBatches(); ++i) {
+    progress.update(done);
     Batch batch;
     if (failed(check(context, samples.next().moveInto(batch))) ||
-        failed(checkInputs(context, batch, samples.getSpecs())))
+        failed(checkInputs(context, batch, runner.getInputSpecs())) ||
+        failed(runner.run(batch.inputs)))
       return failure();
-    progress.update(batch.firstSample);
-    if (failed(executable->run(batch.inputs, outputs)))
-      return failure();
-    for (auto [name, seen] : llvm::zip(names, extremes))
-      if (seen.hasNaN)
-        return fail(context)
-               << "the float model gives NaN in tensor '" << name.strref()
-               << "' on calibration sample " << batch.firstSample;
-    if (batch.firstSample < kReferenceSamples &&
-        i * (countBytes(batch.inputs) + countBytes(outputs)) < kReferenceBytes)
-      calibration.references.push_back({std::move(batch.inputs), outputs});
-    else
-      calibration.numReferenceSamples =
-          std::min(calibration.numReferenceSamples, batch.firstSample);
+    done += countSamples(batch);
+    // Within the graph NaN can be harmless: masked attention makes and drops
+    // it.
+    auto first = llvm::find_if(extremes, std::mem_fn(&MinMax::hasNaN));
+    if (first != extremes.end() &&
+        llvm::any_of(runner.getOutputs(), [](const Tensor &output) {
+          return findNaN(output).has_value();
+        }))
+      return fail(context) << "the float model gives NaN in tensor '"
+                           << names[first - extremes.begin()].strref()
+                           << "' on " << describeSample(batch, 0);
+    if (calibration.numReferenceSamples < kReferenceSamples &&
+        referenceBytes < kReferenceBytes &&
+        runner.getNumCompilations() <= kReferenceShapes) {
+      calibration.numReferenceSamples = done;
+      referenceBytes +=
+          countBytes(batch.inputs) + countBytes(runner.getOutputs());
+      calibration.references.push_back(
+          {std::move(batch.inputs), runner.getOutputs()});
+    }
   }
 
   calibration.table.graphHash = hashGraph(model);
   calibration.table.numSamples = samples.getNumSamples();
   for (auto [name, seen] : llvm::zip(names, extremes))
-    calibration.table.ranges[getTableKey(name)] =
-        seen.min <= seen.max ? qnn::RealRange{seen.min, seen.max}
-                             : qnn::RealRange{0, 0};
+    calibration.table.ranges[getTableKey(name)] = seen.getRange();
   return calibration;
 }
 

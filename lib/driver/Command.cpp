@@ -4,6 +4,7 @@
 #include "lib/execution/Jit.h"
 #include "passes/Pipelines.h"
 
+#include "dialects/qnn/Elements.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/WithColor.h"
@@ -34,6 +35,16 @@ static std::string describe(Location loc) {
   return (file.getFilename().strref() + ":" + Twine(file.getLine()) + ":" +
           Twine(file.getColumn()) + ": ")
       .str();
+}
+
+LogicalResult transform(ModuleOp model,
+                        function_ref<void(OpPassManager &)> build) {
+  PassManager pm(model.getContext());
+  build(pm);
+  if (failed(pm.run(model)))
+    return failure();
+  qnn::releaseUnusedBlobs(model);
+  return success();
 }
 
 int runCommand(StringRef tool,

@@ -3,7 +3,9 @@
 #ifndef QOPT_LIB_DRIVER_COMMAND_H
 #define QOPT_LIB_DRIVER_COMMAND_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/Error.h"
 
 namespace qopt {
@@ -13,6 +15,11 @@ namespace qopt {
 int runCommand(
     llvm::StringRef tool,
     llvm::function_ref<mlir::LogicalResult(mlir::MLIRContext *)> body);
+
+/// Runs the passes that `build` adds, and frees the weights that they replace.
+mlir::LogicalResult
+transform(mlir::ModuleOp model,
+          llvm::function_ref<void(mlir::OpPassManager &)> build);
 
 /// Emits an error that concerns no op.
 inline mlir::InFlightDiagnostic fail(mlir::MLIRContext *context) {

@@ -1,11 +1,13 @@
 #include "lib/driver/ModelFile.h"
 
+#include "dialects/qnn/Limits.h"
 #include "lib/data/AtomicFile.h"
 #include "lib/driver/Command.h"
+#include "lib/driver/Ports.h"
 #include "lib/execution/Signature.h"
-#include "lib/onnx/Import.h"
-#include "passes/lower/Passes.h"
+#include "lib/onnx/Export.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileSystem.h"
@@ -21,54 +23,66 @@ static std::string getExtension(StringRef path) {
   return llvm::sys::path::extension(path).lower();
 }
 
-static OwningOpRef<ModuleOp> parseModel(StringRef path, MLIRContext *context,
-                                        const InputShapes &shapes) {
+bool isOnnxPath(StringRef path) { return getExtension(path) == ".onnx"; }
+
+/// MLIR's parser recurses for each bracket, with no limit of its own.
+static bool nestsTooDeep(StringRef text) {
+  int depth = 0;
+  for (size_t i = 0; i < text.size() && depth <= qnn::kMaxNesting; ++i) {
+    if (text[i] == '"')
+      for (++i; i < text.size() && text[i] != '"'; ++i)
+        i += text[i] == '\\';
+    else if (text.substr(i).starts_with("//"))
+      i = std::min(text.find('\n', i), text.size());
+    else if (text.substr(i).starts_with("->"))
+      ++i;
+    else if (StringRef("([{<").contains(text[i]))
+      ++depth;
+    else if (StringRef(")]}>").contains(text[i]))
+      --depth;
+  }
+  return depth > qnn::kMaxNesting;
+}
+
+OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
+                                 MLIRContext *context) {
+  if (!isBytecode(*file) && nestsTooDeep(file->getBuffer())) {
+    fail(context) << "'" << file->getBufferIdentifier()
+                  << "' nests brackets deeper than the limit of "
+                  << qnn::kMaxNesting;
+    return nullptr;
+  }
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(file), SMLoc());
+  OwningOpRef<ModuleOp> model = parseSourceFile<ModuleOp>(sources, context);
+  return model && succeeded(verifyModel(*model)) ? std::move(model) : nullptr;
+}
+
+OwningOpRef<ModuleOp> loadModel(StringRef path, MLIRContext *context,
+                                const ImportOptions &options) {
   // Aligned, so that bytecode's weights can be used where they are.
-  auto file =
-      llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
-                                  /*RequiresNullTerminator=*/true,
-                                  /*IsVolatile=*/false, llvm::Align(64));
+  auto file = llvm::MemoryBuffer::getFile(
+      path, /*IsText=*/false, /*RequiresNullTerminator=*/true,
+      /*IsVolatile=*/false, llvm::Align(64));
   if (!file) {
     fail(context) << "cannot read '" << path
                   << "': " << file.getError().message();
     return nullptr;
   }
-  std::string extension = getExtension(path);
-  if (extension == ".onnx")
-    return importOnnx(**file, context, shapes);
-  if (extension != ".mlir" && extension != ".mlirbc") {
+  if (isOnnxPath(path)) {
+    OwningOpRef<ModuleOp> model = importOnnx(**file, context, options);
+    return model && succeeded(verifyModel(*model)) &&
+                   succeeded(applyShapes(getEntry(*model), {}))
+               ? std::move(model)
+               : nullptr;
+  }
+  if (!llvm::is_contained({".mlir", ".mlirbc"}, getExtension(path))) {
     fail(context) << "'" << path << "' is not a .onnx, .mlir or .mlirbc file";
     return nullptr;
   }
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(std::move(*file), SMLoc());
-  return parseSourceFile<ModuleOp>(sources, context);
-}
-
-static LogicalResult applyShapes(func::FuncOp entry,
-                                 const InputShapes &shapes) {
-  std::vector<TensorSpec> inputs = getInputSpecs(entry);
-  SmallVector<StringRef> names;
-  SmallVector<SmallVector<int64_t>> ordered;
-  for (auto [input, type] : llvm::zip(inputs, entry.getArgumentTypes())) {
-    names.push_back(input.name);
-    ordered.push_back(shapes.contains(input.name)
-                          ? shapes.at(input.name)
-                          : llvm::to_vector(cast<ShapedType>(type).getShape()));
-  }
-  for (StringRef name : shapes.keys())
-    if (!llvm::is_contained(names, name))
-      return fail(entry.getContext())
-             << "--shape names '" << name << "', but the model's inputs are '"
-             << llvm::join(names, "', '") << "'";
-  return specializeShapes(entry, ordered);
-}
-
-OwningOpRef<ModuleOp> loadModel(StringRef path, MLIRContext *context,
-                                const InputShapes &shapes) {
-  OwningOpRef<ModuleOp> model = parseModel(path, context, shapes);
-  if (!model || failed(verifyModel(*model)) ||
-      failed(applyShapes(getEntry(*model), shapes)))
+  OwningOpRef<ModuleOp> model = parseModel(std::move(*file), context);
+  if (!model || failed(applyOutputs(getEntry(*model), options.outputs)) ||
+      failed(applyShapes(getEntry(*model), options.inputShapes)))
     return nullptr;
   return model;
 }
@@ -81,14 +95,55 @@ LogicalResult writeFile(MLIRContext *context, StringRef path,
                }));
 }
 
-LogicalResult saveModel(ModuleOp model, StringRef path) {
-  return writeFile(model.getContext(), path, [&](raw_ostream &os) {
-    // Bytecode of the default version cannot fail to be written.
-    if (getExtension(path) == ".mlirbc")
-      (void)writeBytecodeToFile(model, os);
-    else
-      model.print(os);
-  });
+FailureOr<uint64_t> saveMlir(ModuleOp model, StringRef path) {
+  uint64_t size = 0;
+  if (failed(writeFile(model.getContext(), path, [&](raw_ostream &os) {
+        // Bytecode of the default version cannot fail to be written.
+        if (getExtension(path) == ".mlirbc")
+          (void)writeBytecodeToFile(model, os);
+        else
+          model.print(os);
+        size = os.tell();
+      })))
+    return failure();
+  return size;
+}
+
+FailureOr<uint64_t> saveOnnx(ModuleOp model, StringRef path,
+                             bool externalData) {
+  MLIRContext *context = model.getContext();
+  func::FuncOp entry = getEntry(model);
+  FailureOr<onnxio::Graph> graph = exportOnnx(
+      entry, getNames(getInputSpecs(entry)), getNames(getOutputSpecs(entry)));
+  if (failed(graph))
+    return failure();
+  externalData |= onnxio::needsExternalData(*graph);
+  std::string dataPath = (path + ".data").str();
+  if (externalData && path == "-")
+    return fail(context) << "a model with external data needs a file name";
+  // A model that was renamed still refers to its data by the old name.
+  if (externalData && fs::exists(dataPath) && !fs::exists(path))
+    return fail(context) << "cannot write '" << dataPath
+                         << "': it exists, and may belong to another model";
+
+  uint64_t size = 0;
+  auto write = [&](raw_ostream &os, std::optional<onnxio::ExternalData> data) {
+    llvm::Error error = onnxio::writeGraph(*graph, os, data);
+
+    size = os.tell() + (data ? data->os.tell() : 0);
+    return error;
+  };
+  if (failed(check(context, writeAtomically(path, [&](raw_ostream &os) {
+                     if (!externalData)
+                       return write(os, std::nullopt);
+                     return writeAtomically(dataPath, [&](raw_ostream &data) {
+                       return write(
+                           os, onnxio::ExternalData{
+                                   llvm::sys::path::filename(dataPath), data});
+                     });
+                   }))))
+    return failure();
+  return size;
 }
 
 /// The final slash makes file operations fail unless this is a folder.

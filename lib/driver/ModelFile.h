@@ -3,20 +3,31 @@
 #ifndef QOPT_LIB_DRIVER_MODELFILE_H
 #define QOPT_LIB_DRIVER_MODELFILE_H
 
-#include "mlir/IR/BuiltinOps.h"
-#include "llvm/ADT/StringMap.h"
+#include "lib/onnx/Import.h"
+
+#include "llvm/Support/MemoryBuffer.h"
 
 namespace qopt {
 
-using InputShapes = llvm::StringMap<llvm::SmallVector<int64_t>>;
-
-/// Reads .onnx, .mlir or .mlirbc, and gives the named inputs their `shapes`.
+/// Reads .onnx, .mlir or .mlirbc.
 mlir::OwningOpRef<mlir::ModuleOp> loadModel(llvm::StringRef path,
                                             mlir::MLIRContext *context,
-                                            const InputShapes &shapes = {});
+                                            const ImportOptions &options = {});
 
-/// Writes text or bytecode, as the extension of `path` says.
-mlir::LogicalResult saveModel(mlir::ModuleOp model, llvm::StringRef path);
+/// Reads MLIR text or bytecode, and checks that it is a model.
+mlir::OwningOpRef<mlir::ModuleOp>
+parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
+           mlir::MLIRContext *context);
+
+bool isOnnxPath(llvm::StringRef path);
+
+/// These return the size of all that they wrote. This one writes text or
+/// bytecode, as the extension of `path` says.
+mlir::FailureOr<uint64_t> saveMlir(mlir::ModuleOp model, llvm::StringRef path);
+/// `model` has been through qopt-to-qdq. Its weights go to `path`.data if they
+/// pass 2 GB, or with `externalData`.
+mlir::FailureOr<uint64_t> saveOnnx(mlir::ModuleOp model, llvm::StringRef path,
+                                   bool externalData);
 
 /// Checks, before the work starts, that `path` can be written and is none of
 /// `others`. An empty path is not written, and passes.

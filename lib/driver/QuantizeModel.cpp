@@ -1,14 +1,11 @@
 #include "lib/driver/QuantizeModel.h"
 
-#include "dialects/qnn/Elements.h"
 #include "dialects/qnn/QnnOps.h"
 #include "lib/driver/Calibrate.h"
 #include "lib/driver/Command.h"
-#include "lib/execution/Executable.h"
+#include "lib/driver/Runner.h"
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
-
-#include "mlir/Pass/PassManager.h"
 
 #include <cmath>
 
@@ -16,62 +13,84 @@ using namespace mlir;
 
 namespace qopt {
 
-static LogicalResult transform(ModuleOp model,
-                               function_ref<void(OpPassManager &)> build) {
-  PassManager pm(model.getContext());
-  build(pm);
-  if (failed(pm.run(model)))
-    return failure();
-  qnn::releaseUnusedBlobs(model);
-  return success();
-}
-
-static LogicalResult measureSqnr(ModuleOp model, ArrayRef<TensorSpec> inputs,
-                                 ArrayRef<Reference> references,
+static LogicalResult measureSqnr(ModuleOp model, ArrayRef<Reference> references,
                                  Report &report) {
-  std::unique_ptr<Executable> executable =
-      Executable::compile(model, inputs, Target::OneDnn);
-  if (!executable)
-    return failure();
-  std::vector<Tensor> outputs = executable->allocateOutputs();
-  std::vector<double> signal(outputs.size()), noise(outputs.size());
+  Runner runner(model, Target::OneDnn);
+  std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
+  std::vector<double> signal(specs.size()), noise(specs.size());
   for (const Reference &reference : references) {
-    if (failed(executable->run(reference.inputs, outputs)))
+    if (failed(runner.run(reference.inputs)))
       return failure();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      for (auto [expected, got] : llvm::zip(reference.outputs[i].toDoubles(),
-                                            outputs[i].toDoubles())) {
+    for (auto [i, output] : llvm::enumerate(runner.getOutputs())) {
+      for (auto [expected, got] :
+           llvm::zip(reference.outputs[i].toDoubles(), output.toDoubles())) {
         signal[i] += std::isfinite(expected) ? expected * expected : 0;
         noise[i] += expected == got ? 0 : (expected - got) * (expected - got);
       }
     }
   }
-  for (auto [i, spec] : llvm::enumerate(executable->getOutputSpecs()))
+  for (auto [i, spec] : llvm::enumerate(specs))
     report.outputs.push_back(
         {spec.name,
          noise[i] == 0 ? INFINITY : 10 * std::log10(signal[i] / noise[i])});
   return success();
 }
 
-static bool hasQuantizedLayer(ModuleOp model) {
-  return llvm::any_of(getEntry(model).getOps<qnn::ContractionOpInterface>(),
-                      [](qnn::ContractionOpInterface layer) {
-                        return qnn::isQuantized(layer.getResult().getType());
-                      });
+/// Counting multiply-adds takes static shapes, which `inputs` supply if given.
+static LogicalResult describe(ModuleOp model, ArrayRef<Tensor> inputs,
+                              Report &report) {
+  std::vector<TensorSpec> specs = getInputSpecs(getEntry(model));
+  for (auto [spec, input] : llvm::zip(specs, inputs))
+    spec.shape = input.shape;
+  OwningOpRef<ModuleOp> specialized;
+  if (!inputs.empty() && !(specialized = cloneWithShapes(model, specs)))
+    return failure();
+  report.describe(specialized ? *specialized : model);
+  report.int8Bytes = countConstantBytes(model);
+  return success();
+}
+
+static bool isQuantizedLayer(qnn::ContractionOpInterface layer) {
+  return qnn::isQuantized(layer.getResult().getType());
+}
+
+static LogicalResult keepQuantization(ModuleOp model, SampleStream *samples,
+                                      Report &report, bool forOnnx) {
+  MLIRContext *context = model.getContext();
+  report.cameQuantized = true;
+  for (auto layer : getEntry(model).getOps<qnn::ContractionOpInterface>())
+    if (!isQuantizedLayer(layer) && !layer->hasAttr(qnn::kFloatReasonAttr))
+      layer->setAttr(
+          qnn::kFloatReasonAttr,
+          StringAttr::get(context, "the model's own quantizer left it so"));
+  Batch batch;
+  if ((samples && failed(check(context, samples->next().moveInto(batch)))) ||
+      failed(transform(model,
+                       forOnnx ? buildQdqPipeline : buildLoweringPreparation)))
+    return failure();
+  return describe(model, batch.inputs, report);
 }
 
 FailureOr<Report> quantizeModel(ModuleOp model, SampleStream *samples,
-                                CalibrationTable &table,
+                                std::optional<CalibrationTable> &table,
                                 const QuantizeOptions &options) {
-  if (hasQuantizedLayer(model))
-    return fail(model.getContext())
-           << "the model is already quantized; start from its float version";
+  MLIRContext *context = model.getContext();
   Report report;
   report.floatBytes = countConstantBytes(model);
   if (failed(transform(model, [&](OpPassManager &pm) {
         buildPreparePipeline(pm, options.sliceStep);
       })))
     return failure();
+  if (llvm::any_of(getEntry(model).getOps<qnn::ContractionOpInterface>(),
+                   isQuantizedLayer)) {
+    if (table || options.sliceStep || options.fullRangeWeights ||
+        options.scheme != Scheme::Affine)
+      return fail(context) << "the model is already quantized, so its scales "
+                              "cannot be chosen; start from its float version";
+    if (failed(keepQuantization(model, samples, report, options.forOnnx)))
+      return failure();
+    return report;
+  }
 
   std::vector<Reference> references;
   if (samples) {
@@ -82,24 +101,24 @@ FailureOr<Report> quantizeModel(ModuleOp model, SampleStream *samples,
     references = std::move(calibration->references);
     report.numSqnrSamples = calibration->numReferenceSamples;
   }
-  if (failed(check(model.getContext(), table.applyTo(model))) ||
-      failed(transform(model, [&](OpPassManager &pm) {
-        buildInt8Pipeline(pm, {/*table=*/"", options.fullRangeWeights});
-      })))
+  if (!table)
+    return fail(context) << "give samples with --calibration, or a --table";
+  report.numCalibrationSamples = table->numSamples;
+  if (failed(check(context, table->applyTo(model))) ||
+      failed(transform(model,
+                       [&](OpPassManager &pm) {
+                         buildInt8Pipeline(pm, {/*table=*/"",
+                                                options.fullRangeWeights,
+                                                options.scheme});
+                         if (options.forOnnx)
+                           buildQdqPipeline(pm);
+                       })) ||
+      (samples && failed(measureSqnr(model, references, report))) ||
+      failed(describe(model,
+                      samples ? ArrayRef(references.front().inputs)
+                              : ArrayRef<Tensor>(),
+                      report)))
     return failure();
-  report.int8Bytes = countConstantBytes(model);
-  report.numCalibrationSamples = table.numSamples;
-  if (!samples) {
-    report.describe(model);
-    return report;
-  }
-
-  OwningOpRef<ModuleOp> specialized =
-      cloneWithShapes(model, samples->getSpecs());
-  if (!specialized ||
-      failed(measureSqnr(model, samples->getSpecs(), references, report)))
-    return failure();
-  report.describe(*specialized);
   return report;
 }
 

@@ -6,19 +6,24 @@
 #include "lib/calibration/Table.h"
 #include "lib/data/Samples.h"
 #include "lib/driver/Report.h"
+#include "passes/quantize/Scheme.h"
 
 namespace qopt {
 
 struct QuantizeOptions {
   unsigned sliceStep = 0;
   bool fullRangeWeights = false;
+  Scheme scheme = Scheme::Affine;
+  /// Leaves the model as qopt-to-qdq does, and measures that form.
+  bool forOnnx = false;
 };
 
 /// Quantizes `model` in place. `table` is filled from `samples` or, if that is
-/// null, read. Frees the float weights, so no other IR may share the context.
+/// null, read. A model that is already quantized keeps its scales, and needs
+/// neither. Frees the float weights, so no other IR may share the context.
 mlir::FailureOr<Report> quantizeModel(mlir::ModuleOp model,
                                       SampleStream *samples,
-                                      CalibrationTable &table,
+                                      std::optional<CalibrationTable> &table,
                                       const QuantizeOptions &options);
 
 } // namespace qopt

@@ -96,6 +96,8 @@ static std::string listOps(ArrayRef<const Report::FloatOp *> ops) {
 }
 
 void Report::printSummary(raw_ostream &os) const {
+  if (cameQuantized)
+    os << "scales: the model's own, as it is already quantized\n";
   os << "int8:   " << numInt8Layers << " of " << numLayers << " layers";
   if (int8MacFraction)
     os << formatv(", {0:P1} of the multiply-adds", *int8MacFraction);
@@ -135,6 +137,7 @@ void Report::writeJson(raw_ostream &os) const {
   json::Value report =
       json::Object{{"layers", numLayers},
                    {"int8_layers", numInt8Layers},
+                   {"already_quantized", cameQuantized},
                    {"int8_mac_fraction", int8MacFraction},
                    {"float_ops", std::move(floats)},
                    {"calibration_samples", numCalibrationSamples},

@@ -28,6 +28,8 @@ struct Report {
   void printSummary(llvm::raw_ostream &os) const;
   void writeJson(llvm::raw_ostream &os) const;
 
+  /// The model had its scales already, and nothing was calibrated.
+  bool cameQuantized = false;
   int64_t numLayers = 0, numInt8Layers = 0;
   std::optional<double> int8MacFraction;
   std::vector<FloatOp> floatOps;

@@ -3,6 +3,9 @@
 #include "lib/driver/Command.h"
 #include "lib/driver/Progress.h"
 
+#include "lib/driver/Runner.h"
+#include "lib/execution/Signature.h"
+#include "passes/Pipelines.h"
 #include "llvm/Support/Format.h"
 
 using namespace mlir;
@@ -12,63 +15,26 @@ namespace qopt {
 static constexpr unsigned kWarmUpRuns = 10;
 static constexpr size_t kPrintedValues = 64;
 
-/// Removes the rows that only filled the last batch.
+/// Removes the rows that only filled a batch.
 static LogicalResult dropFiller(MLIRContext *context, const Batch &batch,
-                                const TensorSpec &spec, Tensor &stacked) {
+                                StringRef name, Tensor &output) {
   int64_t batchSize = batch.inputs.front().shape.front();
-  if (spec.shape.empty() || spec.shape.front() != batchSize)
-    return fail(context) << "output '" << spec.name
-                         << "' has no batch axis, so the "
+  if (output.shape.empty() || output.shape.front() != batchSize)
+    return fail(context) << "output '" << name << "' has no batch axis, so the "
                          << "number of samples must be a multiple of "
                          << batchSize;
-  stacked.shape.front() -= batch.fillerRows;
-  stacked.bytes.resize(countElements(stacked.shape) *
-                       getByteWidth(stacked.type));
+  output.shape.front() -= batch.fillerRows;
+  output.bytes.resize(countElements(output.shape) * getByteWidth(output.type));
   return success();
 }
 
-FailureOr<RunResult> runModel(MLIRContext *context, Executable &executable,
-                              SampleStream *samples) {
-  int64_t numBatches = samples ? samples->getNumBatches() : 1;
-  RunResult result;
-  for (const TensorSpec &spec : executable.getOutputSpecs()) {
-    Shape shape = spec.shape;
-    if (!shape.empty())
-      shape.front() *= numBatches;
-    else if (numBatches > 1)
-      shape = {numBatches};
-    result.outputs.emplace_back(spec.type, shape);
-  }
-
-  std::vector<Tensor> outputs = executable.allocateOutputs();
-  ProgressBar progress("running", numBatches);
-  for (int64_t i = 0; i < numBatches; ++i) {
-    progress.update(i);
-    Batch batch;
-    if ((samples && failed(check(context, samples->next().moveInto(batch)))) ||
-        failed(executable.run(batch.inputs, outputs)))
-      return failure();
-    for (auto [spec, output, stacked] :
-         llvm::zip(executable.getOutputSpecs(), outputs, result.outputs)) {
-      llvm::copy(output.bytes, stacked.bytes.data() + i * output.bytes.size());
-      if (batch.fillerRows > 0 &&
-          failed(dropFiller(context, batch, spec, stacked)))
-        return failure();
-    }
-    if (i == 0)
-      result.firstBatch = std::move(batch.inputs);
-  }
-  return result;
-}
-
-FailureOr<Timing> benchmark(Executable &executable, ArrayRef<Tensor> inputs,
-                            unsigned runs) {
+static FailureOr<Timing> benchmark(Runner &runner, ArrayRef<Tensor> inputs,
+                                   unsigned runs) {
   using Clock = std::chrono::steady_clock;
-  std::vector<Tensor> outputs = executable.allocateOutputs();
   std::vector<double> times(size_t{runs} + std::min(runs, kWarmUpRuns));
   for (double &time : times) {
     Clock::time_point start = Clock::now();
-    if (failed(executable.run(inputs, outputs)))
+    if (failed(runner.run(inputs)))
       return failure();
     time =
         std::chrono::duration<double, std::milli>(Clock::now() - start).count();
@@ -77,6 +43,75 @@ FailureOr<Timing> benchmark(Executable &executable, ArrayRef<Tensor> inputs,
   llvm::sort(times);
   return Timing{(times[(runs - 1) / 2] + times[runs / 2]) / 2, times.front(),
                 times.back()};
+}
+
+namespace {
+struct BatchResult {
+  std::string name;
+  std::vector<Tensor> outputs;
+};
+} // namespace
+
+/// Moves output `index` of every batch into `result`.
+static void collect(MutableArrayRef<BatchResult> batches, size_t index,
+                    const std::string &name, RunResult &result) {
+  auto getRowShape = [&](const BatchResult &batch) {
+    ArrayRef<int64_t> shape = batch.outputs[index].shape;
+    return shape.drop_front(shape.empty() ? 0 : 1);
+  };
+  if (batches.size() == 1 ||
+      !llvm::all_equal(llvm::map_range(batches, getRowShape))) {
+    for (BatchResult &batch : batches) {
+      result.names.push_back(batches.size() == 1 ? name
+                                                 : name + "/" + batch.name);
+      result.tensors.push_back(std::move(batch.outputs[index]));
+    }
+    return;
+  }
+  Shape shape = {0};
+  llvm::append_range(shape, getRowShape(batches.front()));
+  Tensor stacked(batches.front().outputs[index].type, shape);
+  for (BatchResult &batch : batches) {
+    Tensor part = std::move(batch.outputs[index]);
+    stacked.shape[0] += part.shape.empty() ? 1 : part.shape[0];
+    llvm::append_range(stacked.bytes, part.bytes);
+  }
+  result.names.push_back(name);
+  result.tensors.push_back(std::move(stacked));
+}
+
+FailureOr<RunResult> runModel(ModuleOp model, Target target,
+                              SampleStream *samples, unsigned timedRuns) {
+  // Once, rather than for each shape.
+  if (failed(transform(model, buildLoweringPreparation)))
+    return failure();
+  MLIRContext *context = model.getContext();
+  std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
+  int64_t numBatches = samples ? samples->getNumBatches() : 1;
+  std::vector<BatchResult> batches(numBatches);
+  RunResult result;
+  Runner runner(model, target);
+  ProgressBar progress("running", numBatches);
+  for (int64_t i = 0; i < numBatches; ++i) {
+    progress.update(i);
+    Batch batch;
+    if ((samples && failed(check(context, samples->next().moveInto(batch)))) ||
+        failed(runner.run(batch.inputs)))
+      return failure();
+    batches[batch.index] = {batch.name, runner.getOutputs()};
+    for (auto [spec, output] : llvm::zip(specs, batches[batch.index].outputs))
+      if (batch.fillerRows > 0 &&
+          failed(dropFiller(context, batch, spec.name, output)))
+        return failure();
+    if (batch.index == 0 && timedRuns > 0) {
+      result.timing = benchmark(runner, batch.inputs, timedRuns);
+      if (!result.timing)
+        return failure();
+    }
+  }
+  for (auto [index, spec] : llvm::enumerate(specs))
+    collect(batches, index, spec.name, result);
+  return result;
 }
 
 void printTensor(raw_ostream &os, StringRef name, const Tensor &tensor) {

@@ -8,24 +8,23 @@
 
 namespace qopt {
 
-struct RunResult {
-  /// Each output, with the batches stacked on axis 0.
-  std::vector<Tensor> outputs;
-  std::vector<Tensor> firstBatch;
-};
-
-/// `samples` is null for a model without inputs.
-mlir::FailureOr<RunResult> runModel(mlir::MLIRContext *context,
-                                    Executable &executable,
-                                    SampleStream *samples);
-
 struct Timing {
   double medianMs, minMs, maxMs;
 };
 
-/// Times `runs` inferences on one batch, after a warm-up.
-mlir::FailureOr<Timing> benchmark(Executable &executable,
-                                  llvm::ArrayRef<Tensor> inputs, unsigned runs);
+struct RunResult {
+  /// Each output has its batches stacked on axis 0. If their other dimensions
+  /// differ, each batch is a tensor of its own, named `output/batch`.
+  std::vector<std::string> names;
+  std::vector<Tensor> tensors;
+  /// Of the first batch, after a warm-up.
+  std::optional<Timing> timing;
+};
+
+/// `samples` is null for a model without inputs. Rewrites `model` and frees the
+/// weights that this replaces, so no other IR may share the context.
+mlir::FailureOr<RunResult> runModel(mlir::ModuleOp model, Target target,
+                                    SampleStream *samples, unsigned timedRuns);
 
 /// Prints a tensor's name, type, shape and first values.
 void printTensor(llvm::raw_ostream &os, llvm::StringRef name,

@@ -38,6 +38,10 @@ cl::list<std::string> positionals(cl::Positional,
 cl::list<std::string> shapes("shape", cl::value_desc("name=1x3x224x224"),
                              cl::desc("Fix the open dimensions of an input"),
                              cl::cat(getCategory()));
+cl::list<std::string> outputs(
+    "outputs", cl::CommaSeparated, cl::value_desc("name,..."),
+    cl::desc("Cut the graph at these tensors; +name adds one to the outputs"),
+    cl::cat(getCategory()));
 cl::opt<unsigned>
     threads(claim("threads"), cl::value_desc("count"),
             cl::desc("Threads to compute on (default: all cores)"),
@@ -100,7 +104,7 @@ int runTool(int argc, char **argv, StringRef overview,
 StringRef getModelPath() { return positionals.front(); }
 
 OwningOpRef<ModuleOp> openModel(MLIRContext *context) {
-  InputShapes parsed;
+  ImportOptions options{{}, outputs};
   for (StringRef text : shapes) {
     auto [name, dims] = text.rsplit('=');
     std::optional<SmallVector<int64_t>> shape = parseShape(dims);
@@ -108,9 +112,9 @@ OwningOpRef<ModuleOp> openModel(MLIRContext *context) {
       fail(context) << "--shape '" << text << "' is not like name=1x3x224x224";
       return nullptr;
     }
-    parsed[name] = *shape;
+    options.inputShapes[name] = *shape;
   }
-  return loadModel(getModelPath(), context, parsed);
+  return loadModel(getModelPath(), context, options);
 }
 
 std::unique_ptr<SampleStream> openSamples(ModuleOp model, StringRef path,

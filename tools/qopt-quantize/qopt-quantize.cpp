@@ -5,8 +5,6 @@
 #include "lib/driver/QuantizeModel.h"
 #include "tools/common/CommonOptions.h"
 
-#include "llvm/Support/FileSystem.h"
-
 using namespace mlir;
 using namespace qopt;
 namespace cl = llvm::cl;
@@ -14,11 +12,12 @@ namespace cl = llvm::cl;
 namespace {
 cl::opt<std::string>
     dataPath("calibration", cl::value_desc("data"),
-             cl::desc("Samples: .npz, .npy or a folder of images"),
+             cl::desc("Samples: .npz, .npy, or a folder of those or of images"),
              cl::cat(tool::getCategory()));
-cl::opt<std::string> outputPath("o", cl::value_desc("file"),
-                                cl::desc("The int8 model: .mlirbc or .mlir"),
-                                cl::cat(tool::getCategory()));
+cl::opt<std::string>
+    outputPath("o", cl::value_desc("file"),
+               cl::desc("The int8 model: .onnx, .mlirbc or .mlir"),
+               cl::cat(tool::getCategory()));
 cl::opt<std::string> reportPath("report", cl::value_desc("file.json"),
                                 cl::desc("Write the summary as JSON too"),
                                 cl::cat(tool::getCategory()));
@@ -35,12 +34,20 @@ cl::opt<bool> fullRangeWeights(
     cl::desc("Finer weights, at half the speed on x86 processors without VNNI"),
     cl::cat(tool::getCategory()));
 
+cl::opt<Scheme> scheme("scheme", cl::desc("How ranges become scales"),
+                       cl::init(Scheme::Affine), getSchemeValues(),
+                       cl::cat(tool::getCategory()));
+cl::opt<bool> externalData(
+    "external-data",
+    cl::desc("Put an ONNX model's weights in a .data file, even below 2 GB"),
+    cl::cat(tool::getCategory()));
+
 LogicalResult checkPaths(MLIRContext *context) {
   if (outputPath.empty())
     return fail(context) << "name the output file with -o";
-  if (dataPath.empty() && tablePath.empty())
-    return fail(context) << "give samples with --calibration, or a --table";
-  if (failed(checkOutputPath(context, outputPath, {".mlirbc", ".mlir"},
+  if (externalData && !isOnnxPath(outputPath))
+    return fail(context) << "--external-data needs a .onnx output";
+  if (failed(checkOutputPath(context, outputPath, {".onnx", ".mlirbc", ".mlir"},
                              {tool::getModelPath()})) ||
       failed(checkOutputPath(context, reportPath, {".json"}, {tablePath})))
     return failure();
@@ -55,25 +62,35 @@ LogicalResult quantize(MLIRContext *context) {
   if (!model)
     return failure();
   std::unique_ptr<SampleStream> samples;
-  CalibrationTable table;
+  std::optional<CalibrationTable> table;
   if (!dataPath.empty()) {
     samples = tool::openSamples(*model, dataPath, OpenBatch::OneSample);
     if (!samples)
       return failure();
-  } else if (failed(check(context,
+  } else if (!tablePath.empty() &&
+             failed(check(context,
                           CalibrationTable::read(tablePath).moveInto(table)))) {
     return failure();
   }
 
-  FailureOr<Report> report = quantizeModel(*model, samples.get(), table,
-                                           {sliceStep, fullRangeWeights});
-  if (failed(report) || failed(saveModel(*model, outputPath)) ||
-      failed(check(context, llvm::errorCodeToError(llvm::sys::fs::file_size(
-                                outputPath, report->fileBytes)))))
+  bool forOnnx = isOnnxPath(outputPath);
+  FailureOr<Report> report =
+      quantizeModel(*model, samples.get(), table,
+                    {sliceStep, fullRangeWeights, scheme, forOnnx});
+  if (failed(report))
     return failure();
+  if (!tablePath.empty() && !table)
+    return fail(context)
+           << "the model is already quantized, so there is no --table to write";
+  FailureOr<uint64_t> size = forOnnx
+                                 ? saveOnnx(*model, outputPath, externalData)
+                                 : saveMlir(*model, outputPath);
+  if (failed(size))
+    return failure();
+  report->fileBytes = *size;
   if (samples && !tablePath.empty() &&
       failed(writeFile(context, tablePath,
-                       [&](raw_ostream &os) { table.write(os); })))
+                       [&](raw_ostream &os) { table->write(os); })))
     return failure();
   if (!reportPath.empty() &&
       failed(writeFile(context, reportPath,

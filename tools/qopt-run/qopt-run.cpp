@@ -15,10 +15,10 @@ using namespace qopt;
 namespace cl = llvm::cl;
 
 namespace {
-cl::opt<std::string>
-    inputPath("input", cl::value_desc("data"),
-              cl::desc("Samples: .npz, .npy or a folder of images"),
-              cl::cat(tool::getCategory()));
+cl::opt<std::string> inputPath(
+    "input", cl::value_desc("data"),
+    cl::desc("Samples: .npz, .npy, or a folder of those or of images"),
+    cl::cat(tool::getCategory()));
 cl::opt<std::string>
     outputPath("output", cl::value_desc("file.npz"),
                cl::desc("Save the outputs, rather than print them"),
@@ -37,21 +37,17 @@ cl::opt<std::string> jsonPath("json", cl::value_desc("file.json"),
                               cl::desc("Save the times of --benchmark"),
                               cl::cat(tool::getCategory()));
 
-LogicalResult reportTiming(MLIRContext *context, Executable &executable,
-                           ArrayRef<Tensor> inputs) {
-  FailureOr<Timing> timing = benchmark(executable, inputs, runs);
-  if (failed(timing))
-    return failure();
+LogicalResult reportTiming(MLIRContext *context, const Timing &timing) {
   llvm::outs() << llvm::formatv(
       "median {0:F3} ms, from {1:F3} to {2:F3} ms (runs: {3}, threads: {4})\n",
-      timing->medianMs, timing->minMs, timing->maxMs, runs.getValue(),
+      timing.medianMs, timing.minMs, timing.maxMs, runs.getValue(),
       runtime::getNumThreads());
   if (jsonPath.empty())
     return success();
   llvm::json::Value json =
-      llvm::json::Object{{"median_ms", timing->medianMs},
-                         {"min_ms", timing->minMs},
-                         {"max_ms", timing->maxMs},
+      llvm::json::Object{{"median_ms", timing.medianMs},
+                         {"min_ms", timing.minMs},
+                         {"max_ms", timing.maxMs},
                          {"runs", runs.getValue()},
                          {"threads", runtime::getNumThreads()}};
   return writeFile(context, jsonPath, [&](raw_ostream &os) {
@@ -77,22 +73,14 @@ LogicalResult run(MLIRContext *context) {
       return failure();
   }
 
-  std::unique_ptr<Executable> executable = Executable::compile(
-      *model, samples ? samples->getSpecs() : ArrayRef<TensorSpec>(), target);
-  if (!executable)
+  FailureOr<RunResult> result = runModel(*model, target, samples.get(), runs);
+  if (failed(result) ||
+      (result->timing && failed(reportTiming(context, *result->timing))))
     return failure();
-  FailureOr<RunResult> result = runModel(context, *executable, samples.get());
-  if (failed(result) || (runs > 0 && failed(reportTiming(context, *executable,
-                                                         result->firstBatch))))
-    return failure();
-
-  auto names =
-      llvm::map_to_vector(executable->getOutputSpecs(),
-                          [](const TensorSpec &spec) { return spec.name; });
   if (!outputPath.empty())
-    return check(context, writeNpz(outputPath, names, result->outputs));
+    return check(context, writeNpz(outputPath, result->names, result->tensors));
   if (runs == 0)
-    for (auto [name, output] : llvm::zip(names, result->outputs))
+    for (auto [name, output] : llvm::zip(result->names, result->tensors))
       printTensor(llvm::outs(), name, output);
   return success();
 }
