@@ -51,6 +51,27 @@ void setCalibratedRange(Value value, RealRange range) {
       DenseF32ArrayAttr::get(value.getContext(), {range.min, range.max}));
 }
 
+void setChannelLevels(Value value, const ChannelLevels &levels) {
+  Builder b(value.getContext());
+  setAnnotation(value, kChannelsAttr,
+                b.getArrayAttr({b.getDenseF32ArrayAttr(levels.peaks),
+                                b.getDenseF32ArrayAttr(levels.rms)}));
+}
+
+std::optional<ChannelLevels> takeChannelLevels(Value value) {
+  auto rows =
+      dyn_cast_if_present<ArrayAttr>(getAnnotation(value, kChannelsAttr));
+  if (!rows)
+    return std::nullopt;
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    getOwningFunction(argument).removeArgAttr(argument.getArgNumber(),
+                                              kChannelsAttr);
+  else
+    value.getDefiningOp()->removeDiscardableAttr(kChannelsAttr);
+  return ChannelLevels{cast<DenseF32ArrayAttr>(rows[0]).asArrayRef(),
+                       cast<DenseF32ArrayAttr>(rows[1]).asArrayRef()};
+}
+
 void moveIdentity(Value from, Value to) {
   for (StringRef key : {kNameAttr, kRangeAttr}) {
     if (Attribute attribute = from.getDefiningOp()->removeDiscardableAttr(key))
@@ -82,6 +103,12 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
     auto range = dyn_cast<DenseF32ArrayAttr>(value);
     return expect(range && range.size() == 2 && range[0] <= range[1],
                   "array<f32: min, max>");
+  }
+  if (key == kChannelsAttr) {
+    auto rows = dyn_cast<ArrayAttr>(value);
+    return expect(rows && rows.size() == 2 &&
+                      llvm::all_of(rows, llvm::IsaPred<DenseF32ArrayAttr>),
+                  "[array<f32: peaks>, array<f32: rms>]");
   }
   if (key == kDimsAttr) {
     auto names = dyn_cast<ArrayAttr>(value);

@@ -12,6 +12,7 @@ namespace qopt::qnn {
 
 constexpr llvm::StringLiteral kNameAttr = "qnn.name";
 constexpr llvm::StringLiteral kRangeAttr = "qnn.range";
+constexpr llvm::StringLiteral kChannelsAttr = "qnn.channels";
 constexpr llvm::StringLiteral kDimsAttr = "qnn.dims";
 constexpr llvm::StringLiteral kSliceStepAttr = "qnn.slice_step";
 constexpr llvm::StringLiteral kFloatReasonAttr = "qnn.float_reason";
@@ -22,12 +23,21 @@ struct RealRange {
   float min, max;
 };
 
+/// One entry for each index of a tensor's last axis.
+struct ChannelLevels {
+  /// The largest magnitude, and the root of the mean square.
+  std::vector<float> peaks, rms;
+};
+
 /// Annotations are on a function argument, or on the op that defines a value.
 /// Null if the tensor has no name.
 mlir::StringAttr getTensorName(mlir::Value value);
 void setTensorName(mlir::Value value, const llvm::Twine &name);
 std::optional<RealRange> getCalibratedRange(mlir::Value value);
 void setCalibratedRange(mlir::Value value, RealRange range);
+void setChannelLevels(mlir::Value value, const ChannelLevels &levels);
+/// Removes them too, as they are large and serve one decision.
+std::optional<ChannelLevels> takeChannelLevels(mlir::Value value);
 
 /// Gives `to` the name and range of `from`, which is left with none.
 void moveIdentity(mlir::Value from, mlir::Value to);

@@ -70,6 +70,11 @@ void CalibrationTable::write(raw_ostream &os) const {
         out.attribute(name, json::Object{{"min", boundToJson(range.min)},
                                          {"max", boundToJson(range.max)}});
     });
+    out.attributeObject("channels", [&] {
+      for (const auto &[name, levels] : channels)
+        out.attribute(
+            name, json::Object{{"peak", levels.peaks}, {"rms", levels.rms}});
+    });
   });
   os << '\n';
 }
@@ -109,6 +114,12 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
       return fail("tensor '" + name.str() + "' needs a min and a max above it");
     table.ranges[name.str()] = {*min, *max};
   }
+  std::map<std::string, std::map<std::string, std::vector<double>>> channels;
+  if (!fields.mapOptional("channels", channels))
+    return fail(toString(root.getError()));
+  for (auto &[name, rows] : channels)
+    table.channels[name] = {{rows["peak"].begin(), rows["peak"].end()},
+                            {rows["rms"].begin(), rows["rms"].end()}};
   return table;
 }
 
@@ -120,9 +131,13 @@ llvm::Error CalibrationTable::applyTo(ModuleOp module) const {
   for (auto function : module.getOps<func::FuncOp>()) {
     qnn::forEachValue(function, [&](Value value) {
       StringAttr name = qnn::getTensorName(value);
-      auto found = name ? ranges.find(getTableKey(name)) : ranges.end();
-      if (found != ranges.end())
+      if (!name)
+        return;
+      if (auto found = ranges.find(getTableKey(name)); found != ranges.end())
         qnn::setCalibratedRange(value, found->second);
+      if (auto found = channels.find(getTableKey(name));
+          found != channels.end())
+        qnn::setChannelLevels(value, found->second);
     });
   }
   return llvm::Error::success();

@@ -23,6 +23,8 @@ struct CalibrationTable {
   int64_t numSamples = 0;
   /// Keyed by `getTableKey`.
   std::map<std::string, qnn::RealRange> ranges;
+  /// For the inputs of dense layers.
+  std::map<std::string, qnn::ChannelLevels> channels;
 };
 
 /// Covers ops, names and weights, but not shapes, so that one table serves a

@@ -1,6 +1,7 @@
 #include "lib/driver/Calibrate.h"
 
 #include "dialects/qnn/QnnOps.h"
+#include "lib/calibration/ChannelMeter.h"
 #include "lib/calibration/MinMax.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/Progress.h"
@@ -16,20 +17,41 @@ static constexpr int64_t kReferenceSamples = 32;
 static constexpr int64_t kReferenceShapes = 4;
 static constexpr size_t kReferenceBytes = size_t{64} << 20;
 
-/// Observes every named float tensor, and returns their names in order.
-static SmallVector<StringAttr> insertObservers(func::FuncOp entry) {
-  SmallVector<Value> values;
-  qnn::forEachValue(entry, [&](Value value) {
-    if (qnn::getTensorName(value) &&
-        qnn::getTensorType(value).getElementType().isF32())
-      values.push_back(value);
-  });
-  OpBuilder b(entry.getContext());
-  for (auto [index, value] : llvm::enumerate(values)) {
-    b.setInsertionPointAfterValue(value);
-    qnn::ObserveOp::create(b, value.getLoc(), value, index);
+namespace {
+struct Observation {
+  void update(const float *values, int64_t count) {
+    extremes.update(values, count);
+    if (channels)
+      channels->update(values, count);
   }
-  return llvm::map_to_vector(values, qnn::getTensorName);
+
+  StringAttr name;
+  MinMax extremes;
+  std::optional<ChannelMeter> channels;
+};
+} // namespace
+
+static bool feedsDenseLayer(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    return isa<qnn::DenseOp>(use.getOwner()) && use.getOperandNumber() == 0;
+  });
+}
+
+/// Observes every named float tensor, under its index in the result.
+static std::vector<Observation> insertObservers(func::FuncOp entry) {
+  std::vector<Observation> observations;
+  OpBuilder b(entry.getContext());
+  qnn::forEachValue(entry, [&](Value value) {
+    RankedTensorType type = qnn::getTensorType(value);
+    if (!qnn::getTensorName(value) || !type.getElementType().isF32())
+      return;
+    b.setInsertionPointAfterValue(value);
+    qnn::ObserveOp::create(b, value.getLoc(), value, observations.size());
+    observations.push_back({qnn::getTensorName(value), {}, {}});
+    if (feedsDenseLayer(value) && type.getShape().back() > 0)
+      observations.back().channels.emplace(type.getShape().back());
+  });
+  return observations;
 }
 
 /// The row of axis 0 that holds the first NaN, if any.
@@ -78,11 +100,10 @@ static size_t countBytes(ArrayRef<Tensor> tensors) {
 FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
   MLIRContext *context = model.getContext();
   OwningOpRef<ModuleOp> observed = model.clone();
-  SmallVector<StringAttr> names = insertObservers(getEntry(*observed));
-  std::vector<MinMax> extremes(names.size());
+  std::vector<Observation> observations = insertObservers(getEntry(*observed));
   Runner runner(*observed, Target::OneDnn,
                 [&](int64_t index, const float *data, int64_t count) {
-                  extremes[index].update(data, count);
+                  observations[index].update(data, count);
                 });
 
   Calibration calibration;
@@ -98,14 +119,16 @@ FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
     done += countSamples(batch);
     // Within the graph NaN can be harmless: masked attention makes and drops
     // it.
-    auto first = llvm::find_if(extremes, std::mem_fn(&MinMax::hasNaN));
-    if (first != extremes.end() &&
+    auto first = llvm::find_if(observations, [](const Observation &seen) {
+      return seen.extremes.hasNaN;
+    });
+    if (first != observations.end() &&
         llvm::any_of(runner.getOutputs(), [](const Tensor &output) {
           return findNaN(output).has_value();
         }))
       return fail(context) << "the float model gives NaN in tensor '"
-                           << names[first - extremes.begin()].strref()
-                           << "' on " << describeSample(batch, 0);
+                           << first->name.strref() << "' on "
+                           << describeSample(batch, 0);
     if (calibration.numReferenceSamples < kReferenceSamples &&
         referenceBytes < kReferenceBytes &&
         runner.getNumCompilations() <= kReferenceShapes) {
@@ -119,8 +142,12 @@ FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
 
   calibration.table.graphHash = hashGraph(model);
   calibration.table.numSamples = samples.getNumSamples();
-  for (auto [name, seen] : llvm::zip(names, extremes))
-    calibration.table.ranges[getTableKey(name)] = seen.getRange();
+  for (const Observation &seen : observations) {
+    std::string key = getTableKey(seen.name);
+    calibration.table.ranges[key] = seen.extremes.getRange();
+    if (seen.channels && seen.extremes.getRange().isFinite())
+      calibration.table.channels[key] = seen.channels->getLevels();
+  }
   return calibration;
 }
 

@@ -1,5 +1,6 @@
 qopt_add_passes(Quantize
   Embedding.cpp
+  Equalize.cpp
   Filter.cpp
   FuseQdq.cpp
   InsertClip.cpp

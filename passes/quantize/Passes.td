@@ -15,6 +15,9 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     embedding table before one gets a scale per row. The others stay float, and
     say why in `qnn.float_reason`; a contraction that does also gets a remark.
 
+    A float tensor with `qnn.channels` whose few large channels would set the scale
+    has those divided down, and their dense weights multiplied to match.
+
     Weights are rounded so that their errors cancel within each filter, which is
     not always to the nearest step.
 

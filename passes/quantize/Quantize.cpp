@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include "passes/quantize/Embedding.h"
+#include "passes/quantize/Equalize.h"
 #include <cmath>
 
 using namespace mlir;
@@ -334,6 +335,10 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
         emitError(function.getLoc(), "cannot quantize across control flow");
         return signalPassFailure();
       }
+      if (scheme == Scheme::Mxnet)
+        qnn::forEachValue(function, qnn::takeChannelLevels);
+      else
+        equalizeChannels(function);
       if (failed(Quantizer(function.front(), fullRangeWeights, scheme).run()))
         return signalPassFailure();
     }

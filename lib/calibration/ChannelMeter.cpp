@@ -1,0 +1,24 @@
+#include "lib/calibration/ChannelMeter.h"
+
+namespace qopt {
+
+void ChannelMeter::update(const float *values, int64_t count) {
+  size_t numChannels = peaks.size();
+  for (const float *row = values; row < values + count;
+       row += numChannels, ++numRows) {
+    for (size_t i = 0; i < numChannels; ++i) {
+      peaks[i] = std::max(peaks[i], std::abs(row[i]));
+      squares[i] += double{row[i]} * row[i];
+    }
+  }
+}
+
+qnn::ChannelLevels ChannelMeter::getLevels() const {
+  qnn::ChannelLevels levels{peaks, {}};
+  for (double sum : squares)
+    levels.rms.push_back(static_cast<float>(
+        std::sqrt(sum / static_cast<double>(std::max<int64_t>(numRows, 1)))));
+  return levels;
+}
+
+} // namespace qopt

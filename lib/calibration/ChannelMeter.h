@@ -1,0 +1,27 @@
+// The running levels of each channel of a tensor.
+
+#ifndef QOPT_LIB_CALIBRATION_CHANNELMETER_H
+#define QOPT_LIB_CALIBRATION_CHANNELMETER_H
+
+#include "dialects/qnn/Annotations.h"
+
+namespace qopt {
+
+class ChannelMeter {
+public:
+  explicit ChannelMeter(size_t numChannels)
+      : peaks(numChannels), squares(numChannels) {}
+
+  /// `values` are whole rows of channels.
+  void update(const float *values, int64_t count);
+  qnn::ChannelLevels getLevels() const;
+
+private:
+  std::vector<float> peaks;
+  std::vector<double> squares;
+  int64_t numRows = 0;
+};
+
+} // namespace qopt
+
+#endif // QOPT_LIB_CALIBRATION_CHANNELMETER_H

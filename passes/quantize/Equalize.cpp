@@ -1,0 +1,152 @@
+#include "passes/quantize/Equalize.h"
+
+#include "dialects/qnn/Builders.h"
+#include "passes/quantize/Filter.h"
+#include "passes/quantize/Plan.h"
+
+using namespace mlir;
+
+namespace qopt {
+namespace {
+
+/// Enough to estimate a layer's noise.
+constexpr int64_t kSampledFilters = 128;
+/// The multiply must buy at least 1 dB.
+constexpr double kMaxNoiseRatio = 0.8;
+/// Ordinary channels keep this much room for values that calibration missed.
+constexpr float kHeadroom = 2;
+
+/// The layers that read one tensor, and what is known of it.
+struct Group {
+  std::vector<float> getFactors(float limit) const {
+    std::vector<float> factors;
+    for (float peak : levels.peaks)
+      factors.push_back(std::max(1.0F, peak / limit));
+    return factors;
+  }
+  qnn::RealRange getRange(float limit) const {
+    return {std::max(range.min, -limit), std::min(range.max, limit)};
+  }
+  double estimateNoise(float limit) const;
+  std::optional<float> chooseLimit() const;
+
+  SmallVector<qnn::DenseOp> layers;
+  qnn::RealRange range;
+  qnn::ChannelLevels levels;
+};
+
+/// Proportional to the power of the error in the layers' results. Each
+/// operand's step is weighted by the power of the other operand.
+double Group::estimateNoise(float limit) const {
+  std::vector<float> factors = getFactors(limit);
+  auto numChannels = static_cast<int64_t>(factors.size());
+  double inputStep = getRange(limit).getWidth() / UINT8_MAX, inputPower = 0,
+         noise = 0;
+  for (auto [rms, factor] : llvm::zip(levels.rms, factors))
+    inputPower += std::pow(rms / factor, 2);
+  for (qnn::DenseOp layer : layers) {
+    qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
+    int64_t numFilters = layer.getWeights().getType().getDimSize(0);
+    int64_t stride = llvm::divideCeilSigned(numFilters, kSampledFilters);
+    for (int64_t filter = 0; filter < numFilters; filter += stride) {
+      double peak = 0, power = 0;
+      for (int64_t i = 0; i < numChannels; ++i) {
+        double weight = weights[filter * numChannels + i] * factors[i];
+        peak = std::max(peak, std::abs(weight));
+        power += weight * weight;
+      }
+      noise += static_cast<double>(stride) *
+               (power * std::pow(inputStep, 2) +
+                inputPower * std::pow(peak / kMaxWeight, 2));
+    }
+  }
+  return noise;
+}
+
+/// The magnitude to which the larger channels are brought down, if any.
+std::optional<float> Group::chooseLimit() const {
+  constexpr int kMaxHalfOctaves = 32;
+  std::vector<float> peaks = levels.peaks;
+  llvm::sort(peaks);
+  // Channels that never fired say nothing of the usual size.
+  ArrayRef<float> live = ArrayRef(peaks).drop_while(std::logical_not<>());
+  std::optional<float> best;
+  double lowest = kMaxNoiseRatio * estimateNoise(INFINITY);
+  for (int i = 1; i <= kMaxHalfOctaves && !live.empty(); ++i) {
+    float limit = live.back() * std::exp2(-0.5F * static_cast<float>(i));
+    if (limit < kHeadroom * live[(live.size() - 1) / 2])
+      break;
+    if (double noise = estimateNoise(limit); noise < lowest) {
+      lowest = noise;
+      best = limit;
+    }
+  }
+  return best;
+}
+
+void apply(Value input, const Group &group, float limit) {
+  std::vector<float> factors = group.getFactors(limit);
+  OpBuilder b(input.getContext());
+  for (qnn::DenseOp layer : group.layers) {
+    RankedTensorType type = layer.getWeights().getType();
+    qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
+    AsmResourceBlob blob = qnn::allocateBlob(type);
+    auto *scaled = reinterpret_cast<float *>(blob.getMutableData().data());
+    for (int64_t i = 0, count = type.getNumElements(); i < count;)
+      for (float factor : factors) {
+        scaled[i] = weights[i] * factor;
+        ++i;
+      }
+    b.setInsertionPoint(layer);
+    layer.getWeightsMutable().assign(
+        qnn::createConstant(b, layer.getWeights().getLoc(),
+                            qnn::makeElements(type, std::move(blob))));
+  }
+
+  for (float &factor : factors)
+    factor = 1 / factor;
+  b.setInsertionPointAfterValue(input);
+  auto type = RankedTensorType::get(static_cast<int64_t>(factors.size()),
+                                    b.getF32Type());
+  Value equalized = qnn::MulOp::create(
+      b, input.getLoc(), input.getType(), input,
+      qnn::createConstant(b, input.getLoc(), qnn::makeElements(type, factors)));
+  qnn::setCalibratedRange(equalized, group.getRange(limit));
+  if (StringAttr name = qnn::getTensorName(input))
+    qnn::setTensorName(equalized, name.strref() + "_equalized");
+  for (qnn::DenseOp layer : group.layers)
+    layer.getInputMutable().assign(equalized);
+}
+
+} // namespace
+
+void equalizeChannels(func::FuncOp function) {
+  QuantizationPlan plan(function.front());
+  SmallVector<std::pair<Value, Group>> groups;
+  qnn::forEachValue(function, [&](Value value) {
+    std::optional<qnn::ChannelLevels> levels = qnn::takeChannelLevels(value);
+    std::optional<qnn::RealRange> range = qnn::getCalibratedRange(value);
+    // Between two integer ops, a multiply would split one kernel in three.
+    Operation *producer = value.getDefiningOp();
+    if (!levels || !range || !range->isFinite() ||
+        (producer && plan.getFloatReason(producer).empty()))
+      return;
+    Group group{{}, *range, std::move(*levels)};
+    for (Operation *user : value.getUsers()) {
+      auto layer = dyn_cast<qnn::DenseOp>(user);
+      if (layer && layer.getInput() == value &&
+          plan.getFloatReason(layer).empty() &&
+          llvm::all_equal(
+              {static_cast<size_t>(layer.getWeights().getType().getDimSize(1)),
+               group.levels.peaks.size(), group.levels.rms.size()}))
+        group.layers.push_back(layer);
+    }
+    if (!group.layers.empty())
+      groups.emplace_back(value, std::move(group));
+  });
+  for (const auto &[value, group] : groups)
+    if (std::optional<float> limit = group.chooseLimit())
+      apply(value, group, *limit);
+}
+
+} // namespace qopt
