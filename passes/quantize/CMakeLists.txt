@@ -1,4 +1,5 @@
 qopt_add_passes(Quantize
+  Attention.cpp
   Embedding.cpp
   Equalize.cpp
   Filter.cpp

@@ -16,7 +16,8 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     say why in `qnn.float_reason`; a contraction that does also gets a remark.
 
     A float tensor with `qnn.channels` whose few large channels would set the scale
-    has those divided down, and their dense weights multiplied to match.
+    has those divided down, and their dense weights multiplied to match. In the
+    affine scheme, a softmax before a matmul divides by its sum after that matmul.
 
     Weights are rounded so that their errors cancel within each filter, which is
     not always to the nearest step.

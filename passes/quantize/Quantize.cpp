@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
+#include "passes/quantize/Attention.h"
 #include "passes/quantize/Embedding.h"
 #include "passes/quantize/Equalize.h"
 #include <cmath>
@@ -335,6 +336,10 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
         emitError(function.getLoc(), "cannot quantize across control flow");
         return signalPassFailure();
       }
+      // TensorRT, for which the symmetric scheme is, fuses attention as
+      // written.
+      if (scheme == Scheme::Affine)
+        deferSoftmaxDivisions(function.front());
       if (scheme == Scheme::Mxnet)
         qnn::forEachValue(function, qnn::takeChannelLevels);
       else
