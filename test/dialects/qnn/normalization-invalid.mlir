@@ -14,3 +14,12 @@ func.func @negative_axis(%x: tensor<3xf32>) {
   %y = qnn.softmax %x axis -1 : tensor<3xf32>
   return
 }
+
+// -----
+
+func.func @large_scale(%x: tensor<2xf32>, %v: tensor<3x2xf32>) {
+  // expected-error @+1 {{'qnn.layer_norm' op has a scale or bias that is larger than its input}}
+  %y = qnn.layer_norm %x, %v, %v axis 0 epsilon 0.0
+      : (tensor<2xf32>, tensor<3x2xf32>, tensor<3x2xf32>) -> tensor<3x2xf32>
+  return
+}

@@ -13,3 +13,11 @@ func.func @normalize(%x: tensor<?x2xf32>, %scale: !v, %bias: !v, %mean: !v, %var
   %z = qnn.softmax %y axis 0 : tensor<?x2xf32>
   return
 }
+
+// CHECK-LABEL: @layer_norm
+// CHECK: qnn.layer_norm %arg0, %arg1, %arg2 axis 1 epsilon 2.500000e-01
+func.func @layer_norm(%x: tensor<?x2xf32>, %scale: !v, %bias: !v) {
+  %y = qnn.layer_norm %x, %scale, %bias axis 1 epsilon 0.25
+      : (tensor<?x2xf32>, !v, !v) -> tensor<?x2xf32>
+  return
+}

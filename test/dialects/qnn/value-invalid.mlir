@@ -54,3 +54,11 @@ func.func @shape_length(%x: tensor<3xf32>) {
   %y = qnn.shape_of %x : tensor<3xf32> -> tensor<2xi64>
   return
 }
+
+// -----
+
+func.func @another_sign(%x: tensor<2xui8>) {
+  // expected-error @+1 {{'qnn.reinterpret' op needs two types with the same storage}}
+  %y = qnn.reinterpret %x : tensor<2xui8> to tensor<2x!quant.uniform<i8:f32, 0.5>>
+  return
+}

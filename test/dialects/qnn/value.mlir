@@ -8,6 +8,13 @@
 // Long lists of scales are printed once.
 // CHECK: !scales = !quant.uniform<i8:f32:0, {1.000000e+00,
 
+// CHECK-LABEL: @reinterpret
+// CHECK: qnn.reinterpret %arg0 : tensor<?xui8> to tensor<?x!quant.uniform<u8:f32, 5.000000e-01:3>>
+func.func @reinterpret(%x: tensor<?xui8>) {
+  %y = qnn.reinterpret %x : tensor<?xui8> to tensor<?x!quant.uniform<u8:f32, 0.5:3>>
+  return
+}
+
 // CHECK-LABEL: @constants
 // CHECK: qnn.constant dense<[1.000000e+00, 2.000000e+00]> : tensor<2xf32>{{$}}
 // CHECK: qnn.constant dense<2> : tensor<5xi8> as tensor<5x!scales>
