@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
+#include <cfloat>
+
 using namespace mlir;
 
 namespace qopt {
@@ -12,6 +14,27 @@ namespace qopt {
 #include "passes/cpu/Passes.h.inc"
 
 namespace {
+/// The polynomial takes a subnormal number for the least normal one, so such an
+/// argument is scaled up first.
+void normalizeArgument(math::LogOp log) {
+  ImplicitLocOpBuilder b(log.getLoc(), log);
+  auto number = [&](double value) -> Value {
+    return arith::ConstantOp::create(b, b.getFloatAttr(log.getType(), value));
+  };
+  Value x = log.getOperand();
+  Value isSubnormal =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, x, number(FLT_MIN));
+  auto choose = [&](double ifSubnormal, double otherwise) {
+    Value first = number(ifSubnormal);
+    return arith::SelectOp::create(b, isSubnormal, first, number(otherwise));
+  };
+  log.setOperand(arith::MulFOp::create(b, x, choose(0x1p24, 1)));
+  Value excess = choose(24 * llvm::numbers::ln2, 0);
+  b.setInsertionPointAfter(log);
+  auto result = arith::SubFOp::create(b, log, excess);
+  log.getResult().replaceAllUsesExcept(result, result);
+}
+
 struct ApproximateMathPass final
     : impl::ApproximateMathPassBase<ApproximateMathPass> {
   void runOnOperation() override {
@@ -21,6 +44,10 @@ struct ApproximateMathPass final
       return llvm::is_contained({"math.erf", "math.exp", "math.expm1",
                                  "math.log", "math.log1p", "math.tanh"},
                                 name);
+    });
+    getOperation().walk([](math::LogOp log) {
+      if (log.getType().isF32())
+        normalizeArgument(log);
     });
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) {
