@@ -132,15 +132,31 @@ LogicalResult fuseLayer(qnn::ContractionOpInterface layer,
   return success();
 }
 
+/// quantize(dequantize(x)) -> x, if both types say the same. That keeps the
+/// bits of a sum that a float would lose.
+LogicalResult cancelConversions(qnn::QuantizeOp quantize,
+                                PatternRewriter &rewriter) {
+  Value source = getQuantized(quantize.getInput());
+  if (!source)
+    return rewriter.notifyMatchFailure(quantize, "its input is float");
+  QuantParams from = QuantParams::of(source),
+              to = QuantParams::of(quantize.getType());
+  if (source.getType() == quantize.getType())
+    rewriter.replaceOp(quantize, source);
+  else if (from.isAccumulator() && to.isAccumulator() && !to.axis &&
+           llvm::all_of(from.scales,
+                        [&](double x) { return x == to.getScale(); }))
+    rewriter.replaceOpWithNewOp<qnn::ReinterpretOp>(quantize,
+                                                    quantize.getType(), source);
+  else
+    return rewriter.notifyMatchFailure(quantize, "it changes the values");
+  return success();
+}
+
 /// quantize(op(dequantize(x), ...)) -> op(x, ...), for a pool or a concat. An
 /// add needs no such help, as its conversions fuse into one loop.
 LogicalResult absorbQuantize(qnn::QuantizeOp quantize,
                              PatternRewriter &rewriter) {
-  if (Value source = getQuantized(quantize.getInput());
-      source && source.getType() == quantize.getType()) {
-    rewriter.replaceOp(quantize, source);
-    return success();
-  }
   Operation *op = quantize.getInput().getDefiningOp();
   if (!op || !op->hasOneUse() || !isPerTensorBytes(quantize) ||
       isa<qnn::ElementwiseOpInterface>(op) ||
@@ -179,6 +195,7 @@ struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
     patterns.add<InterfacePattern<qnn::QuantizableOpInterface, sinkDequantize>,
                  InterfacePattern<qnn::ContractionOpInterface, fuseLayer>>(
         &getContext());
+    patterns.add(cancelConversions);
     patterns.add(absorbQuantize);
     if (failed(applyPatternsGreedily(
             getOperation(), std::move(patterns),
