@@ -326,7 +326,8 @@ ArrayRef<Operator> getResamplingOperators() {
        "1 to 3 spatial axes. `output_shape` needs a fixed input size"},
       {"DepthToSpace", importDepthToSpace, Rule::KeepsScale},
       {"Resize", importResize, Rule::KeepsScale,
-       "A constant `roi`. Only `nearest` is quantized"},
+       "A constant `roi`. Only `nearest` is quantized. `align_corners` with a "
+       "fractional size follows ONNX's reference, and warns"},
       {"SpaceToDepth", importSpaceToDepth, Rule::KeepsScale},
       // The version converter turns it into a Resize.
       {"Upsample", importResize, Rule::KeepsScale, "As Resize"},

@@ -32,7 +32,13 @@ Axis describeAxis(qnn::ResizeOp op, size_t i) {
   auto from = static_cast<double>(axis.inputSize);
   auto to = static_cast<double>(op.getType().getDimSize(index));
   // As in ONNX's reference, a size from a factor counts before it is rounded.
-  double exact = from * axis.factor;
+  double exact = static_cast<float>(from * axis.factor);
+  if (op.getCoordinates() == Coordinates::AlignCorners && to > 1 && exact != to)
+    emitWarning(op.getLoc())
+        << "aligns corners as ONNX's reference does, before a size is rounded "
+           "to "
+        << op.getType().getDimSize(index)
+        << "; ONNX Runtime and PyTorch round first";
   auto locate = [&](double x) -> double {
     double centre = (x + 0.5) / axis.factor - 0.5;
     switch (op.getCoordinates()) {

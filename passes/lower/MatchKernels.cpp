@@ -182,8 +182,8 @@ void warnOfLoops(Operation *op, StringRef reason) {
 void matchConv(linalg::GenericOp op, const ConvLoops &loops) {
   std::optional<InputEncoding> encoding = matchMultiplyAdd(*op.getBody());
   if (!encoding || !startsAtZero(op))
-    return warnOfLoops(op, "kernels need floats, or 8-bit values with "
-                           "signed, symmetric weights");
+    return warnOfLoops(
+        op, "kernels need floats, or 8-bit values and constant weights");
   Value input = op.getInputs()[0];
   ElementsAttr weights = qnn::getConstant(skipReshapes(op.getInputs()[1]));
   if (!weights)

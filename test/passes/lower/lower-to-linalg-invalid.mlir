@@ -9,7 +9,7 @@ func.func @dynamic(%x: tensor<?x2xf32>) {
 // -----
 
 func.func @huge(%x: tensor<2000000x2000000xf32>) {
-  // expected-error @+1 {{'qnn.relu' op has the shape 2000000x2000000, which is over 2^40 elements}}
+  // expected-error @+1 {{'qnn.relu' op has a tensor of the shape 2000000x2000000, above the limit of 2^34 elements}}
   %y = qnn.relu %x : tensor<2000000x2000000xf32>
   return
 }
@@ -43,8 +43,8 @@ func.func @large_window(%x: tensor<1x9000000x1x!q>) {
 
 // -----
 
-func.func @unchecked_index(%x: tensor<2xf32>, %i: tensor<i64>) {
-  // expected-error @+1 {{'qnn.gather' op needs its second operand to be a constant}}
-  %y = qnn.gather %x, %i axis 0 : (tensor<2xf32>, tensor<i64>) -> tensor<f32>
+func.func @size_from_data(%x: tensor<2xf32>, %repeats: tensor<1xi64>) {
+  // expected-error @+1 {{'qnn.tile' op needs sizes that follow from constants and shapes}}
+  %y = qnn.tile %x, %repeats : (tensor<2xf32>, tensor<1xi64>) -> tensor<4xf32>
   return
 }

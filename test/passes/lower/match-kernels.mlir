@@ -99,14 +99,38 @@ func.func @matmul(%a: !f, %b: !f) -> !f {
 !q = tensor<2x2x!quant.uniform<i8:f32, 1.0:5>>
 !sum = tensor<2x2x!quant.uniform<i32:f32, 1.0>>
 
+// A second kernel sums the inputs, which the weights' zero point multiplies.
+// CHECK-LABEL: @asymmetric_weights
+// CHECK: linalg.generic
+// CHECK: %[[PRODUCTS:.+]] = kernel.conv {{.*}} tensor<2x2xi32>
+// CHECK: linalg.generic
+// CHECK: %[[INPUTS:.+]] = kernel.conv {{.*}} tensor<2x1xi32>
+// CHECK: linalg.generic {{.*}} ins(%[[PRODUCTS]], %[[INPUTS]]
+func.func @asymmetric_weights(%q: !q) -> !sum {
+  %w = qnn.constant dense<1> : tensor<2x2xi8> as !q
+  %y = qnn.dense %q, %w : (!q, !q) -> !sum
+  return %y : !sum
+}
+
+// CHECK-LABEL: @two_activations
+// CHECK: %[[UNSIGNED:.+]] = linalg.generic
+// CHECK: arith.xori
+// CHECK: kernel.matmul {{.*}}lhs_zero_point = 133 {{.*}} rhs_zero_point = 5
+func.func @two_activations(%q: !q) -> !sum {
+  %y = qnn.matmul %q, %q : (!q, !q) -> !sum
+  return %y : !sum
+}
+
+!wide = tensor<2x2x!quant.uniform<i16:f32, 1.0>>
+
 // CHECK-LABEL: @loops
-func.func @loops(%f: !m, %q: !q) {
+func.func @loops(%f: !m, %wide: !wide) {
   // expected-warning @+1 {{runs as slow generated loops, as its weights are not constant}}
   %0 = qnn.dense %f, %f : (!m, !m) -> !m
-  %w = qnn.constant dense<1> : tensor<2x2xi8> as !q
-  // expected-warning @+1 {{as kernels need floats, or 8-bit values with signed, symmetric weights}}
-  %1 = qnn.dense %q, %w : (!q, !q) -> !sum
-  // expected-warning @+1 {{as a product of two activations has a float kernel only}}
-  %2 = qnn.matmul %q, %q : (!q, !q) -> !sum
+  %w = qnn.constant dense<1> : tensor<2x2xi16> as !wide
+  // expected-warning @+1 {{as kernels need floats, or 8-bit values}}
+  %1 = qnn.dense %wide, %w : (!wide, !wide) -> !sum
+  // expected-warning @+1 {{as kernels need floats, or bytes with one zero point}}
+  %2 = qnn.matmul %wide, %wide : (!wide, !wide) -> !sum
   return
 }
