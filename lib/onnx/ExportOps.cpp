@@ -44,6 +44,7 @@ public:
   Name build(qnn::SliceOp op);
   Name build(qnn::SoftmaxOp op);
   Name build(qnn::TransposeOp op);
+  Name build(qnn::WhereOp op);
   Name reduce(StringRef opType);
   Name buildTwin(StringRef opType);
 
@@ -152,7 +153,7 @@ Name OpExporter::build(qnn::DenseOp op) {
                      : g.addIntegers(op.getType().getShape().back());
     shape = set("axis", 0).add("Concat", {outer, inner});
   }
-  return add("Reshape", {product, shape});
+  return set("allowzero", 1).add("Reshape", {product, shape});
 }
 
 Name OpExporter::build(qnn::MaxPoolOp) { return setWindow().add("MaxPool"); }
@@ -210,6 +211,19 @@ Name OpExporter::build(qnn::CastOp op) {
 
 Name OpExporter::build(qnn::GeluOp op) {
   return set("approximate", op.getApproximate() ? "tanh" : "none").add("Gelu");
+}
+
+/// ONNX Runtime has no Where for booleans and most narrow integers.
+Name OpExporter::build(qnn::WhereOp op) {
+  Type type = op.getType().getElementType();
+  if (!type.isInteger() || type.getIntOrFloatBitWidth() >= 32)
+    return add("Where");
+  auto widen = [&](Value value) {
+    return g.addCast(g.getReal(value), g.attrs.getI32Type());
+  };
+  return g.addCast(
+      add("Where", {getInput(), widen(op.getIfTrue()), widen(op.getIfFalse())}),
+      type);
 }
 
 Name OpExporter::buildTwin(StringRef opType) {
@@ -409,8 +423,8 @@ LogicalResult exportOp(GraphBuilder &g, Operation *op) {
                 qnn::DynamicSliceOp, qnn::ExtendOp, qnn::GatherElementsOp,
                 qnn::GatherNdOp, qnn::GatherOp, qnn::GeluOp, qnn::LayerNormOp,
                 qnn::MaxPoolOp, qnn::PadOp, qnn::ReluOp, qnn::ReshapeOp,
-                qnn::ResizeOp, qnn::SliceOp, qnn::SoftmaxOp, qnn::TransposeOp>(
-              [&](auto known) { return exporter.build(known); })
+                qnn::ResizeOp, qnn::SliceOp, qnn::SoftmaxOp, qnn::TransposeOp,
+                qnn::WhereOp>([&](auto known) { return exporter.build(known); })
           .Case([&](qnn::ReduceMaxOp) { return exporter.reduce("ReduceMax"); })
           .Case(
               [&](qnn::ReduceMeanOp) { return exporter.reduce("ReduceMean"); })
