@@ -46,7 +46,16 @@ struct ConvertToLlvmPass final
     target.addLegalOp<ModuleOp>();
     if (failed(
             applyFullConversion(getOperation(), target, std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+    // LLVM's time is quadratic in the size of a function, so the loops stay in
+    // their tasks, and the long lists of calls are not optimized.
+    for (auto function : getOperation().getOps<LLVM::LLVMFuncOp>()) {
+      if (function.isExternal())
+        continue;
+      function.setNoInline(true);
+      function.setOptimizeNone(function.getLinkage() ==
+                               LLVM::Linkage::External);
+    }
   }
 };
 } // namespace

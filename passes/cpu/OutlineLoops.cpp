@@ -118,7 +118,7 @@ FailureOr<Task> buildTask(linalg::LinalgOp op) {
   task.function = func::FuncOp::create(op.getLoc(), "task",
                                        rewriter.getFunctionType(types, {}));
   task.function->setPrivate();
-  task.function->setNoInline(true);
+
   Block *body = task.function->addEntryBlock();
   rewriter.setInsertionPointToStart(body);
   IRMapping mapping;
