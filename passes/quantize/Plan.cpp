@@ -20,6 +20,11 @@ static Operation *getOnlyReader(Value value) {
 /// Sharing a scale with a range this much wider leaves a tensor 4 bits.
 static constexpr double kMaxWidthRatio = 16;
 
+static constexpr StringLiteral kCoarseOperand =
+    "an operand's range is far wider than its own";
+static constexpr StringLiteral kFineReader =
+    "a reader takes values far smaller than its range";
+
 static qnn::RealRange measureRange(ElementsAttr floats) {
   ArrayRef<char> bytes = qnn::getRawBytes(floats);
   MinMax seen;
@@ -165,7 +170,9 @@ StringRef QuantizationPlan::findFloatReason(Operation *op) const {
       llvm::any_of(op->getOperands(), qnn::getConstant))
     return "it has a constant operand that is no layer's bias";
   if (demand.range && hasCoarseOperand(op, *demand.range))
-    return "an operand's range is far wider than its own";
+    return kCoarseOperand;
+  if (demand.isReadFinely)
+    return kFineReader;
   return "";
 }
 
@@ -177,8 +184,13 @@ void QuantizationPlan::passDemandToOperands(Operation *op) {
       runsInInt8 || llvm::any_of(op->getResults(), [&](Value result) {
         return getDemand(result).reachesLayer;
       });
+  // Going on past a sum would leave a whole residual stream in float.
+  bool readsFinely =
+      getFloatReason(op) == kCoarseOperand ||
+      (getFloatReason(op) == kFineReader && !isa<qnn::AddOp, qnn::SubOp>(op));
   for (Value operand : op->getOperands()) {
     Demand &demand = demands[operand];
+    demand.isReadFinely |= readsFinely;
     demand.wantsInt8 |= runsInInt8;
     demand.reachesLayer |= reachesLayer;
     demand.reachesOutput |= !reachesLayer;

@@ -17,6 +17,8 @@ struct Demand {
   /// It goes to an output with no 8-bit layer in between, so rounding it would
   /// lose accuracy and save nothing.
   bool reachesOutput = false;
+  /// A reader needs values far smaller than its range, which 8 bits would lose.
+  bool isReadFinely = false;
   /// It has one reader, which could take it unrounded.
   bool hasOneReader = false;
   /// The range that its 8-bit form must cover. That is less than its own if,

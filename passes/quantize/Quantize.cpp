@@ -299,9 +299,10 @@ private:
       return value;
     // A tensor that is stored in 8 bits anyway need not be stored twice.
     Demand demand = plan.getDemand(value);
-    Value source = demand.wantsInt8 && !demand.reachesOutput
-                       ? getInt8(value)
-                       : getUnrounded(value);
+    Value source =
+        demand.wantsInt8 && !demand.reachesOutput && !demand.isReadFinely
+            ? getInt8(value)
+            : getUnrounded(value);
     return source ? convertAfter(source, b.getF32Type()) : nullptr;
   }
 
