@@ -52,7 +52,7 @@ def files(tmp_path_factory):
     for good in list(folder.glob("good.*")):
         good.with_stem("empty").touch()
         good.with_stem("cut").write_bytes(good.read_bytes()[: good.stat().st_size * 2 // 3])
-    for name in "old.mlir", "old.json", "old.npz", "notes.txt":
+    for name in "old.mlir", "old.json", "old.npz", "notes.txt", "orphan.onnx.data":
         (folder / name).write_text("an earlier result")
     for name in "nothing", "folder.mlir", "folder.npz", "broken":
         (folder / name).mkdir()
@@ -102,6 +102,8 @@ FOR_BOTH_TOOLS = [
     ("open.onnx", "good.npz --shape x=1x3", "'x'"),
     ("open.onnx", "good.npz --shape x=1x9x4x5", "'x'"),
     ("good.mlir", "good.npz --shape x=1x9x4x5", "'x'"),
+    ("good.onnx", "good.npz --outputs conv_9", "no tensor 'conv_9'.*'conv_0'"),
+    ("good.mlir", "good.npz --outputs conv_9", "no tensor 'conv_9'.*'conv_0'"),
     ("", "good.npz", "model"),
 ]
 
@@ -112,7 +114,14 @@ FOR_ONE_TOOL = [
     ("qopt-quantize good.onnx --calibration nan.npz -o old.mlir", "'x'.*NaN.*sample 4"),
     ("qopt-quantize good.onnx --calibration inf.npz -o old.mlir --table old.json", "'x'.*infinity"),
     ("qopt-quantize root.onnx --calibration good.npz -o new.mlir", "NaN.*root"),
-    ("qopt-quantize good.mlir --calibration good.npz -o new.mlir", "already quantized"),
+    ("qopt-quantize good.mlir --scheme symmetric -o new.mlir", "already quantized"),
+    ("qopt-quantize good.mlir --table good.json -o new.mlir", "already quantized"),
+    ("qopt-quantize good.mlir --calibration good.npz --table new.json -o new.mlir", "--table"),
+    (f"{QUANTIZE} -o new.mlir --external-data", "--external-data.*onnx"),
+    (f"{QUANTIZE} -o orphan.onnx --external-data", "orphan.onnx.data.*another model"),
+    (f"{QUANTIZE} -o new.onnx --scheme nested", "nested"),
+    ("qopt-translate --export-onnx cut.mlir -o new.onnx", "cut.mlir"),
+    ("qopt-run good.mlir --input good.npz --outputs x", "inside a quantized model"),
     ("qopt-quantize good.onnx -o old.mlir", "--calibration"),
     (QUANTIZE, " -o"),
     (f"{QUANTIZE} -o=", " -o"),

@@ -1,6 +1,7 @@
 """Models on which a naive quantizer loses everything."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx_terms import X, build_model, noise, op
 from support import TARGETS, oracle, sqnr
@@ -100,6 +101,51 @@ def masked_attention():
     return [attend(products, causal, -np.inf), *[attend(learned, *mask) for mask in masks]]
 
 
+def pools_that_overhang():
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1], "ceil_mode": 1}
+    relu = op("Relu", conv(X))
+    return [head(op("AveragePool", relu, count_include_pad=n, **window)) for n in (0, 1)]
+
+
+def uneven_pads_far_from_the_zero_point():
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [0, 2, 1, 1]}
+    return [head(op("Conv", op("Add", X, shift), WEIGHTS, BIAS, **window)) for shift in (2.0, -2.0)]
+
+
+def scaled_gemm():
+    rows = op("Flatten", op("GlobalMaxPool", conv(X)))
+    weights = noise(CHANNELS, CHANNELS)
+    return [op("Gemm", rows, weights, BIAS, alpha=0.3, beta=-4.0, transB=n) for n in (0, 1)]
+
+
+def small_part_of_a_large_tensor():
+    joined = op("Concat", conv(X, per_filter(500)), conv(X), axis=1)
+    parts = op("Split", joined, axis=1, num_outputs=2, outputs=2)
+    return [head(parts[0]), head(parts[1])]
+
+
+def mask_before_a_layer():
+    hidden = noise(6, 6) > 0
+    masks = [np.where(hidden, fill, 0).astype(np.float32) for fill in (-1e4, -np.inf)]
+    computed = [op("Add", op("Mul", X, 0.0), mask) for mask in masks]
+    return [head(op("Relu", op("Add", conv(X), mask))) for mask in masks + computed]
+
+
+def upsampling_decoder():
+    low = op("Relu", op("Conv", X, WEIGHTS, BIAS, strides=[2, 2], pads=[1] * 4))
+    twice = np.float32([1, 1, 2, 2])
+    ups = [op("Resize", low, None, twice, mode=mode) for mode in ("nearest", "linear")]
+    ups.append(op("ConvTranspose", low, noise(CHANNELS, CHANNELS, 2, 2) / 3, BIAS, strides=[2, 2]))
+    return [head(op("Add", up, X)) for up in ups]
+
+
+def mobile_block():
+    expanded = op("HardSwish", head(X))
+    depthwise = op("Conv", expanded, noise(CHANNELS, 1, 3, 3), group=CHANNELS, pads=[1] * 4)
+    gate = op("HardSigmoid", head(op("ReduceMean", depthwise, [2, 3])))
+    return [head(op("Mul", depthwise, gate)), head(op("Mul", depthwise, op("Sigmoid", depthwise)))]
+
+
 @pytest.mark.parametrize(
     "outputs",
     [
@@ -113,6 +159,13 @@ def masked_attention():
         joined_with_zeros,
         pads_outside_the_range,
         masked_attention,
+        pools_that_overhang,
+        uneven_pads_far_from_the_zero_point,
+        scaled_gemm,
+        small_part_of_a_large_tensor,
+        mask_before_a_layer,
+        upsampling_decoder,
+        mobile_block,
     ],
 )
 def test_stays_accurate(tools, outputs):
@@ -120,8 +173,11 @@ def test_stays_accurate(tools, outputs):
     quantized, report = tools.quantize(model, data)
     assert report["int8_layers"] >= 2
     expected = oracle(model, data)
-    for target in TARGETS:
-        got = tools.run(quantized, data, "--target", target)
+    results = [tools.run(quantized, data, "--target", target) for target in TARGETS]
+    results.append(tools.run(quantized, data, env={"ONEDNN_MAX_CPU_ISA": "AVX2"}))
+    tools.call("qopt-translate", "--export-onnx", quantized, "-o", exported := tools.path(".onnx"))
+    results.append(oracle(exported, data))
+    for got in results:
         ratios = {name: sqnr(got, {name: want}) for name, want in expected.items()}
         assert {name: ratio for name, ratio in ratios.items() if not ratio > 28} == {}
 
@@ -140,3 +196,17 @@ def test_detection_head_keeps_small_scores_beside_large_boxes(tools):
         return dict(enumerate(np.split(*outputs.values(), 3, axis=2)))
 
     assert sqnr(by_part(tools.run(quantized, data)), by_part(oracle(model, data))) > 28
+
+
+def test_old_model_with_listed_and_external_weights(tools):
+    model = build_model([1, *IMAGES.shape[1:]], [head(op("Clip", conv(X), 0.0, 6.0))], opset=11)
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        for tensor in model.graph.initializer
+    )
+    expected = oracle(model, {X: IMAGES[:1]})
+    path = tools.path(".onnx")
+    onnx.save(model, path, save_as_external_data=True, size_threshold=200)
+    quantized, report = tools.quantize(path, {X: IMAGES})
+    assert report["int8_mac_fraction"] == 1
+    assert sqnr(tools.run(quantized, {X: IMAGES[:1]}), expected) > 30

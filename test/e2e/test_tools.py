@@ -96,13 +96,13 @@ def test_report_and_summary_tell_the_truth(tools, digits):
 
 
 def test_report_lists_what_stayed_float(tools):
-    rows = op("MatMul", X, noise(8, 24))
-    model = build_model([1, 8, 8], [op("Softmax", op("MatMul", X, rows, name="scores"))])
+    filters = op("Reshape", op("MatMul", X, noise(8, 8)), [8, 8, 1])
+    model = build_model([1, 8, 8], [op("Softmax", op("Conv", X, filters, name="scores"))])
     _, report = tools.quantize(model, {X: noise(4, 8, 8)})
     assert (report["layers"], report["int8_layers"], report["int8_mac_fraction"]) == (2, 1, 0.5)
-    matmul, softmax = report["float_ops"]
-    assert (matmul["name"], matmul["op"], softmax["op"]) == ("scores_0", "matmul", "softmax")
-    assert "not a constant" in matmul["reason"]
+    conv, softmax = report["float_ops"]
+    assert (conv["name"], conv["op"], softmax["op"]) == ("scores_0", "conv", "softmax")
+    assert "not a constant" in conv["reason"]
 
 
 def test_table_holds_the_extremes_of_all_samples(tools):

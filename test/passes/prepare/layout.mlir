@@ -63,6 +63,15 @@ func.func @already_channels_last(%x: !a) -> !a {
   return %0 : !a
 }
 
+// CHECK-LABEL: @computed_weights_become_a_matmul
+// CHECK: %[[RHS:.+]] = qnn.transpose %arg1 [1, 0]
+// CHECK: %[[PRODUCT:.+]] = qnn.matmul %arg0, %[[RHS]]
+// CHECK: qnn.add %[[PRODUCT]], %arg2 {qnn.name = "y"}
+func.func @computed_weights_become_a_matmul(%x: !a, %w: tensor<5x4xf32>, %b: tensor<5xf32>) -> !b {
+  %0 = qnn.dense %x, %w, %b {qnn.name = "y"} : (!a, tensor<5x4xf32>, tensor<5xf32>) -> !b
+  return %0 : !b
+}
+
 // CHECK-LABEL: @only_constant_matrices_become_dense
 // CHECK: %[[W:.+]] = qnn.transpose %{{.+}} [1, 0]
 // CHECK: qnn.dense %arg0, %[[W]] {qnn.name = "y"}

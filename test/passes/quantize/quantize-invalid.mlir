@@ -11,7 +11,7 @@ func.func @no_range(%x: !t {qnn.name = "x"}) -> !t {
 // -----
 
 !t = tensor<1x1xf32>
-// expected-error @+1 {{an unnamed tensor reaches infinity, so it cannot be quantized}}
+// expected-error @+1 {{an unnamed tensor reaches infinity or NaN, so it cannot be quantized}}
 func.func @infinite(%x: !t {qnn.range = array<f32: 0.0, 0x7F800000>}) -> !t {
   %w = qnn.constant dense<1.0> : !t
   %y = qnn.dense %x, %w : (!t, !t) -> !t

@@ -62,14 +62,28 @@ func.func @float_ops(%x: !t {qnn.range = array<f32: -1.0, 1.0>}) -> !t {
 func.func @float_layers(%x: !t, %variable: !w, %b: tensor<1xf32>) -> (!t, tensor<2x4x1xf32>) {
   %w = qnn.constant dense<1.0> : !w
   %infinite = qnn.constant dense<0x7F800000> : !w
-  %batch = qnn.constant dense<1.0> : tensor<2x1x1xf32>
+  %batch = qnn.constant dense<0x7F800000> : tensor<2x1x1xf32>
   // expected-remark @+1 {{stays float, as its weights are not a constant}}
   %0 = qnn.conv %x, %variable : (!t, !w) -> !t
   // expected-remark @+1 {{stays float, as its bias is not a constant}}
   %1 = qnn.conv %0, %w, %b : (!t, !w, tensor<1xf32>) -> !t
   // expected-remark @+1 {{stays float, as its weights or bias are not finite}}
   %2 = qnn.conv %1, %infinite : (!t, !w) -> !t
-  // expected-remark @+1 {{stays float, as its weights are a batch of matrices}}
+  // expected-remark @+1 {{stays float, as an operand is not finite}}
   %3 = qnn.matmul %x, %batch : (!t, tensor<2x1x1xf32>) -> tensor<2x4x1xf32>
   return %2, %3 : !t, tensor<2x4x1xf32>
+}
+
+// A slice beside a much larger one gets a scale of its own.
+// CHECK-LABEL: @narrow_slice
+// CHECK: %[[PART:.+]] = qnn.slice %arg0 {{.*}}"an operand's range is far wider than its own"
+// CHECK-NEXT: qnn.quantize %[[PART]] {{.*}}<u8:f32, 1.000000e+00>>
+func.func @narrow_slice(%x: tensor<1x8x1xf32> {qnn.range = array<f32: 0.0, 25500.0>})
+    -> (!t, tensor<1x8x1xf32>) {
+  %w = qnn.constant dense<127.0> : !w
+  %0 = qnn.slice %x axes [1] starts [0] ends [4] {qnn.range = array<f32: 0.0, 255.0>}
+      : tensor<1x8x1xf32> -> !t
+  %1 = qnn.conv %0, %w : (!t, !w) -> !t
+  %2 = qnn.conv %x, %w : (tensor<1x8x1xf32>, !w) -> tensor<1x8x1xf32>
+  return %1, %2 : !t, tensor<1x8x1xf32>
 }
