@@ -8,6 +8,7 @@ HERE = Path(__file__).resolve().parent
 TOOLS = HERE.parent / "build/bin"
 
 Command = tuple[object, ...]
+QOPT_QUANTIZE = (TOOLS / "qopt-quantize",)
 ONNX_RUNTIME = (sys.executable, HERE / "peer_onnxruntime.py")
 OPENVINO = (sys.executable, HERE / "peer_openvino.py")
 
@@ -23,7 +24,9 @@ class Contender:
 
 CONTENDERS = {
     "ort-float": Contender("ONNX Runtime float", (*ONNX_RUNTIME, "run")),
-    "qopt": Contender("qopt int8", (TOOLS / "qopt-run",), (TOOLS / "qopt-quantize",), ".mlirbc"),
+    "qopt": Contender("qopt int8", (TOOLS / "qopt-run",), QOPT_QUANTIZE, ".mlirbc"),
+    "qopt-ort": Contender("qopt's ONNX in ONNX Runtime", (*ONNX_RUNTIME, "run"), QOPT_QUANTIZE),
+    "qopt-openvino": Contender("qopt's ONNX in OpenVINO", (*OPENVINO, "run"), QOPT_QUANTIZE),
     "ort": Contender("ONNX Runtime int8", (*ONNX_RUNTIME, "run"), (*ONNX_RUNTIME, "quantize")),
     # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights can saturate.
     "ort-reduced": Contender(

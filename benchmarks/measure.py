@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import metrics
-from contenders import CONTENDERS, HERE, REFERENCE, SUBJECT
+from contenders import CONTENDERS, HERE, QOPT_QUANTIZE, REFERENCE, SUBJECT
 from metrics import Accuracy
 from models import Model
 from peer_cli import Array, Tensors
@@ -62,7 +62,7 @@ class Comparison:
             command += ["--calibration", self.model.calibration]
             if name == SUBJECT:
                 command += ["--report", report]
-            elif self.model.is_transformer:
+            elif self.model.is_transformer and contender.quantize != QOPT_QUANTIZE:
                 command.append("--transformer")
             cost = json.loads(call(sys.executable, HERE / "process_cost.py", *command))
             result.quantize_seconds, result.quantize_peak_mb = cost["seconds"], cost["peak_mb"]
