@@ -13,11 +13,14 @@ void ChannelMeter::update(const float *values, int64_t count) {
   }
 }
 
-qnn::ChannelLevels ChannelMeter::getLevels() const {
+std::optional<qnn::ChannelLevels> ChannelMeter::getLevels() const {
+  constexpr int64_t kMinRows = 32;
+  if (numRows < kMinRows)
+    return std::nullopt;
   qnn::ChannelLevels levels{peaks, {}};
   for (double sum : squares)
-    levels.rms.push_back(static_cast<float>(
-        std::sqrt(sum / static_cast<double>(std::max<int64_t>(numRows, 1)))));
+    levels.rms.push_back(
+        static_cast<float>(std::sqrt(sum / static_cast<double>(numRows))));
   return levels;
 }
 

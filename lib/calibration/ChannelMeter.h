@@ -14,7 +14,8 @@ public:
 
   /// `values` are whole rows of channels.
   void update(const float *values, int64_t count);
-  qnn::ChannelLevels getLevels() const;
+  /// Nothing after so few rows that chance alone makes channels differ.
+  std::optional<qnn::ChannelLevels> getLevels() const;
 
 private:
   std::vector<float> peaks;

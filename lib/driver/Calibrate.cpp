@@ -145,8 +145,10 @@ FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
   for (const Observation &seen : observations) {
     std::string key = getTableKey(seen.name);
     calibration.table.ranges[key] = seen.extremes.getRange();
-    if (seen.channels && seen.extremes.getRange().isFinite())
-      calibration.table.channels[key] = seen.channels->getLevels();
+    if (!seen.channels || !seen.extremes.getRange().isFinite())
+      continue;
+    if (std::optional<qnn::ChannelLevels> levels = seen.channels->getLevels())
+      calibration.table.channels[key] = std::move(*levels);
   }
   return calibration;
 }

@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from networks import encoder, residual_network, sentences
 from onnx import numpy_helper
 from onnx_terms import X, noise
 from random_graphs import random_model
+from small_networks import encoder, residual_network, sentences
 from support import SEEDS, assert_close, oracle, sqnr
 
 IMAGES = {X: noise(32, 3, 12, 12)}

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import onnx
 import pytest
-from networks import encoder, residual_network, sentences
 from onnx_terms import X, build_model, noise, op
+from small_networks import encoder, residual_network, sentences
 from support import assert_close, oracle, sqnr
 
 IMAGES = {X: noise(8, 3, 10, 10)}

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from networks import encoder, sentences
 from onnx_terms import X, build_model, noise, op
+from small_networks import encoder, sentences
 from support import TARGETS, oracle, sqnr
 
 CALIBRATION = sentences(32, 16)
