@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from contenders import HERE, TOOLS
 from onnx import helper, numpy_helper
+
+from contenders import HERE, TOOLS
 
 SHAPE = (1, 8, 8, 8)
 

@@ -5,6 +5,7 @@ from onnx import TensorProto, helper
 from onnx_terms import X, build_model, noise, op
 
 WIDTH, HEADS, VOCABULARY = 32, 4, 50
+LOWEST = float(np.finfo(np.float32).min)
 
 
 def residual_network():
@@ -24,7 +25,7 @@ def residual_network():
     return build_model(["batch", 3, "height", "width"], [logits])
 
 
-def encoder(hidden_score=float(np.finfo(np.float32).min), outlier=1.0):
+def encoder(hidden_score=LOWEST, outlier=1.0):
     """A BERT layer on `x`, the token ids, and `mask`. One channel is `outlier` times the others."""
     rng = np.random.default_rng(0)
     gains = np.float32([outlier] + [1] * (WIDTH - 1))

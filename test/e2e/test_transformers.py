@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
-from small_networks import encoder, sentences
+from small_networks import LOWEST, encoder, sentences
 from support import TARGETS, oracle, sqnr
 
 CALIBRATION = sentences(32, 16)
 
 
-@pytest.mark.parametrize("hidden_score", [-1e4, float(np.finfo(np.float32).min), -np.inf])
+@pytest.mark.parametrize("hidden_score", [-1e4, LOWEST, -np.inf])
 def test_masks_set_no_range(tools, hidden_score):
     model = encoder(hidden_score)
     quantized, report = tools.quantize(model, CALIBRATION)
