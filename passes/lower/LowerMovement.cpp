@@ -4,6 +4,7 @@
 #include "passes/lower/Lowering.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -64,13 +65,23 @@ static Value lowerBroadcast(Builder &b, qnn::BroadcastOp op,
                    [](Builder &, ValueRange args) { return args[0]; });
 }
 
+/// A broadcast along a new axis in front of each repeated one.
 static Value lowerTile(Builder &b, qnn::TileOp op, ValueRange operands) {
-  SmallVector<qnn::Shape> tables(op.getType().getRank());
-  for (auto [table, from, to] : llvm::zip(
-           tables, op.getInput().getType().getShape(), op.getType().getShape()))
-    for (int64_t i = 0; i < to && from != to; ++i)
-      table.push_back(i % from);
-  return buildLookup(b, operands[0], tables);
+  qnn::Shape single, repeated;
+  for (auto [from, to] :
+       llvm::zip(op.getInput().getType().getShape(), op.getType().getShape())) {
+    if (from != to) {
+      single.push_back(1);
+      repeated.push_back(to / from);
+    }
+    single.push_back(from);
+    repeated.push_back(from);
+  }
+  Value copies =
+      buildElementwise(b, repeated, qnn::getStorageType(op.getType()),
+                       buildReshape(b, operands[0], single),
+                       [](Builder &, ValueRange args) { return args[0]; });
+  return buildReshape(b, copies, op.getType().getShape());
 }
 
 /// The index that stands in for one outside `[0, size)`.
@@ -124,21 +135,48 @@ static Value lowerRange(Builder &b, qnn::RangeOp op, ValueRange operands) {
   return buildLike(b, op, {operands[0], operands[2]}, element);
 }
 
-static Value lowerConcat(Builder &b, qnn::ConcatOp op, ValueRange operands) {
-  RankedTensorType type = op.getType();
-  Value result = buildEmpty(b, type.getShape(), qnn::getStorageType(type));
-  qnn::Shape offsets(type.getRank(), 0), strides(type.getRank(), 1);
-  for (Value operand : operands) {
-    RankedTensorType part = qnn::getTensorType(operand);
-    if (part.getNumElements() == 0)
-      continue;
+/// Fills `result` with `parts`, one after another along `axis`.
+static Value insertParts(Builder &b, ValueRange parts, Value result,
+                         int64_t axis) {
+  int64_t rank = qnn::getTensorType(result).getRank();
+  qnn::Shape offsets(rank, 0), strides(rank, 1);
+  for (Value part : parts) {
+    ArrayRef<int64_t> shape = qnn::getTensorType(part).getShape();
     result = tensor::InsertSliceOp::create(
-        b, operand, result, getAsIndexOpFoldResult(b.getContext(), offsets),
-        getAsIndexOpFoldResult(b.getContext(), part.getShape()),
+        b, part, result, getAsIndexOpFoldResult(b.getContext(), offsets),
+        getAsIndexOpFoldResult(b.getContext(), shape),
         getAsIndexOpFoldResult(b.getContext(), strides));
-    offsets[op.getAxis()] += part.getDimSize(op.getAxis());
+    offsets[axis] += shape[axis];
   }
   return result;
+}
+
+static Value lowerConcat(Builder &b, qnn::ConcatOp op, ValueRange operands) {
+  RankedTensorType type = op.getType().clone(qnn::getStorageType(op.getType()));
+  int64_t axis = op.getAxisAttr().getInt();
+  SmallVector<Value> parts = llvm::filter_to_vector(operands, [](Value part) {
+    return qnn::getTensorType(part).getNumElements() > 0;
+  });
+  // Bufferization takes time in the fourth power of the insertions into one
+  // buffer, so very many parts are first joined in buffers of their own.
+  constexpr size_t kMaxParts = 64, kGroupSize = 16;
+  while (parts.size() > kMaxParts) {
+    SmallVector<Value> groups;
+    for (size_t first = 0; first < parts.size(); first += kGroupSize) {
+      ArrayRef<Value> group =
+          ArrayRef(parts).drop_front(first).take_front(kGroupSize);
+      qnn::Shape shape(type.getShape());
+      shape[axis] = 0;
+      for (Value part : group)
+        shape[axis] += qnn::getTensorType(part).getDimSize(axis);
+      Value buffer = bufferization::AllocTensorOp::create(b, type.clone(shape),
+                                                          ValueRange());
+      groups.push_back(insertParts(b, group, buffer, axis));
+    }
+    parts = groups;
+  }
+  return insertParts(
+      b, parts, buildEmpty(b, type.getShape(), type.getElementType()), axis);
 }
 
 void populateMovementPatterns(const TypeConverter &converter,
