@@ -3,6 +3,7 @@
 #include "dialects/qnn/QnnOps.h"
 
 #include "mlir/Dialect/Traits.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 #include <cmath>
 
@@ -201,6 +202,13 @@ FailureOr<Shape> RangeOp::inferShape() {
     return emitOpError("has a step of 0");
   double count =
       std::ceil((read(getLimit()) - read(getStart())) / read(getStep()));
+  // A double may not tell two large integers apart.
+  std::optional<Shape> start = getKnownIntegers(getStart()),
+                       limit = getKnownIntegers(getLimit());
+  if (start && limit && start->size() == 1 && limit->size() == 1)
+    if (std::optional<int64_t> span =
+            llvm::checkedSub((*limit)[0], (*start)[0]))
+      count = std::ceil(static_cast<double>(*span) / read(getStep()));
   FailureOr<int64_t> size = toSize(*this, count < 0 ? 0 : count);
   if (failed(size))
     return failure();

@@ -203,7 +203,8 @@ Value NodeImporter::createShapeOf(Value input) {
 }
 
 Value NodeImporter::createSize(Value input, int64_t axis) {
-  return createSlice(createShapeOf(input), 0, axis, axis + 1);
+  return hasFailed() ? nullptr
+                     : createSlice(createShapeOf(input), 0, axis, axis + 1);
 }
 
 Value NodeImporter::createIota(Value size) {
