@@ -72,6 +72,9 @@ int runCommand(StringRef tool,
     }
     return success();
   });
+  // LLVM's own handler aborts.
+  llvm::install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { throw std::bad_alloc(); });
   try {
     return failed(body(&context)) || hasFailed ? 1 : 0;
   } catch (const std::bad_alloc &) {
