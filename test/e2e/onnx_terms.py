@@ -1,6 +1,6 @@
 """Builds small ONNX models from nested expressions, such as op("Relu", op("Add", X, bias))."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,3 +79,24 @@ def build_model(
     inputs = [helper.make_tensor_value_info(X, element_type, shape)]
     graph = helper.make_graph(list(nodes.values()), "test", inputs, outputs, initializers)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def merge_by_shape(
+    cases: Mapping[str, tuple[Shape, Sequence[Term]]],
+) -> dict[str, tuple[Shape, list[Term]]]:
+    """Fewer, larger cases, since starting the compiler takes most of a small one's time."""
+    merged: dict[str, tuple[Shape, list[Term]]] = {}
+    for shape, terms in cases.values():
+        merged.setdefault("x".join(map(str, shape)), (shape, []))[1].extend(terms)
+    return merged
+
+
+def build_untyped(
+    shape: Shape, terms: Sequence[Term], opset: int = 21, dtype: DTypeLike = np.float32
+) -> onnx.ModelProto:
+    """Like build_model, for outputs of any type and operators of com.microsoft."""
+    model = build_model(shape, terms, opset, dtype)
+    for output in model.graph.output:
+        output.ClearField("type")
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model

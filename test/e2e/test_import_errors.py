@@ -17,7 +17,11 @@ RUN_TIME_INTEGERS = op("Cast", op("Reshape", X, [-1]), to=TensorProto.INT64)
 def refusal(tools: Tools, model: onnx.ModelProto | Path) -> str:
     path = tools.save(model)
     line = tools.refuse("qopt-translate", "--import-onnx", path, "-o", tools.folder / "out.mlir")
-    assert line.startswith("error: ") and str(path) in line and line.strip().isprintable()
+    assert (
+        line.startswith("qopt-translate: error: ")
+        and str(path) in line
+        and line.strip().isprintable()
+    )
     return line.strip()
 
 
@@ -52,7 +56,7 @@ def test_existing_output_survives(tools: Tools) -> None:
 
 
 def test_old_opset(tools: Tools) -> None:
-    model = build_model(IMAGE, [op("Relu", X)], opset=6)
+    model = build_model(IMAGE, [op("Add", X, X)], opset=6)
     assert "opset 6, but 7 or later" in refusal(tools, model)
 
 
@@ -71,26 +75,30 @@ BAD_NODES: list[tuple[Term, str]] = [
     (op("Add", X, 1), "inputs of type float32, int64"),
     (op("Cast", X, to=TensorProto.STRING), "unsupported type string"),
     (op("Dropout", X, 0.5, True), "training_mode"),
-    (op("Dropout", X, outputs=2)[1], "unsupported output"),
     (op("Conv", X, noise(2, 3, 3, 3)), "4 input channels, but weights for 3"),
     (op("Conv", X, WEIGHTS, strides=[0, 1]), "invalid value 0 in 'strides'"),
     (op("Conv", X, WEIGHTS, pads=[0, 0]), "2 values in 'pads', expected 4"),
     (op("Conv", X, WEIGHTS, kernel_shape=[2, 2]), "'kernel_shape'"),
     (op("Conv", X, WEIGHTS, auto_pad="FULL"), "mode 'FULL'"),
     (op("MaxPool", X, kernel_shape=[2, 2], outputs=2)[1], "unsupported output"),
-    (op("ReduceMean", X, [1]), "only over the spatial axes"),
+    (op("ReduceMean", X, [1, -3]), "lists axis 1 twice"),
     (op("Gemm", X, noise(6, 6)), "needs matrices"),
     (op("Gemm", op("Flatten", X), noise(144, 2), noise(3, 2)), "cannot broadcast 3x2 to 1x2"),
     (op("BatchNormalization", X, *noise(4, 4), training_mode=1, outputs=3), "training mode"),
     (op("Softmax", X, axis=4), "axis 4 for a tensor of rank 4"),
-    (op("Pad", X, [0] * 8, mode="reflect"), "mode 'reflect'"),
+    (op("Pad", X, [0] * 8, mode="mirror"), "mode 'mirror'"),
     (op("Reshape", X, [5, -1]), "cannot reshape 1x4x6x6 to 5x?"),
     (op("Squeeze", X, [1]), "cannot remove axis 1"),
+    (op("Split", X, axis=2**63 - 1, num_outputs=2, outputs=2), "for a tensor of rank 4"),
     (op("Split", X, [1, 2], axis=1, outputs=2), "sum to 3 for an axis of size 4"),
-    (op("Slice", X, RUN_TIME_INTEGERS, [1]), "constant integers as its input 'starts'"),
-    (op("Gather", X, RUN_TIME_INTEGERS), "constant integers as its input 'indices'"),
+    (op("Slice", X, op("Gather", RUN_TIME_INTEGERS, [0]), [1]), "not from their values"),
+    (op("Squeeze", X, RUN_TIME_INTEGERS), "constant integers as its input 'axes'"),
+    (op("MatMul", RUN_TIME_INTEGERS, RUN_TIME_INTEGERS), "inputs of type int64, int64"),
+    (op("Mod", X, X, fmod=1), "only for integers"),
+    (op("Resize", X, None, None, [1, 4, 0, 3]), "positive sizes"),
+    (op("DepthToSpace", X, blocksize=3), "cannot reshape"),
     (op("Gather", X, 1), "index 1 for an axis of size 1"),
-    (op("ConstantOfShape", [2**40, 2**40]), "huge dimension"),
+    (op("ConstantOfShape", [2**40, 2**40]), "above the limit of 2^34 elements"),
 ]
 
 
@@ -105,9 +113,9 @@ def test_bad_node(term: Term, cause: str, tools: Tools) -> None:
 @pytest.mark.parametrize(
     "term",
     [
-        op("Conv", X, WEIGHTS, strides=[2, 2], auto_pad="SAME_UPPER"),
+        op("AveragePool", X, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"),
+        op("ConvTranspose", X, noise(4, 2, 3, 3), output_shape=[8, 8]),
         op("Squeeze", X),
-        op("Split", X, axis=2, num_outputs=2, outputs=2),
     ],
     ids=lambda term: term.call.op_type,
 )

@@ -1,0 +1,197 @@
+"""Every ONNX operator gives what ONNX Runtime gives: on both targets, and when exported again."""
+
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import compose, helper, numpy_helper
+from onnx_terms import X, build_untyped, merge_by_shape, noise, op
+from operator_cases import IMAGE, OPERATORS, floats, old_forms, resize
+from quantized_cases import QUANTIZED
+from support import ROOT, SEEDS, TARGETS, assert_close, oracle
+
+CASES = merge_by_shape(OPERATORS)
+OPSETS = [7, 9, 10, 11, 12, 13, 17, 23]
+MANUAL = (ROOT / "docs/reference/operators.md").read_text()
+SUPPORTED = set(re.findall(r"^\| ([\w.]+) \|", MANUAL, re.MULTILINE)) - {"Operator"}
+
+
+def open_axes(shape):
+    """All but the channels are dynamic."""
+    channels = 1 if len(shape) > 3 else len(shape) - 1
+    return [size if axis == channels else f"d{axis}" for axis, size in enumerate(shape)]
+
+
+def export_again(tools, model):
+    path = tools.path(".onnx")
+    tools.call("qopt-translate", "--export-onnx", tools.save(tools.translate(model)), "-o", path)
+    onnx.checker.check_model(path, full_check=True)
+    return path
+
+
+def check(tools, shape, terms, opset, dynamic, targets):
+    model = build_untyped(open_axes(shape) if dynamic else shape, terms, opset)
+    data = {X: noise(*shape)}
+    expected = oracle(model, data)
+    for target in targets:
+        assert_close(tools.run(model, data, f"--target={target}"), expected, 1e-4, 2e-5)
+    assert_close(oracle(export_again(tools, model), data), expected, 1e-4, 2e-5)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("name", CASES)
+def test_operators(name, dynamic, tools):
+    # The targets part ways only after the shapes are settled.
+    check(tools, *CASES[name], 21, dynamic, TARGETS[:1] if dynamic else TARGETS)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("opset", OPSETS)
+def test_opsets(opset, dynamic, tools):
+    check(tools, IMAGE, old_forms(opset), opset, dynamic, [TARGETS[dynamic]])
+
+
+@pytest.mark.parametrize(
+    "name", ["borders", "norms", "reductions", "resize_nearest", "resize_smooth"]
+)
+def test_channels_last(name, tools):
+    """After a convolution, an op that can follow its layout does."""
+    model = build_untyped(open_axes(IMAGE), OPERATORS[name][1])
+    model.graph.input[0].name = "image"
+    model.graph.node.insert(0, helper.make_node("Conv", ["image", "mix"], [X]))
+    model.graph.initializer.append(numpy_helper.from_array(noise(4, 4, 1, 1) / 2, "mix"))
+    data = {"image": noise(*IMAGE)}
+    assert_close(tools.run(model, data), oracle(model, data), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_extreme_values(target, tools):
+    """The polynomials hold at the ends of the range, where those of ONNX Runtime do not."""
+    functions = {
+        "Cos": np.cos,
+        "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+        "Erf": np.vectorize(math.erf),
+        "Exp": np.exp,
+        "Log": np.log,
+        "Round": np.round,
+        "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+        "Sin": np.sin,
+        "Softplus": lambda x: np.logaddexp(x, 0),
+        "Tanh": np.tanh,
+    }
+    magnitudes = np.array([np.nan, np.inf, 3e38, 1e4, 88, 20, 1e-6, 1e-30, 1e-40, 0], np.float32)
+    x = np.concatenate([magnitudes, -magnitudes])
+    model = build_untyped(x.shape, [op(name, X, name=name) for name in functions])
+    got = tools.run(model, {X: x}, f"--target={target}")
+    with np.errstate(all="ignore"):
+        expected = {f"{name}_0": f(x.astype("f8")).astype("f4") for name, f in functions.items()}
+    assert_close(got, expected, rtol=1e-5, atol=1e-37)
+
+
+def test_corners_of_a_size_from_a_factor(tools):
+    def resized(factor):
+        term = resize(floats(factor), nearest_mode="ceil", coordinates="align_corners")
+        return build_untyped([10], [term])
+
+    data = {X: noise(10)}
+    # 0.7 is a little less as a float, but the size is still 7.
+    assert_close(tools.run(resized(0.7), data), oracle(resized(0.7), data))
+    done = tools.call("qopt-run", tools.save(resized(0.75)), "--input", tools.save(data))
+    assert "ONNX Runtime and PyTorch round first" in done.stderr
+
+
+def test_range_of_large_integers(tools):
+    (got,) = tools.run(
+        build_untyped([1], [op("Range", 2**60, 2**60 + 3, 1)]), {X: noise(1)}
+    ).values()
+    assert got.tolist() == [2**60, 2**60 + 1, 2**60 + 2]
+
+
+def test_concat_of_many_parts(tools):
+    parts = [op("Slice", X, [i % 7], [i % 11], [1]) for i in range(400)]
+    model, data = build_untyped([2, 11], [op("Concat", *parts, axis=1)]), {X: noise(2, 11)}
+    assert_close(tools.run(model, data), oracle(model, data))
+
+
+def test_every_operator_has_a_case():
+    cases = [terms for _, terms in [*OPERATORS.values(), *QUANTIZED.values()]]
+    used = {
+        f"{node.domain}.{node.op_type}".lstrip(".")
+        for terms in [*cases, *map(old_forms, OPSETS)]
+        for node in build_untyped([], terms).graph.node
+    }
+    assert used == SUPPORTED
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("term", "index"),
+    [
+        (op("Gather", noise(3, 4), X, name="pick"), 3),
+        (op("Gather", noise(3, 4), X, name="pick"), -(2**63)),
+        (op("Gather", noise(0, 4), X, name="pick"), 0),
+        (op("GatherElements", noise(3, 4), X, name="pick"), -4),
+        (op("GatherND", noise(3, 4), X, name="pick"), 2**40),
+    ],
+)
+def test_index_out_of_range(term, index, target, tools):
+    model = tools.save(build_untyped([1, 2], [term], dtype=np.int64))
+    data = tools.save({X: np.array([[0, index]])})
+    line = tools.refuse("qopt-run", model, "--input", data, f"--target={target}")
+    assert "node 'pick' got an index outside its axis" in line
+
+
+def test_constant_index_beyond_a_dynamic_axis(tools):
+    model = tools.save(build_untyped([1, "N"], [op("Gather", X, 3, axis=1)]))
+    line = tools.refuse("qopt-run", model, "--input", tools.save({X: noise(1, 3)}))
+    assert "index 3 for an axis of size 3" in line
+
+
+# ONNX's own tests. Each seed takes one in PARTS of them, so QOPT_SEEDS=0:24 runs all.
+PARTS = 24
+TYPES = "FLOAT DOUBLE BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
+# What the manual lists as limits.
+REFUSED = re.compile("training|with_argmax|mod_mixed_sign_float")
+
+
+def load_node_test(folder):
+    """The model, in which only the first input is not a constant, and its arrays by name."""
+    model = onnx.load(folder / "model.onnx")
+    graph, allowed = model.graph, [getattr(onnx.TensorProto, name) for name in TYPES.split()]
+    if any(node.op_type not in SUPPORTED or node.domain for node in graph.node) or any(
+        port.type.tensor_type.elem_type not in allowed for port in [*graph.input, *graph.output]
+    ):
+        return None
+    compose.add_prefix(model, f"{folder.name}/", inplace=True)
+    arrays = {
+        port.name: numpy_helper.to_array(
+            onnx.load_tensor(folder / f"test_data_set_0/{kind}_{i}.pb")
+        )
+        for kind, ports in [("input", graph.input), ("output", graph.output)]
+        for i, port in enumerate(ports)
+    }
+    # These would take their shapes from data.
+    live = 0 if re.search("constantofshape|range|window", folder.name) else 1
+    for port in graph.input[live:]:
+        graph.initializer.append(numpy_helper.from_array(arrays[port.name], port.name))
+    del graph.input[live:]
+    return model, arrays
+
+
+def test_onnx_node_tests(tools):
+    folders = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+    folders = [f for f in folders if "expanded" not in f.name and not REFUSED.search(f.name)]
+    graphs, arrays = defaultdict(lambda: onnx.GraphProto()), {}
+    for part in sorted({seed % PARTS for seed in SEEDS}):
+        for model, own in filter(None, map(load_node_test, folders[part::PARTS])):
+            graphs[model.opset_import[0].version].MergeFrom(model.graph)
+            arrays |= own
+    assert graphs
+    for opset, graph in graphs.items():
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+        got = tools.run(model, {port.name: arrays[port.name] for port in graph.input})
+        assert_close(got, {port.name: arrays[port.name] for port in graph.output}, rtol=1e-3)
