@@ -1,3 +1,5 @@
+find_package(ONNX REQUIRED CONFIG)
+
 add_custom_target(qopt-fuzzers)
 
 # NAME-fuzzer, which scripts/fuzz starts from the function NAME in seeds.py.
@@ -10,4 +12,6 @@ function(qopt_add_fuzzer name)
 endfunction()
 
 qopt_add_fuzzer(npy SOURCES NpyFuzzer.cpp LIBRARIES QoptData)
+qopt_add_fuzzer(onnx SOURCES OnnxFuzzer.cpp
+  LIBRARIES QoptOnnx ONNX::onnx_proto protobuf::libprotobuf)
 qopt_add_fuzzer(pb SOURCES PbFuzzer.cpp LIBRARIES QoptData)

@@ -34,6 +34,20 @@ def pb():
         yield helper.make_tensor("x", raw.data_type, array.shape, array).SerializeToString()
 
 
+def onnx():
+    sys.path.append(str(Path(__file__).parents[1] / "e2e"))
+    from onnx_terms import build_untyped
+    from operator_cases import IMAGE, OPERATORS, old_forms
+    from quantized_cases import QUANTIZED
+
+    cases = [(*case, 21) for case in [*OPERATORS.values(), *QUANTIZED.values()]]
+    cases += [(IMAGE, old_forms(opset), opset) for opset in (7, 9, 11, 23)]
+    for shape, terms, opset in cases:
+        for term in terms:
+            for declared in shape, ("N", *shape[1:-1], None):
+                yield build_untyped(declared, [term], opset).SerializeToString()
+
+
 if __name__ == "__main__":
     name, folder = sys.argv[1], Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
