@@ -19,6 +19,7 @@ qopt_add_library(QoptQnn
   ElementwiseOps.cpp
   FunctionOps.cpp
   GatherOps.cpp
+  Limits.cpp
   LogicOps.cpp
   MovementOps.cpp
   NormalizationOps.cpp

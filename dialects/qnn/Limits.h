@@ -4,6 +4,8 @@
 #define QOPT_DIALECTS_QNN_LIMITS_H
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 #include <string>
 
@@ -25,6 +27,9 @@ inline double countElements(llvm::ArrayRef<int64_t> shape) {
 
 /// Such as "rank 20, above the limit of 16"; empty for a shape within limits.
 std::string describeExcess(llvm::ArrayRef<int64_t> shape);
+
+/// For a file of MLIR, whose parser recurses at each bracket with no limit.
+llvm::Error checkNesting(llvm::MemoryBufferRef file);
 
 } // namespace qopt::qnn
 

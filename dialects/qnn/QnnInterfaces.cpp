@@ -26,16 +26,6 @@ std::optional<int64_t> mergeDims(int64_t a, int64_t b) {
   return std::nullopt;
 }
 
-std::string describeExcess(ArrayRef<int64_t> shape) {
-  if (shape.size() > kMaxRank)
-    return "rank " + std::to_string(shape.size()) + ", above the limit of " +
-           std::to_string(kMaxRank);
-  if (countElements(shape) > std::ldexp(1.0, kMaxElementsLog2))
-    return "the shape " + formatShape(shape) + ", above the limit of 2^" +
-           std::to_string(kMaxElementsLog2) + " elements";
-  return "";
-}
-
 LogicalResult verifyAxes(Operation *op, ArrayRef<int64_t> axes, int64_t rank) {
   for (int64_t axis : axes) {
     if (axis < 0 || axis >= rank)

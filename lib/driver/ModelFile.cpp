@@ -7,9 +7,9 @@
 #include "lib/execution/Signature.h"
 #include "lib/onnx/Export.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
@@ -25,33 +25,10 @@ static std::string getExtension(StringRef path) {
 
 bool isOnnxPath(StringRef path) { return getExtension(path) == ".onnx"; }
 
-/// MLIR's parser recurses for each bracket, with no limit of its own.
-static bool nestsTooDeep(StringRef text) {
-  int depth = 0;
-  for (size_t i = 0; i < text.size() && depth <= qnn::kMaxNesting; ++i) {
-    if (text[i] == '"')
-      for (++i; i < text.size() && text[i] != '"'; ++i)
-        i += text[i] == '\\';
-    else if (text.substr(i).starts_with("//"))
-      i = std::min(text.find('\n', i), text.size());
-    else if (text.substr(i).starts_with("->"))
-      ++i;
-    else if (StringRef("([{<").contains(text[i]))
-      ++depth;
-    else if (StringRef(")]}>").contains(text[i]))
-      --depth;
-  }
-  return depth > qnn::kMaxNesting;
-}
-
 OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
                                  MLIRContext *context) {
-  if (!isBytecode(*file) && nestsTooDeep(file->getBuffer())) {
-    fail(context) << "'" << file->getBufferIdentifier()
-                  << "' nests brackets deeper than the limit of "
-                  << qnn::kMaxNesting;
+  if (failed(check(context, qnn::checkNesting(*file))))
     return nullptr;
-  }
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(file), SMLoc());
   OwningOpRef<ModuleOp> model = parseSourceFile<ModuleOp>(sources, context);

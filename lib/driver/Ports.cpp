@@ -6,6 +6,7 @@
 #include "lib/execution/Signature.h"
 #include "lib/onnx/Import.h"
 #include "passes/lower/Passes.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 

@@ -8,6 +8,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include <cmath>
 
 using namespace mlir;

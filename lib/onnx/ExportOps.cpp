@@ -412,6 +412,7 @@ LogicalResult exportOp(GraphBuilder &g, Operation *op) {
         "is channels-last; run qopt-to-qdq before exporting");
   if (exportStored(g, op))
     return success();
+  size_t numNodes = g.graph.nodes.size();
   OpExporter exporter(g, op);
   Name real =
       llvm::TypeSwitch<Operation *, Name>(op)
@@ -436,7 +437,11 @@ LogicalResult exportOp(GraphBuilder &g, Operation *op) {
           });
   if (real.empty())
     return op->emitOpError("has no ONNX form");
-  g.setReal(op->getResult(0), real);
+  // The result may instead be a view of an operand, which others share.
+  bool isOwn = g.graph.nodes.size() > numNodes &&
+               g.graph.nodes.back().name == real &&
+               g.graph.nodes.back().opType != "DequantizeLinear";
+  g.setReal(op->getResult(0), isOwn ? g.nameLastNode() : real);
   return success();
 }
 

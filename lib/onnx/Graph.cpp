@@ -9,6 +9,7 @@
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/Path.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include <onnx/checker.h>
 #include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>

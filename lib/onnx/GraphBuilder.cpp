@@ -31,7 +31,8 @@ Name GraphBuilder::addNode(StringRef opType, ArrayRef<Name> inputs,
                            StringRef suffix) {
   while (inputs.back().empty())
     inputs = inputs.drop_back();
-  Name output = makeName(stem + suffix);
+  Name output =
+      makeName(stem + (suffix.empty() ? "_" + opType.lower() : suffix.str()));
   graph.nodes.push_back({output,
                          opType.str(),
                          inputs,
@@ -140,6 +141,12 @@ Name GraphBuilder::getStored(Value value) {
                        qnn::getTensorType(value).getRank());
   Name steps = addNode("Round", addNode("Div", {getReal(value), scales}));
   return storeds[value] = addCast(steps, attrs.getI32Type());
+}
+
+Name GraphBuilder::nameLastNode() {
+  Node &node = graph.nodes.back();
+  taken.erase(node.name);
+  return node.outputs[0] = node.name = makeName(stem);
 }
 
 void GraphBuilder::setReal(Value value, const Name &real) {

@@ -27,6 +27,8 @@ public:
   Name addNode(llvm::StringRef opType, llvm::ArrayRef<Name> inputs,
                llvm::ArrayRef<mlir::NamedAttribute> attributes = {},
                llvm::StringRef suffix = "");
+  /// Gives the stem itself to the last node, which nothing reads yet.
+  Name nameLastNode();
   Name addConstant(mlir::ElementsAttr elements,
                    llvm::StringRef suffix = "_constant");
   Name addIntegers(llvm::ArrayRef<int64_t> values);

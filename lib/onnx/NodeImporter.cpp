@@ -2,6 +2,7 @@
 #include "dialects/qnn/Limits.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 

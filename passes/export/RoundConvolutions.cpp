@@ -1,4 +1,5 @@
 #include "dialects/qnn/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "passes/export/Passes.h"
 #include "passes/quantize/Weights.h"
 

@@ -101,7 +101,7 @@ def test_nested_functions(tools):
     assert "deeper than the limit of 64" in refusal(tools, function_tower(65, 1))
 
 
-@pytest.mark.parametrize("command", [["qopt-run"], ["qopt-translate", "--export-onnx"]])
+@pytest.mark.parametrize("command", [["qopt"], ["qopt-run"], ["qopt-translate", "--export-onnx"]])
 @pytest.mark.parametrize("opening", ["[", "{a = ", "tuple<", "("])
 def test_nested_brackets(command, opening, tools):
     path = tools.save(f"module attributes {{qnn.a = {opening * 100_000}")

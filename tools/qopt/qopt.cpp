@@ -1,6 +1,7 @@
 // mlir-opt with qopt's dialects and passes, and the upstream ones that they
 // use.
 
+#include "dialects/qnn/Limits.h"
 #include "lib/data/AtomicFile.h"
 #include "passes/Pipelines.h"
 
@@ -48,6 +49,8 @@ int main(int argc, char **argv) {
   if (input) {
     llvm::Error error =
         qopt::writeAtomically(outputPath, [&](raw_ostream &os) -> llvm::Error {
+          if (llvm::Error tooDeep = qopt::qnn::checkNesting(*input))
+            return tooDeep;
           if (succeeded(MlirOptMain(os, std::move(input), registry, config)))
             return llvm::Error::success();
           return llvm::createStringError("");
