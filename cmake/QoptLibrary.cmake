@@ -20,7 +20,9 @@ target_precompile_headers(QoptPrecompiled PRIVATE
 function(qopt_add_library name)
   add_library(${name} STATIC ${ARGN})
   target_link_libraries(${name} PUBLIC MLIR LLVM)
-  target_precompile_headers(${name} REUSE_FROM QoptPrecompiled)
+  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    target_precompile_headers(${name} REUSE_FROM QoptPrecompiled)
+  endif()
   # The compiler's own code is not hot, and builds sooner at -O1.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()

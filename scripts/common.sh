@@ -63,6 +63,20 @@ ensure_environment() {
   cp "$spec" "$stamp"
 }
 
+# configure FOLDER [CMAKE_ARGUMENT]...
+configure() {
+  announce "Configuring ${1#"$ROOT"/}/"
+  cmake -S "$ROOT" -B "$1" -G Ninja \
+    -DCMAKE_BUILD_TYPE=Release \
+    -DCMAKE_PREFIX_PATH="$TOOLCHAIN" \
+    -DCMAKE_C_COMPILER="$TOOLCHAIN/bin/clang" \
+    -DCMAKE_CXX_COMPILER="$TOOLCHAIN/bin/clang++" \
+    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    -DQOPT_USE_LLD=ON \
+    -DPython3_EXECUTABLE="$TOOLCHAIN/bin/python" \
+    "${@:2}"
+}
+
 # build [--target NAME]... [CMAKE_ARGUMENT]... Leaves the toolchain on PATH.
 build() {
   local targets=() options=()
@@ -82,16 +96,7 @@ build() {
 
   # A failed configuration leaves a CMakeCache.txt, but no build file.
   if [[ ${#options[@]} -gt 0 || ! (-f $BUILD/build.ninja || -f $BUILD/Makefile) ]]; then
-    announce "Configuring build/"
-    cmake -S "$ROOT" -B "$BUILD" -G Ninja \
-      -DCMAKE_BUILD_TYPE=Release \
-      -DCMAKE_PREFIX_PATH="$TOOLCHAIN" \
-      -DCMAKE_C_COMPILER="$TOOLCHAIN/bin/clang" \
-      -DCMAKE_CXX_COMPILER="$TOOLCHAIN/bin/clang++" \
-      -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-      -DQOPT_USE_LLD=ON \
-      -DPython3_EXECUTABLE="$TOOLCHAIN/bin/python" \
-      "${options[@]}"
+    configure "$BUILD" "${options[@]}"
   fi
   announce "Building ${targets[*]:-everything}"
   cmake --build "$BUILD" --target "${targets[@]:-all}"
