@@ -70,6 +70,30 @@ Desc describeWeights(const ConvDescriptor &conv) {
   return {dims, type, conv.spatialRank == 2 ? Tag::gohwi : Tag::godhwi};
 }
 
+bool hasWindowOfOnlyPadding(const ConvDescriptor &conv) {
+  for (int64_t axis = 0; axis < conv.spatialRank; ++axis) {
+    for (int64_t i = 0; i < conv.outputShape[axis + 1]; ++i) {
+      int64_t at = i * conv.strides[axis] - conv.padsBefore[axis];
+      int64_t tap = 0;
+      for (; at < 0; at += conv.dilations[axis])
+        ++tap;
+      if (tap >= conv.weightsShape[axis + 1] || at >= conv.inputShape[axis + 1])
+        return true;
+    }
+  }
+  return false;
+}
+
+/// The brgemm kernels of oneDNN 3.13 subtract the input's zero point wrongly in
+/// these cases, and give no error.
+bool breaksBrgemm(const ConvDescriptor &conv) {
+  bool spreadsEachChannel = conv.groups > 1 &&
+                            conv.weightsShape[conv.spatialRank + 1] == 1 &&
+                            conv.weightsShape[0] / conv.groups > 16;
+  return conv.inputZeroPoint != 0 &&
+         (spreadsEachChannel || hasWindowOfOnlyPadding(conv));
+}
+
 /// With `addsPartial`, the epilogue starts by adding a float tensor.
 ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv, bool addsPartial) {
   dnnl::post_ops epilogue;
@@ -101,18 +125,23 @@ ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv, bool addsPartial) {
   for (int64_t &gap : gaps)
     --gap;
   Desc weights = describeWeights(conv);
-  return {getEngine(),
-          dnnl::prop_kind::forward_inference,
-          dnnl::algorithm::convolution_direct,
-          describeActivations(conv, conv.inputShape, conv.inputType),
-          Desc(weights.get_dims(), weights.get_data_type(), Tag::any),
-          Desc({conv.weightsShape[0]}, Type::f32, Tag::a),
-          describeActivations(conv, conv.outputShape, conv.outputType),
-          list(conv.strides),
-          gaps,
-          list(conv.padsBefore),
-          list(conv.padsAfter),
-          attributes};
+  ConvPrimitiveDesc kernel{
+      getEngine(),
+      dnnl::prop_kind::forward_inference,
+      dnnl::algorithm::convolution_direct,
+      describeActivations(conv, conv.inputShape, conv.inputType),
+      Desc(weights.get_dims(), weights.get_data_type(), Tag::any),
+      Desc({conv.weightsShape[0]}, Type::f32, Tag::a),
+      describeActivations(conv, conv.outputShape, conv.outputType),
+      list(conv.strides),
+      gaps,
+      list(conv.padsBefore),
+      list(conv.padsAfter),
+      attributes};
+  if (breaksBrgemm(conv))
+    while (std::strstr(kernel.impl_info_str(), "brg") && kernel.next_impl())
+      ;
+  return kernel;
 }
 
 /// Its buffers are the input and the output.

@@ -96,6 +96,12 @@ def unusual_layers(f):
         "weights with a zero point": f.layer(x, asymmetric, result=U8_RESULT, **SAME),
         "padded with the zero point": after_pad(U8.zero_point),
         "padded with another value": after_pad(0),
+        "32 filters per channel": f.layer(
+            x, weights(f, 256, 3, 3, 1), result=U8_RESULT, groups=8, strides=[2, 2], **SAME
+        ),
+        "taps that miss the input": f.layer(
+            x, weights(f, 32, 2, 2, 8), result=U8_RESULT, dilations=[1, 6], pads=[0, 1, 0, 1]
+        ),
         "4-bit result": conv(Quant("i8", 0.7, 1, narrowed=(-8, 7))),
         "signed result that is never negative": conv(Quant("i8", 0.05, 3, narrowed=(0, 127))),
         "its relu": f.relu(conv(Quant("i8", 0.05, 3, narrowed=(0, 127)))),
