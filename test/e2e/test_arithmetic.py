@@ -83,6 +83,7 @@ def layers(f):
 
 def unusual_layers(f):
     x = f.random((1, 5, 5, 8), U8)
+    column = f.random((1, 9, 1, 32), U8)
     asymmetric = f.constant(f.rng.integers(0, 256, (6, 3, 3, 8)), Quant("u8", 0.001, 130))
 
     def after_pad(fill):
@@ -100,7 +101,7 @@ def unusual_layers(f):
             x, weights(f, 256, 3, 3, 1), result=U8_RESULT, groups=8, strides=[2, 2], **SAME
         ),
         "taps that miss the input": f.layer(
-            x, weights(f, 32, 2, 2, 8), result=U8_RESULT, dilations=[1, 6], pads=[0, 1, 0, 1]
+            column, weights(f, 32, 3, 2, 32), result=U8_RESULT, dilations=[1, 2], **SAME
         ),
         "4-bit result": conv(Quant("i8", 0.7, 1, narrowed=(-8, 7))),
         "signed result that is never negative": conv(Quant("i8", 0.05, 3, narrowed=(0, 127))),
