@@ -159,9 +159,18 @@ Name OpExporter::build(qnn::DenseOp op) {
 Name OpExporter::build(qnn::MaxPoolOp) { return setWindow().add("MaxPool"); }
 
 Name OpExporter::build(qnn::AveragePoolOp op) {
-  return setWindow()
-      .set("count_include_pad", op.getCountPads())
-      .add("AveragePool");
+  Name mean = setWindow()
+                  .set("count_include_pad", op.getCountPads())
+                  .add("AveragePool");
+  bool isDilated = llvm::any_of(op.getGeometry().dilations,
+                                [](int64_t step) { return step > 1; });
+  if (!qnn::isQuantized(op.getType()) ||
+      !(isDilated || (op.getCeilMode() && op.getCountPads())))
+    return mean;
+  // This idle Max keeps ONNX Runtime from using its quantized pool, which has
+  // no dilations, and counts the overhang of `ceil_mode`.
+  auto lowest = static_cast<double>(QuantParams::of(op.getType()).min);
+  return add("Max", {mean, addStoredValue(APFloat(lowest))});
 }
 
 //===----------------------------------------------------------------------===//
@@ -385,6 +394,23 @@ Name OpExporter::build(qnn::BatchNormOp op) {
              {add("Mul", {normal, align(op.getScale())}), align(op.getBias())});
 }
 
+/// Reads the shape from a thin slice. OpenVINO moves a plain Shape up to the
+/// layer before it, and then gives that layer's channels all the same bias.
+Name addShape(GraphBuilder &g, Value value) {
+  ArrayRef<int64_t> shape = qnn::getTensorType(value).getShape();
+  const int64_t *longest = llvm::max_element(shape);
+  if (!g.hasConversions() || isa<BlockArgument>(value) || shape.empty() ||
+      *longest <= 1)
+    return g.addNode("Shape", g.getEither(value));
+  int64_t axis = longest - shape.begin();
+  Shape factors(shape.size(), 1);
+  factors[axis] = *longest;
+  Name slice =
+      g.addNode("Slice", {g.getEither(value), g.addIntegers(int64_t{0}),
+                          g.addIntegers(1), g.addIntegers(axis)});
+  return g.addNode("Mul", {g.addNode("Shape", slice), g.addIntegers(factors)});
+}
+
 /// Handles the ops that work on stored integers. False for any other.
 bool exportStored(GraphBuilder &g, Operation *op) {
   Value result = op->getResult(0);
@@ -397,7 +423,7 @@ bool exportStored(GraphBuilder &g, Operation *op) {
   else if (isa<qnn::ReinterpretOp>(op))
     g.setStored(result, g.getStored(op->getOperand(0)));
   else if (isa<qnn::ShapeOfOp>(op))
-    g.setStored(result, g.addNode("Shape", g.getEither(op->getOperand(0))));
+    g.setStored(result, addShape(g, op->getOperand(0)));
   else
     return false;
   return true;

@@ -103,6 +103,7 @@ Name GraphBuilder::convert(StringRef opType, const Name &input,
   Name zeroPoint = addConstant(
       DenseElementsAttr::get(RankedTensorType::get(shape, storage), zeroPoints),
       "_zero_point");
+  hasConverted = true;
   return addNode(opType, {input, scale, zeroPoint}, attributes, suffix);
 }
 

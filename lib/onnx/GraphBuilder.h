@@ -41,6 +41,9 @@ public:
   Name quantize(const Name &real, const qnn::QuantParams &params);
   Name dequantize(const Name &stored, const qnn::QuantParams &params);
 
+  /// Whether anything has been quantized or dequantized so far.
+  bool hasConversions() const { return hasConverted; }
+
   /// For a value that is not quantized, the two views are the same.
   Name getReal(mlir::Value value);
   Name getStored(mlir::Value value);
@@ -61,6 +64,7 @@ private:
                const qnn::QuantParams &params, llvm::StringRef suffix);
 
   std::string stem;
+  bool hasConverted = false;
   /// For each name, how many numbered variants of it have been tried.
   llvm::StringMap<unsigned> taken;
   llvm::DenseMap<mlir::Attribute, Name> constantNames;

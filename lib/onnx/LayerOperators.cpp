@@ -122,21 +122,26 @@ Value createConv(NodeImporter &node, Value input, Value weights, Value bias,
       /*channels_first=*/true);
 }
 
+Value createPlaneOfOnes(NodeImporter &node, Value image) {
+  Value extents = node.createSlice(node.createShapeOf(image), 0, 2, kToEnd);
+  return node.create<qnn::BroadcastOp>(
+      node.createScalar(1),
+      node.createConcat({node.createIntegers({1, 1}), extents}, 0));
+}
+
 static Value importConv(NodeImporter &node) {
   return createConv(node, node.getInput(0), node.getInput(1), node.getInput(2),
                     node.getInt("group", 1));
 }
 
-/// `fill` is what padding is equivalent to, if anything.
+/// Pads that depend on a dynamic size are made of `fill`.
 template <typename Op, typename... Flags>
-static Value createPool(NodeImporter &node, Value input,
-                        std::optional<double> fill, Flags... flags) {
+static Value createPool(NodeImporter &node, Value input, double fill,
+                        Flags... flags) {
   Shape window = node.getInts("kernel_shape").value_or(Shape());
   auto [strides, dilations, pads, computed] = readWindow(node, input, window);
-  if (computed && !fill)
-    return node.fail("needs a fixed input size for 'auto_pad' with strides");
   bool ceilMode = node.getInt("ceil_mode", 0) && !padsToSameSize(node);
-  return node.create<Op>(applyPads(node, input, computed, fill.value_or(0)),
+  return node.create<Op>(applyPads(node, input, computed, fill),
                          ArrayRef(window), strides, dilations, pads, ceilMode,
                          /*channels_first=*/true, flags...);
 }
@@ -156,9 +161,15 @@ static Value importMaxPool(NodeImporter &node) {
 
 static Value importAveragePool(NodeImporter &node) {
   bool countsPads = node.getInt("count_include_pad", 0) != 0;
-  return createPool<qnn::AveragePoolOp>(
-      node, node.getInput(0), countsPads ? std::optional(0.0) : std::nullopt,
-      countsPads);
+  Value input = node.getInput(0);
+  Value mean = createPool<qnn::AveragePoolOp>(node, input, 0, countsPads);
+  if (!mean || countsPads || mean.getDefiningOp()->getOperand(0) == input)
+    return mean;
+  // Explicit pads were counted, so divide by the share of each window without
+  // them.
+  return node.create<qnn::DivOp>(
+      mean, createPool<qnn::AveragePoolOp>(node, createPlaneOfOnes(node, input),
+                                           0, countsPads));
 }
 
 template <typename Op>
@@ -234,8 +245,7 @@ static Value importMatMul(NodeImporter &node) {
 ArrayRef<Operator> getLayerOperators() {
   static const Operator operators[] = {
       {"AveragePool", importAveragePool, Rule::Rescales,
-       "Pads smaller than the window. `auto_pad` with strides needs a fixed "
-       "size or `count_include_pad`"},
+       "Pads smaller than the window"},
       {"Conv", importConv, Rule::Accumulates, "1 to 3 spatial axes"},
       {"Gemm", importGemm, Rule::Accumulates, "Floats only"},
       {"GlobalAveragePool", importGlobalPool<qnn::GlobalAveragePoolOp>,

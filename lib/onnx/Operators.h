@@ -54,6 +54,9 @@ mlir::Value importAs(NodeImporter &node, llvm::StringRef opType,
 mlir::Value createConv(NodeImporter &node, mlir::Value input,
                        mlir::Value weights, mlir::Value bias, int64_t groups);
 
+/// One image of one channel, as large as `image`.
+mlir::Value createPlaneOfOnes(NodeImporter &node, mlir::Value image);
+
 /// An attribute with `fallback.size()` entries from `least` to 2^31.
 Shape readWindowList(NodeImporter &node, llvm::StringRef name,
                      const Shape &fallback, int64_t least);

@@ -301,12 +301,9 @@ static Value importConvInteger(NodeImporter &node) {
   Value result = toInt32(node, importAs(node, "Conv", {x, w}));
   if (!zx || node.hasFailed())
     return result;
-  Value extents = node.createSlice(node.createShapeOf(x), 0, 2, kToEnd);
-  Value ones = node.create<qnn::BroadcastOp>(
-      node.createScalar(1),
-      node.createConcat({node.createIntegers({1, 1}), extents}, 0));
-  Value sums = createConv(
-      node, ones, node.create<qnn::ReduceSumOp>(w, Shape{1}), nullptr, 1);
+  Value sums =
+      createConv(node, createPlaneOfOnes(node, x),
+                 node.create<qnn::ReduceSumOp>(w, Shape{1}), nullptr, 1);
   return node.create<qnn::SubOp>(
       result,
       node.create<qnn::MulOp>(node.createCast(sums, node.builder.getI32Type()),

@@ -19,7 +19,8 @@ def RoundConvolutionsPass : Pass<"qopt-round-convolutions", "::mlir::ModuleOp"> 
     ONNX Runtime runs a convolution in int8 only if its result is quantized at
     once. So an accumulator that goes to a sum or to float ops is rounded first,
     to its `qnn.range`. One that has no range is left, and so is one with a
-    symmetric int8 input, since TensorRT fuses those better as they are.
+    symmetric int8 input, since TensorRT fuses those better as they are. So is
+    one whose channels differ too much for one scale, with a warning.
   }];
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
 }

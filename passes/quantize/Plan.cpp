@@ -9,16 +9,12 @@ namespace qopt {
 
 using qnn::QuantizationRule;
 
-/// The only op that reads the elements of `value`, or null.
-static Operation *getOnlyReader(Value value) {
+Operation *getOnlyReader(Value value) {
   auto readers = llvm::make_filter_range(value.getUsers(), [](Operation *user) {
     return !isa<qnn::ShapeOfOp>(user);
   });
   return llvm::hasSingleElement(readers) ? *readers.begin() : nullptr;
 }
-
-/// Sharing a scale with a range this much wider leaves a tensor 4 bits.
-static constexpr double kMaxWidthRatio = 16;
 
 static constexpr StringLiteral kCoarseOperand =
     "an operand's range is far wider than its own";
@@ -102,9 +98,8 @@ static bool hasCoarseOperand(Operation *op, qnn::RealRange result) {
     std::optional<qnn::RealRange> range = findRange(operand);
     // A mean cancels rounding errors, so only infinity harms it.
     return range &&
-           (!range->isFinite() ||
-            (rule != QuantizationRule::Rescales && result.getWidth() > 0 &&
-             range->getWidth() > kMaxWidthRatio * result.getWidth()));
+           (!range->isFinite() || (rule != QuantizationRule::Rescales &&
+                                   isFarNarrower(result, *range)));
   });
 }
 

@@ -58,6 +58,14 @@ inline bool isFloatTensor(mlir::Value value) {
   return type && type.getElementType().isF32();
 }
 
+/// The only op that reads the elements of `value`, or null.
+mlir::Operation *getOnlyReader(mlir::Value value);
+
+/// Whether the scale of `whole` would leave `part` fewer than 4 bits.
+inline bool isFarNarrower(qnn::RealRange part, qnn::RealRange whole) {
+  return part.getWidth() > 0 && whole.getWidth() > 16 * part.getWidth();
+}
+
 bool isFiniteConstant(mlir::Value value);
 
 /// Whether a layer has one constant filter per output channel.

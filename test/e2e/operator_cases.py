@@ -56,7 +56,7 @@ def pytorch_pad(x: Term | str, amounts: list[int]) -> Term:
     return op("Pad", x, op("Cast", op("Reshape", by_side, [-1]), to=TensorProto.INT64))
 
 
-def pools(op_type: str, x: Term | str = X, **attributes: Any) -> list[Term]:
+def pools(op_type: str, **attributes: Any) -> list[Term]:
     variants: list[dict[str, Any]] = [
         {"kernel_shape": [2, 3]},
         {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 0, 2, 1]},
@@ -66,7 +66,7 @@ def pools(op_type: str, x: Term | str = X, **attributes: Any) -> list[Term]:
         {"kernel_shape": [2, 3], "strides": [2, 2], "auto_pad": "SAME_LOWER"},
         {"kernel_shape": [3, 3], "strides": [2, 2], "auto_pad": "VALID"},
     ]
-    return [op(op_type, x, **variant, **attributes) for variant in variants]
+    return [op(op_type, X, **variant, **attributes) for variant in variants]
 
 
 POSITIVE = op("Add", op("Abs", X), 0.01)
@@ -114,8 +114,7 @@ OPERATORS: dict[str, tuple[Sequence[int], list[Term]]] = {
         ],
     ),
     "max_pool": (IMAGE, [*pools("MaxPool"), op("MaxPool", X, kernel_shape=[2, 2], outputs=2)]),
-    # These modes of padding need a fixed size.
-    "average_pool": (IMAGE, pools("AveragePool", op("Reshape", X, IMAGE))),
+    "average_pool": (IMAGE, pools("AveragePool")),
     "average_pool_counting_pads": (IMAGE, pools("AveragePool", count_include_pad=1)),
     "global_pools": (
         IMAGE,

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
-from onnx_terms import X, noise
+from onnx_terms import X, build_model, noise, op
 from random_graphs import random_model
 from small_networks import encoder, residual_network, sentences
 from support import SEEDS, assert_close, oracle, sqnr
@@ -94,3 +94,43 @@ def test_external_data_and_a_later_export_give_the_same_model(tools):
     assert "already quantized" in done.stdout
     for path in external, translated, converted:
         assert_close(oracle(path, data), oracle(inline, data), rtol=0, atol=0)
+
+
+def test_pools_that_onnx_runtime_would_fuse_wrongly(tools):
+    features = op("Relu", op("Conv", X, noise(8, 3, 1, 1), noise(8)))
+    overhanging = {"strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1, "count_include_pad": 1}
+    pools = [
+        op("AveragePool", features, kernel_shape=[3, 3], **window)
+        for window in ({"dilations": [2, 2]}, overhanging)
+    ]
+    model = build_model(["N", 3, 12, 12], [op("Conv", x, noise(4, 8, 1, 1)) for x in pools])
+    path, _ = export(tools, model, IMAGES)
+    expected = oracle(model, IMAGES)
+    optimized = onnxruntime.InferenceSession(path).run(None, IMAGES)
+    assert sqnr(dict(zip(expected, optimized, strict=True)), expected) > 30
+
+
+def test_heads_of_mixed_ranges_are_not_rounded(tools):
+    def head(gains, bias):
+        return op("Conv", X, noise(8, 3, 1, 1) * np.float32(gains)[:, None, None, None], bias)
+
+    scores = op("Slice", head([500] * 7 + [1], noise(8)), [7], [8], [1])
+    classes = op("Softmax", head([1] * 8, np.float32([0, -1e4] * 4)), axis=1)
+    model = build_model(["N", 3, 12, 12], [op("Sigmoid", scores), classes])
+    files = [tools.save(model), "--calibration", tools.save(IMAGES), "-o", tools.path(".onnx")]
+    done = tools.call("qopt-quantize", *files)
+    assert done.stderr.count("will run in float in ONNX Runtime") == 2
+    assert sqnr(oracle(files[-1], IMAGES), oracle(model, IMAGES)) > 30
+
+
+def test_no_shape_is_read_straight_from_a_layer(tools):
+    """OpenVINO would move it above the rounding, and then mix up the layer's biases."""
+    enlarged = op("DepthToSpace", op("Conv", X, noise(16, 3, 3, 3), noise(16)), blocksize=2)
+    model = build_model(["N", 3, "H", "W"], [enlarged])
+    path, _ = export(tools, model, IMAGES)
+    nodes = onnx.load(path).graph.node
+    producers = {node.output[0]: node.op_type for node in nodes}
+    assert {producers[node.input[0]] for node in nodes if node.op_type == "Shape"} == {"Slice"}
+    assert count_fused_operators(tools, path)["QLinearConv"] == 1
+    data = {X: noise(2, 3, 7, 9)}
+    assert sqnr(oracle(path, data), oracle(model, data)) > 30

@@ -113,7 +113,6 @@ def test_bad_node(term: Term, cause: str, tools: Tools) -> None:
 @pytest.mark.parametrize(
     "term",
     [
-        op("AveragePool", X, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"),
         op("ConvTranspose", X, noise(4, 2, 3, 3), output_shape=[8, 8]),
         op("Squeeze", X),
     ],
