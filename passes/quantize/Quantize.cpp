@@ -342,7 +342,8 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
       if (scheme == Scheme::Affine)
         deferSoftmaxDivisions(function.front());
       if (scheme == Scheme::Mxnet)
-        qnn::forEachValue(function, qnn::takeChannelLevels);
+        qnn::forEachValue(function,
+                          [](Value value) { qnn::takeChannelLevels(value); });
       else
         equalizeChannels(function);
       if (failed(Quantizer(function.front(), fullRangeWeights, scheme).run()))
