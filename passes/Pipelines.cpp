@@ -2,13 +2,13 @@
 
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/QnnOps.h"
+#include "passes/export/Passes.h"
 #include "passes/lower/Passes.h"
 #include "passes/prepare/Passes.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
-#include "passes/export/Passes.h"
 
 using namespace mlir;
 

@@ -71,6 +71,12 @@ Value changeResultType(OpBuilder &builder, Operation *op, Type type,
   return converted;
 }
 
+void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
 AddOp detachBias(OpBuilder &builder, BiasOpInterface op) {
   auto contraction = cast<ContractionOpInterface>(*op);
   Value bias = contraction.getBias();

@@ -58,6 +58,9 @@ mlir::Value
 changeResultType(mlir::OpBuilder &builder, mlir::Operation *op, mlir::Type type,
                  llvm::function_ref<mlir::Value(mlir::Value)> convert);
 
+/// Erases the ops that no result of `block` depends on.
+void eraseDeadOps(mlir::Block &block);
+
 /// Turns a contraction's bias into an add, which takes over the result's name.
 AddOp detachBias(mlir::OpBuilder &builder, BiasOpInterface op);
 

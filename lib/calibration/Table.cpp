@@ -3,11 +3,11 @@
 #include "dialects/qnn/QnnOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include <cmath>
 
 using namespace mlir;

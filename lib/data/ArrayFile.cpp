@@ -28,13 +28,6 @@ std::string quoteAll(const Names &names) {
   return names.empty() ? "none" : "'" + join(names, "', '") + "'";
 }
 
-std::vector<std::string> getNames(ArrayRef<TensorSpec> inputs) {
-  std::vector<std::string> names;
-  for (const TensorSpec &input : inputs)
-    names.push_back(input.name);
-  return names;
-}
-
 Expected<ArrayReader> openEntry(const std::shared_ptr<zip_t> &archive,
                                 uint64_t index, uint64_t archiveSize) {
   zip_stat_t stat;

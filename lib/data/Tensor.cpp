@@ -49,6 +49,11 @@ std::string formatShape(ArrayRef<int64_t> shape) {
   return join(map_range(shape, formatSize), "x");
 }
 
+std::vector<std::string> getNames(ArrayRef<TensorSpec> specs) {
+  auto names = llvm::map_range(specs, std::mem_fn(&TensorSpec::name));
+  return {names.begin(), names.end()};
+}
+
 int64_t countElements(ArrayRef<int64_t> shape) {
   int64_t count = 1;
   for (int64_t size : shape) {

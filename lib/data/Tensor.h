@@ -53,6 +53,8 @@ struct TensorSpec {
   Shape shape;
 };
 
+std::vector<std::string> getNames(llvm::ArrayRef<TensorSpec> specs);
+
 /// A dense row-major array that owns its elements.
 struct Tensor {
   /// Zero-filled.

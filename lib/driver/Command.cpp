@@ -1,10 +1,10 @@
 #include "lib/driver/Command.h"
 
+#include "dialects/qnn/Elements.h"
 #include "lib/driver/Progress.h"
 #include "lib/execution/Jit.h"
 #include "passes/Pipelines.h"
 
-#include "dialects/qnn/Elements.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/WithColor.h"

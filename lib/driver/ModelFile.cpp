@@ -106,7 +106,6 @@ FailureOr<uint64_t> saveOnnx(ModuleOp model, StringRef path,
   uint64_t size = 0;
   auto write = [&](raw_ostream &os, std::optional<onnxio::ExternalData> data) {
     llvm::Error error = onnxio::writeGraph(*graph, os, data);
-
     size = os.tell() + (data ? data->os.tell() : 0);
     return error;
   };

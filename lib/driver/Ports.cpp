@@ -1,11 +1,12 @@
 #include "lib/driver/Ports.h"
 
 #include "dialects/qnn/Annotations.h"
-#include "dialects/qnn/QuantParams.h"
+#include "dialects/qnn/Builders.h"
 #include "lib/driver/Command.h"
 #include "lib/execution/Signature.h"
 #include "lib/onnx/Import.h"
 #include "passes/lower/Passes.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -30,9 +31,7 @@ LogicalResult applyShapes(func::FuncOp entry,
 
 /// An unnamed input goes by its position, so the others get their names first.
 static LogicalResult eraseUnused(func::FuncOp entry) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(entry.front())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  qnn::eraseDeadOps(entry.front());
   llvm::BitVector unused;
   for (auto [argument, name] :
        llvm::zip(entry.getArguments(), getNames(getInputSpecs(entry)))) {

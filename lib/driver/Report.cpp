@@ -5,10 +5,10 @@
 #include "lib/driver/Command.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include <cmath>
 
 using namespace mlir;

@@ -2,10 +2,10 @@
 
 #include "lib/driver/Command.h"
 #include "lib/driver/Progress.h"
-
 #include "lib/driver/Runner.h"
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
+
 #include "llvm/Support/Format.h"
 
 using namespace mlir;

@@ -65,11 +65,6 @@ std::vector<TensorSpec> getOutputSpecs(func::FuncOp entry) {
   return getSpecs(entry.getResultTypes(), entry.getResAttrsAttr(), "output");
 }
 
-std::vector<std::string> getNames(ArrayRef<TensorSpec> specs) {
-  auto names = llvm::map_range(specs, std::mem_fn(&TensorSpec::name));
-  return {names.begin(), names.end()};
-}
-
 func::FuncOp getEntry(ModuleOp model) {
   return cast<func::FuncOp>(model.getBody()->front());
 }

@@ -20,7 +20,6 @@ mlir::func::FuncOp getEntry(mlir::ModuleOp model);
 /// Quantized tensors appear as their stored integers.
 std::vector<TensorSpec> getInputSpecs(mlir::func::FuncOp entry);
 std::vector<TensorSpec> getOutputSpecs(mlir::func::FuncOp entry);
-std::vector<std::string> getNames(llvm::ArrayRef<TensorSpec> specs);
 
 /// A copy of `model` with the static shapes of `inputs`, or null after an
 /// error.

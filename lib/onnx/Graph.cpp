@@ -7,9 +7,9 @@
 #include "lib/onnx/Tensors.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include <onnx/checker.h>
 #include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>

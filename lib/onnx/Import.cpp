@@ -181,10 +181,7 @@ llvm::Error FunctionImporter::import() {
       return error;
   if (llvm::Error error = importOutputs())
     return error;
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  qnn::eraseDeadOps(function.front());
   return llvm::Error::success();
 }
 

@@ -5,6 +5,7 @@
 
 #include "dialects/qnn/Builders.h"
 #include "lib/onnx/Graph.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 namespace qopt::onnxio {

@@ -2,6 +2,7 @@
 // dequantize and quantize ops, from which qopt-fuse-qdq makes integer ops.
 
 #include "lib/onnx/Operators.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <cmath>

@@ -1,9 +1,10 @@
 #include "dialects/qnn/Builders.h"
-#include "mlir/IR/Iterators.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "passes/export/Passes.h"
 #include "passes/quantize/Plan.h"
 #include "passes/quantize/Weights.h"
+
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 

@@ -1,5 +1,5 @@
 #include "dialects/qnn/Annotations.h"
-#include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Builders.h"
 #include "passes/lower/Passes.h"
 
 using namespace mlir;
@@ -68,9 +68,7 @@ LogicalResult specializeShapes(func::FuncOp function,
     else if (auto reshape = dyn_cast<qnn::DynamicReshapeOp>(op))
       (void)qnn::DynamicReshapeOp::canonicalize(reshape, rewriter);
   }
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  qnn::eraseDeadOps(body);
   function.setType(rewriter.getFunctionType(
       body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
   return success();

@@ -1,5 +1,8 @@
 #include "dialects/qnn/Builders.h"
 #include "lib/calibration/Table.h"
+#include "passes/quantize/Attention.h"
+#include "passes/quantize/Embedding.h"
+#include "passes/quantize/Equalize.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Plan.h"
 #include "passes/quantize/Sums.h"
@@ -7,9 +10,6 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-#include "passes/quantize/Attention.h"
-#include "passes/quantize/Embedding.h"
-#include "passes/quantize/Equalize.h"
 #include <cmath>
 
 using namespace mlir;
