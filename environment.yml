@@ -22,11 +22,16 @@ dependencies:
   - zlib
   - zstd
   - libxml2-devel
+  # The Python package
+  - nanobind
+  - pip
+  - scikit-build-core
   # Tests and linters
   - python=3.11
   - lit
   - gtest
   - pytest
+  - pytest-xdist
   - numpy
   - pillow
   - sympy

@@ -3,6 +3,7 @@ add_subdirectory(export)
 add_subdirectory(lower)
 add_subdirectory(prepare)
 add_subdirectory(quantize)
+add_subdirectory(raise)
 
 qopt_add_library(QoptPipelines Pipelines.cpp)
-target_link_libraries(QoptPipelines PUBLIC QoptExportPasses QoptPreparePasses)
+target_link_libraries(QoptPipelines PUBLIC QoptExportPasses QoptPreparePasses QoptRaisePasses)

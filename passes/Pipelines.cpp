@@ -5,6 +5,7 @@
 #include "passes/export/Passes.h"
 #include "passes/lower/Passes.h"
 #include "passes/prepare/Passes.h"
+#include "passes/raise/Passes.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Pass/PassManager.h"
@@ -79,6 +80,7 @@ struct Int8Options : PassPipelineOptions<Int8Options> {
 } // namespace
 
 void registerPasses() {
+  registerRaisePasses();
   registerPreparePasses();
   registerQuantizePasses();
   registerExportPasses();

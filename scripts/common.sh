@@ -73,7 +73,7 @@ configure() {
     -DCMAKE_CXX_COMPILER="$TOOLCHAIN/bin/clang++" \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
     -DQOPT_USE_LLD=ON \
-    -DPython3_EXECUTABLE="$TOOLCHAIN/bin/python" \
+    -DPython_EXECUTABLE="$TOOLCHAIN/bin/python" \
     "${@:2}"
 }
 

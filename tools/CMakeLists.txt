@@ -1,9 +1,7 @@
-add_compile_definitions(QOPT_VERSION="${PROJECT_VERSION}")
-
-add_library(QoptCommonOptions OBJECT common/CommonOptions.cpp)
+qopt_add_library(QoptCommonOptions common/CommonOptions.cpp)
 target_link_libraries(QoptCommonOptions PUBLIC QoptDriver)
 
-foreach(tool qopt-quantize qopt-run)
+foreach(tool qopt-compile qopt-quantize qopt-run)
   add_executable(${tool} ${tool}/${tool}.cpp)
   target_link_libraries(${tool} PRIVATE QoptCommonOptions)
 endforeach()

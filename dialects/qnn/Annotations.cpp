@@ -1,5 +1,7 @@
 #include "dialects/qnn/Annotations.h"
 
+#include "dialects/qnn/FormatVersion.h"
+
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
@@ -99,6 +101,9 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
   };
   if (key == kNameAttr || key == kFloatReasonAttr)
     return expect(isa<StringAttr>(value), "a string");
+  if (key == kFormatVersionAttr)
+    return expect(isa<ModuleOp>(op) && isa<VersionAttr>(value),
+                  "a module's #qnn.version");
   if (key == kRangeAttr) {
     auto range = dyn_cast<DenseF32ArrayAttr>(value);
     return expect(range && range.size() == 2 && range[0] <= range[1],

@@ -4,6 +4,9 @@ mlir_tablegen(QnnInterfaces.cpp.inc -gen-op-interface-defs)
 set(LLVM_TARGET_DEFINITIONS QnnEnums.td)
 mlir_tablegen(QnnEnums.h.inc -gen-enum-decls)
 mlir_tablegen(QnnEnums.cpp.inc -gen-enum-defs)
+set(LLVM_TARGET_DEFINITIONS FormatVersion.td)
+mlir_tablegen(FormatVersion.h.inc -gen-attrdef-decls -attrdefs-dialect=qnn)
+mlir_tablegen(FormatVersion.cpp.inc -gen-attrdef-defs -attrdefs-dialect=qnn)
 set(LLVM_TARGET_DEFINITIONS QnnOps.td)
 mlir_tablegen(QnnDialect.h.inc -gen-dialect-decls)
 mlir_tablegen(QnnDialect.cpp.inc -gen-dialect-defs)
@@ -17,6 +20,7 @@ qopt_add_library(QoptQnn
   ContractionOps.cpp
   Elements.cpp
   ElementwiseOps.cpp
+  FormatVersion.cpp
   FunctionOps.cpp
   GatherOps.cpp
   Limits.cpp

@@ -37,15 +37,21 @@ def Qnn_Dialect : Dialect {
     | `qnn.dims = ["batch", ""]` | What the source model calls the dynamic dimensions of an argument or result. |
     | `qnn.slice_step = 4` | Asks `qopt-slice-channel` to split this op. |
     | `qnn.float_reason = "..."` | Why `qopt-quantize` left this op in float. |
+
+    The module of a saved model has `qnn.format_version = #qnn.version<1>`.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
     "::mlir::quant::QuantDialect"
   ];
+  let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
+  let extraClassDeclaration = [{
+    void registerFormatVersion();
+  }];
 }
 
 def Qnn_Quantized

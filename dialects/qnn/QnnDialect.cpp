@@ -64,6 +64,7 @@ void QnnDialect::initialize() {
 #include "dialects/qnn/QnnOps.cpp.inc"
       >();
   addInterfaces<QnnAsmInterface>();
+  registerFormatVersion();
 }
 
 Operation *QnnDialect::materializeConstant(OpBuilder &builder, Attribute value,

@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECTS_QNN_QNNOPS_TD
 #define QOPT_DIALECTS_QNN_QNNOPS_TD
 
+include "dialects/qnn/FormatVersion.td"
 include "dialects/qnn/QnnBase.td"
 
 include "dialects/qnn/ContractionOps.td"

@@ -2,7 +2,6 @@
 
 #include "dialects/qnn/QnnOps.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -15,13 +14,13 @@ namespace json = llvm::json;
 
 namespace qopt {
 
-static constexpr int64_t kFormatVersion = 1;
+static constexpr int64_t kTableVersion = 1;
 
 std::string getTableKey(StringRef name) {
   return json::isUTF8(name) ? name.str() : json::fixUTF8(name);
 }
 
-std::string hashGraph(ModuleOp module) {
+std::string hashGraph(func::FuncOp function) {
   std::string text;
   llvm::raw_string_ostream os(text);
   DenseMap<Value, size_t> numbers;
@@ -41,8 +40,7 @@ std::string hashGraph(ModuleOp module) {
     for (Value operand : op->getOperands())
       os << ' ' << numbers.lookup(operand);
   };
-  for (auto function : module.getOps<func::FuncOp>())
-    qnn::forEachValue(function, describe);
+  qnn::forEachValue(function, describe);
   return llvm::utohexstr(llvm::xxh3_64bits(text), /*LowerCase=*/true, 16);
 }
 
@@ -63,7 +61,7 @@ static std::optional<float> boundFromJson(const json::Value *bound,
 void CalibrationTable::write(raw_ostream &os) const {
   json::OStream out(os, 2);
   out.object([&] {
-    out.attribute("format_version", kFormatVersion);
+    out.attribute("format_version", kTableVersion);
     out.attribute("graph_hash", graphHash);
     out.attribute("samples", numSamples);
     out.attributeObject("tensors", [&] {
@@ -98,9 +96,12 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
   int64_t version = 0;
   if (!fields || !fields.map("format_version", version))
     return fail(toString(root.getError()));
-  if (version != kFormatVersion)
-    return fail("format version " + Twine(version) + ", but this qopt reads " +
-                Twine(kFormatVersion));
+  if (version < 1)
+    return fail("format versions start at 1");
+  if (version > kTableVersion)
+    return fail("it has format version " + Twine(version) +
+                ", but this qopt reads up to " + Twine(kTableVersion) +
+                "; use a newer qopt");
   if (!fields.map("graph_hash", table.graphHash) ||
       !fields.map("samples", table.numSamples))
     return fail(toString(root.getError()));
@@ -125,11 +126,16 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
 }
 
 llvm::Error CalibrationTable::applyTo(ModuleOp module) const {
-  if (std::string hash = hashGraph(module); hash != graphHash)
-    return llvm::createStringError(
-        "the calibration table is for graph " + graphHash + ", but this is " +
-        hash + "; it needs the same model and weights, after qopt-prepare");
-  for (auto function : module.getOps<func::FuncOp>()) {
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  llvm::erase_if(functions, [&](func::FuncOp function) {
+    return hashGraph(function) != graphHash;
+  });
+  if (functions.empty())
+    return llvm::createStringError("the calibration table is for graph " +
+                                   graphHash +
+                                   ", which is not here; it needs the same "
+                                   "model and weights, after qopt-prepare");
+  for (func::FuncOp function : functions) {
     qnn::forEachValue(function, [&](Value value) {
       StringAttr name = qnn::getTensorName(value);
       if (!name)

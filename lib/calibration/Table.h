@@ -5,6 +5,7 @@
 
 #include "dialects/qnn/Annotations.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/Error.h"
 
@@ -29,7 +30,7 @@ struct CalibrationTable {
 
 /// Covers ops, names and weights, but not shapes, so that one table serves a
 /// model at any batch size.
-std::string hashGraph(mlir::ModuleOp module);
+std::string hashGraph(mlir::func::FuncOp function);
 
 /// A tensor's name as JSON can hold it.
 std::string getTableKey(llvm::StringRef name);

@@ -4,23 +4,10 @@
 #include "lib/data/PlannedStream.h"
 #include "lib/data/SampleSources.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 using namespace llvm;
 
 namespace qopt {
 namespace {
-
-/// Mixing floats and integers nearly always means a preprocessing step was
-/// missed, and converting would hide it. A mask means the same in any type.
-Error checkType(NumberFormat data, ElementType model) {
-  if (data.kind == NumberFormat::Bool ||
-      (data.kind == NumberFormat::Float) == isFloat(model))
-    return Error::success();
-  return createStringError(formatv(
-      "found {0} data, expected {1}{2}", data.getName(), getName(model),
-      data.getName() == "uint8" ? "; raw pixels need normalizing first" : ""));
-}
 
 /// The arrays at one path, one per input.
 struct Arrays {

@@ -3,15 +3,21 @@
 
 #include "lib/data/AtomicFile.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/raw_ostream.h"
 
 using namespace llvm;
 
 namespace qopt {
 
-Error writeAtomically(StringRef path,
-                      function_ref<Error(raw_ostream &)> write) {
+static bool handlesSignals = false;
+
+void removeTemporariesOnSignal() { handlesSignals = true; }
+
+Error writeAtomically(StringRef path, function_ref<Error(raw_ostream &)> write,
+                      bool isExecutable) {
   auto cannotWrite = [&](const Twine &cause) {
     return createStringError("cannot write '" + path + "': " + cause);
   };
@@ -30,15 +36,30 @@ Error writeAtomically(StringRef path,
     return code ? cannotWrite(code.message()) : writeTo(os);
   }
 
-  Expected<sys::fs::TempFile> temporary =
-      sys::fs::TempFile::create(path + ".%%%%%%.tmp");
-  if (!temporary)
-    return cannotWrite(toString(temporary.takeError()));
-  raw_fd_ostream os(temporary->FD, /*shouldClose=*/false);
+  int file = -1;
+  SmallString<128> temporary;
+  unsigned mode = sys::fs::all_read | sys::fs::all_write |
+                  (isExecutable ? sys::fs::all_exe : sys::fs::no_perms);
+  // In a model of a name, any percent sign would become a random digit.
+  std::error_code code;
+  do {
+    sys::fs::createUniquePath(".%%%%%%.tmp", temporary, /*MakeAbsolute=*/false);
+    temporary.insert(temporary.begin(), path.begin(), path.end());
+    code = sys::fs::openFileForWrite(temporary, file, sys::fs::CD_CreateNew,
+                                     sys::fs::OF_None, mode);
+  } while (code == std::errc::file_exists);
+  if (code)
+    return cannotWrite(code.message());
+  if (handlesSignals)
+    sys::RemoveFileOnSignal(temporary);
+  auto discard = make_scope_exit([&] { sys::fs::remove(temporary); });
+
+  raw_fd_ostream os(file, /*shouldClose=*/true);
   if (Error error = writeTo(os))
-    return joinErrors(std::move(error), temporary->discard());
-  if (Error error = temporary->keep(path))
-    return cannotWrite(toString(std::move(error)));
+    return error;
+  if ((code = sys::fs::rename(temporary, path)))
+    return cannotWrite(code.message());
+  discard.release();
   return Error::success();
 }
 

@@ -11,7 +11,12 @@ namespace qopt {
 /// device or pipe is written directly.
 llvm::Error
 writeAtomically(llvm::StringRef path,
-                llvm::function_ref<llvm::Error(llvm::raw_ostream &)> write);
+                llvm::function_ref<llvm::Error(llvm::raw_ostream &)> write,
+                bool isExecutable = false);
+
+/// Makes a signal remove the files that are half written. Only for the owner
+/// of the process, as LLVM takes over its signal handlers.
+void removeTemporariesOnSignal();
 
 } // namespace qopt
 

@@ -78,6 +78,13 @@ StringRef getShapeHint(ArrayRef<int64_t> data, ArrayRef<int64_t> model) {
   return "";
 }
 
+Error describeMisfit(const TensorSpec &input, ArrayRef<int64_t> data,
+                     StringRef hint) {
+  return createStringError(
+      formatv("input '{0}': found shape {1}, expected {2}{3}", input.name,
+              formatShape(data), formatShape(input.shape), hint));
+}
+
 /// An open axis keeps in step with an input whose batch is fixed, if any.
 void settleOpenBatches(MutableArrayRef<Split> splits, OpenBatch openBatch) {
   auto *fixed = find_if_not(splits, std::mem_fn(&Split::isOpen));
@@ -106,6 +113,15 @@ bool areInStep(const Split &a, const Split &b) {
 
 } // namespace
 
+Error checkShape(const TensorSpec &input, ArrayRef<int64_t> shape) {
+  if (matches(shape, input.shape))
+    return Error::success();
+  return describeMisfit(input, shape,
+                        lacksBatchAxis(shape, input.shape)
+                            ? "; the batch axis seems to be missing"
+                            : getShapeHint(shape, input.shape));
+}
+
 Expected<BatchPlan> planBatches(ArrayRef<TensorSpec> inputs,
                                 ArrayRef<Shape> dataShapes,
                                 OpenBatch openBatch) {
@@ -116,10 +132,7 @@ Expected<BatchPlan> planBatches(ArrayRef<TensorSpec> inputs,
   for (auto [input, data] : zip_equal(inputs, dataShapes)) {
     std::optional<Split> split = splitArray(data, input.shape);
     if (!split)
-      return createStringError(
-          formatv("input '{0}': found shape {1}, expected {2}{3}", input.name,
-                  formatShape(data), formatShape(input.shape),
-                  getShapeHint(data, input.shape)));
+      return describeMisfit(input, data, getShapeHint(data, input.shape));
     if (split->numSamples == 0 && (splits.empty() || !split->isOpen()))
       return createStringError(formatv("input '{0}': no samples in shape {1}",
                                        input.name, formatShape(data)));
@@ -168,8 +181,8 @@ Batch BatchPlan::makeBatch(int64_t index) const {
   for (const TensorSpec &spec : specs)
     batch.inputs.emplace_back(spec.type, spec.shape);
   batch.firstSample = index * samplesPerBatch;
-  batch.fillerRows =
-      std::max<int64_t>(batch.firstSample + samplesPerBatch - numSamples, 0);
+  batch.numSamples = std::min(samplesPerBatch, numSamples - batch.firstSample);
+  batch.fillerRows = samplesPerBatch - batch.numSamples;
   return batch;
 }
 

@@ -20,6 +20,9 @@ struct BatchPlan {
   Batch makeBatch(int64_t index) const;
 };
 
+/// For an array that must be one batch as it is.
+llvm::Error checkShape(const TensorSpec &input, llvm::ArrayRef<int64_t> shape);
+
 /// `dataShapes[i]` is the shape of the array for `inputs[i]`. The first input
 /// is the one whose samples are counted.
 llvm::Expected<BatchPlan> planBatches(llvm::ArrayRef<TensorSpec> inputs,

@@ -17,6 +17,7 @@ add_library(QoptData STATIC
   ImageDecode.cpp
   ImageSamples.cpp
   ImageTransform.cpp
+  MemorySamples.cpp
   NpyHeader.cpp
   Npz.cpp
   NumberFormat.cpp
@@ -27,5 +28,5 @@ add_library(QoptData STATIC
 )
 target_link_libraries(QoptData
   PUBLIC LLVM QoptAtomicFile
-  PRIVATE libzip::zip JPEG::JPEG PNG::PNG ONNX::onnx_proto protobuf::libprotobuf
+  PRIVATE libzip::zip JPEG::JPEG PNG::PNG ONNX::onnx protobuf::libprotobuf
 )

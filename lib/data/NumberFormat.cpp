@@ -86,10 +86,18 @@ std::string NumberFormat::getName() const {
   return stem + std::to_string(8 * byteWidth);
 }
 
+Error checkType(NumberFormat data, ElementType model) {
+  if (data.kind == NumberFormat::Bool ||
+      (data.kind == NumberFormat::Float) == isFloat(model))
+    return Error::success();
+  return createStringError(formatv(
+      "found {0} data, expected {1}{2}", data.getName(), getName(model),
+      data.getName() == "uint8" ? "; raw pixels need normalizing first" : ""));
+}
+
 Error convertNumbers(NumberFormat from, ArrayRef<char> source, NumberFormat to,
                      char *target) {
-  if (from.kind == to.kind && from.byteWidth == to.byteWidth &&
-      from.kind != NumberFormat::Bool) {
+  if (from == to && from.kind != NumberFormat::Bool) {
     llvm::copy(source, target);
     return Error::success();
   }

@@ -15,6 +15,9 @@ struct NumberFormat {
   enum Kind : char { Bool = 'b', Signed = 'i', Unsigned = 'u', Float = 'f' };
 
   static NumberFormat get(ElementType type);
+  bool operator==(NumberFormat other) const {
+    return kind == other.kind && byteWidth == other.byteWidth;
+  }
   bool isSupported() const;
   /// NumPy's name, such as "float32".
   std::string getName() const;
@@ -22,6 +25,10 @@ struct NumberFormat {
   Kind kind;
   size_t byteWidth;
 };
+
+/// Mixing floats and integers nearly always means a preprocessing step was
+/// missed, and converting would hide it. A mask means the same in any type.
+llvm::Error checkType(NumberFormat data, ElementType model);
 
 /// Converts the elements of `source` into `target`. Floats may round, but any
 /// value beyond the target's range is an error. Floats never become integers.

@@ -52,4 +52,10 @@ Expected<Batch> PlannedStream::next() {
   return batch;
 }
 
+Expected<std::optional<Batch>> PlannedStream::nextIfAny() {
+  if (numPartsRead == parts.size())
+    return std::nullopt;
+  return next();
+}
+
 } // namespace qopt

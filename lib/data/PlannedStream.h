@@ -24,6 +24,7 @@ public:
   int64_t getNumSamples() const final { return starts.back().sample; }
   int64_t getNumBatches() const final { return starts.back().batch; }
   llvm::Expected<Batch> next() final;
+  llvm::Expected<std::optional<Batch>> nextIfAny() final;
 
 private:
   /// Reads all rows but the filler. A part's batches are asked for in a row.

@@ -10,23 +10,22 @@
 using namespace llvm;
 
 namespace qopt {
-namespace {
 
-bool asksForImages(const ImageOptions &options) {
-  return !options.mean.empty() || !options.std.empty() || options.bgr;
-}
-
-Error rejectImageOptions() {
+Error ImageOptions::checkUnused() const {
+  if (!asksForImages())
+    return Error::success();
   return createStringError("mean, std and bgr apply only to a folder of "
                            "images; arrays must be preprocessed already");
 }
+
+namespace {
 
 /// Forgets the kinds that are only lying beside the samples, such as the
 /// labels of images or a plot of arrays.
 void dropStrays(FolderContents &contents, ArrayRef<TensorSpec> inputs,
                 const ImageOptions &options) {
   auto &[arrays, dataSets, images] = contents;
-  if (!images.empty() && asksForImages(options)) {
+  if (!images.empty() && options.asksForImages()) {
     arrays.clear();
     dataSets.clear();
   }
@@ -71,8 +70,8 @@ openFolder(StringRef path, ArrayRef<TensorSpec> inputs,
 
   if (!contents.images.empty())
     return openImageSamples(std::move(contents.images), inputs, options);
-  if (asksForImages(options))
-    return rejectImageOptions();
+  if (Error error = options.checkUnused())
+    return error;
   if (!contents.arrays.empty())
     return openSeparateSamples(std::move(contents.arrays), openArrays, inputs);
   return openSeparateSamples(std::move(contents.dataSets), openTestDataSet,
@@ -84,8 +83,9 @@ Expected<std::unique_ptr<SampleStream>> openFile(StringRef path,
                                                  const ImageOptions &options,
                                                  OpenBatch openBatch) {
   auto stream = openStackedSamples(path, inputs, openBatch);
-  if (stream && asksForImages(options))
-    return rejectImageOptions();
+  if (stream)
+    if (Error error = options.checkUnused())
+      return error;
   return stream;
 }
 

@@ -22,6 +22,9 @@ enum class ResizeMode : uint8_t {
 
 /// Images become `(pixel - mean) / std`, on pixel values from 0 to 255.
 struct ImageOptions {
+  bool asksForImages() const { return !mean.empty() || !std.empty() || bgr; }
+  /// For samples that are not images.
+  llvm::Error checkUnused() const;
   /// Empty, one value, or one per channel in the model's order.
   std::vector<float> mean, std;
   ResizeMode resize = ResizeMode::Fit;
@@ -44,13 +47,25 @@ struct Batch {
   std::string name;
   /// The position of this batch's first sample in the data's natural order.
   int64_t firstSample = 0;
+  /// Without the filler.
+  int64_t numSamples = 0;
   /// How many rows at the end of axis 0 only repeat the last sample, to fill
   /// a model's fixed batch. From a folder, any batch may have some.
   int64_t fillerRows = 0;
 };
 
-/// Holds one batch in memory, however large the data.
-class SampleStream {
+/// Samples whose number may be known only at their end.
+class BatchSource {
+public:
+  virtual ~BatchSource() = default;
+
+  /// Nothing after the last batch. There is at least one.
+  virtual llvm::Expected<std::optional<Batch>> nextIfAny() = 0;
+  virtual std::optional<int64_t> getNumSamplesIfKnown() const = 0;
+};
+
+/// Samples in files. Holds one batch in memory, however large the data.
+class SampleStream : public BatchSource {
 public:
   /// Opens a .npz file, a .npy file, or a folder of those, of ONNX test data
   /// sets or of images. Checks names, types and shapes against `inputs`.
@@ -58,14 +73,16 @@ public:
   open(llvm::StringRef path, llvm::ArrayRef<TensorSpec> inputs,
        const ImageOptions &images, OpenBatch openBatch);
 
-  virtual ~SampleStream() = default;
-
   virtual int64_t getNumSamples() const = 0;
   /// At least one.
   virtual int64_t getNumBatches() const = 0;
   /// To be called at most `getNumBatches` times. Batches of equal shapes come
   /// in a row, because each change of shape costs a compilation.
   virtual llvm::Expected<Batch> next() = 0;
+
+  std::optional<int64_t> getNumSamplesIfKnown() const final {
+    return getNumSamples();
+  }
 };
 
 } // namespace qopt

@@ -3,6 +3,8 @@
 #ifndef QOPT_LIB_DATA_TENSOR_H
 #define QOPT_LIB_DATA_TENSOR_H
 
+#include "qopt/runtime.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
@@ -15,18 +17,18 @@
 namespace qopt {
 
 enum class ElementType : uint8_t {
-  Bool,
-  Int8,
-  UInt8,
-  Int16,
-  UInt16,
-  Int32,
-  UInt32,
-  Int64,
-  UInt64,
-  Float16,
-  Float32,
-  Float64,
+  Bool = QOPT_BOOL,
+  Int8 = QOPT_INT8,
+  UInt8 = QOPT_UINT8,
+  Int16 = QOPT_INT16,
+  UInt16 = QOPT_UINT16,
+  Int32 = QOPT_INT32,
+  UInt32 = QOPT_UINT32,
+  Int64 = QOPT_INT64,
+  UInt64 = QOPT_UINT64,
+  Float16 = QOPT_FLOAT16,
+  Float32 = QOPT_FLOAT32,
+  Float64 = QOPT_FLOAT64,
 };
 
 size_t getByteWidth(ElementType type);
@@ -48,6 +50,10 @@ llvm::Error checkLimits(llvm::ArrayRef<int64_t> shape);
 
 /// An input or output of a model.
 struct TensorSpec {
+  /// The shape must have no open dimension.
+  size_t getByteSize() const {
+    return countElements(shape) * getByteWidth(type);
+  }
   std::string name;
   ElementType type;
   Shape shape;

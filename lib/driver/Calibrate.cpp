@@ -84,12 +84,6 @@ static LogicalResult checkInputs(MLIRContext *context, const Batch &batch,
   return success();
 }
 
-static int64_t countSamples(const Batch &batch) {
-  if (batch.inputs.empty() || batch.inputs[0].shape.empty())
-    return 1;
-  return std::max<int64_t>(batch.inputs[0].shape[0], 1) - batch.fillerRows;
-}
-
 static size_t countBytes(ArrayRef<Tensor> tensors) {
   size_t bytes = 0;
   for (const Tensor &tensor : tensors)
@@ -97,7 +91,7 @@ static size_t countBytes(ArrayRef<Tensor> tensors) {
   return bytes;
 }
 
-FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
+FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples) {
   MLIRContext *context = model.getContext();
   OwningOpRef<ModuleOp> observed = model.clone();
   std::vector<Observation> observations = insertObservers(getEntry(*observed));
@@ -108,15 +102,20 @@ FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
 
   Calibration calibration;
   size_t referenceBytes = 0;
-  ProgressBar progress("calibrating", samples.getNumSamples());
-  for (int64_t i = 0, done = 0; i < samples.getNumBatches(); ++i) {
-    progress.update(done);
-    Batch batch;
-    if (failed(check(context, samples.next().moveInto(batch))) ||
-        failed(checkInputs(context, batch, runner.getInputSpecs())) ||
+  ProgressBar progress("calibrating");
+  int64_t &done = calibration.table.numSamples;
+  while (true) {
+    progress.update(done, samples.getNumSamplesIfKnown());
+    std::optional<Batch> next;
+    if (failed(check(context, samples.nextIfAny().moveInto(next))))
+      return failure();
+    if (!next)
+      break;
+    Batch &batch = *next;
+    if (failed(checkInputs(context, batch, runner.getInputSpecs())) ||
         failed(runner.run(batch.inputs)))
       return failure();
-    done += countSamples(batch);
+    done += batch.numSamples;
     // Within the graph NaN can be harmless: masked attention makes and drops
     // it.
     auto first = llvm::find_if(observations, [](const Observation &seen) {
@@ -140,8 +139,8 @@ FailureOr<Calibration> calibrate(ModuleOp model, SampleStream &samples) {
     }
   }
 
-  calibration.table.graphHash = hashGraph(model);
-  calibration.table.numSamples = samples.getNumSamples();
+  calibration.table.graphHash = hashGraph(getEntry(model));
+
   for (const Observation &seen : observations) {
     std::string key = getTableKey(seen.name);
     calibration.table.ranges[key] = seen.extremes.getRange();

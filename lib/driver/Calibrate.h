@@ -23,7 +23,7 @@ struct Calibration {
 
 /// `model` has been through qopt-prepare.
 mlir::FailureOr<Calibration> calibrate(mlir::ModuleOp model,
-                                       SampleStream &samples);
+                                       BatchSource &samples);
 
 } // namespace qopt
 

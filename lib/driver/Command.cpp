@@ -1,8 +1,10 @@
 #include "lib/driver/Command.h"
 
 #include "dialects/qnn/Elements.h"
+#include "lib/data/AtomicFile.h"
+#include "lib/driver/LinalgModel.h"
 #include "lib/driver/Progress.h"
-#include "lib/execution/Jit.h"
+#include "lib/execution/Codegen.h"
 #include "passes/Pipelines.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -47,40 +49,63 @@ LogicalResult transform(ModuleOp model,
   return success();
 }
 
-int runCommand(StringRef tool,
-               function_ref<LogicalResult(MLIRContext *)> body) {
+std::unique_ptr<MLIRContext> createContext() {
   DialectRegistry registry;
   registerDialects(registry);
-  registerJitTranslations(registry);
+  registerCodegenTranslations(registry);
   // The passes are sequential, and idle threads would only cost memory.
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.loadAllAvailableDialects();
-  context.printOpOnDiagnostic(false);
+  auto context =
+      std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
+  context->loadAllAvailableDialects();
+  // These load only if a file uses them.
+  DialectRegistry linalgDialects;
+  registerLinalgDialects(linalgDialects);
+  context->appendDialectRegistry(linalgDialects);
+  context->printOpOnDiagnostic(false);
+  return context;
+}
 
-  bool hasFailed = false;
+llvm::Error collectDiagnostics(MLIRContext *context, CommandBody body,
+                               function_ref<void(StringRef)> warn) {
+  std::optional<std::string> firstError;
   llvm::StringSet<> warnings;
-  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
-    ProgressBar::clear();
+  ScopedDiagnosticHandler handler(context, [&](Diagnostic &diagnostic) {
     std::string text =
         printable(describe(diagnostic.getLocation()) + diagnostic.str());
-    if (diagnostic.getSeverity() == DiagnosticSeverity::Error) {
-      if (!std::exchange(hasFailed, true))
-        llvm::WithColor::error(llvm::errs(), tool) << text << '\n';
-    } else if (diagnostic.getSeverity() == DiagnosticSeverity::Warning &&
-               warnings.insert(text).second) {
-      llvm::WithColor::warning(llvm::errs(), tool) << text << '\n';
-    }
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && !firstError)
+      firstError = text;
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Warning &&
+        warnings.insert(text).second)
+      warn(text);
     return success();
   });
-  // LLVM's own handler aborts.
+  try {
+    if (succeeded(body(context)) && !firstError)
+      return llvm::Error::success();
+  } catch (const std::bad_alloc &) {
+    firstError = "out of memory";
+  }
+  return llvm::createStringError(firstError.value_or("failed with no message"));
+}
+
+void throwWhenOutOfMemory() {
   llvm::install_bad_alloc_error_handler(
       [](void *, const char *, bool) { throw std::bad_alloc(); });
-  try {
-    return failed(body(&context)) || hasFailed ? 1 : 0;
-  } catch (const std::bad_alloc &) {
-    llvm::WithColor::error(llvm::errs(), tool) << "out of memory\n";
-    return 1;
-  }
+}
+
+int runCommand(StringRef tool, CommandBody body) {
+  throwWhenOutOfMemory();
+  removeTemporariesOnSignal();
+  llvm::Error error =
+      collectDiagnostics(createContext().get(), body, [&](StringRef text) {
+        ProgressBar::clear();
+        llvm::WithColor::warning(llvm::errs(), tool) << text << '\n';
+      });
+  if (!error)
+    return 0;
+  llvm::WithColor::error(llvm::errs(), tool)
+      << toString(std::move(error)) << '\n';
+  return 1;
 }
 
 } // namespace qopt

@@ -10,11 +10,23 @@
 
 namespace qopt {
 
-/// Runs `body` in a new context. Its warnings and its first error go to
-/// standard error as one line each. Returns the exit status.
-int runCommand(
-    llvm::StringRef tool,
-    llvm::function_ref<mlir::LogicalResult(mlir::MLIRContext *)> body);
+using CommandBody =
+    llvm::function_ref<mlir::LogicalResult(mlir::MLIRContext *)>;
+
+/// A context with all that a model needs.
+std::unique_ptr<mlir::MLIRContext> createContext();
+
+/// Runs `body`, and returns its first error as one line. Each distinct warning
+/// goes to `warn`.
+llvm::Error collectDiagnostics(mlir::MLIRContext *context, CommandBody body,
+                               llvm::function_ref<void(llvm::StringRef)> warn);
+
+/// Makes a lack of memory inside LLVM an error, rather than an abort.
+void throwWhenOutOfMemory();
+
+/// Runs `body` in a new context, as the whole work of a process. Its warnings
+/// and its first error go to standard error. Returns the exit status.
+int runCommand(llvm::StringRef tool, CommandBody body);
 
 /// Runs the passes that `build` adds, and frees the weights that they replace.
 mlir::LogicalResult

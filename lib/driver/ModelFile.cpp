@@ -1,8 +1,10 @@
 #include "lib/driver/ModelFile.h"
 
+#include "dialects/qnn/FormatVersion.h"
 #include "dialects/qnn/Limits.h"
 #include "lib/data/AtomicFile.h"
 #include "lib/driver/Command.h"
+#include "lib/driver/LinalgModel.h"
 #include "lib/driver/Ports.h"
 #include "lib/execution/Signature.h"
 #include "lib/onnx/Export.h"
@@ -25,6 +27,8 @@ static std::string getExtension(StringRef path) {
 
 bool isOnnxPath(StringRef path) { return getExtension(path) == ".onnx"; }
 
+bool isLibraryPath(StringRef path) { return getExtension(path) == ".so"; }
+
 OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
                                  MLIRContext *context) {
   if (failed(check(context, qnn::checkNesting(*file))))
@@ -32,34 +36,45 @@ OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(file), SMLoc());
   OwningOpRef<ModuleOp> model = parseSourceFile<ModuleOp>(sources, context);
-  return model && succeeded(verifyModel(*model)) ? std::move(model) : nullptr;
+  if (!model || failed(raiseLinalgModel(*model)) || failed(verifyModel(*model)))
+    return nullptr;
+  return model;
+}
+
+OwningOpRef<ModuleOp> parseOnnx(llvm::MemoryBufferRef file,
+                                MLIRContext *context,
+                                const ImportOptions &options) {
+  OwningOpRef<ModuleOp> model = importOnnx(file, context, options);
+  return model && succeeded(verifyModel(*model)) &&
+                 succeeded(applyShapes(getEntry(*model), {}))
+             ? std::move(model)
+             : nullptr;
+}
+
+LogicalResult applyImportOptions(ModuleOp model, const ImportOptions &options) {
+  if (failed(applyOutputs(getEntry(model), options.outputs)))
+    return failure();
+  return applyShapes(getEntry(model), options.inputShapes);
 }
 
 OwningOpRef<ModuleOp> loadModel(StringRef path, MLIRContext *context,
                                 const ImportOptions &options) {
-  // Aligned, so that bytecode's weights can be used where they are.
   auto file = llvm::MemoryBuffer::getFile(
       path, /*IsText=*/false, /*RequiresNullTerminator=*/true,
-      /*IsVolatile=*/false, llvm::Align(64));
+      /*IsVolatile=*/false, kBytecodeAlignment);
   if (!file) {
     fail(context) << "cannot read '" << path
                   << "': " << file.getError().message();
     return nullptr;
   }
-  if (isOnnxPath(path)) {
-    OwningOpRef<ModuleOp> model = importOnnx(**file, context, options);
-    return model && succeeded(verifyModel(*model)) &&
-                   succeeded(applyShapes(getEntry(*model), {}))
-               ? std::move(model)
-               : nullptr;
-  }
+  if (isOnnxPath(path))
+    return parseOnnx(**file, context, options);
   if (!llvm::is_contained({".mlir", ".mlirbc"}, getExtension(path))) {
     fail(context) << "'" << path << "' is not a .onnx, .mlir or .mlirbc file";
     return nullptr;
   }
   OwningOpRef<ModuleOp> model = parseModel(std::move(*file), context);
-  if (!model || failed(applyOutputs(getEntry(*model), options.outputs)) ||
-      failed(applyShapes(getEntry(*model), options.inputShapes)))
+  if (!model || failed(applyImportOptions(*model, options)))
     return nullptr;
   return model;
 }
@@ -72,12 +87,18 @@ LogicalResult writeFile(MLIRContext *context, StringRef path,
                }));
 }
 
+void writeBytecode(ModuleOp model, raw_ostream &os) {
+  qnn::stampFormatVersion(model);
+  // Bytecode of the default version cannot fail to be written.
+  (void)writeBytecodeToFile(model, os);
+}
+
 FailureOr<uint64_t> saveMlir(ModuleOp model, StringRef path) {
+  qnn::stampFormatVersion(model);
   uint64_t size = 0;
   if (failed(writeFile(model.getContext(), path, [&](raw_ostream &os) {
-        // Bytecode of the default version cannot fail to be written.
         if (getExtension(path) == ".mlirbc")
-          (void)writeBytecodeToFile(model, os);
+          writeBytecode(model, os);
         else
           model.print(os);
         size = os.tell();
@@ -138,8 +159,6 @@ static bool isSameFile(StringRef a, StringRef b) {
 LogicalResult checkOutputPath(MLIRContext *context, StringRef path,
                               ArrayRef<StringRef> extensions,
                               ArrayRef<StringRef> others) {
-  if (path.empty())
-    return success();
   auto refuse = [&](const Twine &cause) {
     return fail(context) << "cannot write '" << path << "': " << cause;
   };
@@ -153,6 +172,13 @@ LogicalResult checkOutputPath(MLIRContext *context, StringRef path,
     if (isSameFile(path, other))
       return refuse("the command already uses that file");
   return success();
+}
+
+LogicalResult checkModelPath(MLIRContext *context, StringRef path,
+                             bool externalData, ArrayRef<StringRef> others) {
+  if (externalData && !isOnnxPath(path))
+    return fail(context) << "--external-data needs a .onnx output";
+  return checkOutputPath(context, path, {".onnx", ".mlirbc", ".mlir"}, others);
 }
 
 } // namespace qopt

@@ -6,27 +6,34 @@
 #include "llvm/Support/raw_ostream.h"
 
 #include <chrono>
+#include <optional>
 
 namespace qopt {
 
 class ProgressBar {
 public:
-  ProgressBar(llvm::StringRef label, int64_t total)
-      : label(label), total(total) {}
+  explicit ProgressBar(llvm::StringRef label) : label(label) {}
   ProgressBar(const ProgressBar &) = delete;
   ProgressBar &operator=(const ProgressBar &) = delete;
   ~ProgressBar() { clear(); }
 
-  void update(int64_t done) {
+  /// Without a `total`, it only counts.
+  void update(int64_t done, std::optional<int64_t> total) {
     auto now = std::chrono::steady_clock::now();
     if (!llvm::errs().is_displayed() || now - lastDrawn < kRedrawInterval)
       return;
     lastDrawn = now;
-    auto filled = static_cast<size_t>(kWidth * done / total);
+    llvm::errs() << label << ' ';
+    if (total) {
+      auto filled = static_cast<size_t>(kWidth * done / *total);
+      llvm::errs() << '[' << std::string(filled, '#')
+                   << std::string(kWidth - filled, '.') << "] " << done << '/'
+                   << *total;
+    } else {
+      llvm::errs() << done;
+    }
     // The cursor goes back to the start of the line, where `clear` erases it.
-    llvm::errs() << label << " [" << std::string(filled, '#')
-                 << std::string(kWidth - filled, '.') << "] " << done << '/'
-                 << total << '\r';
+    llvm::errs() << '\r';
   }
 
   /// Call before printing anything else.
@@ -40,7 +47,6 @@ private:
   static constexpr std::chrono::milliseconds kRedrawInterval{100};
 
   llvm::StringRef label;
-  int64_t total;
   std::chrono::steady_clock::time_point lastDrawn;
 };
 

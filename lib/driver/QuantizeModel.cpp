@@ -3,8 +3,10 @@
 #include "dialects/qnn/QnnOps.h"
 #include "lib/driver/Calibrate.h"
 #include "lib/driver/Command.h"
+#include "lib/driver/ModelFile.h"
 #include "lib/driver/Runner.h"
 #include "lib/execution/Signature.h"
+#include "lib/runtime/Threads.h"
 #include "passes/Pipelines.h"
 
 #include <cmath>
@@ -54,7 +56,7 @@ static bool isQuantizedLayer(qnn::ContractionOpInterface layer) {
   return qnn::isQuantized(layer.getResult().getType());
 }
 
-static LogicalResult keepQuantization(ModuleOp model, SampleStream *samples,
+static LogicalResult keepQuantization(ModuleOp model, BatchSource *samples,
                                       Report &report, bool forOnnx) {
   MLIRContext *context = model.getContext();
   report.cameQuantized = true;
@@ -63,33 +65,45 @@ static LogicalResult keepQuantization(ModuleOp model, SampleStream *samples,
       layer->setAttr(
           qnn::kFloatReasonAttr,
           StringAttr::get(context, "the model's own quantizer left it so"));
-  Batch batch;
-  if ((samples && failed(check(context, samples->next().moveInto(batch)))) ||
+  std::optional<Batch> batch;
+  if ((samples &&
+       failed(check(context, samples->nextIfAny().moveInto(batch)))) ||
       failed(transform(model,
                        forOnnx ? buildQdqPipeline : buildLoweringPreparation)))
     return failure();
-  return describe(model, batch.inputs, report);
+  return describe(model, batch.value_or(Batch()).inputs, report);
 }
 
-FailureOr<Report> quantizeModel(ModuleOp model, SampleStream *samples,
-                                std::optional<CalibrationTable> &table,
-                                const QuantizeOptions &options) {
+FailureOr<Quantization> quantizeModel(ModuleOp model, BatchSource *samples,
+                                      const Settings &settings, bool forOnnx) {
   MLIRContext *context = model.getContext();
+  runtime::ThreadScope threads(settings.threads);
+  std::optional<CalibrationTable> table;
+  if (failed(
+          samples || settings.table.empty()
+              ? checkOptionalPath(context, settings.table, ".json", {})
+              : check(context,
+                      CalibrationTable::read(settings.table).moveInto(table))))
+    return failure();
+
   Report report;
   report.floatBytes = countConstantBytes(model);
   if (failed(transform(model, [&](OpPassManager &pm) {
-        buildPreparePipeline(pm, options.sliceStep);
+        buildPreparePipeline(pm, settings.sliceStep);
       })))
     return failure();
   if (llvm::any_of(getEntry(model).getOps<qnn::ContractionOpInterface>(),
                    isQuantizedLayer)) {
-    if (table || options.sliceStep || options.fullRangeWeights ||
-        options.scheme != Scheme::Affine)
+    if (table || settings.sliceStep || settings.fullRangeWeights ||
+        settings.scheme != Scheme::Affine)
       return fail(context) << "the model is already quantized, so its scales "
                               "cannot be chosen; start from its float version";
-    if (failed(keepQuantization(model, samples, report, options.forOnnx)))
+    if (!settings.table.empty())
+      return fail(context) << "the model is already quantized, so there is no "
+                              "--table to write";
+    if (failed(keepQuantization(model, samples, report, forOnnx)))
       return failure();
-    return report;
+    return Quantization{std::move(report), std::nullopt};
   }
 
   std::vector<Reference> references;
@@ -108,9 +122,9 @@ FailureOr<Report> quantizeModel(ModuleOp model, SampleStream *samples,
       failed(transform(model,
                        [&](OpPassManager &pm) {
                          buildInt8Pipeline(pm, {/*table=*/"",
-                                                options.fullRangeWeights,
-                                                options.scheme});
-                         if (options.forOnnx)
+                                                settings.fullRangeWeights,
+                                                settings.scheme});
+                         if (forOnnx)
                            buildQdqPipeline(pm);
                        })) ||
       (samples && failed(measureSqnr(model, references, report))) ||
@@ -119,7 +133,16 @@ FailureOr<Report> quantizeModel(ModuleOp model, SampleStream *samples,
                               : ArrayRef<Tensor>(),
                       report)))
     return failure();
-  return report;
+  return Quantization{std::move(report),
+                      samples ? std::move(table) : std::nullopt};
+}
+
+LogicalResult Quantization::saveTable(MLIRContext *context,
+                                      const Settings &settings) const {
+  if (!newTable || settings.table.empty())
+    return success();
+  return writeFile(context, settings.table,
+                   [&](raw_ostream &os) { newTable->write(os); });
 }
 
 } // namespace qopt

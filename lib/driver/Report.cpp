@@ -72,7 +72,7 @@ void Report::describe(ModuleOp model) {
   });
 }
 
-static std::string formatBytes(uint64_t bytes) {
+std::string formatBytes(uint64_t bytes) {
   auto size = static_cast<double>(bytes);
   return size < 1e6 ? formatv("{0:F1} kB", size / 1e3).str()
                     : formatv("{0:F1} MB", size / 1e6).str();
@@ -120,8 +120,10 @@ void Report::printSummary(raw_ostream &os) const {
        << " at '" << printable(output.name) << "', on " << numSqnrSamples
        << " of the " << numCalibrationSamples << " calibration samples\n";
   os << "size:   " << formatBytes(floatBytes) << " of weights became "
-     << formatBytes(int8Bytes) << "; the file is " << formatBytes(fileBytes)
-     << '\n';
+     << formatBytes(int8Bytes);
+  if (fileBytes)
+    os << "; the file is " << formatBytes(*fileBytes);
+  os << '\n';
 }
 
 void Report::writeJson(raw_ostream &os) const {
@@ -135,19 +137,19 @@ void Report::writeJson(raw_ostream &os) const {
                                     {"sqnr_db", std::isfinite(output.sqnrDb)
                                                     ? json::Value(output.sqnrDb)
                                                     : nullptr}});
-  json::Value report =
-      json::Object{{"layers", numLayers},
-                   {"int8_layers", numInt8Layers},
-                   {"already_quantized", cameQuantized},
-                   {"int8_mac_fraction", int8MacFraction},
-                   {"float_ops", std::move(floats)},
-                   {"calibration_samples", numCalibrationSamples},
-                   {"sqnr_samples", numSqnrSamples},
-                   {"outputs", std::move(measured)},
-                   {"float_weight_bytes", floatBytes},
-                   {"int8_weight_bytes", int8Bytes},
-                   {"file_bytes", fileBytes}};
-  os << formatv("{0:2}\n", report);
+  json::Object report{{"layers", numLayers},
+                      {"int8_layers", numInt8Layers},
+                      {"already_quantized", cameQuantized},
+                      {"int8_mac_fraction", int8MacFraction},
+                      {"float_ops", std::move(floats)},
+                      {"calibration_samples", numCalibrationSamples},
+                      {"sqnr_samples", numSqnrSamples},
+                      {"outputs", std::move(measured)},
+                      {"float_weight_bytes", floatBytes},
+                      {"int8_weight_bytes", int8Bytes}};
+  if (fileBytes)
+    report["file_bytes"] = *fileBytes;
+  os << formatv("{0:2}\n", json::Value(std::move(report)));
 }
 
 } // namespace qopt

@@ -37,10 +37,12 @@ struct Report {
   std::vector<Output> outputs;
   /// Of the weights and other constants.
   uint64_t floatBytes = 0, int8Bytes = 0;
-  uint64_t fileBytes = 0;
+  std::optional<uint64_t> fileBytes;
 };
 
 uint64_t countConstantBytes(mlir::ModuleOp model);
+/// In kB or MB.
+std::string formatBytes(uint64_t bytes);
 
 } // namespace qopt
 

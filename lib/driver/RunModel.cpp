@@ -2,9 +2,6 @@
 
 #include "lib/driver/Command.h"
 #include "lib/driver/Progress.h"
-#include "lib/driver/Runner.h"
-#include "lib/execution/Signature.h"
-#include "passes/Pipelines.h"
 
 #include "llvm/Support/Format.h"
 
@@ -80,26 +77,22 @@ static void collect(MutableArrayRef<BatchResult> batches, size_t index,
   result.tensors.push_back(std::move(stacked));
 }
 
-FailureOr<RunResult> runModel(ModuleOp model, Target target,
-                              SampleStream *samples, unsigned timedRuns) {
-  // Once, rather than for each shape.
-  if (failed(transform(model, buildLoweringPreparation)))
-    return failure();
-  MLIRContext *context = model.getContext();
-  std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
+FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
+                                unsigned timedRuns) {
+  MLIRContext *context = runner.getContext();
   int64_t numBatches = samples ? samples->getNumBatches() : 1;
   std::vector<BatchResult> batches(numBatches);
   RunResult result;
-  Runner runner(model, target);
-  ProgressBar progress("running", numBatches);
+  ProgressBar progress("running");
   for (int64_t i = 0; i < numBatches; ++i) {
-    progress.update(i);
+    progress.update(i, numBatches);
     Batch batch;
     if ((samples && failed(check(context, samples->next().moveInto(batch)))) ||
         failed(runner.run(batch.inputs)))
       return failure();
     batches[batch.index] = {batch.name, runner.getOutputs()};
-    for (auto [spec, output] : llvm::zip(specs, batches[batch.index].outputs))
+    for (auto [spec, output] :
+         llvm::zip(runner.getOutputSpecs(), batches[batch.index].outputs))
       if (batch.fillerRows > 0 &&
           failed(dropFiller(context, batch, spec.name, output)))
         return failure();
@@ -109,7 +102,7 @@ FailureOr<RunResult> runModel(ModuleOp model, Target target,
         return failure();
     }
   }
-  for (auto [index, spec] : llvm::enumerate(specs))
+  for (auto [index, spec] : llvm::enumerate(runner.getOutputSpecs()))
     collect(batches, index, spec.name, result);
   return result;
 }

@@ -4,7 +4,7 @@
 #define QOPT_LIB_DRIVER_RUNMODEL_H
 
 #include "lib/data/Samples.h"
-#include "lib/execution/Executable.h"
+#include "lib/driver/Runner.h"
 
 namespace qopt {
 
@@ -21,10 +21,9 @@ struct RunResult {
   std::optional<Timing> timing;
 };
 
-/// `samples` is null for a model without inputs. Rewrites `model` and frees the
-/// weights that this replaces, so no other IR may share the context.
-mlir::FailureOr<RunResult> runModel(mlir::ModuleOp model, Target target,
-                                    SampleStream *samples, unsigned timedRuns);
+/// `samples` is null for a model without inputs.
+mlir::FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
+                                      unsigned timedRuns);
 
 /// Prints a tensor's name, type, shape and first values.
 void printTensor(llvm::raw_ostream &os, llvm::StringRef name,

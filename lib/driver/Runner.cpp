@@ -1,5 +1,6 @@
 #include "lib/driver/Runner.h"
 
+#include "lib/driver/Command.h"
 #include "lib/execution/Signature.h"
 
 using namespace mlir;
@@ -7,8 +8,21 @@ using namespace mlir;
 namespace qopt {
 
 Runner::Runner(ModuleOp model, Target target, runtime::Observer observer)
-    : model(model), target(target), observer(std::move(observer)),
+    : context(model.getContext()), model(model), target(target),
+      observer(std::move(observer)),
       specs(qopt::getInputSpecs(getEntry(model))) {}
+
+Runner::Runner(MLIRContext *context, std::unique_ptr<Executable> executable)
+    : context(context), specs(executable->getInputSpecs()),
+      executable(std::move(executable)) {
+  allocateOutputs();
+}
+
+void Runner::allocateOutputs() {
+  outputs.clear();
+  for (const TensorSpec &spec : executable->getOutputSpecs())
+    outputs.emplace_back(spec.type, spec.shape);
+}
 
 LogicalResult Runner::run(ArrayRef<Tensor> inputs) {
   for (auto [spec, input] : llvm::zip_equal(specs, inputs)) {
@@ -22,10 +36,12 @@ LogicalResult Runner::run(ArrayRef<Tensor> inputs) {
     if (!executable)
       return failure();
     ++numCompilations;
-    executable->setObserver(observer);
-    outputs = executable->allocateOutputs();
+    allocateOutputs();
   }
-  return executable->run(inputs, outputs);
+  buffers.clear();
+  for (const Tensor &tensor : llvm::concat<const Tensor>(inputs, outputs))
+    buffers.push_back(tensor.bytes.data());
+  return check(context, executable->run(buffers, observer));
 }
 
 } // namespace qopt

@@ -1,6 +1,7 @@
 # Free of oneDNN, so that the plugin can evaluate constants.
-qopt_add_library(QoptJit Jit.cpp)
+qopt_add_library(QoptJit Codegen.cpp Jit.cpp)
 target_link_libraries(QoptJit PUBLIC QoptQnn PRIVATE MLIRExecutionEngineShared)
 
-qopt_add_library(QoptExecution Executable.cpp Signature.cpp)
-target_link_libraries(QoptExecution PUBLIC QoptData QoptPipelines QoptRuntime)
+qopt_add_library(QoptExecution Executable.cpp Lowered.cpp Signature.cpp)
+target_link_libraries(QoptExecution
+  PUBLIC QoptData QoptOneDnn QoptPipelines QoptRuntimeCore)

@@ -1,81 +1,118 @@
 #include "lib/execution/Executable.h"
 
-#include "lib/execution/Signature.h"
-#include "passes/Pipelines.h"
-
-#include "mlir/Pass/PassManager.h"
+#include "lib/execution/Jit.h"
+#include "lib/runtime/Library.h"
+#include "lib/runtime/Threads.h"
 
 using namespace mlir;
 
 namespace qopt {
 
-/// A fixed name, which cannot clash with a symbol of the host process.
-static constexpr StringLiteral kEntry = "qopt_model";
-
-static llvm::StringMap<const void *> getRuntimeSymbols() {
-#define QOPT_SYMBOL(name)                                                      \
-  {                                                                            \
-    #name, reinterpret_cast<const void *>(&runtime::name)                      \
+/// The runtime has no LLVM, so it throws.
+static llvm::Error catchFailure(function_ref<void()> call) {
+  try {
+    call();
+    return llvm::Error::success();
+  } catch (const std::bad_alloc &) {
+    return llvm::createStringError("out of memory");
+  } catch (const std::exception &exception) {
+    return llvm::createStringError(Twine(exception.what()));
   }
-  return {QOPT_SYMBOL(qopt_create_conv), QOPT_SYMBOL(qopt_create_matmul),
-          QOPT_SYMBOL(qopt_run_kernel),  QOPT_SYMBOL(qopt_run_parallel),
-          QOPT_SYMBOL(qopt_check),       QOPT_SYMBOL(qopt_observe)};
-#undef QOPT_SYMBOL
 }
+
+static LogicalResult diagnose(MLIRContext *context, llvm::Error error) {
+  if (!error)
+    return success();
+  return emitError(UnknownLoc::get(context), toString(std::move(error)));
+}
+
+static const runtime::Backend *getOneDnn() {
+  return &runtime::qopt_onednn_backend;
+}
+
+Executable::Executable(int threads)
+    : threads(threads > 0 ? threads : runtime::getNumThreads()) {}
 
 std::unique_ptr<Executable> Executable::compile(ModuleOp model,
                                                 ArrayRef<TensorSpec> inputs,
-                                                Target target) {
-  OwningOpRef<ModuleOp> module = cloneWithShapes(model, inputs);
-  if (!module)
+                                                Target target, int threads) {
+  MLIRContext *context = model.getContext();
+  FailureOr<Lowered> lowered = lowerModel(model, inputs, target);
+  JitProgram jit;
+  if (failed(lowered) ||
+      failed(
+          diagnose(context, compileInMemory(*lowered->module, Lowered::kEntry,
+                                            JitEffort::RunOften)
+                                .moveInto(jit))))
     return nullptr;
-  func::FuncOp entry = getEntry(*module);
-  entry.setName(kEntry);
-  std::unique_ptr<Executable> executable(
-      new Executable(UnknownLoc::get(model.getContext())));
-  executable->outputSpecs = qopt::getOutputSpecs(entry);
 
-  PassManager pm(model.getContext());
-  buildCpuPipeline(pm, {/*useKernels=*/target == Target::OneDnn});
-  if (failed(pm.run(*module)))
+  std::unique_ptr<Executable> executable(new Executable(threads));
+  executable->inputs = std::move(lowered->inputs);
+  executable->outputs = std::move(lowered->outputs);
+  executable->model = std::make_shared<runtime::Model>();
+  executable->model->program = jit.program;
+  executable->model->backend = getOneDnn();
+  executable->model->owner = std::move(jit.owner);
+  return succeeded(executable->prepareFirstContext(context))
+             ? std::move(executable)
+             : nullptr;
+}
+
+std::unique_ptr<Executable> Executable::load(MLIRContext *context,
+                                             StringRef path, int threads) {
+  runtime::Library library = {};
+  if (failed(diagnose(context, catchFailure([&] {
+                        library = runtime::loadLibrary(path.str(), getOneDnn);
+                      }))))
     return nullptr;
-  if (llvm::Error error = Jit::compile(*module, kEntry, Jit::Effort::RunOften,
-                                       getRuntimeSymbols())
-                              .moveInto(executable->jit)) {
-    emitError(executable->loc, toString(std::move(error)));
-    return nullptr;
+
+  std::unique_ptr<Executable> executable(new Executable(threads));
+  const runtime::Image &image = *library.image;
+  for (int64_t i = 0; i < image.numInputs + image.numOutputs; ++i) {
+    const runtime::Port &port = image.ports[i];
+    (i < image.numInputs ? executable->inputs : executable->outputs)
+        .push_back({std::string(port.name, port.nameLength),
+                    static_cast<ElementType>(port.type),
+                    Shape(port.shape, port.shape + port.rank)});
   }
-
-  executable->jit->load(&executable->context);
-  executable->context.allocateScratch();
-  if (failed(executable->checkRuntime()))
-    return nullptr;
-  for (const std::string &reason : executable->context.getSlowReasons())
-    emitWarning(executable->loc, reason);
-  return executable;
+  executable->model = std::move(library.model);
+  return succeeded(executable->prepareFirstContext(context))
+             ? std::move(executable)
+             : nullptr;
 }
 
-std::vector<Tensor> Executable::allocateOutputs() const {
-  std::vector<Tensor> outputs;
-  outputs.reserve(outputSpecs.size());
-  for (const TensorSpec &spec : outputSpecs)
-    outputs.emplace_back(spec.type, spec.shape);
-  return outputs;
+LogicalResult Executable::prepareFirstContext(MLIRContext *context) {
+  if (failed(diagnose(context, catchFailure([&] {
+                        idleContexts.push_back(takeContext());
+                      }))))
+    return failure();
+  for (const std::string &reason : idleContexts.front()->getSlowReasons())
+    emitWarning(UnknownLoc::get(context), reason);
+  return success();
 }
 
-LogicalResult Executable::run(ArrayRef<Tensor> inputs,
-                              MutableArrayRef<Tensor> outputs) {
-  buffers.clear();
-  for (const Tensor &tensor : llvm::concat<const Tensor>(inputs, outputs))
-    buffers.push_back(tensor.bytes.data());
-  jit->run(buffers, &context);
-  return checkRuntime();
+std::unique_ptr<runtime::Context> Executable::takeContext() {
+  std::unique_lock lock(mutex);
+  if (idleContexts.empty()) {
+    lock.unlock();
+    return std::make_unique<runtime::Context>(model, threads);
+  }
+  std::unique_ptr<runtime::Context> context = std::move(idleContexts.back());
+  idleContexts.pop_back();
+  return context;
 }
 
-LogicalResult Executable::checkRuntime() const {
-  if (context.getError().empty())
-    return success();
-  return emitError(loc, context.getError());
+llvm::Error Executable::run(ArrayRef<const void *> buffers,
+                            const runtime::Observer &observer) {
+  std::unique_ptr<runtime::Context> context;
+  llvm::Error error = catchFailure([&] {
+    context = takeContext();
+    context->run(buffers.data(), observer);
+  });
+  std::lock_guard lock(mutex);
+  if (context)
+    idleContexts.push_back(std::move(context));
+  return error;
 }
 
 } // namespace qopt

@@ -1,44 +1,45 @@
-// A qnn model, compiled for the CPU and ready to run.
+// Machine code for a model of static shapes, from the JIT or from a library.
 
 #ifndef QOPT_LIB_EXECUTION_EXECUTABLE_H
 #define QOPT_LIB_EXECUTION_EXECUTABLE_H
 
-#include "lib/data/Tensor.h"
-#include "lib/execution/Jit.h"
+#include "lib/execution/Lowered.h"
 #include "lib/runtime/Context.h"
 
 namespace qopt {
 
-enum class Target : uint8_t { OneDnn, Llvm };
-
-/// Failures are reported as diagnostics in the model's context.
+/// Any number of threads may run it at once.
 class Executable {
 public:
-  /// Compiles a copy of `model` for `inputs`, which have static shapes. The
-  /// model's weights must outlive the result.
+  /// These fail with a diagnostic, and warn of slow kernels. With 0 `threads`
+  /// they take the calling thread's current number.
+  ///
+  /// The weights of `model` must outlive the result.
   static std::unique_ptr<Executable> compile(mlir::ModuleOp model,
                                              llvm::ArrayRef<TensorSpec> inputs,
-                                             Target target);
+                                             Target target, int threads = 0);
+  /// `path` is a library that qopt-compile wrote.
+  static std::unique_ptr<Executable>
+  load(mlir::MLIRContext *context, llvm::StringRef path, int threads = 0);
 
-  llvm::ArrayRef<TensorSpec> getOutputSpecs() const { return outputSpecs; }
-  std::vector<Tensor> allocateOutputs() const;
-  /// Receives the tensors of the model's `qnn.observe` ops.
-  void setObserver(runtime::Observer observer) {
-    context.observer = std::move(observer);
-  }
+  llvm::ArrayRef<TensorSpec> getInputSpecs() const { return inputs; }
+  llvm::ArrayRef<TensorSpec> getOutputSpecs() const { return outputs; }
 
-  mlir::LogicalResult run(llvm::ArrayRef<Tensor> inputs,
-                          llvm::MutableArrayRef<Tensor> outputs);
+  /// `buffers` holds the inputs, then the outputs.
+  llvm::Error run(llvm::ArrayRef<const void *> buffers,
+                  const runtime::Observer &observer = nullptr);
 
 private:
-  explicit Executable(mlir::Location loc) : loc(loc) {}
-  mlir::LogicalResult checkRuntime() const;
+  explicit Executable(int threads);
+  mlir::LogicalResult prepareFirstContext(mlir::MLIRContext *context);
+  std::unique_ptr<runtime::Context> takeContext();
 
-  mlir::Location loc;
-  std::vector<TensorSpec> outputSpecs;
-  std::unique_ptr<Jit> jit;
-  runtime::Context context;
-  std::vector<const void *> buffers;
+  std::vector<TensorSpec> inputs, outputs;
+  std::shared_ptr<runtime::Model> model;
+  int threads;
+  std::mutex mutex;
+  /// There are as many contexts as there have been runs at once.
+  std::vector<std::unique_ptr<runtime::Context>> idleContexts;
 };
 
 } // namespace qopt

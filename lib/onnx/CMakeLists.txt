@@ -17,7 +17,8 @@ qopt_add_library(QoptOnnx
   Tensors.cpp
   WriteGraph.cpp
 )
+# A shared libonnx holds the messages too. Beside it, onnx_proto would register them again and abort.
 target_link_libraries(QoptOnnx
   PUBLIC QoptQnn
-  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
+  PRIVATE ONNX::onnx protobuf::libprotobuf
 )

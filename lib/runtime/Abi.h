@@ -1,5 +1,5 @@
-// What compiled code calls in the CPU runtime. Shared with the compiler, which
-// emits the calls and the descriptors.
+// The contract between compiled code and the CPU runtime. Users keep compiled
+// libraries, so a change to a layout here needs a new QOPT_ABI_VERSION.
 
 #ifndef QOPT_LIB_RUNTIME_ABI_H
 #define QOPT_LIB_RUNTIME_ABI_H
@@ -10,9 +10,12 @@ namespace qopt::runtime {
 
 /// Of the arena and of each buffer in it: one cache line.
 constexpr int64_t kAlignment = 64;
-/// Appended to a function's name, these give its other two symbols.
+/// Appended to a function's name, these give the symbols of its `Program`.
 constexpr const char *kLoadSuffix = "_load";
+constexpr const char *kRunSuffix = "_run";
 constexpr const char *kArenaSuffix = "_arena_bytes";
+/// The `Image` that a compiled library exports.
+constexpr const char *kImageSymbol = "qopt_image";
 
 // NOLINTNEXTLINE(performance-enum-size): the descriptor has no padding.
 enum class DataType : int32_t { F32, S32, S8, U8 };
@@ -36,26 +39,54 @@ struct MatMulDescriptor {
   int32_t lhsZeroPoint, rhsZeroPoint, unused;
 };
 
-class Context;
 using Task = void (*)(void *const *buffers, int64_t begin, int64_t end);
 
-// NOLINTBEGIN(readability-identifier-naming): C names.
-extern "C" {
-/// Kernels are numbered in the order of their creation. A failure is kept in
-/// the context; nothing here throws.
-void qopt_create_conv(Context *context, const ConvDescriptor *descriptor,
-                      const void *weights, const float *scales,
-                      const float *bias);
-void qopt_create_matmul(Context *context, const MatMulDescriptor *descriptor);
-/// `buffers` holds the kernel's inputs, then its output.
-void qopt_run_kernel(Context *context, int64_t index, void *const *buffers);
-void qopt_run_parallel(Task task, void *const *buffers, int64_t extent);
-/// Makes the run fail with `message` unless `holds`. The run goes on.
-void qopt_check(Context *context, int64_t holds, const char *message);
-void qopt_observe(Context *context, int64_t index, const float *data,
-                  int64_t count);
-}
-// NOLINTEND(readability-identifier-naming)
+/// What compiled code calls. It goes through this table rather than through
+/// symbols, so a library links no runtime and loads before its version is
+/// known. The host keeps a failure; nothing here throws.
+struct Host {
+  /// Kernels are numbered in the order of their creation.
+  void (*createConv)(Host *, const ConvDescriptor *, const void *weights,
+                     const float *scales, const float *bias);
+  void (*createMatMul)(Host *, const MatMulDescriptor *);
+  /// `buffers` holds the kernel's inputs, then its output.
+  void (*runKernel)(Host *, int64_t index, void *const *buffers);
+  void (*runParallel)(Host *, Task, void *const *buffers, int64_t extent);
+  /// Makes the run fail with `message` unless `holds`. The run goes on.
+  void (*check)(Host *, int64_t holds, const char *message);
+  void (*observe)(Host *, int64_t index, const float *data, int64_t count);
+};
+
+/// One compiled function.
+struct Program {
+  /// Creates its kernels.
+  void (*load)(Host *);
+  /// `buffers` holds the inputs, then the outputs.
+  void (*run)(const void *const *buffers, void *arena, Host *);
+  const int64_t *arenaBytes;
+};
+
+/// An input or output. `type` is a `qopt_type`.
+struct Port {
+  const char *name;
+  int64_t nameLength, type, rank;
+  const int64_t *shape;
+  int64_t bytes;
+};
+
+/// All that a compiled library says of itself.
+struct Image {
+  /// The first field in every version.
+  int64_t abiVersion;
+  /// The value of --cpu, and the features that the code may use, with a space
+  /// after each.
+  const char *cpu, *cpuFeatures;
+  int64_t usesKernels;
+  Program program;
+  int64_t numInputs, numOutputs;
+  /// The inputs, then the outputs.
+  const Port *ports;
+};
 
 } // namespace qopt::runtime
 

@@ -1,42 +1,110 @@
 #include "lib/runtime/Context.h"
 
+#include "lib/runtime/Threads.h"
+
 #include <algorithm>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <utility>
 
 namespace qopt::runtime {
 
-AlignedMemory allocateAligned(size_t bytes) {
-  return AlignedMemory(
-      std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment));
+static AlignedMemory allocate(size_t bytes, const char *purpose) {
+  AlignedMemory memory = allocateAligned(bytes);
+  if (!memory)
+    throw Failure(QOPT_ERROR_MEMORY, "out of memory for " +
+                                         std::to_string(bytes) + " bytes of " +
+                                         purpose);
+  return memory;
 }
 
-void Context::addKernel(
-    const std::function<std::unique_ptr<Kernel>()> &create) {
-  if (!error.empty())
+/// Once packed, the weights would otherwise be resident twice.
+static void unmapWeights(const ConvDescriptor &conv, const void *weights) {
+  size_t bytes = conv.inputType == DataType::F32 ? sizeof(float) : 1;
+  for (int64_t axis = 0; axis < conv.spatialRank + 2; ++axis)
+    bytes *= conv.weightsShape[axis];
+  size_t offset = reinterpret_cast<uintptr_t>(weights) % getpagesize();
+  madvise(const_cast<char *>(static_cast<const char *>(weights)) - offset,
+          offset + bytes, MADV_DONTNEED);
+}
+
+template <typename Work>
+void Context::attempt(Work work) noexcept {
+  if (failure)
     return;
   try {
-    kernels.push_back(create());
-  } catch (const std::exception &exception) {
-    error = exception.what();
+    work();
+  } catch (...) {
+    failure = std::current_exception();
   }
 }
 
-void Context::allocateScratch() {
+void Context::rethrow() {
+  if (failure)
+    std::rethrow_exception(std::exchange(failure, nullptr));
+}
+
+void Context::addConv(const ConvDescriptor &conv, const void *weights,
+                      const float *scales, const float *bias) {
+  kernels.push_back(model->backend->createConv(
+      conv, {weights, scales, bias, model->packedWeights[kernels.size()]}));
+  if (model->isMapped)
+    unmapWeights(conv, weights);
+}
+
+Host Context::getServices() {
+  Host services = {};
+  services.createConv = [](Host *host, const ConvDescriptor *conv,
+                           const void *weights, const float *scales,
+                           const float *bias) {
+    of(host).attempt([&] { of(host).addConv(*conv, weights, scales, bias); });
+  };
+  services.createMatMul = [](Host *host, const MatMulDescriptor *product) {
+    Context &self = of(host);
+    self.attempt([&] {
+      self.kernels.push_back(self.model->backend->createMatMul(*product));
+    });
+  };
+  services.runKernel = [](Host *host, int64_t index, void *const *buffers) {
+    Context &self = of(host);
+    self.attempt(
+        [&] { self.kernels[index]->run(buffers, self.scratch.get()); });
+  };
+  services.runParallel = [](Host *, Task task, void *const *buffers,
+                            int64_t extent) {
+    runtime::runParallel(task, buffers, extent);
+  };
+  services.check = [](Host *host, int64_t holds, const char *message) {
+    if (!holds)
+      of(host).attempt([&] { throw Failure(QOPT_ERROR_RUN, message); });
+  };
+  services.observe = [](Host *host, int64_t index, const float *data,
+                        int64_t count) {
+    if (const Observer &observer = *of(host).currentObserver)
+      of(host).attempt([&] { observer(index, data, count); });
+  };
+  return services;
+}
+
+Context::Context(std::shared_ptr<Model> sharedModel, int threads)
+    : Host(getServices()), model(std::move(sharedModel)),
+      threads(threads > 0 ? threads : getNumThreads()),
+      arena(allocate(*model->program.arenaBytes, "intermediate tensors")) {
+  ThreadScope scope(threads);
+  std::lock_guard lock(model->mutex);
+  model->program.load(this);
+  rethrow();
   size_t bytes = 0;
   for (const auto &kernel : kernels)
     bytes = std::max(bytes, kernel->getScratchBytes());
-  scratch = allocateAligned(bytes);
-  if (!scratch && error.empty())
-    error = "out of memory for " + std::to_string(bytes) + " bytes of scratch";
+  scratch = allocate(bytes, "scratch");
 }
 
-void Context::runKernel(int64_t index, void *const *buffers) {
-  if (!error.empty())
-    return;
-  try {
-    kernels[index]->run(buffers, scratch.get());
-  } catch (const std::exception &exception) {
-    error = exception.what();
-  }
+void Context::run(const void *const *buffers, const Observer &observer) {
+  currentObserver = &observer;
+  ThreadScope scope(threads);
+  model->program.run(buffers, arena.get(), this);
+  rethrow();
 }
 
 std::vector<std::string> Context::getSlowReasons() const {
@@ -45,21 +113,6 @@ std::vector<std::string> Context::getSlowReasons() const {
     if (std::string reason = kernel->getSlowReason(); !reason.empty())
       reasons.push_back(std::move(reason));
   return reasons;
-}
-
-void qopt_run_kernel(Context *context, int64_t index, void *const *buffers) {
-  context->runKernel(index, buffers);
-}
-
-void qopt_check(Context *context, int64_t holds, const char *message) {
-  if (!holds)
-    context->fail(message);
-}
-
-void qopt_observe(Context *context, int64_t index, const float *data,
-                  int64_t count) {
-  if (context->observer)
-    context->observer(index, data, count);
 }
 
 } // namespace qopt::runtime

@@ -1,65 +1,50 @@
-// The state of one loaded function: its kernels and their scratch memory.
+// The kernels and the memory for one inference at a time.
 
 #ifndef QOPT_LIB_RUNTIME_CONTEXT_H
 #define QOPT_LIB_RUNTIME_CONTEXT_H
 
-#include "lib/runtime/Abi.h"
+#include "lib/runtime/Failure.h"
+#include "lib/runtime/Model.h"
 
-#include <cstdlib>
+#include <exception>
 #include <functional>
-#include <memory>
-#include <string>
 #include <vector>
 
 namespace qopt::runtime {
 
-struct FreeDeleter {
-  void operator()(void *memory) const { std::free(memory); }
-};
-using AlignedMemory = std::unique_ptr<void, FreeDeleter>;
-/// Null if there is not enough memory.
-AlignedMemory allocateAligned(size_t bytes);
-
-/// A layer with everything prepared but the addresses of its buffers.
-class Kernel {
-public:
-  virtual ~Kernel() = default;
-  virtual size_t getScratchBytes() const = 0;
-  virtual void run(void *const *buffers, void *scratch) = 0;
-  /// Why this kernel is slower than usual, or nothing.
-  virtual std::string getSlowReason() const = 0;
-};
-
 using Observer =
     std::function<void(int64_t index, const float *data, int64_t count)>;
 
-class Context {
+/// Its functions throw on failure.
+class Context : Host {
 public:
-  /// Calls `create`, and keeps its kernel or its exception's message.
-  void addKernel(const std::function<std::unique_ptr<Kernel>()> &create);
-  /// To be called once all kernels are added.
-  void allocateScratch();
-  void runKernel(int64_t index, void *const *buffers);
+  /// With 0 `threads` it takes the calling thread's current number.
+  Context(std::shared_ptr<Model> model, int threads);
 
-  void fail(const char *message) {
-    if (error.empty())
-      error = message;
-  }
-  /// The first failure, or nothing.
-  const std::string &getError() const { return error; }
+  /// `buffers` holds the inputs, then the outputs. `observer` receives the
+  /// tensors of the model's `qnn.observe` ops.
+  void run(const void *const *buffers, const Observer &observer = nullptr);
   std::vector<std::string> getSlowReasons() const;
 
-  Observer observer;
-
 private:
-  std::vector<std::unique_ptr<Kernel>> kernels;
-  AlignedMemory scratch;
-  std::string error;
-};
+  static Host getServices();
+  static Context &of(Host *host) { return *static_cast<Context *>(host); }
 
-/// For kernels created and run from the calling thread.
-void setNumThreads(int count);
-int getNumThreads();
+  /// An exception cannot pass through compiled code, so the first one waits
+  /// here, and the work after it is skipped.
+  template <typename Work>
+  void attempt(Work work) noexcept;
+  void rethrow();
+  void addConv(const ConvDescriptor &conv, const void *weights,
+               const float *scales, const float *bias);
+
+  std::shared_ptr<Model> model;
+  int threads;
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  AlignedMemory arena, scratch;
+  const Observer *currentObserver = nullptr;
+  std::exception_ptr failure;
+};
 
 } // namespace qopt::runtime
 

@@ -4,7 +4,7 @@
 // LLVM's runtime while oneDNN is usually built on GNU's, so this calls the GNU
 // entry point, which both runtimes export.
 
-#include "lib/runtime/Context.h"
+#include "lib/runtime/Threads.h"
 
 // NOLINTBEGIN(readability-identifier-naming): OpenMP's names.
 extern "C" {
@@ -19,10 +19,16 @@ void omp_set_num_threads(int count);
 
 namespace qopt::runtime {
 
-void setNumThreads(int count) { omp_set_num_threads(count); }
 int getNumThreads() { return omp_get_max_threads(); }
 
-void qopt_run_parallel(Task task, void *const *buffers, int64_t extent) {
+ThreadScope::ThreadScope(int count) : previous(getNumThreads()) {
+  if (count > 0)
+    omp_set_num_threads(count);
+}
+
+ThreadScope::~ThreadScope() { omp_set_num_threads(previous); }
+
+void runParallel(Task task, void *const *buffers, int64_t extent) {
   struct Job {
     Task task;
     void *const *buffers;

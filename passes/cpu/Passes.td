@@ -53,10 +53,12 @@ def PlanMemoryPass : Pass<"qopt-plan-memory", "::mlir::ModuleOp"> {
 def ConvertToLlvmPass : Pass<"qopt-convert-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Converts to the LLVM dialect and calls to the CPU runtime";
   let description = [{
-    A public function `f` becomes three symbols: `f_arena_bytes`, a constant;
-    `f_load(context)`, which creates its kernels; and
-    `f(inputs..., outputs..., arena, context)`, which takes plain pointers and
-    only runs them. `lib/runtime/Abi.h` declares what they call.
+    A public function `f` becomes four symbols: `f_arena_bytes`, a constant;
+    `f_load(host)`, which creates its kernels;
+    `f(inputs..., outputs..., arena, host)`, which takes plain pointers and only
+    runs them; and `f_run(buffers, arena, host)`, which takes the same pointers
+    as a list. `host` is the runtime's table of functions, which
+    `lib/runtime/Abi.h` declares.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",

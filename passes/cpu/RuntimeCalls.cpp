@@ -11,12 +11,28 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
+#include <cstddef>
 
 using namespace mlir;
 
 namespace qopt {
 namespace {
 using Builder = ImplicitLocOpBuilder;
+using runtime::Host;
+
+/// An entry of the host's table, and the name of the function that calls it.
+struct Service {
+  StringLiteral name;
+  size_t offset;
+};
+constexpr Service kCreateConv{"qopt_create_conv", offsetof(Host, createConv)};
+constexpr Service kCreateMatMul{"qopt_create_matmul",
+                                offsetof(Host, createMatMul)};
+constexpr Service kRunKernel{"qopt_run_kernel", offsetof(Host, runKernel)};
+constexpr Service kRunParallel{"qopt_run_parallel",
+                               offsetof(Host, runParallel)};
+constexpr Service kCheck{"qopt_check", offsetof(Host, check)};
+constexpr Service kObserve{"qopt_observe", offsetof(Host, observe)};
 
 runtime::DataType getDataType(ShapedType type, bool isUnsigned) {
   if (type.getElementType().isF32())
@@ -79,7 +95,8 @@ public:
       return entry.emitOpError("has no arena; run qopt-plan-memory");
     std::string sizeName = (entry.getName() + runtime::kArenaSuffix).str();
     std::string loadName = (entry.getName() + runtime::kLoadSuffix).str();
-    for (const std::string &name : {sizeName, loadName})
+    std::string runName = (entry.getName() + runtime::kRunSuffix).str();
+    for (const std::string &name : {sizeName, loadName, runName})
       if (symbols.lookup(name))
         return entry.emitOpError() << "needs the symbol '" << name << "'";
     if (failed(entry.insertArgument(entry.getNumArguments(), pointer, {},
@@ -93,8 +110,9 @@ public:
         detached.getI64IntegerAttr(arena.getNumElements())));
     Block *loadBody =
         addFunction(loadName, {pointer}, LLVM::Linkage::External, load);
-    loadContext = loadBody->getArgument(0);
-    runContext = entry.getArguments().back();
+    loadHost = loadBody->getArgument(0);
+    runHost = entry.getArguments().back();
+    addUniformEntry(runName);
     reserveBufferList();
 
     entry.walk([&](Operation *op) {
@@ -133,13 +151,38 @@ private:
   }
 
   void call(Builder &b, StringRef name, ValueRange arguments) {
-    LLVM::LLVMFunctionType type =
-        getVoidFunctionType(llvm::to_vector(arguments.getTypes()));
-    if (!symbols.lookup(name)) {
-      Builder detached(b.getLoc(), b.getContext());
-      symbols.insert(LLVM::LLVMFuncOp::create(detached, name, type));
+    LLVM::CallOp::create(
+        b, getVoidFunctionType(llvm::to_vector(arguments.getTypes())), name,
+        arguments);
+  }
+
+  /// The first argument is the host.
+  void call(Builder &caller, Service service, ValueRange arguments) {
+    if (!symbols.lookup(service.name)) {
+      Builder b(entry.getLoc(), entry.getContext());
+      SmallVector<Type> types(arguments.getTypes());
+      Block *body =
+          addFunction(service.name, types, LLVM::Linkage::Internal, b);
+      SmallVector<Value> operands = {
+          loadSlot(b, body->getArgument(0), service.offset / sizeof(void *))};
+      llvm::append_range(operands, body->getArguments());
+      LLVM::CallOp::create(b, getVoidFunctionType(types), operands);
     }
-    LLVM::CallOp::create(b, type, name, arguments);
+    call(caller, service.name, arguments);
+  }
+
+  /// Adds a function that takes the buffers as a list, so that the runtime can
+  /// call every model in one way.
+  void addUniformEntry(StringRef name) {
+    Builder b(entry.getLoc(), entry.getContext());
+    Block *body = addFunction(name, {pointer, pointer, pointer},
+                              LLVM::Linkage::External, b);
+    ArrayRef<BlockArgument> rest = body->getArguments().drop_front();
+    SmallVector<Value> arguments;
+    for (size_t index : llvm::seq(entry.getNumArguments() - rest.size()))
+      arguments.push_back(loadSlot(b, body->getArgument(0), index));
+    llvm::append_range(arguments, rest);
+    call(b, entry.getName(), arguments);
   }
 
   /// The address of a new constant.
@@ -185,6 +228,10 @@ private:
         ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(index)});
   }
 
+  Value loadSlot(Builder &b, Value list, size_t index) {
+    return LLVM::LoadOp::create(b, pointer, getSlot(b, list, index));
+  }
+
   /// Buffers are contiguous here, so they start at their aligned pointer.
   Value getAddress(Value buffer) {
     Value index = memref::ExtractAlignedPointerAsIndexOp::create(run, buffer);
@@ -201,36 +248,34 @@ private:
   }
 
   void runNextKernel(ValueRange buffers) {
-    call(run, "qopt_run_kernel",
-         {runContext, buildI64(run, numKernels++), listBuffers(buffers)});
+    call(run, kRunKernel,
+         {runHost, buildI64(run, numKernels++), listBuffers(buffers)});
   }
 
   void lower(kernel::ConvOp op) {
-    call(load, "qopt_create_conv",
-         {loadContext, addBytes<runtime::ConvDescriptor>(load, describe(op)),
+    call(load, kCreateConv,
+         {loadHost, addBytes<runtime::ConvDescriptor>(load, describe(op)),
           addConstant(load, op.getWeights()), addBytes(load, op.getScales()),
           addBytes(load, op.getBias())});
     runNextKernel(op.getOperands());
   }
 
   void lower(kernel::MatMulOp op) {
-    call(
-        load, "qopt_create_matmul",
-        {loadContext, addBytes<runtime::MatMulDescriptor>(load, describe(op))});
+    call(load, kCreateMatMul,
+         {loadHost, addBytes<runtime::MatMulDescriptor>(load, describe(op))});
     runNextKernel(op.getOperands());
   }
 
   void lower(cf::AssertOp op) {
     std::string message = op.getMsg().str();
-    call(run, "qopt_check",
-         {runContext,
-          arith::ExtUIOp::create(run, run.getI64Type(), op.getArg()),
+    call(run, kCheck,
+         {runHost, arith::ExtUIOp::create(run, run.getI64Type(), op.getArg()),
           addBytes(run, ArrayRef(message.c_str(), message.size() + 1))});
   }
 
   void lower(kernel::ObserveOp op) {
-    call(run, "qopt_observe",
-         {runContext, buildI64(run, op.getIndexAttr().getInt()),
+    call(run, kObserve,
+         {runHost, buildI64(run, op.getIndexAttr().getInt()),
           getAddress(op.getInput()),
           buildI64(run, op.getInput().getType().getNumElements())});
   }
@@ -245,13 +290,12 @@ private:
                       LLVM::Linkage::Internal, b);
       SmallVector<Value> arguments;
       for (size_t index : llvm::seq(op.getBuffers().size()))
-        arguments.push_back(LLVM::LoadOp::create(
-            b, pointer, getSlot(b, body->getArgument(0), index)));
+        arguments.push_back(loadSlot(b, body->getArgument(0), index));
       llvm::append_range(arguments, body->getArguments().drop_front());
       call(b, op.getTask(), arguments);
     }
-    call(run, "qopt_run_parallel",
-         {LLVM::AddressOfOp::create(run, pointer, thunk),
+    call(run, kRunParallel,
+         {runHost, LLVM::AddressOfOp::create(run, pointer, thunk),
           listBuffers(op.getBuffers()),
           buildI64(run, op.getExtentAttr().getInt())});
   }
@@ -261,7 +305,7 @@ private:
   /// These insert into the entry function and into its load function.
   Builder run, load;
   Type pointer;
-  Value runContext, loadContext, bufferList;
+  Value runHost, loadHost, bufferList;
   int64_t numKernels = 0, numConstants = 0;
 };
 } // namespace

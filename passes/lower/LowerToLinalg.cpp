@@ -1,4 +1,5 @@
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/FormatVersion.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Passes.h"
 
@@ -115,7 +116,9 @@ struct LowerToLinalgPass final
     populateReturnOpTypeConversionPattern(patterns, converter);
     if (failed(
             applyFullConversion(getOperation(), target, std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+    // Tools without the dialect could not parse it.
+    getOperation()->removeAttr(qnn::kFormatVersionAttr);
   }
 };
 } // namespace

@@ -1,5 +1,7 @@
 #include "dialects/qnn/QnnOps.h"
+#include "lib/execution/Codegen.h"
 #include "lib/execution/Jit.h"
+#include "lib/runtime/Memory.h"
 #include "passes/cpu/Passes.h"
 #include "passes/lower/Passes.h"
 #include "passes/prepare/ConstantValues.h"
@@ -63,19 +65,24 @@ LogicalResult lower(ModuleOp program) {
   return pm.run(program);
 }
 
-/// Stands in for the runtime's qopt_check. The context is the first failure.
-void check(const char **failure, int64_t holds, const char *message) {
-  if (!holds && !*failure)
-    *failure = message;
-}
+/// Stands in for the runtime, of which constants need only the checks.
+struct CheckingHost : runtime::Host {
+  CheckingHost() : Host() {
+    check = [](Host *host, int64_t holds, const char *message) {
+      const char *&first = static_cast<CheckingHost *>(host)->failure;
+      if (!holds && !first)
+        first = message;
+    };
+  }
+
+  const char *failure = nullptr;
+};
 
 LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
   Location loc = program->getLoc();
   if (failed(lower(*program)))
     return failure();
-  auto jit =
-      Jit::compile(*program, kEntry, Jit::Effort::RunOnce,
-                   {{"qopt_check", reinterpret_cast<const void *>(&check)}});
+  auto jit = compileInMemory(*program, kEntry, JitEffort::RunOnce);
   if (!jit)
     return emitError(loc) << "cannot evaluate constants: "
                           << toString(jit.takeError());
@@ -91,10 +98,14 @@ LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
     blobs.push_back(qnn::allocateBlob(qnn::getTensorType(result)));
     buffers.push_back(blobs.back().getData().data());
   }
-  const char *failure = nullptr;
-  (*jit)->run(buffers, static_cast<void *>(&failure));
-  if (failure)
-    return emitError(UnknownLoc::get(loc.getContext()), failure);
+  runtime::AlignedMemory arena =
+      runtime::allocateAligned(*jit->program.arenaBytes);
+  if (!arena)
+    return emitError(loc, "cannot evaluate constants: out of memory");
+  CheckingHost host;
+  jit->program.run(buffers.data(), arena.get(), &host);
+  if (host.failure)
+    return emitError(UnknownLoc::get(loc.getContext()), host.failure);
 
   for (auto [result, blob] : llvm::zip(results, blobs)) {
     RankedTensorType type = qnn::getTensorType(result);
@@ -136,7 +147,7 @@ struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
     OpPassManager pm(ModuleOp::getOperationName());
     buildEvaluation(pm);
     pm.getDependentDialects(registry);
-    registerJitTranslations(registry);
+    registerCodegenTranslations(registry);
   }
 
   void runOnOperation() override {

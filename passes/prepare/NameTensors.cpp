@@ -16,9 +16,9 @@ namespace {
 struct NameTensorsPass final : impl::NameTensorsPassBase<NameTensorsPass> {
   void runOnOperation() override {
     ConstantValues constants(getOperation());
-    UniqueNames names(getOperation());
-    DenseSet<StringAttr> seen;
     for (auto function : getOperation().getOps<func::FuncOp>()) {
+      UniqueNames names(function);
+      DenseSet<StringAttr> seen;
       qnn::forEachValue(function, [&](Value value) {
         Operation *op = value.getDefiningOp();
         if (constants.contains(value) ||

@@ -7,7 +7,7 @@ class PreparePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
 }
 
 def NameTensorsPass : PreparePass<"qopt-name-tensors"> {
-  let summary = "Gives every computed tensor a unique name";
+  let summary = "Gives every computed tensor a name that is unique in its function";
   let description = [{
     Calibration tables refer to tensors by `qnn.name`. An unnamed tensor is named
     after its op, and a repeated name gets a suffix.

@@ -95,8 +95,12 @@ struct SliceChannelPass final : impl::SliceChannelPassBase<SliceChannelPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    UniqueNames names(getOperation());
-    getOperation().walk([&](qnn::BiasOpInterface layer) {
+    getOperation().walk([&](func::FuncOp function) { sliceLayers(function); });
+  }
+
+  void sliceLayers(func::FuncOp function) {
+    UniqueNames names(function);
+    function.walk([&](qnn::BiasOpInterface layer) {
       auto op = cast<ContractionOpInterface>(*layer);
       auto mark = op->getAttrOfType<IntegerAttr>(qnn::kSliceStepAttr);
       int64_t size = mark ? mark.getInt() : int64_t{step};

@@ -1,4 +1,4 @@
-// Names new tensors without clashing with those of a module.
+// Names new tensors without clashing with those of a function.
 
 #ifndef QOPT_PASSES_PREPARE_UNIQUENAMES_H
 #define QOPT_PASSES_PREPARE_UNIQUENAMES_H
@@ -6,19 +6,18 @@
 #include "dialects/qnn/Annotations.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/BuiltinOps.h"
+
 #include "llvm/ADT/StringMap.h"
 
 namespace qopt {
 
 class UniqueNames {
 public:
-  explicit UniqueNames(mlir::ModuleOp module) {
-    for (auto function : module.getOps<mlir::func::FuncOp>())
-      qnn::forEachValue(function, [&](mlir::Value value) {
-        if (mlir::StringAttr name = qnn::getTensorName(value))
-          suffixes.try_emplace(name, 0);
-      });
+  explicit UniqueNames(mlir::func::FuncOp function) {
+    qnn::forEachValue(function, [&](mlir::Value value) {
+      if (mlir::StringAttr name = qnn::getTensorName(value))
+        suffixes.try_emplace(name, 0);
+    });
   }
 
   /// Names `value` `stem`, or else `stem_1`, `stem_2` and so on.

@@ -316,6 +316,14 @@ private:
   DenseMap<std::pair<Value, Type>, Value> conversions;
 };
 
+bool holdsQnnOps(Operation &parent) {
+  return parent
+      .walk([&](qnn::ShapeInferenceOpInterface op) {
+        return op == &parent ? WalkResult::advance() : WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
 struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
 
@@ -329,11 +337,11 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
       }
     }
     for (auto function : getOperation().getOps<func::FuncOp>()) {
-      if (function.isExternal())
+      // Such as a harness that calls the model.
+      if (!holdsQnnOps(*function))
         continue;
       if (!function.getBody().hasOneBlock() ||
-          llvm::any_of(function.front(),
-                       [](Operation &op) { return op.getNumRegions() > 0; })) {
+          llvm::any_of(function.front(), holdsQnnOps)) {
         emitError(function.getLoc(), "cannot quantize across control flow");
         return signalPassFailure();
       }

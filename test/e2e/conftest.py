@@ -1,8 +1,12 @@
+import sys
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import Tools  # noqa: E402
+from support import BUILD, Tools  # noqa: E402
+
+sys.path.insert(0, str(BUILD / "python"))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import onnxruntime
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("QOPT_BIN", ROOT / "build/bin"))
+BUILD = BIN.parent
+DIGITS = ROOT / "examples/digits"
 TARGETS = ["onednn", "llvm"]
 # QOPT_SEEDS=100:400 makes the random tests search further.
 SEEDS = range(*map(int, os.environ.get("QOPT_SEEDS", "0:6").split(":")))
@@ -83,6 +86,11 @@ class Tools:
         )
         return output, json.loads(report.read_text())
 
+    def compile(self, model, *flags):
+        """The path of the library that qopt-compile writes."""
+        self.call("qopt-compile", self.save(model), "-o", library := self.path(".so"), *flags)
+        return library
+
     def translate(self, model):
         """An ONNX model as MLIR text."""
         return self.call("qopt-translate", "--import-onnx", self.save(model)).stdout
@@ -90,6 +98,20 @@ class Tools:
     def opt(self, model, *flags):
         """MLIR text after qopt's passes."""
         return self.call("qopt", self.save(model), *flags).stdout
+
+
+def read_build_setting(name):
+    """An entry of the build's CMake cache, such as the path of its compiler."""
+    return re.search(rf"^{name}:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+
+def execute(*command, **options):
+    """The output of any program, which must succeed."""
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, check=False, **options
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def oracle(model, inputs):
@@ -108,6 +130,10 @@ def assert_close(got, expected, rtol=1e-4, atol=1e-5):
     assert got.keys() == expected.keys()
     for name, want in expected.items():
         np.testing.assert_allclose(got[name], want, rtol=rtol, atol=atol, err_msg=name, strict=True)
+
+
+def assert_equal(got, expected):
+    assert_close(got, expected, rtol=0, atol=0)
 
 
 def sqnr(got, expected):

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
+from exact_oracle import exact_oracle
 from onnx import numpy_helper
 from onnx_terms import X, build_model, build_untyped, merge_by_shape, noise, op
 from onnxruntime import quantization
@@ -20,18 +20,6 @@ CASES = merge_by_shape(QUANTIZED)
 PRODUCTS = re.compile("Conv|MatMul|Gemm")
 # Without VNNI, exact sums of full-range weights take two passes, and qopt says so.
 RUNS_TWICE = "would saturate without VNNI"
-
-
-def exact_oracle(model, data):
-    """Without VNNI, ONNX Runtime's sums saturate unless it is told to take care."""
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return dict(
-        zip([port.name for port in model.graph.output], session.run(None, data), strict=True)
-    )
 
 
 def run(tools, model, data, backend):

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
 from PIL import Image
-from support import BIN, ROOT, Tools, assert_close, oracle, sqnr
+from support import BIN, DIGITS, ROOT, Tools, assert_close, assert_equal, oracle, sqnr
 
-DIGITS = ROOT / "examples/digits"
+
 MODEL, CALIBRATION, TEST = (
     DIGITS / name for name in ("digits.onnx", "calibration.npz", "test.npz")
 )
@@ -44,10 +44,6 @@ def digits(tmp_path_factory):
 
 def float_logits(images):
     return {"logits": np.concatenate([oracle(MODEL, {"image": x[None]})["logits"] for x in images])}
-
-
-def assert_equal(got, expected):
-    assert_close(got, expected, rtol=0, atol=0)
 
 
 def classifier(batch, size=6):

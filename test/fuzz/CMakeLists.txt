@@ -13,5 +13,5 @@ endfunction()
 
 qopt_add_fuzzer(npy SOURCES NpyFuzzer.cpp LIBRARIES QoptData)
 qopt_add_fuzzer(onnx SOURCES OnnxFuzzer.cpp
-  LIBRARIES QoptOnnx ONNX::onnx_proto protobuf::libprotobuf)
+  LIBRARIES QoptOnnx ONNX::onnx protobuf::libprotobuf)
 qopt_add_fuzzer(pb SOURCES PbFuzzer.cpp LIBRARIES QoptData)

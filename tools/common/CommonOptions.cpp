@@ -1,13 +1,11 @@
 #include "tools/common/CommonOptions.h"
 
 #include "lib/driver/Command.h"
-#include "lib/driver/ModelFile.h"
-#include "lib/execution/Signature.h"
-#include "lib/runtime/Context.h"
-#include "passes/lower/Passes.h"
 
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
+
+#include <deque>
 
 using namespace mlir;
 namespace cl = llvm::cl;
@@ -20,7 +18,12 @@ cl::OptionCategory &getCategory() {
 }
 
 namespace {
-constexpr unsigned kMaxThreads = 1024;
+cl::OptionCategory imageCategory("Options for a folder of images");
+
+// A list, so that an error can name a surplus argument.
+cl::list<std::string> positionals(cl::Positional,
+                                  cl::desc("<model: .onnx, .mlir or .mlirbc>"),
+                                  cl::cat(getCategory()));
 
 /// Takes an option's name from the shared libLLVM, which registers its own.
 StringRef claim(StringRef name) {
@@ -29,59 +32,60 @@ StringRef claim(StringRef name) {
   return name;
 }
 
-cl::OptionCategory imageCategory("Options for a folder of images");
+/// An entry of the table of options, on the command line. It only gathers text.
+class Flag {
+public:
+  explicit Flag(const Option &option) : option(option), help(option.help) {
+    std::string valueName = option.valueName.str();
+    for (const Option::Choice &choice : option.choices) {
+      help += ("\n  " + choice.name + ": " + choice.help).str();
+      valueName += (valueName.empty() ? "" : "|") + choice.name.str();
+    }
+    cl::cat category(option.step == Step::ReadImages ? imageCategory
+                                                     : getCategory());
+    if (option.kind == Option::Kind::Flag) {
+      toggle.emplace(claim(option.name), cl::desc(help), category);
+      return;
+    }
+    shownValue = std::move(valueName);
+    values.emplace(claim(option.name), cl::desc(help),
+                   cl::value_desc(shownValue), category);
+    if (option.kind == Option::Kind::Names ||
+        option.kind == Option::Kind::Numbers)
+      values->setMiscFlag(cl::CommaSeparated);
+  }
 
-// A list, so that an error can name a surplus argument.
-cl::list<std::string> positionals(cl::Positional,
-                                  cl::desc("<model: .onnx, .mlir or .mlirbc>"),
-                                  cl::cat(getCategory()));
-cl::list<std::string> shapes("shape", cl::value_desc("name=1x3x224x224"),
-                             cl::desc("Fix the open dimensions of an input"),
-                             cl::cat(getCategory()));
-cl::list<std::string> outputs(
-    "outputs", cl::CommaSeparated, cl::value_desc("name,..."),
-    cl::desc("Cut the graph at these tensors; +name adds one to the outputs"),
-    cl::cat(getCategory()));
-cl::opt<unsigned>
-    threads(claim("threads"), cl::value_desc("count"),
-            cl::desc("Threads to compute on (default: all cores)"),
-            cl::cat(getCategory()));
-cl::list<float> mean("mean", cl::CommaSeparated, cl::value_desc("r,g,b"),
-                     cl::desc("Subtract this from pixel values of 0 to 255"),
-                     cl::cat(imageCategory));
-cl::list<float> deviation("std", cl::CommaSeparated, cl::value_desc("r,g,b"),
-                          cl::desc("Then divide by this"),
-                          cl::cat(imageCategory));
-cl::opt<ResizeMode> resize(
-    "resize", cl::desc("How an image gets the input's size"),
-    cl::init(ResizeMode::Fit),
-    cl::values(clEnumValN(ResizeMode::Fit, "fit",
-                          "Scale, then crop the centre (default)"),
-               clEnumValN(ResizeMode::Crop, "crop", "Crop the centre"),
-               clEnumValN(ResizeMode::Stretch, "stretch", "Scale each side")),
-    cl::cat(imageCategory));
-cl::opt<bool> bgr("bgr",
-                  cl::desc("Order the channels, --mean and --std as b,g,r"),
-                  cl::cat(imageCategory));
+  llvm::Error applyTo(Settings &settings) const {
+    if (toggle)
+      return *toggle ? option.set(settings, "true") : llvm::Error::success();
+    for (StringRef value : *values)
+      if (llvm::Error error = option.set(settings, value))
+        return error;
+    return llvm::Error::success();
+  }
 
-LogicalResult applyCommonOptions(MLIRContext *context) {
+private:
+  Option option;
+  std::string help, shownValue;
+  std::optional<cl::opt<bool>> toggle;
+  std::optional<cl::list<std::string>> values;
+};
+
+LogicalResult checkOneModel(MLIRContext *context) {
   if (positionals.empty())
     return fail(context) << "give a model: a .onnx, .mlir or .mlirbc file";
   if (positionals.size() > 1)
     return fail(context) << "expected one model, but found '" << positionals[0]
                          << "' and '" << positionals[1] << "'";
-  if (threads.getNumOccurrences() == 0)
-    return success();
-  if (threads < 1 || threads > kMaxThreads)
-    return fail(context) << "--threads must be from 1 to " << kMaxThreads;
-  runtime::setNumThreads(static_cast<int>(threads));
   return success();
 }
 } // namespace
 
-int runTool(int argc, char **argv, StringRef overview,
-            function_ref<LogicalResult(MLIRContext *)> body) {
+int runTool(int argc, char **argv, StringRef overview, Step steps, Body body) {
   llvm::InitLLVM init(argc, argv);
+  std::deque<Flag> flags;
+  for (const Option &option : getOptions(steps))
+    flags.emplace_back(option);
   cl::HideUnrelatedOptions({&getCategory(), &imageCategory});
   cl::SetVersionPrinter(
       [](raw_ostream &os) { os << "qopt " QOPT_VERSION "\n"; });
@@ -96,36 +100,14 @@ int runTool(int argc, char **argv, StringRef overview,
   }
   return runCommand(llvm::sys::path::filename(argv[0]),
                     [&](MLIRContext *context) {
-                      return success(succeeded(applyCommonOptions(context)) &&
-                                     succeeded(body(context)));
+                      Settings settings;
+                      for (const Flag &flag : flags)
+                        if (failed(check(context, flag.applyTo(settings))))
+                          return failure();
+                      if (failed(checkOneModel(context)))
+                        return failure();
+                      return body(context, positionals.front(), settings);
                     });
-}
-
-StringRef getModelPath() { return positionals.front(); }
-
-OwningOpRef<ModuleOp> openModel(MLIRContext *context) {
-  ImportOptions options{{}, outputs};
-  for (StringRef text : shapes) {
-    auto [name, dims] = text.rsplit('=');
-    std::optional<SmallVector<int64_t>> shape = parseShape(dims);
-    if (!shape) {
-      fail(context) << "--shape '" << text << "' is not like name=1x3x224x224";
-      return nullptr;
-    }
-    options.inputShapes[name] = *shape;
-  }
-  return loadModel(getModelPath(), context, options);
-}
-
-std::unique_ptr<SampleStream> openSamples(ModuleOp model, StringRef path,
-                                          OpenBatch openBatch) {
-  ImageOptions images{mean, deviation, resize, bgr};
-  std::unique_ptr<SampleStream> samples;
-  (void)check(model.getContext(),
-              SampleStream::open(path, getInputSpecs(getEntry(model)), images,
-                                 openBatch)
-                  .moveInto(samples));
-  return samples;
 }
 
 } // namespace qopt::tool

@@ -1,11 +1,10 @@
-// The command-line options that qopt-quantize and qopt-run share.
+// The command line of the tools that take one model.
 
 #ifndef QOPT_TOOLS_COMMON_COMMONOPTIONS_H
 #define QOPT_TOOLS_COMMON_COMMONOPTIONS_H
 
-#include "lib/data/Samples.h"
+#include "lib/driver/Options.h"
 
-#include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/CommandLine.h"
 
 namespace qopt::tool {
@@ -13,16 +12,14 @@ namespace qopt::tool {
 /// Only options of this category are shown by --help.
 llvm::cl::OptionCategory &getCategory();
 
-/// Parses the command line, then runs `body` as `runCommand` does.
-int runTool(int argc, char **argv, llvm::StringRef overview,
-            llvm::function_ref<mlir::LogicalResult(mlir::MLIRContext *)> body);
+using Body = mlir::LogicalResult (*)(mlir::MLIRContext *,
+                                     llvm::StringRef modelPath,
+                                     const Settings &);
 
-llvm::StringRef getModelPath();
-/// Loads the model and applies --shape. Null after an error.
-mlir::OwningOpRef<mlir::ModuleOp> openModel(mlir::MLIRContext *context);
-/// Opens data for `model` with the image options. Null after an error.
-std::unique_ptr<SampleStream>
-openSamples(mlir::ModuleOp model, llvm::StringRef path, OpenBatch openBatch);
+/// Parses the command line, with the options of `steps` beside the tool's own.
+/// Then runs `body` as `runCommand` does.
+int runTool(int argc, char **argv, llvm::StringRef overview, Step steps,
+            Body body);
 
 } // namespace qopt::tool
 

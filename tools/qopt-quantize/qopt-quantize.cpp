@@ -3,6 +3,7 @@
 #include "lib/driver/Command.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/QuantizeModel.h"
+#include "lib/execution/Signature.h"
 #include "tools/common/CommonOptions.h"
 
 using namespace mlir;
@@ -21,87 +22,49 @@ cl::opt<std::string>
 cl::opt<std::string> reportPath("report", cl::value_desc("file.json"),
                                 cl::desc("Write the summary as JSON too"),
                                 cl::cat(tool::getCategory()));
-cl::opt<std::string> tablePath(
-    "table", cl::value_desc("file.json"),
-    cl::desc("Write the calibration table or, without --calibration, read it"),
-    cl::cat(tool::getCategory()));
-cl::opt<unsigned> sliceStep(
-    "slice-step", cl::value_desc("channels"),
-    cl::desc("Give each run of this many input channels its own scale"),
-    cl::cat(tool::getCategory()));
-cl::opt<bool> fullRangeWeights(
-    "full-range-weights",
-    cl::desc("Finer weights, at half the speed on x86 processors without VNNI"),
-    cl::cat(tool::getCategory()));
 
-cl::opt<Scheme> scheme("scheme", cl::desc("How ranges become scales"),
-                       cl::init(Scheme::Affine), getSchemeValues(),
-                       cl::cat(tool::getCategory()));
-cl::opt<bool> externalData(
-    "external-data",
-    cl::desc("Put an ONNX model's weights in a .data file, even below 2 GB"),
-    cl::cat(tool::getCategory()));
-
-LogicalResult checkPaths(MLIRContext *context) {
+LogicalResult quantize(MLIRContext *context, StringRef modelPath,
+                       const Settings &settings) {
   if (outputPath.empty())
     return fail(context) << "name the output file with -o";
-  if (externalData && !isOnnxPath(outputPath))
-    return fail(context) << "--external-data needs a .onnx output";
-  if (failed(checkOutputPath(context, outputPath, {".onnx", ".mlirbc", ".mlir"},
-                             {tool::getModelPath()})) ||
-      failed(checkOutputPath(context, reportPath, {".json"}, {tablePath})))
+  if (failed(checkModelPath(context, outputPath, settings.externalData,
+                            {modelPath})) ||
+      failed(checkOptionalPath(context, reportPath, ".json", {settings.table})))
     return failure();
-  return dataPath.empty() ? success()
-                          : checkOutputPath(context, tablePath, {".json"}, {});
-}
-
-LogicalResult quantize(MLIRContext *context) {
-  if (failed(checkPaths(context)))
-    return failure();
-  OwningOpRef<ModuleOp> model = tool::openModel(context);
+  OwningOpRef<ModuleOp> model = loadModel(modelPath, context, settings.import);
   if (!model)
     return failure();
   std::unique_ptr<SampleStream> samples;
-  std::optional<CalibrationTable> table;
-  if (!dataPath.empty()) {
-    samples = tool::openSamples(*model, dataPath, OpenBatch::OneSample);
-    if (!samples)
-      return failure();
-  } else if (!tablePath.empty() &&
-             failed(check(context,
-                          CalibrationTable::read(tablePath).moveInto(table)))) {
+  if (!dataPath.empty() &&
+      failed(check(context,
+                   SampleStream::open(dataPath, getInputSpecs(getEntry(*model)),
+                                      settings.images, OpenBatch::OneSample)
+                       .moveInto(samples))))
     return failure();
-  }
 
   bool forOnnx = isOnnxPath(outputPath);
-  FailureOr<Report> report =
-      quantizeModel(*model, samples.get(), table,
-                    {sliceStep, fullRangeWeights, scheme, forOnnx});
-  if (failed(report))
+  FailureOr<Quantization> result =
+      quantizeModel(*model, samples.get(), settings, forOnnx);
+  if (failed(result))
     return failure();
-  if (!tablePath.empty() && !table)
-    return fail(context)
-           << "the model is already quantized, so there is no --table to write";
-  FailureOr<uint64_t> size = forOnnx
-                                 ? saveOnnx(*model, outputPath, externalData)
-                                 : saveMlir(*model, outputPath);
-  if (failed(size))
-    return failure();
-  report->fileBytes = *size;
-  if (samples && !tablePath.empty() &&
-      failed(writeFile(context, tablePath,
-                       [&](raw_ostream &os) { table->write(os); })))
+  Report &report = result->report;
+  report.fileBytes = forOnnx
+                         ? saveOnnx(*model, outputPath, settings.externalData)
+                         : saveMlir(*model, outputPath);
+  if (!report.fileBytes || failed(result->saveTable(context, settings)))
     return failure();
   if (!reportPath.empty() &&
       failed(writeFile(context, reportPath,
-                       [&](raw_ostream &os) { report->writeJson(os); })))
+                       [&](raw_ostream &os) { report.writeJson(os); })))
     return failure();
-  report->printSummary(llvm::outs());
+  report.printSummary(llvm::outs());
   return success();
 }
 } // namespace
 
 int main(int argc, char **argv) {
   return tool::runTool(argc, argv, "Quantizes a float network to int8.\n",
+                       Step::Load | Step::ReadImages | Step::Quantize |
+                           Step::SaveOnnx | Step::Compute,
                        quantize);
 }

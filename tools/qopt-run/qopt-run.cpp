@@ -1,10 +1,12 @@
-// Compiles a model for this machine and runs it.
+// Runs a model, which it compiles for this machine, or a compiled library.
 
 #include "lib/data/Npz.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/RunModel.h"
-#include "lib/execution/Signature.h"
+
+#include "lib/runtime/Threads.h"
+#include "passes/Pipelines.h"
 #include "tools/common/CommonOptions.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -23,13 +25,6 @@ cl::opt<std::string>
     outputPath("output", cl::value_desc("file.npz"),
                cl::desc("Save the outputs, rather than print them"),
                cl::cat(tool::getCategory()));
-cl::opt<Target> target("target", cl::desc("What runs the layers"),
-                       cl::init(Target::OneDnn),
-                       cl::values(clEnumValN(Target::OneDnn, "onednn",
-                                             "Fused oneDNN kernels (default)"),
-                                  clEnumValN(Target::Llvm, "llvm",
-                                             "Generated loops: the reference")),
-                       cl::cat(tool::getCategory()));
 cl::opt<unsigned> runs("benchmark", cl::value_desc("runs"),
                        cl::desc("Time this many inferences on the first batch"),
                        cl::cat(tool::getCategory()));
@@ -55,25 +50,20 @@ LogicalResult reportTiming(MLIRContext *context, const Timing &timing) {
   });
 }
 
-LogicalResult run(MLIRContext *context) {
-  if (runs == 0 && (runs.getNumOccurrences() > 0 || !jsonPath.empty()))
-    return fail(context) << "timing needs --benchmark with at least one run";
-  if (failed(checkOutputPath(context, outputPath, {".npz"}, {inputPath})) ||
-      failed(checkOutputPath(context, jsonPath, {".json"}, {})))
-    return failure();
-  OwningOpRef<ModuleOp> model = tool::openModel(context);
-  if (!model)
-    return failure();
+LogicalResult runAndReport(Runner &runner, const Settings &settings) {
+  MLIRContext *context = runner.getContext();
   std::unique_ptr<SampleStream> samples;
-  if (getEntry(*model).getNumArguments() > 0) {
+  if (!runner.getInputSpecs().empty()) {
     if (inputPath.empty())
       return fail(context) << "the model has inputs; give them with --input";
-    samples = tool::openSamples(*model, inputPath, OpenBatch::AllSamples);
-    if (!samples)
+    if (failed(check(context,
+                     SampleStream::open(inputPath, runner.getInputSpecs(),
+                                        settings.images, OpenBatch::AllSamples)
+                         .moveInto(samples))))
       return failure();
   }
 
-  FailureOr<RunResult> result = runModel(*model, target, samples.get(), runs);
+  FailureOr<RunResult> result = runSamples(runner, samples.get(), runs);
   if (failed(result) ||
       (result->timing && failed(reportTiming(context, *result->timing))))
     return failure();
@@ -84,9 +74,42 @@ LogicalResult run(MLIRContext *context) {
       printTensor(llvm::outs(), name, output);
   return success();
 }
+LogicalResult runLibrary(MLIRContext *context, StringRef path,
+                         const Settings &settings) {
+  if (settings.target || !settings.import.inputShapes.empty() ||
+      !settings.import.outputs.empty())
+    return fail(context) << "a library's --target, --shape and --outputs are "
+                            "fixed; give them to qopt-compile";
+  std::unique_ptr<Executable> executable = Executable::load(context, path);
+  if (!executable)
+    return failure();
+  Runner runner(context, std::move(executable));
+  return runAndReport(runner, settings);
+}
+
+LogicalResult run(MLIRContext *context, StringRef path,
+                  const Settings &settings) {
+  if (runs == 0 && (runs.getNumOccurrences() > 0 || !jsonPath.empty()))
+    return fail(context) << "timing needs --benchmark with at least one run";
+  if (failed(checkOptionalPath(context, outputPath, ".npz", {inputPath})) ||
+      failed(checkOptionalPath(context, jsonPath, ".json", {})))
+    return failure();
+  runtime::ThreadScope threads(settings.threads);
+  if (isLibraryPath(path))
+    return runLibrary(context, path, settings);
+
+  OwningOpRef<ModuleOp> model = loadModel(path, context, settings.import);
+  // Once, rather than for each shape.
+  if (!model || failed(transform(*model, buildLoweringPreparation)))
+    return failure();
+  Runner runner(*model, settings.getTarget());
+  return runAndReport(runner, settings);
+}
 } // namespace
 
 int main(int argc, char **argv) {
-  return tool::runTool(argc, argv, "Runs a float or int8 network on the CPU.\n",
-                       run);
+  return tool::runTool(
+      argc, argv,
+      "Runs a float or int8 network, or a .so library of qopt-compile.\n",
+      Step::Load | Step::ReadImages | Step::Lower | Step::Compute, run);
 }

@@ -25,6 +25,7 @@ using namespace mlir;
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  qopt::removeTemporariesOnSignal();
   registerTransformsPasses();
   qopt::registerPasses();
   DialectRegistry registry;

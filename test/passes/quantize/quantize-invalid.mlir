@@ -34,5 +34,6 @@ func.func @huge(%x: !t {qnn.range = array<f32: 0.0, 1.0e30>}) -> !t {
 func.func @branches() {
   cf.br ^next
 ^next:
+  %c = qnn.constant dense<1.0> : tensor<1xf32>
   return
 }

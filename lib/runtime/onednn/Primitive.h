@@ -1,7 +1,7 @@
 // A oneDNN primitive with its arguments bound ahead of time.
 
-#ifndef QOPT_LIB_RUNTIME_PRIMITIVE_H
-#define QOPT_LIB_RUNTIME_PRIMITIVE_H
+#ifndef QOPT_LIB_RUNTIME_ONEDNN_PRIMITIVE_H
+#define QOPT_LIB_RUNTIME_ONEDNN_PRIMITIVE_H
 
 #include <oneapi/dnnl/dnnl.hpp>
 
@@ -95,4 +95,4 @@ private:
 
 } // namespace qopt::runtime
 
-#endif // QOPT_LIB_RUNTIME_PRIMITIVE_H
+#endif // QOPT_LIB_RUNTIME_ONEDNN_PRIMITIVE_H

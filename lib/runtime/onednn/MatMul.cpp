@@ -1,7 +1,8 @@
 // kernel.matmul on oneDNN.
 
-#include "lib/runtime/Context.h"
-#include "lib/runtime/Primitive.h"
+#include "lib/runtime/Threads.h"
+#include "lib/runtime/onednn/Kernels.h"
+#include "lib/runtime/onednn/Primitive.h"
 
 namespace qopt::runtime {
 namespace {
@@ -79,7 +80,7 @@ public:
     auto *lhs = static_cast<uint8_t *>(scratch);
     uint8_t *rhs = lhs + 2 * product.batch * product.rows * product.depth;
     void *arguments[] = {&product, buffers[0], buffers[1], lhs, rhs};
-    qopt_run_parallel(split, arguments, product.batch);
+    runParallel(split, arguments, product.batch);
     void *operands[] = {lhs, rhs, buffers[2]};
     MatMul::run(operands, lhs + getOperandBytes());
   }
@@ -124,13 +125,11 @@ private:
 
 } // namespace
 
-void qopt_create_matmul(Context *context, const MatMulDescriptor *descriptor) {
-  context->addKernel([&]() -> std::unique_ptr<Kernel> {
-    if (descriptor->outputType != DataType::F32 &&
-        addsPairsIn16Bits(selectKernel(*descriptor).impl_info_str()))
-      return std::make_unique<HalvedMatMul>(*descriptor);
-    return std::make_unique<MatMul>(*descriptor);
-  });
+std::unique_ptr<Kernel> createMatMul(const MatMulDescriptor &product) {
+  if (product.outputType != DataType::F32 &&
+      addsPairsIn16Bits(selectKernel(product).impl_info_str()))
+    return std::make_unique<HalvedMatMul>(product);
+  return std::make_unique<MatMul>(product);
 }
 
 } // namespace qopt::runtime

@@ -5,22 +5,14 @@
 // weights' transform doubled on each axis everything is an integer, and the
 // result is exactly four times the direct convolution's accumulator.
 
-#include "lib/runtime/Winograd.h"
-
-#ifndef __x86_64__
-
-std::unique_ptr<qopt::runtime::Kernel>
-qopt::runtime::createWinogradConv(const ConvDescriptor &, const int8_t *,
-                                  const float *, const float *) {
-  return nullptr;
-}
-
-#else
+#include "lib/runtime/Threads.h"
+#include "lib/runtime/onednn/Kernels.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <immintrin.h>
+#include <vector>
 
 #define QOPT_AVX2 __attribute__((target("avx2")))
 
@@ -89,23 +81,23 @@ constexpr std::array kMultiply = {multiply<1>, multiply<2>, multiply<3>,
 
 class WinogradConv final : public Kernel {
 public:
-  WinogradConv(const ConvDescriptor &conv, const int8_t *weights,
-               const float *scales, const float *bias)
+  WinogradConv(const ConvDescriptor &conv, const ConvConstants &constants)
       : conv(conv), inputChannels(conv.inputShape[3]),
         outputChannels(conv.outputShape[3]), numTiles(countTiles(conv)),
         tileParts(std::min<int64_t>(numTiles / kMinTiles, getNumThreads())),
         channelParts(
             std::min(getNumThreads() / tileParts, outputChannels / kBlock)),
-        scales(scales, scales + outputChannels),
-        bias(bias, bias + outputChannels),
-        padding(inputChannels, static_cast<uint8_t>(conv.inputZeroPoint)),
-        packed(allocateAligned(kPoints * inputChannels * outputChannels *
-                               sizeof(int16_t))) {
-    if (!packed)
-      throw std::bad_alloc();
-    for (int64_t output = 0; output < outputChannels; ++output)
-      for (int64_t input = 0; input < inputChannels; ++input)
-        packFilter(weights + output * 9 * inputChannels + input, output, input);
+        scales(constants.scales), bias(constants.bias),
+        padding(inputChannels, static_cast<uint8_t>(conv.inputZeroPoint)) {
+    const auto *weights = static_cast<const int8_t *>(constants.weights);
+    packed = static_cast<const Shorts *>(constants.packed.get(
+        "winograd", kPoints * inputChannels * outputChannels * sizeof(int16_t),
+        [&](void *memory) {
+          for (int64_t output = 0; output < outputChannels; ++output)
+            for (int64_t input = 0; input < inputChannels; ++input)
+              packFilter(weights + output * 9 * inputChannels + input, output,
+                         input, static_cast<int16_t *>(memory));
+        }));
   }
 
   size_t getScratchBytes() const override {
@@ -122,7 +114,7 @@ public:
                      static_cast<char *>(arguments[3]) +
                          part * self.getPartBytes());
     };
-    qopt_run_parallel(task, arguments, tileParts * channelParts);
+    runParallel(task, arguments, tileParts * channelParts);
   }
 
   std::string getSlowReason() const override { return ""; }
@@ -149,7 +141,8 @@ private:
   }
 
   /// Stores as [output block][point][input pair][output][input of the pair].
-  void packFilter(const int8_t *taps, int64_t output, int64_t input) {
+  void packFilter(const int8_t *taps, int64_t output, int64_t input,
+                  int16_t *filters) const {
     auto transform = [](int a, int b, int c) {
       return std::array{2 * a, a + b + c, a - b + c, 2 * c};
     };
@@ -158,7 +151,7 @@ private:
       row = transform(taps[0], taps[inputChannels], taps[2 * inputChannels]);
       taps += 3 * inputChannels;
     }
-    int16_t *first = static_cast<int16_t *>(packed.get()) +
+    int16_t *first = filters +
                      output / kBlock * kPoints * inputChannels * kBlock +
                      (input / 2 * kBlock + output % kBlock) * 2 + input % 2;
     for (int64_t x = 0; x < 4; ++x) {
@@ -234,8 +227,7 @@ private:
 
   void multiplyChunk(const int16_t *inputs, int64_t count, int64_t block,
                      Sums *sums) const {
-    const Shorts *weights = static_cast<const Shorts *>(packed.get()) +
-                            block * kPoints * inputChannels;
+    const Shorts *weights = packed + block * kPoints * inputChannels;
     int64_t rows = divideUp(count, divideUp(count, kMaxRows));
     for (int64_t point = 0; point < kPoints; ++point)
       for (int64_t row = 0; row < count; row += rows)
@@ -308,18 +300,16 @@ private:
   int64_t inputChannels, outputChannels, numTiles;
   /// The threads share out the tiles and, if those run out, the channels.
   int64_t tileParts, channelParts;
-  std::vector<float> scales, bias;
+  const float *scales, *bias;
   /// A pixel outside the image.
   std::vector<uint8_t> padding;
-  AlignedMemory packed;
+  const Shorts *packed = nullptr;
 };
 
 } // namespace
 
 std::unique_ptr<Kernel> createWinogradConv(const ConvDescriptor &conv,
-                                           const int8_t *weights,
-                                           const float *scales,
-                                           const float *bias) {
+                                           const ConvConstants &constants) {
   bool isBytes =
       conv.inputType == DataType::U8 &&
       (conv.outputType == DataType::U8 || conv.outputType == DataType::S8);
@@ -333,9 +323,7 @@ std::unique_ptr<Kernel> createWinogradConv(const ConvDescriptor &conv,
   if (inputs % kBlock != 0 || outputs % kBlock != 0 || inputs < kMinChannels ||
       inputs > kMaxChannels || countTiles(conv) < kMinTiles)
     return nullptr;
-  return std::make_unique<WinogradConv>(conv, weights, scales, bias);
+  return std::make_unique<WinogradConv>(conv, constants);
 }
 
 } // namespace qopt::runtime
-
-#endif // __x86_64__

@@ -1,8 +1,7 @@
 // kernel.conv on oneDNN.
 
-#include "lib/runtime/Context.h"
-#include "lib/runtime/Primitive.h"
-#include "lib/runtime/Winograd.h"
+#include "lib/runtime/onednn/Kernels.h"
+#include "lib/runtime/onednn/Primitive.h"
 
 #include <algorithm>
 #include <cmath>
@@ -144,26 +143,53 @@ ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv, bool addsPartial) {
   return kernel;
 }
 
-/// Its buffers are the input and the output.
-Primitive preparePrimitive(const ConvDescriptor &conv,
-                           const ConvPrimitiveDesc &kernel, const void *weights,
-                           const float *scales, const float *bias) {
-  dnnl::memory plain(describeWeights(conv), getEngine(),
-                     const_cast<void *>(weights));
-  dnnl::memory packed(kernel.weights_desc(), getEngine());
+/// All of each weight, or one of two halves that add up to it.
+enum class Share : char { Whole = 'w', Half = 'h', Rest = 'r' };
+
+void reorderWeights(const ConvDescriptor &conv, const void *weights,
+                    Share share, dnnl::memory packed) {
+  Desc layout = describeWeights(conv);
+  std::vector<int8_t> shares;
+  if (share != Share::Whole) {
+    const auto *whole = static_cast<const int8_t *>(weights);
+    shares.assign(whole, whole + layout.get_size());
+    for (int8_t &weight : shares)
+      weight = static_cast<int8_t>(share == Share::Half ? weight / 2
+                                                        : weight - weight / 2);
+    weights = shares.data();
+  }
+  dnnl::memory plain(layout, getEngine(), const_cast<void *>(weights));
   dnnl::stream stream(getEngine());
   dnnl::reorder(plain, packed).execute(stream, plain, packed);
   stream.wait();
+}
 
+dnnl::memory packWeights(const ConvDescriptor &conv, Desc layout,
+                         const ConvConstants &constants, Share share) {
+  std::vector<uint8_t> key = layout.get_blob();
+  key.push_back(static_cast<uint8_t>(share));
+  return {layout, getEngine(),
+          constants.packed.get({key.begin(), key.end()}, layout.get_size(),
+                               [&](void *memory) {
+                                 reorderWeights(conv, constants.weights, share,
+                                                {layout, getEngine(), memory});
+                               })};
+}
+
+/// Its buffers are the input and the output.
+Primitive preparePrimitive(const ConvDescriptor &conv,
+                           const ConvPrimitiveDesc &kernel,
+                           const ConvConstants &constants, Share share) {
   Primitive primitive(kernel);
   int64_t channels = conv.weightsShape[0];
   primitive.bindBuffer(DNNL_ARG_SRC, kernel.src_desc());
   primitive.bindBuffer(DNNL_ARG_DST, kernel.dst_desc());
-  primitive.bind(DNNL_ARG_WEIGHTS, packed);
-  primitive.bind(DNNL_ARG_BIAS, copyVector(bias, channels));
+  primitive.bind(DNNL_ARG_WEIGHTS,
+                 packWeights(conv, kernel.weights_desc(), constants, share));
+  primitive.bind(DNNL_ARG_BIAS, copyVector(constants.bias, channels));
   if (conv.inputType != DataType::F32)
     primitive.bind(DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS,
-                   copyVector(scales, channels));
+                   copyVector(constants.scales, channels));
   if (conv.inputZeroPoint != 0)
     primitive.bind(DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC,
                    copyVector(&conv.inputZeroPoint, 1));
@@ -194,18 +220,17 @@ bool maySaturate(const ConvDescriptor &conv, const std::string &implementation,
 
 class Conv final : public Kernel {
 public:
-  Conv(const ConvDescriptor &descriptor, const void *weights,
-       const float *scales, const float *bias)
+  Conv(const ConvDescriptor &descriptor, const ConvConstants &constants)
       : conv(withImageAxes(descriptor)) {
     ConvPrimitiveDesc kernel = selectKernel(conv, /*addsPartial=*/false);
-    const auto *stored = static_cast<const int8_t *>(weights);
+    const auto *stored = static_cast<const int8_t *>(constants.weights);
     auto count = static_cast<int64_t>(describeWeights(conv).get_size());
     if (conv.inputType != DataType::F32 &&
         maySaturate(conv, kernel.impl_info_str(), stored, count))
-      prepareHalves({stored, stored + count}, scales, bias);
+      prepareHalves(constants);
     else
       primitives.push_back(
-          preparePrimitive(conv, kernel, weights, scales, bias));
+          preparePrimitive(conv, kernel, constants, Share::Whole));
   }
 
   size_t getScratchBytes() const override {
@@ -237,13 +262,7 @@ public:
 
 private:
   /// Splits each weight in two. No pair of halves can saturate.
-  void prepareHalves(std::vector<int8_t> weights, const float *scales,
-                     const float *bias) {
-    std::vector<int8_t> halves(weights.size());
-    for (size_t i = 0; i < weights.size(); ++i) {
-      halves[i] = static_cast<int8_t>(weights[i] / 2);
-      weights[i] = static_cast<int8_t>(weights[i] - halves[i]);
-    }
+  void prepareHalves(const ConvConstants &constants) {
     ConvDescriptor first = conv;
     first.outputType = DataType::F32;
     first.hasSum = 0;
@@ -252,11 +271,13 @@ private:
     first.max = INFINITY;
     ConvPrimitiveDesc kernel = selectKernel(first, /*addsPartial=*/false);
     std::vector<float> noBias(conv.weightsShape[0]);
-    primitives.push_back(
-        preparePrimitive(first, kernel, halves.data(), scales, noBias.data()));
+    primitives.push_back(preparePrimitive(
+        first, kernel,
+        {constants.weights, constants.scales, noBias.data(), constants.packed},
+        Share::Half));
     primitives.push_back(
         preparePrimitive(conv, selectKernel(conv, /*addsPartial=*/true),
-                         weights.data(), scales, bias));
+                         constants, Share::Rest));
     primitives.back().bindBuffer(
         DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, kernel.dst_desc());
     partialBytes = (kernel.dst_desc().get_size() / kAlignment + 1) * kAlignment;
@@ -270,16 +291,12 @@ private:
 
 } // namespace
 
-void qopt_create_conv(Context *context, const ConvDescriptor *descriptor,
-                      const void *weights, const float *scales,
-                      const float *bias) {
-  context->addKernel([&]() -> std::unique_ptr<Kernel> {
-    if (dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2)
-      if (auto kernel = createWinogradConv(
-              *descriptor, static_cast<const int8_t *>(weights), scales, bias))
-        return kernel;
-    return std::make_unique<Conv>(*descriptor, weights, scales, bias);
-  });
+std::unique_ptr<Kernel> createConv(const ConvDescriptor &conv,
+                                   const ConvConstants &constants) {
+  if (dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2)
+    if (auto kernel = createWinogradConv(conv, constants))
+      return kernel;
+  return std::make_unique<Conv>(conv, constants);
 }
 
 } // namespace qopt::runtime

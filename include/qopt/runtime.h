@@ -1,0 +1,123 @@
+// Runs the libraries that qopt-compile writes. Link with -lqopt_runtime.
+//
+// A model holds the code and the weights, and any number of threads may use it
+// at once. A context holds the memory of one inference at a time. A function
+// that can fail returns a status; none throws.
+
+#ifndef QOPT_RUNTIME_H
+#define QOPT_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Of these functions, and of the libraries that they load.
+#define QOPT_ABI_VERSION 1
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN(readability-identifier-naming): C names.
+
+typedef enum qopt_status {
+  QOPT_OK = 0,
+  // The call itself is wrong: a null pointer, a buffer of the wrong size.
+  QOPT_ERROR_ARGUMENT = 1,
+  // A file is missing or damaged, or is not a compiled model.
+  QOPT_ERROR_FILE = 2,
+  // The model needs another processor, or another version of the runtime.
+  QOPT_ERROR_INCOMPATIBLE = 3,
+  QOPT_ERROR_MEMORY = 4,
+  // The model could not be computed, as with an index that is out of range.
+  QOPT_ERROR_RUN = 5
+} qopt_status;
+
+typedef enum qopt_type {
+  // One byte, 0 or 1.
+  QOPT_BOOL = 0,
+  QOPT_INT8 = 1,
+  QOPT_UINT8 = 2,
+  QOPT_INT16 = 3,
+  QOPT_UINT16 = 4,
+  QOPT_INT32 = 5,
+  QOPT_UINT32 = 6,
+  QOPT_INT64 = 7,
+  QOPT_UINT64 = 8,
+  QOPT_FLOAT16 = 9,
+  QOPT_FLOAT32 = 10,
+  QOPT_FLOAT64 = 11
+} qopt_type;
+
+// An input or output, dense and row-major. Later releases may append fields.
+typedef struct qopt_tensor_info {
+  // Ends in a zero byte, which `name_length` does not count.
+  const char *name;
+  size_t name_length;
+  qopt_type type;
+  size_t rank;
+  const int64_t *shape;
+  size_t bytes;
+} qopt_tensor_info;
+
+// The caller's memory, aligned for its elements.
+typedef struct qopt_input {
+  const void *data;
+  size_t bytes;
+} qopt_input;
+
+typedef struct qopt_output {
+  void *data;
+  size_t bytes;
+} qopt_output;
+
+typedef struct qopt_library qopt_library;
+typedef struct qopt_model qopt_model;
+typedef struct qopt_context qopt_context;
+
+// The QOPT_ABI_VERSION of the runtime that the program found.
+uint32_t qopt_abi_version(void);
+
+// Why the calling thread's last failed call failed, or "". Never null.
+const char *qopt_last_error(void);
+
+// Opens a library by its path. A library is code: load only what you trust.
+qopt_status qopt_model_load(const char *path, qopt_model **model);
+// Opens a library that the program is linked with. Its header declares the
+// function that gives `library`.
+qopt_status qopt_model_open(const qopt_library *library, qopt_model **model);
+// The model's contexts stay usable. Takes null.
+void qopt_model_free(qopt_model *model);
+
+size_t qopt_model_num_inputs(const qopt_model *model);
+size_t qopt_model_num_outputs(const qopt_model *model);
+// Valid until the model is freed. Null if there is no such tensor.
+const qopt_tensor_info *qopt_model_input(const qopt_model *model, size_t index);
+const qopt_tensor_info *qopt_model_output(const qopt_model *model,
+                                          size_t index);
+
+// Prepares the kernels and all memory, to compute on `threads` threads. With 0
+// it takes OpenMP's default: OMP_NUM_THREADS, or else all cores.
+qopt_status qopt_context_create(const qopt_model *model, int threads,
+                                qopt_context **context);
+// Prepares the kernels again. After a failure the context is as it was.
+qopt_status qopt_context_set_threads(qopt_context *context, int threads);
+// One line for each layer that got a slow kernel on this processor, or "".
+// Valid until the context is prepared again or freed.
+const char *qopt_context_warnings(const qopt_context *context);
+// Takes null.
+void qopt_context_free(qopt_context *context);
+
+// Computes one inference in the caller's buffers, which are in the model's
+// order. An output may overlap no other buffer. After a failure the outputs
+// mean nothing, and the context can run again.
+qopt_status qopt_run(qopt_context *context, const qopt_input *inputs,
+                     size_t num_inputs, const qopt_output *outputs,
+                     size_t num_outputs);
+
+// NOLINTEND(readability-identifier-naming)
+
+#ifdef __cplusplus
+} // extern "C"
+#endif
+
+#endif // QOPT_RUNTIME_H

@@ -1,0 +1,23 @@
+// The work of qopt-compile: a model becomes a shared library and a C header.
+
+#ifndef QOPT_LIB_DRIVER_COMPILELIBRARY_H
+#define QOPT_LIB_DRIVER_COMPILELIBRARY_H
+
+#include "lib/driver/Settings.h"
+
+namespace qopt {
+
+struct CompiledLibrary {
+  std::string headerPath, cpu;
+  uint64_t bytes;
+};
+
+/// Writes `path` and, beside it, the header. Rewrites `model` and frees the
+/// weights that this replaces, so no other IR may share the context.
+mlir::FailureOr<CompiledLibrary> compileLibrary(mlir::ModuleOp model,
+                                                llvm::StringRef path,
+                                                const Settings &settings);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DRIVER_COMPILELIBRARY_H

@@ -1,0 +1,197 @@
+#include "lib/driver/Options.h"
+
+#include "lib/runtime/Threads.h"
+#include "passes/lower/Passes.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using llvm::Error;
+using llvm::StringRef;
+namespace cl = llvm::cl;
+
+namespace qopt {
+namespace {
+using Kind = Option::Kind;
+
+Error expect(bool holds, const llvm::Twine &form) {
+  return holds ? Error::success() : llvm::createStringError(form);
+}
+
+// Each `field` takes the settings, and returns a reference into them.
+#define QOPT_FIELD(path) [](Settings &s) -> auto & { return s.path; }
+
+template <typename Field>
+Option flag(Step step, StringRef name, Field field, StringRef help) {
+  return {
+      step, name, Kind::Flag, "", help, {}, [=](Settings &s, StringRef value) {
+        field(s) = value == "true";
+        return expect(field(s) || value == "false", "true or false");
+      }};
+}
+
+template <typename Field>
+Option count(Step step, StringRef name, StringRef valueName, Field field,
+             int min, int max, StringRef help) {
+  return {step,
+          name,
+          Kind::Count,
+          valueName,
+          help,
+          {},
+          [=](Settings &s, StringRef value) {
+            int number = 0;
+            bool fits = llvm::to_integer(value, number, 10) && number >= min &&
+                        number <= max;
+            field(s) = number;
+            return expect(fits, "from " + llvm::Twine(min) + " to " +
+                                    llvm::Twine(max));
+          }};
+}
+
+template <typename Field>
+Option text(Step step, StringRef name, Kind kind, StringRef valueName,
+            Field field, StringRef help) {
+  return {
+      step, name, kind, valueName, help, {}, [=](Settings &s, StringRef value) {
+        field(s) = value.str();
+        return expect(!value.empty(), "a name");
+      }};
+}
+
+template <typename Field>
+Option numbers(Step step, StringRef name, StringRef valueName, Field field,
+               StringRef help) {
+  return {step,
+          name,
+          Kind::Numbers,
+          valueName,
+          help,
+          {},
+          [=](Settings &s, StringRef value) {
+            return expect(llvm::to_float(value, field(s).emplace_back()),
+                          "numbers");
+          }};
+}
+
+/// Receives a `cl::values` list, which a pass's option may share.
+struct ChoiceList {
+  ChoiceList &getParser() { return *this; }
+  void addLiteralOption(StringRef name, int value, StringRef help) {
+    choices.push_back({name, help});
+    values[name] = value;
+  }
+
+  std::vector<Option::Choice> choices;
+  llvm::StringMap<int> values;
+};
+
+template <typename Enum, typename Field>
+Option choice(Step step, StringRef name, Field field, StringRef help,
+              const cl::ValuesClass &values) {
+  ChoiceList list;
+  values.apply(list);
+  return {
+      step,
+      name,
+      Kind::Choice,
+      "",
+      help,
+      list.choices,
+      [=](Settings &s, StringRef value) {
+        field(s) = static_cast<Enum>(list.values.lookup(value));
+        auto names = llvm::map_range(
+            list.choices, [](const Option::Choice &one) { return one.name; });
+        return expect(list.values.contains(value), llvm::join(names, " or "));
+      }};
+}
+
+Error parseNamedShape(Settings &settings, StringRef value) {
+  auto [name, dims] = value.rsplit('=');
+  std::optional<llvm::SmallVector<int64_t>> shape = parseShape(dims);
+  if (shape)
+    settings.import.inputShapes[name] = *shape;
+  return expect(shape.has_value(), "like name=1x3x224x224");
+}
+
+Error parseOutputName(Settings &settings, StringRef value) {
+  settings.import.outputs.push_back(value.str());
+  return Error::success();
+}
+
+std::vector<Option> getAllOptions() {
+  return {
+      {Step::Load,
+       "shape",
+       Kind::Shapes,
+       "name=1x3x224x224",
+       "Fix the open dimensions of an input",
+       {},
+       parseNamedShape},
+      {Step::Load,
+       "outputs",
+       Kind::Names,
+       "name,...",
+       "Cut the graph at these tensors; +name adds one to the outputs",
+       {},
+       parseOutputName},
+
+      numbers(Step::ReadImages, "mean", "r,g,b", QOPT_FIELD(images.mean),
+              "Subtract this from pixel values of 0 to 255"),
+      numbers(Step::ReadImages, "std", "r,g,b", QOPT_FIELD(images.std),
+              "Then divide by this"),
+      choice<ResizeMode>(
+          Step::ReadImages, "resize", QOPT_FIELD(images.resize),
+          "How an image gets the input's size",
+          cl::values(
+              clEnumValN(ResizeMode::Fit, "fit",
+                         "Scale, then crop the centre (default)"),
+              clEnumValN(ResizeMode::Crop, "crop", "Crop the centre"),
+              clEnumValN(ResizeMode::Stretch, "stretch", "Scale each side"))),
+      flag(Step::ReadImages, "bgr", QOPT_FIELD(images.bgr),
+           "Order the channels, --mean and --std as b,g,r"),
+
+      text(Step::Quantize, "table", Kind::Path, "file.json", QOPT_FIELD(table),
+           "Write the calibration table or, without samples, read it"),
+      count(Step::Quantize, "slice-step", "channels", QOPT_FIELD(sliceStep), 0,
+            INT_MAX, "Give each run of this many input channels its own scale"),
+      flag(Step::Quantize, "full-range-weights", QOPT_FIELD(fullRangeWeights),
+           "Finer weights, at half the speed on x86 processors without VNNI"),
+      choice<Scheme>(Step::Quantize, "scheme", QOPT_FIELD(scheme),
+                     "How ranges become scales", getSchemeValues()),
+
+      flag(Step::SaveOnnx, "external-data", QOPT_FIELD(externalData),
+           "Put an ONNX model's weights in a .data file, even below 2 GB"),
+      choice<Target>(
+          Step::Lower, "target", QOPT_FIELD(target), "What runs the layers",
+          cl::values(clEnumValN(Target::OneDnn, "onednn",
+                                "Fused oneDNN kernels (default)"),
+                     clEnumValN(Target::Llvm, "llvm",
+                                "Generated loops: slow, but with no oneDNN"))),
+      text(Step::SaveLibrary, "cpu", Kind::Text, "name", QOPT_FIELD(cpu),
+           "The oldest processor to run on, such as x86-64-v3 (default: this "
+           "one)"),
+      count(Step::Compute, "threads", "count", QOPT_FIELD(threads), 1,
+            runtime::kMaxThreads, "Threads to compute on (default: all cores)"),
+  };
+}
+#undef QOPT_FIELD
+} // namespace
+
+Error Option::set(Settings &settings, StringRef value) const {
+  Error error = parse(settings, value);
+  if (!error)
+    return error;
+  return llvm::createStringError("--" + name + " must be " +
+                                 toString(std::move(error)) + ", not '" +
+                                 value + "'");
+}
+
+std::vector<Option> getOptions(Step steps) {
+  std::vector<Option> options = getAllOptions();
+  llvm::erase_if(options, [&](const Option &option) {
+    return (option.step & steps) != option.step;
+  });
+  return options;
+}
+
+} // namespace qopt

@@ -1,0 +1,34 @@
+// What the options of the tools and of the Python package set.
+
+#ifndef QOPT_LIB_DRIVER_SETTINGS_H
+#define QOPT_LIB_DRIVER_SETTINGS_H
+
+#include "lib/data/Samples.h"
+#include "lib/execution/Lowered.h"
+#include "lib/onnx/Import.h"
+#include "passes/quantize/Scheme.h"
+
+namespace qopt {
+
+/// Options.cpp says what each field means.
+struct Settings {
+  ImportOptions import;
+  ImageOptions images;
+
+  std::string table;
+  unsigned sliceStep = 0;
+  bool fullRangeWeights = false;
+  Scheme scheme = Scheme::Affine;
+
+  bool externalData = false;
+  std::optional<Target> target;
+  std::string cpu = "native";
+  /// 0 is all cores.
+  int threads = 0;
+
+  Target getTarget() const { return target.value_or(Target::OneDnn); }
+};
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DRIVER_SETTINGS_H

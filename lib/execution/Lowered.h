@@ -1,0 +1,30 @@
+// A qnn model, lowered for the CPU and for given shapes.
+
+#ifndef QOPT_LIB_EXECUTION_LOWERED_H
+#define QOPT_LIB_EXECUTION_LOWERED_H
+
+#include "lib/data/Tensor.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace qopt {
+
+enum class Target : uint8_t { OneDnn, Llvm };
+
+struct Lowered {
+  /// A fixed name, which cannot clash with a symbol of the host process.
+  static constexpr llvm::StringLiteral kEntry = "qopt_model";
+
+  /// As qopt-convert-to-llvm leaves it.
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::vector<TensorSpec> inputs, outputs;
+};
+
+/// Lowers a copy of `model` for `inputs`, which have static shapes.
+mlir::FailureOr<Lowered> lowerModel(mlir::ModuleOp model,
+                                    llvm::ArrayRef<TensorSpec> inputs,
+                                    Target target);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_EXECUTION_LOWERED_H

@@ -1,0 +1,153 @@
+#include "lib/library/ObjectCode.h"
+
+#include "lib/execution/Codegen.h"
+#include "lib/runtime/Abi.h"
+
+#include "mlir/ExecutionEngine/OptUtils.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+
+using llvm::ArrayRef;
+using llvm::Constant;
+using llvm::GlobalValue;
+using llvm::StringRef;
+
+namespace qopt {
+namespace {
+
+llvm::GlobalVariable *addGlobal(llvm::Module &module, Constant *value) {
+  return new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true,
+                                  GlobalValue::PrivateLinkage, value);
+}
+
+/// Builds the structures of Abi.h, whose fields are all eight bytes wide.
+class ImageBuilder {
+public:
+  explicit ImageBuilder(llvm::Module &module)
+      : module(module), context(module.getContext()) {}
+
+  Constant *buildImage(const Lowered &lowered, const Processor &processor) {
+    std::vector<Constant *> ports;
+    for (const TensorSpec &spec :
+         llvm::concat<const TensorSpec>(lowered.inputs, lowered.outputs))
+      ports.push_back(buildPort(spec));
+    std::string features;
+    for (StringRef feature : processor.features)
+      features += feature.str() + " ";
+    bool usesKernels = module.getFunction("qopt_run_kernel") != nullptr;
+    return buildStruct<runtime::Image>(
+        number(QOPT_ABI_VERSION), text(processor.name), text(features),
+        number(usesKernels), symbol(runtime::kLoadSuffix),
+        symbol(runtime::kRunSuffix), symbol(runtime::kArenaSuffix),
+        number(lowered.inputs.size()), number(lowered.outputs.size()),
+        addGlobal(module, llvm::ConstantStruct::getAnon(ports)));
+  }
+
+private:
+  template <typename Struct, typename... Fields>
+  Constant *buildStruct(Fields *...fields) {
+    static_assert(sizeof(Struct) == 8 * sizeof...(fields));
+    return llvm::ConstantStruct::getAnon({fields...});
+  }
+
+  Constant *buildPort(const TensorSpec &spec) {
+    return buildStruct<runtime::Port>(
+        text(spec.name), number(spec.name.size()),
+        number(static_cast<uint64_t>(spec.type)), number(spec.shape.size()),
+        addGlobal(module, llvm::ConstantDataArray::get(context, spec.shape)),
+        number(spec.getByteSize()));
+  }
+
+  Constant *number(uint64_t value) {
+    return llvm::ConstantInt::get(context, llvm::APInt(64, value));
+  }
+  Constant *text(StringRef value) {
+    return addGlobal(module,
+                     llvm::ConstantDataArray::getString(context, value));
+  }
+  Constant *symbol(StringRef suffix) {
+    return module.getNamedValue((Lowered::kEntry + suffix).str());
+  }
+
+  llvm::Module &module;
+  llvm::LLVMContext &context;
+};
+
+/// Leaves `image` and a function that returns it as the only exports.
+void exportImage(llvm::Module &module, Constant *image, StringRef accessor) {
+  for (GlobalValue &value : module.global_values()) {
+    if (value.isDeclaration())
+      continue;
+    value.setLinkage(GlobalValue::InternalLinkage);
+    if (value.getName() == accessor)
+      value.setName("");
+  }
+  // Through a local name, as a program may link several libraries.
+  llvm::GlobalVariable *local = addGlobal(module, image);
+  llvm::GlobalAlias::create(GlobalValue::ExternalLinkage, runtime::kImageSymbol,
+                            local);
+  auto *function = llvm::Function::Create(
+      llvm::FunctionType::get(local->getType(), /*isVarArg=*/false),
+      GlobalValue::ExternalLinkage, accessor, module);
+  llvm::ReturnInst::Create(
+      module.getContext(), local,
+      llvm::BasicBlock::Create(module.getContext(), "", function));
+}
+
+/// Defines the symbols that `detachBlobs` left. Tied weights are stored once.
+void attachBlobs(llvm::Module &module,
+                 const llvm::MapVector<StringRef, ArrayRef<char>> &blobs) {
+  llvm::DenseMap<const char *, llvm::GlobalVariable *> stored;
+  for (auto [name, bytes] : blobs) {
+    llvm::GlobalVariable *declaration = module.getNamedGlobal(name);
+    if (!declaration)
+      continue;
+    llvm::GlobalVariable *&definition = stored[bytes.data()];
+    if (!definition) {
+      definition =
+          addGlobal(module, llvm::ConstantDataArray::getRaw(
+                                {bytes.data(), bytes.size()}, bytes.size(),
+                                llvm::Type::getInt8Ty(module.getContext())));
+      definition->setAlignment(llvm::Align(runtime::kAlignment));
+    }
+    declaration->replaceAllUsesWith(definition);
+    declaration->eraseFromParent();
+  }
+}
+
+} // namespace
+
+llvm::Error writeObjectCode(Lowered &lowered, const Processor &processor,
+                            StringRef accessor, llvm::raw_pwrite_stream &os) {
+  auto blobs = detachBlobs(*lowered.module);
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      mlir::translateModuleToLLVMIR(*lowered.module, context, "qopt");
+  if (!module)
+    return llvm::createStringError("cannot translate the model to LLVM IR");
+  std::unique_ptr<llvm::TargetMachine> machine = processor.createMachine();
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  for (llvm::Function &function : *module)
+    if (!function.isDeclaration())
+      function.addFnAttr("tune-cpu", processor.name);
+  exportImage(*module, ImageBuilder(*module).buildImage(lowered, processor),
+              accessor);
+
+  if (llvm::Error error = mlir::makeOptimizingTransformer(
+          /*optLevel=*/2, /*sizeLevel=*/0, machine.get())(module.get()))
+    return error;
+  attachBlobs(*module, blobs);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, os, /*DwoOut=*/nullptr,
+                                   llvm::CodeGenFileType::ObjectFile))
+    return llvm::createStringError("LLVM cannot write object files");
+  passes.run(*module);
+  return llvm::Error::success();
+}
+
+} // namespace qopt

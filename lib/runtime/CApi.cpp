@@ -1,0 +1,255 @@
+// The functions of qopt/runtime.h.
+
+#include "lib/runtime/Context.h"
+#include "lib/runtime/Library.h"
+#include "lib/runtime/Threads.h"
+
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+#include <dlfcn.h>
+
+using namespace qopt::runtime;
+
+// NOLINTBEGIN(readability-identifier-naming): C names.
+struct qopt_model {
+  Library library;
+  /// The inputs, then the outputs.
+  std::vector<qopt_tensor_info> tensors;
+};
+
+struct qopt_context {
+  Library library;
+  std::unique_ptr<Context> prepared;
+  std::string warnings;
+  std::vector<const void *> buffers;
+  std::atomic<bool> isBusy = false;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+/// Not a string, as reporting a lack of memory must need none.
+thread_local char lastError[2048];
+
+template <typename Body>
+qopt_status guard(Body body) noexcept {
+  auto report = [](qopt_status status, const char *message) {
+    std::snprintf(lastError, sizeof(lastError), "%s", message);
+    return status;
+  };
+  try {
+    body();
+    return QOPT_OK;
+  } catch (const Failure &failure) {
+    return report(failure.status, failure.what());
+  } catch (const std::bad_alloc &) {
+    return report(QOPT_ERROR_MEMORY, "out of memory");
+  } catch (const std::exception &exception) {
+    return report(QOPT_ERROR_RUN, exception.what());
+  }
+}
+
+template <typename T>
+T &require(T *pointer, const char *name) {
+  if (!pointer)
+    throw Failure(QOPT_ERROR_ARGUMENT, std::string("'") + name + "' is null");
+  return *pointer;
+}
+
+/// Turns two threads' use of one context into an error, not a wrong result.
+class ExclusiveUse {
+public:
+  explicit ExclusiveUse(qopt_context &context) : context(context) {
+    if (context.isBusy.exchange(true))
+      throw Failure(QOPT_ERROR_ARGUMENT,
+                    "the context is in use; give each thread its own");
+  }
+  ExclusiveUse(const ExclusiveUse &) = delete;
+  ExclusiveUse &operator=(const ExclusiveUse &) = delete;
+  ~ExclusiveUse() { context.isBusy = false; }
+
+private:
+  qopt_context &context;
+};
+
+/// The kernels are a library of their own beside this one, so that a model
+/// without any needs no oneDNN. It is never unloaded.
+const Backend *loadOneDnn() {
+  Dl_info self = {};
+  dladdr(reinterpret_cast<void *>(&loadOneDnn), &self);
+  std::string path = self.dli_fname;
+  path = path.substr(0, path.rfind('/') + 1) + QOPT_ONEDNN_LIBRARY;
+  void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const auto *backend = static_cast<const Backend *>(
+      handle ? dlsym(handle, "qopt_onednn_backend") : nullptr);
+  if (!backend)
+    throw Failure(QOPT_ERROR_FILE,
+                  std::string("the model needs oneDNN kernels: ") + dlerror());
+  if (std::strcmp(backend->release, QOPT_VERSION) != 0)
+    throw Failure(QOPT_ERROR_INCOMPATIBLE,
+                  "'" + path + "' is from qopt " + backend->release +
+                      ", but the runtime is from " QOPT_VERSION);
+  return backend;
+}
+
+qopt_model *describe(Library library) {
+  const Image &image = *library.image;
+  std::vector<qopt_tensor_info> tensors;
+  for (int64_t i = 0; i < image.numInputs + image.numOutputs; ++i) {
+    const Port &port = image.ports[i];
+    tensors.push_back({port.name, static_cast<size_t>(port.nameLength),
+                       static_cast<qopt_type>(port.type),
+                       static_cast<size_t>(port.rank), port.shape,
+                       static_cast<size_t>(port.bytes)});
+  }
+  return new qopt_model{std::move(library), std::move(tensors)};
+}
+
+void prepare(qopt_context &context, int threads) {
+  if (threads < 0 || threads > kMaxThreads)
+    throw Failure(QOPT_ERROR_ARGUMENT,
+                  "'threads' must be from 0 to " + std::to_string(kMaxThreads));
+  auto prepared = std::make_unique<Context>(context.library.model, threads);
+  std::string warnings;
+  for (const std::string &reason : prepared->getSlowReasons())
+    warnings += reason + '\n';
+  context.prepared = std::move(prepared);
+  context.warnings = std::move(warnings);
+}
+
+Failure blame(const Image &image, size_t index, const std::string &fault) {
+  bool isInput = static_cast<int64_t>(index) < image.numInputs;
+  return {QOPT_ERROR_ARGUMENT, std::string(isInput ? "input '" : "output '") +
+                                   image.ports[index].name + "' " + fault};
+}
+
+int64_t getElementBytes(const Port &port) {
+  int64_t bytes = port.bytes;
+  for (int64_t axis = 0; axis < port.rank; ++axis)
+    bytes /= port.shape[axis];
+  return bytes;
+}
+
+/// Appends the caller's buffers to `context.buffers`, once they are checked.
+template <typename Buffer>
+void addBuffers(qopt_context &context, const Buffer *buffers, size_t count,
+                int64_t expected, const char *kind) {
+  if (count != static_cast<size_t>(expected))
+    throw Failure(QOPT_ERROR_ARGUMENT, std::string("the number of ") + kind +
+                                           " is " + std::to_string(count) +
+                                           ", but the model has " +
+                                           std::to_string(expected));
+  const Image &image = *context.library.image;
+  for (size_t i = 0; i < count; ++i) {
+    auto [data, bytes] = (&require(buffers, kind))[i];
+    size_t index = context.buffers.size();
+    const Port &port = image.ports[index];
+    if (bytes != static_cast<size_t>(port.bytes))
+      throw blame(image, index,
+                  "takes " + std::to_string(port.bytes) +
+                      " bytes, but its buffer has " + std::to_string(bytes));
+    if (bytes > 0 && !data)
+      throw blame(image, index, "is null");
+    if (bytes > 0 &&
+        reinterpret_cast<uintptr_t>(data) % getElementBytes(port) != 0)
+      throw blame(image, index, "is not aligned for its elements");
+    context.buffers.push_back(data);
+  }
+}
+
+void checkOverlap(const Image &image,
+                  const std::vector<const void *> &buffers) {
+  auto begin = [&](size_t i) {
+    return reinterpret_cast<uintptr_t>(buffers[i]);
+  };
+  auto end = [&](size_t i) { return begin(i) + image.ports[i].bytes; };
+  for (size_t output = image.numInputs; output < buffers.size(); ++output)
+    for (size_t other = 0; other < output; ++other)
+      if (std::max(begin(output), begin(other)) <
+          std::min(end(output), end(other)))
+        throw blame(image, output,
+                    std::string("overlaps '") + image.ports[other].name + "'");
+}
+} // namespace
+
+uint32_t qopt_abi_version() { return QOPT_ABI_VERSION; }
+
+const char *qopt_last_error() { return lastError; }
+
+qopt_status qopt_model_load(const char *path, qopt_model **model) {
+  return guard([&] {
+    require(model, "model") = nullptr;
+    *model = describe(loadLibrary(&require(path, "path"), loadOneDnn));
+  });
+}
+
+qopt_status qopt_model_open(const qopt_library *library, qopt_model **model) {
+  return guard([&] {
+    require(model, "model") = nullptr;
+    *model = describe(openLinkedLibrary(
+        require(reinterpret_cast<const Image *>(library), "library"),
+        loadOneDnn));
+  });
+}
+
+void qopt_model_free(qopt_model *model) { delete model; }
+
+size_t qopt_model_num_inputs(const qopt_model *model) {
+  return model ? model->library.image->numInputs : 0;
+}
+
+size_t qopt_model_num_outputs(const qopt_model *model) {
+  return model ? model->library.image->numOutputs : 0;
+}
+
+const qopt_tensor_info *qopt_model_input(const qopt_model *model,
+                                         size_t index) {
+  return index < qopt_model_num_inputs(model) ? &model->tensors[index]
+                                              : nullptr;
+}
+
+const qopt_tensor_info *qopt_model_output(const qopt_model *model,
+                                          size_t index) {
+  return index < qopt_model_num_outputs(model)
+             ? &model->tensors[qopt_model_num_inputs(model) + index]
+             : nullptr;
+}
+
+qopt_status qopt_context_create(const qopt_model *model, int threads,
+                                qopt_context **context) {
+  return guard([&] {
+    require(context, "context") = nullptr;
+    auto created = std::make_unique<qopt_context>();
+    created->library = require(model, "model").library;
+    created->buffers.reserve(model->tensors.size());
+    prepare(*created, threads);
+    *context = created.release();
+  });
+}
+
+qopt_status qopt_context_set_threads(qopt_context *context, int threads) {
+  return guard([&] {
+    ExclusiveUse use(require(context, "context"));
+    prepare(*context, threads);
+  });
+}
+
+const char *qopt_context_warnings(const qopt_context *context) {
+  return context ? context->warnings.c_str() : "";
+}
+
+void qopt_context_free(qopt_context *context) { delete context; }
+
+qopt_status qopt_run(qopt_context *context, const qopt_input *inputs,
+                     size_t numInputs, const qopt_output *outputs,
+                     size_t numOutputs) {
+  return guard([&] {
+    ExclusiveUse use(require(context, "context"));
+    const Image &image = *context->library.image;
+    context->buffers.clear();
+    addBuffers(*context, inputs, numInputs, image.numInputs, "inputs");
+    addBuffers(*context, outputs, numOutputs, image.numOutputs, "outputs");
+    checkOverlap(image, context->buffers);
+    context->prepared->run(context->buffers.data());
+  });
+}

@@ -1,0 +1,118 @@
+#include "lib/runtime/Library.h"
+
+#include "lib/runtime/CpuFeatures.h"
+#include "lib/runtime/Failure.h"
+
+#include <cerrno>
+#include <cstring>
+#include <dlfcn.h>
+#include <elf.h>
+#include <fstream>
+#include <sstream>
+#include <sys/stat.h>
+#include <system_error>
+
+namespace qopt::runtime {
+
+static bool cpuSupports(const std::string &feature) {
+#define QOPT_TEST_FEATURE(name)                                                \
+  if (feature == (name))                                                       \
+    return __builtin_cpu_supports(name);
+  QOPT_FOR_EACH_CPU_FEATURE(QOPT_TEST_FEATURE)
+#undef QOPT_TEST_FEATURE
+  return false;
+}
+
+static void checkCompatible(const Image &image) {
+  if (image.abiVersion != QOPT_ABI_VERSION)
+    throw Failure(QOPT_ERROR_INCOMPATIBLE,
+                  "the library has ABI version " +
+                      std::to_string(image.abiVersion) +
+                      ", but this runtime has version " +
+                      std::to_string(QOPT_ABI_VERSION) +
+                      "; use the runtime of the qopt that compiled it");
+  std::string missing;
+  std::istringstream features(image.cpuFeatures);
+  for (std::string feature; features >> feature;)
+    if (!cpuSupports(feature))
+      missing += (missing.empty() ? "" : ", ") + feature;
+  if (!missing.empty())
+    throw Failure(QOPT_ERROR_INCOMPATIBLE,
+                  std::string("the library was compiled for '") + image.cpu +
+                      "', and this processor lacks " + missing +
+                      "; compile it with another --cpu");
+}
+
+Library openLinkedLibrary(const Image &image, BackendLoader loadBackend) {
+  checkCompatible(image);
+  auto model = std::make_shared<Model>();
+  model->program = image.program;
+  model->backend = image.usesKernels ? loadBackend() : nullptr;
+  model->isMapped = true;
+  return {&image, std::move(model)};
+}
+
+/// dlopen maps a truncated file without complaint, and reading it then crashes.
+static struct stat checkFile(const std::string &path) {
+  auto refuse = [](const std::string &cause) {
+    return Failure(QOPT_ERROR_FILE, cause);
+  };
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0)
+    throw refuse(std::generic_category().message(errno));
+  if (!S_ISREG(status.st_mode))
+    throw refuse("not a regular file");
+  std::ifstream file(path, std::ios::binary);
+  if (!file)
+    throw refuse(std::generic_category().message(errno));
+  Elf64_Ehdr header = {};
+  file.read(reinterpret_cast<char *>(&header), sizeof(header));
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+    throw refuse("not a shared library; qopt-compile writes one from a model");
+  // The table of sections comes last.
+  if (!file || header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize >
+                   static_cast<uint64_t>(status.st_size))
+    throw refuse("the file is truncated");
+  return status;
+}
+
+/// Given a name that it has open, dlopen returns the old library even if the
+/// file has been replaced. So this spells the file's identity into its path,
+/// in steps that lead nowhere.
+static std::string spellUniquely(const std::string &path,
+                                 const struct stat &status) {
+  std::string spelling = path[0] == '/' ? "/" : "./";
+  for (uint64_t number : {status.st_dev, status.st_ino})
+    for (int bit = 0; bit < 64; ++bit)
+      spelling += (number >> bit & 1) != 0 ? "./" : "/";
+  return spelling + path;
+}
+
+static Library loadFile(const std::string &path, BackendLoader loadBackend) {
+  std::string spelling = spellUniquely(path, checkFile(path));
+  void *handle = dlopen(spelling.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle) {
+    std::string cause = dlerror();
+    if (cause.rfind(spelling + ": ", 0) == 0)
+      cause.erase(0, spelling.size() + 2);
+    throw Failure(QOPT_ERROR_FILE, cause);
+  }
+  std::shared_ptr<void> owner(handle, dlclose);
+  const auto *image = static_cast<const Image *>(dlsym(handle, kImageSymbol));
+  if (!image)
+    throw Failure(QOPT_ERROR_FILE, "not a library that qopt-compile wrote");
+  Library library = openLinkedLibrary(*image, loadBackend);
+  library.model->owner = std::move(owner);
+  return library;
+}
+
+Library loadLibrary(const std::string &path, BackendLoader loadBackend) {
+  try {
+    return loadFile(path, loadBackend);
+  } catch (const Failure &failure) {
+    throw Failure(failure.status,
+                  "cannot load '" + path + "': " + failure.what());
+  }
+}
+
+} // namespace qopt::runtime

@@ -1,0 +1,33 @@
+// The one pool of threads, which is OpenMP's.
+
+#ifndef QOPT_LIB_RUNTIME_THREADS_H
+#define QOPT_LIB_RUNTIME_THREADS_H
+
+#include "lib/runtime/Abi.h"
+
+namespace qopt::runtime {
+
+constexpr int kMaxThreads = 1024;
+
+/// For work that the calling thread starts.
+int getNumThreads();
+
+/// Sets that number for a while, since the host program may use OpenMP too.
+class ThreadScope {
+public:
+  /// 0 keeps the number.
+  explicit ThreadScope(int count);
+  ThreadScope(const ThreadScope &) = delete;
+  ThreadScope &operator=(const ThreadScope &) = delete;
+  ~ThreadScope();
+
+private:
+  int previous;
+};
+
+/// Gives each thread an equal part of `[0, extent)`.
+void runParallel(Task task, void *const *buffers, int64_t extent);
+
+} // namespace qopt::runtime
+
+#endif // QOPT_LIB_RUNTIME_THREADS_H

@@ -1,0 +1,22 @@
+// The kernels of the onednn target.
+
+#ifndef QOPT_LIB_RUNTIME_ONEDNN_KERNELS_H
+#define QOPT_LIB_RUNTIME_ONEDNN_KERNELS_H
+
+#include "lib/runtime/Kernel.h"
+
+namespace qopt::runtime {
+
+std::unique_ptr<Kernel> createConv(const ConvDescriptor &conv,
+                                   const ConvConstants &constants);
+std::unique_ptr<Kernel> createMatMul(const MatMulDescriptor &product);
+
+/// An exact int8 3x3 convolution for processors that have AVX2, as the caller
+/// has checked, and no VNNI. Null if the layer is of another kind, or too small
+/// to gain.
+std::unique_ptr<Kernel> createWinogradConv(const ConvDescriptor &conv,
+                                           const ConvConstants &constants);
+
+} // namespace qopt::runtime
+
+#endif // QOPT_LIB_RUNTIME_ONEDNN_KERNELS_H

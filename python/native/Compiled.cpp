@@ -1,0 +1,100 @@
+// Machine code for fixed shapes, run on NumPy's arrays.
+
+#include "lib/data/Batching.h"
+#include "lib/execution/Executable.h"
+#include "python/native/Model.h"
+
+#include <list>
+
+using namespace mlir;
+
+namespace qopt::python {
+namespace {
+
+struct Compiled {
+  /// It holds the weights that compiling made.
+  std::unique_ptr<MLIRContext> context = createContext();
+  std::unique_ptr<Executable> executable;
+};
+
+using OutputArray = nb::ndarray<nb::c_contig, nb::device::cpu>;
+
+void checkKeywords(const Keywords &keywords) {
+  parseKeywords(keywords, kCompileSteps);
+}
+
+std::unique_ptr<Compiled>
+compileForShapes(const Model &model,
+                 const std::vector<std::vector<int64_t>> &shapes,
+                 const Keywords &keywords) {
+  Settings settings = parseKeywords(keywords, kCompileSteps);
+  std::vector<TensorSpec> inputs = model.inputs;
+  for (auto [input, shape] : llvm::zip_equal(inputs, shapes)) {
+    raise(checkShape(input, shape));
+    input.shape.assign(shape.begin(), shape.end());
+  }
+  auto compiled = std::make_unique<Compiled>();
+  callReleased(compiled->context.get(), [&](MLIRContext *context) {
+    if (OwningOpRef<ModuleOp> module = model.open(context))
+      compiled->executable = Executable::compile(
+          *module, inputs, settings.getTarget(), settings.threads);
+    return success(compiled->executable != nullptr);
+  });
+  return compiled;
+}
+
+std::unique_ptr<Compiled> loadCompiled(const std::filesystem::path &path,
+                                       const Keywords &keywords) {
+  Settings settings = parseKeywords(keywords, kRunSteps);
+  auto compiled = std::make_unique<Compiled>();
+  callReleased(compiled->context.get(), [&](MLIRContext *context) {
+    compiled->executable =
+        Executable::load(context, path.native(), settings.threads);
+    return success(compiled->executable != nullptr);
+  });
+  return compiled;
+}
+
+/// `outputs` are new arrays of the outputs' types and shapes.
+void runOnArrays(Compiled &self, const std::vector<InputArray> &inputs,
+                 const std::vector<OutputArray> &outputs) {
+  auto views = llvm::map_to_vector(inputs, viewArray);
+  nb::gil_scoped_release released;
+  SmallVector<const void *> buffers;
+  std::list<Tensor> converted;
+  for (auto [spec, view] :
+       llvm::zip_equal(self.executable->getInputSpecs(), views)) {
+    raise(checkShape(spec, view.shape));
+    if (view.format == NumberFormat::get(spec.type)) {
+      buffers.push_back(view.data);
+      continue;
+    }
+    Tensor &copy = converted.emplace_back(spec.type, spec.shape);
+    raise(readArray(spec, view, /*first=*/0, copy.bytes));
+    buffers.push_back(copy.bytes.data());
+  }
+  for (const OutputArray &output : outputs)
+    buffers.push_back(output.data());
+  raise(self.executable->run(buffers));
+}
+
+} // namespace
+
+void bindCompiled(nb::module_ &module) {
+  nb::class_<Compiled>(module, "Compiled")
+      .def_prop_ro("inputs",
+                   [](const Compiled &self) {
+                     return toTuples(self.executable->getInputSpecs());
+                   })
+      .def_prop_ro("outputs",
+                   [](const Compiled &self) {
+                     return toTuples(self.executable->getOutputSpecs());
+                   })
+      .def("run", runOnArrays);
+  module.def("check_compile_options", checkKeywords);
+  // The code reads the model's weights where they are.
+  module.def("compile", compileForShapes, nb::keep_alive<0, 1>());
+  module.def("load_library", loadCompiled);
+}
+
+} // namespace qopt::python

@@ -1,0 +1,93 @@
+#include "python/native/Model.h"
+
+#include "lib/driver/CompileLibrary.h"
+#include "lib/driver/ModelFile.h"
+#include "lib/execution/Signature.h"
+#include "passes/Pipelines.h"
+
+using namespace mlir;
+
+namespace qopt::python {
+
+OwningOpRef<ModuleOp> openSource(const Source &source, MLIRContext *context,
+                                 const Settings &settings) {
+  if (const auto *proto = std::get_if<nb::bytes>(&source))
+    return parseOnnx({toRef(*proto), "the ModelProto"}, context,
+                     settings.import);
+  return loadModel(std::get<std::filesystem::path>(source).native(), context,
+                   settings.import);
+}
+
+Model::Model(ModuleOp module)
+    : inputs(getInputSpecs(getEntry(module))),
+      outputs(getOutputSpecs(getEntry(module))) {
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  writeBytecode(module, os);
+  auto buffer = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
+      bytes.size(), "the model", kBytecodeAlignment);
+  if (!buffer)
+    throw std::bad_alloc();
+  llvm::copy(bytes, buffer->getBufferStart());
+  bytecode = std::move(buffer);
+}
+
+OwningOpRef<ModuleOp> Model::open(MLIRContext *context) const {
+  return parseModel(llvm::MemoryBuffer::getMemBuffer(*bytecode), context);
+}
+
+static std::unique_ptr<Model> load(const Source &source,
+                                   const Keywords &keywords) {
+  Settings settings = parseKeywords(keywords, kLoadSteps);
+  std::unique_ptr<Model> model;
+  callReleased(createContext().get(), [&](MLIRContext *context) {
+    if (OwningOpRef<ModuleOp> module = openSource(source, context, settings))
+      model = std::make_unique<Model>(*module);
+    return success(model != nullptr);
+  });
+  return model;
+}
+
+static void save(const Model &model, const std::filesystem::path &file,
+                 const Keywords &keywords) {
+  Settings settings = parseKeywords(keywords, kSaveSteps);
+  StringRef path = file.native();
+  callReleased(
+      createContext().get(), [&](MLIRContext *context) -> LogicalResult {
+        if (failed(checkModelPath(context, path, settings.externalData, {})))
+          return failure();
+        OwningOpRef<ModuleOp> module = model.open(context);
+        if (!module)
+          return failure();
+        if (!isOnnxPath(path))
+          return saveMlir(*module, path);
+        if (failed(transform(*module, buildQdqPipeline)))
+          return failure();
+        return saveOnnx(*module, path, settings.externalData);
+      });
+}
+
+static void saveLibrary(const Model &model, const std::filesystem::path &path,
+                        const Keywords &keywords) {
+  Settings settings = parseKeywords(keywords, kLibrarySteps);
+  callReleased(
+      createContext().get(), [&](MLIRContext *context) -> LogicalResult {
+        OwningOpRef<ModuleOp> module = model.open(context);
+        if (!module || failed(applyImportOptions(*module, settings.import)))
+          return failure();
+        return compileLibrary(*module, path.native(), settings);
+      });
+}
+
+void bindModel(nb::module_ &module) {
+  nb::class_<Model>(module, "Model")
+      .def_prop_ro("inputs",
+                   [](const Model &self) { return toTuples(self.inputs); })
+      .def_prop_ro("outputs",
+                   [](const Model &self) { return toTuples(self.outputs); })
+      .def("save", save)
+      .def("save_library", saveLibrary);
+  module.def("load", load);
+}
+
+} // namespace qopt::python

@@ -1,0 +1,80 @@
+"""A model as machine code."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from os import PathLike
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._arrays import Array, by_name, by_position
+from ._encode import encode
+from .options import RunOptions
+
+Shapes = tuple[tuple[int, ...], ...]
+# Each set of input shapes has its own code and packed weights.
+KEPT_SHAPES = 8
+
+
+class TensorInfo(NamedTuple):
+    """An input or output. A size is None where the model leaves it open."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+
+
+def describe(specs: Iterable[tuple[str, str, Sequence[int]]]) -> list[TensorInfo]:
+    return [
+        TensorInfo(name, np.dtype(dtype), tuple(None if size < 0 else size for size in shape))
+        for name, dtype, shape in specs
+    ]
+
+
+class _Code:
+    """For one set of input shapes."""
+
+    def __init__(self, compiled: _core.Compiled) -> None:
+        self._compiled = compiled
+        self._outputs = compiled.outputs
+
+    def run(self, inputs: list[Array]) -> dict[str, Array]:
+        outputs = {name: np.empty(shape, dtype) for name, dtype, shape in self._outputs}
+        self._compiled.run(inputs, list(outputs.values()))
+        return outputs
+
+
+class CompiledModel:
+    """Call it with the inputs: in order, by keyword, or as one dict. Threads can share it."""
+
+    def __init__(
+        self,
+        signature: _core.Model | _core.Compiled,
+        compile_for: Callable[[Shapes], _core.Compiled],
+    ) -> None:
+        self.inputs = describe(signature.inputs)
+        self.outputs = describe(signature.outputs)
+        self._names = [info.name for info in self.inputs]
+        self._code_for = lru_cache(KEPT_SHAPES)(lambda shapes: _Code(compile_for(shapes)))
+        if not any(None in info.shape for info in self.inputs):
+            self._code_for(tuple(info.shape for info in self.inputs))
+
+    def __call__(
+        self, /, *arrays: ArrayLike | Mapping[str, ArrayLike], **named: ArrayLike
+    ) -> dict[str, Array]:
+        """Returns new arrays, by name. The GIL is released while it computes."""
+        if arrays and named:
+            raise TypeError("give the inputs either all in order or all by name")
+        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
+            inputs = by_name(self._names, arrays[0])
+        else:
+            inputs = by_name(self._names, named) if named else by_position(self._names, arrays)
+        return self._code_for(tuple(array.shape for array in inputs)).run(inputs)
+
+
+def load_library(path: str | PathLike[str], **options: Unpack[RunOptions]) -> CompiledModel:
+    """Opens a library that qopt-compile or `Model.save_library` wrote."""
+    compiled = _core.load_library(path, encode(options))
+    return CompiledModel(compiled, lambda _: compiled)

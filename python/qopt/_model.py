@@ -1,0 +1,121 @@
+"""Loading, quantizing and saving models."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import partial
+from os import PathLike
+from typing import Any, Protocol, TypedDict, Unpack
+
+from . import _core
+from ._arrays import is_array, read_items
+from ._compiled import CompiledModel, describe
+from ._encode import encode
+from .options import CompileOptions, LibraryOptions, LoadOptions, QuantizeOptions, SaveOptions
+
+Path = str | PathLike[str]
+
+
+class ModelProto(Protocol):
+    """onnx.ModelProto, which this package does not import."""
+
+    @property
+    def graph(self) -> Any: ...
+
+    def SerializeToString(self) -> bytes: ...
+
+
+class FloatOp(TypedDict):
+    name: str
+    op: str
+    reason: str
+
+
+class OutputError(TypedDict):
+    name: str
+    sqnr_db: float | None
+
+
+class Report(TypedDict):
+    """What `qopt-quantize --report` writes, without the size of a file."""
+
+    layers: int
+    int8_layers: int
+    already_quantized: bool
+    int8_mac_fraction: float | None
+    float_ops: list[FloatOp]
+    calibration_samples: int
+    sqnr_samples: int
+    outputs: list[OutputError]
+    float_weight_bytes: int
+    int8_weight_bytes: int
+
+
+class Model:
+    """A float or int8 network. No method changes it."""
+
+    def __init__(self, model: _core.Model) -> None:
+        self._model = model
+        self.inputs = describe(model.inputs)
+        self.outputs = describe(model.outputs)
+
+    def save(self, path: Path, **options: Unpack[SaveOptions]) -> None:
+        """Writes .onnx, .mlirbc or .mlir."""
+        self._model.save(path, encode(options))
+
+    def save_library(self, path: Path, **options: Unpack[LibraryOptions]) -> None:
+        """Writes a .so library and its C header, as qopt-compile does."""
+        self._model.save_library(path, encode(options))
+
+    def compile(self, **options: Unpack[CompileOptions]) -> CompiledModel:
+        """With open dimensions, it compiles when a call first has those shapes."""
+        model, keywords = self._model, encode(options)
+        _core.check_compile_options(keywords)
+        return CompiledModel(model, lambda shapes: _core.compile(model, shapes, keywords))
+
+
+class QuantizedModel(Model):
+    def __init__(self, model: _core.Model, report: Report, summary: str) -> None:
+        super().__init__(model)
+        self.report = report
+        self.summary = summary
+        """The report as qopt-quantize prints it."""
+
+
+def _to_source(model: Path | ModelProto) -> Path | bytes:
+    if isinstance(model, str | PathLike):
+        return model
+    if not hasattr(model, "SerializeToString"):
+        raise TypeError(f"expected a path or an onnx.ModelProto, not {type(model).__name__}")
+    for tensor in model.graph.initializer:
+        if tensor.data_location == tensor.EXTERNAL:
+            raise _core.Error(f"the data of '{tensor.name}' is in a file; pass the model's path")
+    return model.SerializeToString()
+
+
+def load(model: Path | ModelProto, **options: Unpack[LoadOptions]) -> Model:
+    """Takes a .onnx, .mlir or .mlirbc file, or a ModelProto, as it is."""
+    return Model(_core.load(_to_source(model), encode(options)))
+
+
+def quantize(
+    model: Path | ModelProto,
+    samples: Path | Iterable[Any] | None = None,
+    **options: Unpack[QuantizeOptions],
+) -> QuantizedModel:
+    """Quantizes a .onnx, .mlir or .mlirbc file, or a ModelProto.
+
+    `samples` is read once, an item at a time. An item is a sample or a batch: an array, a dict of
+    arrays by input name, or a tuple that starts with the inputs. One array or dict in place of the
+    iterable holds all samples along axis 0. A path is read as by qopt-quantize. Without samples,
+    give a `table`.
+    """
+    is_stacked = is_array(samples) or isinstance(samples, Mapping)
+    reader = (
+        samples
+        if samples is None or isinstance(samples, str | PathLike)
+        else partial(read_items, [samples] if is_stacked else samples)
+    )
+    quantized, report, summary = _core.quantize(
+        _to_source(model), reader, is_stacked, encode(options)
+    )
+    return QuantizedModel(quantized, json.loads(report), summary)
