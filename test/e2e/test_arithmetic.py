@@ -193,7 +193,7 @@ def residual_sums(f):
 def winograd_layers(f):
     """With AVX2 and no VNNI, these go to qopt's own kernel."""
     results = {}
-    shapes = [(1, 12, 12, 32), (2, 9, 11, 48), (1, 3, 97, 32), (1, 23, 21, 32)]
+    shapes = [(1, 16, 16, 32), (3, 9, 11, 48), (1, 3, 97, 32), (1, 23, 21, 32)]
     paddings = [[1, 1, 1, 1], [0, 2, 1, 0], [1, 0, 1, 0], [0, 0, 0, 0]]
     for shape, pads, quant in zip(shapes, paddings, [U8, U8_AT_ZERO, S8, U8], strict=True):
         x = f.random(shape, quant)
@@ -209,7 +209,7 @@ def winograd_layers(f):
             results[f"{shape} + {other.storage}"] = f.clip(f.relu(total), 0, 120)
 
     # Four times this accumulator nearly fills 32 bits.
-    bright = f.random((1, 12, 12, 1024), U8_AT_ZERO, low=250)
+    bright = f.random((1, 16, 16, 1024), U8_AT_ZERO, low=250)
     values = np.ones((16, 3, 3, 1024)) * np.linspace(-128, 127, 16).reshape(-1, 1, 1, 1)
     filters = weights(f, 16, 3, 3, 1024, limit=20000, values=values)
     return results | {"largest sums": f.layer(bright, filters, result=S8_RESULT, **SAME)}

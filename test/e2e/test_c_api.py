@@ -176,8 +176,8 @@ for _ in range(6):
 def test_contexts_share_the_weights(tools, isa):
     """Under AVX2 the first layer gets Winograd's kernel, and the second is split in halves."""
     wide = op("Conv", op("Relu", op("Conv", X, noise(512, 256, 3, 3))), noise(2048, 512, 1, 1))
-    model = build_model([1, 256, 12, 12], [op("ReduceMean", wide)])
-    quantized, report = tools.quantize(model, {X: noise(1, 256, 12, 12)}, "--full-range-weights")
+    model = build_model([1, 256, 18, 18], [op("ReduceMean", wide)])
+    quantized, report = tools.quantize(model, {X: noise(1, 256, 18, 18)}, "--full-range-weights")
     arguments = sys.executable, "-c", MEASURE_CONTEXTS, RUNTIME, tools.compile(quantized)
     pages = list(map(int, execute(*arguments, env={"ONEDNN_MAX_CPU_ISA": isa}).split()))
     assert (pages[-1] - pages[1]) * os.sysconf("SC_PAGESIZE") < report["int8_weight_bytes"]

@@ -31,8 +31,9 @@ constexpr int64_t kBlock = 16;
 constexpr int64_t kMaxRows = 6;
 /// Tiles transformed at a time, so that they stay in the L2 cache.
 constexpr int64_t kChunk = 30;
-/// With fewer, reading the larger weights costs more than the products save.
-constexpr int64_t kMinTiles = 24;
+/// With fewer, the gain is small, and such layers hold most of a network's
+/// weights, which would take 3.6 times the memory.
+constexpr int64_t kMinTiles = 64;
 /// With fewer, the transforms cost more than the products save.
 constexpr int64_t kMinChannels = 32;
 /// With more, four times the accumulator could overflow.
