@@ -23,7 +23,7 @@ dependencies:
   - zstd
   - libxml2-devel
   # The Python package
-  - nanobind
+  - nanobind=2
   - pip
   - scikit-build-core
   # Tests and linters

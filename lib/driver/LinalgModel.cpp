@@ -12,6 +12,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -24,6 +25,8 @@ void registerLinalgDialects(DialectRegistry &registry) {
               cf::ControlFlowDialect, linalg::LinalgDialect,
               memref::MemRefDialect, ml_program::MLProgramDialect,
               scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
+  // Its lowering leaves shapes that nothing uses.
+  registry.insert<tosa::TosaDialect>();
 }
 
 static bool holds(Operation *root, function_ref<bool(linalg::LinalgOp)> fits) {

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <dlfcn.h>
+#include <filesystem>
 
 using namespace qopt::runtime;
 
@@ -72,13 +73,19 @@ private:
   qopt_context &context;
 };
 
+std::string findOwnFolder() {
+  Dl_info self = {};
+  dladdr(reinterpret_cast<void *>(&findOwnFolder), &self);
+  std::error_code unused;
+  return std::filesystem::canonical(self.dli_fname, unused).parent_path();
+}
+/// Found now, as the loader's path may be relative to the current folder.
+const std::string kOwnFolder = findOwnFolder();
+
 /// The kernels are a library of their own beside this one, so that a model
 /// without any needs no oneDNN. It is never unloaded.
 const Backend *loadOneDnn() {
-  Dl_info self = {};
-  dladdr(reinterpret_cast<void *>(&loadOneDnn), &self);
-  std::string path = self.dli_fname;
-  path = path.substr(0, path.rfind('/') + 1) + QOPT_ONEDNN_LIBRARY;
+  std::string path = kOwnFolder + "/" QOPT_ONEDNN_LIBRARY;
   void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   const auto *backend = static_cast<const Backend *>(
       handle ? dlsym(handle, "qopt_onednn_backend") : nullptr);

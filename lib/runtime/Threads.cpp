@@ -6,6 +6,8 @@
 
 #include "lib/runtime/Threads.h"
 
+#include <pthread.h>
+
 // NOLINTBEGIN(readability-identifier-naming): OpenMP's names.
 extern "C" {
 void GOMP_parallel(void (*body)(void *), void *data, unsigned threads,
@@ -13,11 +15,17 @@ void GOMP_parallel(void (*body)(void *), void *data, unsigned threads,
 int omp_get_max_threads();
 int omp_get_num_threads();
 int omp_get_thread_num();
+int omp_pause_resource_all(int kind);
 void omp_set_num_threads(int count);
 }
 // NOLINTEND(readability-identifier-naming)
 
 namespace qopt::runtime {
+
+/// A child has none of its parent's threads, and GNU's OpenMP would wait for
+/// them for ever. So they end before a fork, and start again when needed.
+[[maybe_unused]] static const int kForkHandler = pthread_atfork(
+    [] { omp_pause_resource_all(/*omp_pause_soft=*/1); }, nullptr, nullptr);
 
 int getNumThreads() { return omp_get_max_threads(); }
 

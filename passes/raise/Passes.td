@@ -14,7 +14,7 @@ def RaiseLinalgPass : Pass<"qopt-raise-linalg", "::mlir::ModuleOp"> {
     | Maxima, minima and sums of windows | `qnn.max_pool`, `qnn.average_pool` |
     | Other sums, maxima and minima | `qnn.reduce_*` |
     | Parallel loops of `arith` and `math` | Elementwise ops, transposes and broadcasts |
-    | `tensor.extract` of a table's rows | `qnn.gather` |
+    | `tensor.extract`, if no two indices share a loop | `qnn.gather` |
     | `linalg.softmax`; `tensor`'s pad, concat, slices and reshapes | Their twins |
 
     An op of any other form stays as it is, and the other passes work around it.

@@ -186,6 +186,11 @@ WindowInput absorbPadding(Builder &b, const Layer &layer, Value input) {
       return {input, nullptr};
     }
   }
+  // A pool has no value for a window that lies wholly in its padding.
+  for (auto [low, high, taps, dilation] :
+       llvm::zip(before, after, layer.getSizes(layer.taps), layer.dilations))
+    if (layer.isPool && std::max(low, high) > (taps - 1) * dilation)
+      return {input, nullptr};
   before.append(after);
   return {pad.getInput(), b.getDenseI64ArrayAttr(before)};
 }

@@ -111,31 +111,85 @@ std::string ScalarBody::planOperand(BlockArgument argument, Step &step) {
   return "";
 }
 
-/// Takes `table[row, column]`, where the column is the innermost loop.
+Loops ScalarBody::getLongLoops(Value scalar) const {
+  return llvm::filter_to_vector<4>(order, [&](int64_t loop) {
+    return getScalar(scalar).loops[loop] && loopSizes[loop] > 1;
+  });
+}
+
+std::optional<qnn::Shape> ScalarBody::listIndices(Value index,
+                                                  int64_t size) const {
+  auto table = getLongLoops(index).size() > 1
+                   ? nullptr
+                   : cast_if_present<DenseElementsAttr>(tabulate(index));
+  if (!table)
+    return std::nullopt;
+  qnn::Shape indices(table.getValues<int64_t>());
+  if (llvm::any_of(indices, [&](int64_t i) { return i < 0 || i >= size; }))
+    return std::nullopt;
+  return indices;
+}
+
+/// Takes indices that share no loop. One may be data; each of the others
+/// follows from one loop at most.
 std::string ScalarBody::planLookup(tensor::ExtractOp extract, Step &step) {
   constexpr const char *kObstacle =
-      "its tensor.extract does not read whole rows of a table";
+      "its tensor.extract is not a gather along each axis in turn";
   Value table = extract.getTensor();
-  if (extract.getIndices().size() != 2 ||
-      !findTypeObstacle(table.getType()).empty() || scalars.contains(table))
+  if (!findTypeObstacle(table.getType()).empty() || scalars.contains(table))
     return kObstacle;
-  auto row = extract.getIndices()[0].getDefiningOp<arith::IndexCastOp>();
-  auto column = extract.getIndices()[1].getDefiningOp<linalg::IndexOp>();
-  if (!row || !column ||
-      static_cast<int64_t>(column.getDim()) != order.back() ||
-      getScalar(row).loops[order.back()] ||
-      loopSizes[order.back()] != qnn::getTensorType(table).getDimSize(1) ||
-      !(row.getIn().getType().isInteger(32) ||
-        row.getIn().getType().isInteger(64)))
-    return kObstacle;
-  foundLookup = true;
-  step.operands = {row.getIn()};
+  struct Axis {
+    Loops loops;
+    /// Empty if they are data.
+    qnn::Shape indices;
+  };
+  SmallVector<Axis> axes;
+  llvm::SmallBitVector used(order.size());
+  for (auto [index, size] :
+       llvm::zip(extract.getIndices(), qnn::getTensorType(table).getShape())) {
+    Axis &axis = axes.emplace_back(Axis{getLongLoops(index), {}});
+    for (int64_t loop : axis.loops) {
+      if (used[loop])
+        return kObstacle;
+      used.set(loop);
+    }
+    auto data = index.getDefiningOp<arith::IndexCastOp>();
+    if (getScalar(index).isKnown) {
+      std::optional<qnn::Shape> indices = listIndices(index, size);
+      if (!indices)
+        return kObstacle;
+      axis.indices = std::move(*indices);
+    } else if (data && step.operands.empty() &&
+               data.getIn().getType().getIntOrFloatBitWidth() >= 32) {
+      step.operands = {data.getIn()};
+      foundLookup = true;
+    } else {
+      return kObstacle;
+    }
+  }
+
   step.rule = [=](Builder &b, ArrayRef<Value> x) {
-    qnn::Shape shape(qnn::getTensorType(x[0]).getShape());
-    shape.resize(order.size() - 1, 1);
-    return qnn::create<qnn::GatherOp>(
-        b, b.getLoc(), table, qnn::createReshape(b, b.getLoc(), x[0], shape),
-        0);
+    Value value = table;
+    Loops loops;
+    for (const Axis &axis : axes) {
+      auto position = static_cast<int64_t>(loops.size());
+      Loops added = axis.loops.empty() ? Loops{kNoLoop} : axis.loops;
+      llvm::append_range(loops, added);
+      int64_t size = qnn::getTensorType(value).getDimSize(position);
+      if (llvm::equal(axis.indices, llvm::seq(size)))
+        continue;
+      Value indices =
+          axis.indices.empty()
+              ? regroup(b, x[0], order, ungrouped(added))
+              : qnn::createConstant(b, b.getLoc(),
+                                    b.getI64TensorAttr(axis.indices));
+      if (qnn::getTensorType(indices).getRank() == 0)
+        indices = qnn::createReshape(b, b.getLoc(), indices,
+                                     qnn::Shape(added.size(), 1));
+      value =
+          qnn::create<qnn::GatherOp>(b, b.getLoc(), value, indices, position);
+    }
+    return regroup(b, value, loops, ungrouped(order));
   };
   return "";
 }

@@ -39,6 +39,11 @@ private:
   std::string planStep(mlir::Value scalar, Step &step);
   std::string planOperand(mlir::BlockArgument argument, Step &step);
   std::string planLookup(mlir::tensor::ExtractOp extract, Step &step);
+  /// Those of more than one iteration that `scalar` varies with, in order.
+  Loops getLongLoops(mlir::Value scalar) const;
+  /// The values of a known index, if one loop gives them and all are in range.
+  std::optional<llvm::SmallVector<int64_t>> listIndices(mlir::Value index,
+                                                        int64_t size) const;
   /// Null if an op on the way does not fold.
   mlir::ElementsAttr tabulate(mlir::Value scalar) const;
 

@@ -1,5 +1,7 @@
 #include "python/native/Call.h"
 
+#include <unistd.h>
+
 namespace qopt::python {
 
 std::string getKeyword(const Option &option) {
@@ -24,11 +26,20 @@ Settings parseKeywords(const Keywords &keywords, Step steps) {
   return settings;
 }
 
+ReleasedGil::~ReleasedGil() {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    while (true)
+      pause();
+  }
+}
+
 void callReleased(mlir::MLIRContext *context, CommandBody body) {
   std::vector<std::string> warnings;
   std::optional<std::string> failure;
   {
-    nb::gil_scoped_release released;
+    ReleasedGil released;
     if (llvm::Error error =
             collectDiagnostics(context, body, [&](llvm::StringRef text) {
               warnings.push_back(text.str());

@@ -40,6 +40,19 @@ using Keywords = std::vector<std::pair<std::string, std::vector<nb::bytes>>>;
 std::string getKeyword(const Option &option);
 Settings parseKeywords(const Keywords &keywords, Step steps);
 
+/// Like nanobind's, but a daemon thread that returns to an interpreter which
+/// has shut down sleeps, rather than abort the process.
+class ReleasedGil {
+public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil &) = delete;
+  ReleasedGil &operator=(const ReleasedGil &) = delete;
+  ~ReleasedGil();
+
+private:
+  PyThreadState *state = PyEval_SaveThread();
+};
+
 /// Runs `body` without the GIL. Then its diagnostics become Python's warnings
 /// and exception.
 void callReleased(mlir::MLIRContext *context, CommandBody body);

@@ -59,7 +59,7 @@ std::unique_ptr<Compiled> loadCompiled(const std::filesystem::path &path,
 void runOnArrays(Compiled &self, const std::vector<InputArray> &inputs,
                  const std::vector<OutputArray> &outputs) {
   auto views = llvm::map_to_vector(inputs, viewArray);
-  nb::gil_scoped_release released;
+  ReleasedGil released;
   SmallVector<const void *> buffers;
   std::list<Tensor> converted;
   for (auto [spec, view] :

@@ -14,6 +14,12 @@ OwningOpRef<ModuleOp> openSource(const Source &source, MLIRContext *context,
   if (const auto *proto = std::get_if<nb::bytes>(&source))
     return parseOnnx({toRef(*proto), "the ModelProto"}, context,
                      settings.import);
+  if (const auto *model = std::get_if<const Model *>(&source)) {
+    OwningOpRef<ModuleOp> module = (*model)->open(context);
+    if (!module || failed(applyImportOptions(*module, settings.import)))
+      return nullptr;
+    return module;
+  }
   return loadModel(std::get<std::filesystem::path>(source).native(), context,
                    settings.import);
 }
@@ -72,8 +78,8 @@ static void saveLibrary(const Model &model, const std::filesystem::path &path,
   Settings settings = parseKeywords(keywords, kLibrarySteps);
   callReleased(
       createContext().get(), [&](MLIRContext *context) -> LogicalResult {
-        OwningOpRef<ModuleOp> module = model.open(context);
-        if (!module || failed(applyImportOptions(*module, settings.import)))
+        OwningOpRef<ModuleOp> module = openSource(&model, context, settings);
+        if (!module)
           return failure();
         return compileLibrary(*module, path.native(), settings);
       });

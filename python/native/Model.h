@@ -9,8 +9,10 @@
 
 namespace qopt::python {
 
-/// A path, or a serialized ModelProto.
-using Source = std::variant<nb::bytes, std::filesystem::path>;
+class Model;
+
+/// The bytes are a serialized ModelProto.
+using Source = std::variant<nb::bytes, std::filesystem::path, const Model *>;
 /// Needs no GIL. Null after an error.
 mlir::OwningOpRef<mlir::ModuleOp> openSource(const Source &source,
                                              mlir::MLIRContext *context,

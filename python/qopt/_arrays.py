@@ -19,6 +19,8 @@ def to_array(name: str, value: Any) -> Array:
     """Copies only what is not already dense, aligned and in this machine's byte order."""
     if hasattr(value, "detach"):  # PyTorch's tensors
         value = value.detach().cpu()
+        if str(getattr(value, "dtype", "")).endswith("bfloat16"):  # NumPy has none.
+            value = value.float()
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -48,19 +50,43 @@ def is_array(value: object) -> bool:
     return hasattr(value, "__array__")
 
 
+def _describe_form(value: Any) -> object:
+    if isinstance(value, Mapping):
+        return value.keys()
+    if isinstance(value, list | tuple):
+        return [_describe_form(part) for part in value]
+    return (len(value.shape), value.dtype) if hasattr(value, "shape") else type(value)
+
+
 def _read_item(names: Sequence[str], item: Any) -> list[Array]:
     if isinstance(item, Mapping):
         return by_name(names, item)
-    if not isinstance(item, list | tuple):
+    if not isinstance(item, list | tuple) or not item:
         return by_position(names, [item])
-    # A DataLoader gives the inputs, or a dict of them, and then the labels.
-    if item and isinstance(item[0], Mapping):
-        return by_name(names, item[0])
-    if len(names) == 1 and not (item and is_array(item[0])):
+
+    # A DataLoader gives the inputs, or a dict or tuple of them, and then the labels.
+    first = item[0]
+    is_nested = isinstance(first, Mapping) or (
+        isinstance(first, list | tuple) and len(first) > 0 and is_array(first[0])
+    )
+    if len(names) == 1 and not is_nested and not is_array(first):
         return by_position(names, [item])
-    return by_position(names, item[: len(names)])
+    used = 1 if is_nested else len(names)
+    forms = [_describe_form(part) for part in item]
+    if len(item) > used and (is_nested or used == 1) and forms.count(forms[0]) == len(forms):
+        raise Error(
+            f"its {len(item)} parts are alike, so they could be samples or an input and labels; "
+            "stack the samples, or leave out the labels"
+        )
+    if isinstance(first, Mapping):
+        return by_name(names, first)
+    return by_position(names, first if is_nested and len(names) > 1 else item[:used])
 
 
 def read_items(items: Iterable[Any], names: Sequence[str]) -> Iterator[list[Array]]:
-    for item in items:
-        yield _read_item(names, item)
+    for index, item in enumerate(items):
+        try:
+            yield _read_item(names, item)
+        except Error as error:
+            error.add_note(f"in item {index} of the samples")
+            raise

@@ -81,11 +81,15 @@ class QuantizedModel(Model):
         """The report as qopt-quantize prints it."""
 
 
-def _to_source(model: Path | ModelProto) -> Path | bytes:
+def _to_source(model: Path | ModelProto | Model) -> Path | bytes | _core.Model:
+    if isinstance(model, Model):
+        return model._model
     if isinstance(model, str | PathLike):
         return model
     if not hasattr(model, "SerializeToString"):
-        raise TypeError(f"expected a path or an onnx.ModelProto, not {type(model).__name__}")
+        raise TypeError(
+            f"expected a path, a Model or an onnx.ModelProto, not {type(model).__name__}"
+        )
     for tensor in model.graph.initializer:
         if tensor.data_location == tensor.EXTERNAL:
             raise _core.Error(f"the data of '{tensor.name}' is in a file; pass the model's path")
@@ -98,11 +102,11 @@ def load(model: Path | ModelProto, **options: Unpack[LoadOptions]) -> Model:
 
 
 def quantize(
-    model: Path | ModelProto,
+    model: Path | ModelProto | Model,
     samples: Path | Iterable[Any] | None = None,
     **options: Unpack[QuantizeOptions],
 ) -> QuantizedModel:
-    """Quantizes a .onnx, .mlir or .mlirbc file, or a ModelProto.
+    """Quantizes a .onnx, .mlir or .mlirbc file, a ModelProto or a Model.
 
     `samples` is read once, an item at a time. An item is a sample or a batch: an array, a dict of
     arrays by input name, or a tuple that starts with the inputs. One array or dict in place of the

@@ -47,19 +47,19 @@ def pointwise(body):
     return generic(["i, j"] * 3, "pp", body, (3, 5), a=(3, 5), b=(3, 5))
 
 
-def padded_pool(op, fill):
+def padded_pool(op, fill, left=2):
     return function(
         f"""%fill = arith.constant {fill} : f32
-        %p = tensor.pad %x low[0, 1, 2, 0] high[0, 1, 0, 0] {{
+        %p = tensor.pad %x low[0, 1, {left}, 0] high[0, 1, 0, 0] {{
         ^bb0(%i: index, %j: index, %k: index, %l: index):
           tensor.yield %fill : f32
-        }} : $x to tensor<1x6x6x2xf32>
+        }} : $x to tensor<1x6x{4 + left}x2xf32>
         %window = tensor.empty() : tensor<3x3xf32>
         %y = linalg.{op} {{strides = dense<1> : tensor<2xi64>, dilations = dense<1> : tensor<2xi64>}}
-          ins(%p, %window : tensor<1x6x6x2xf32>, tensor<3x3xf32>) outs(%init : $y) -> $y""",
-        (1, 4, 4, 2),
+          ins(%p, %window : tensor<1x6x{4 + left}x2xf32>, tensor<3x3xf32>) outs(%init : $y) -> $y""",
+        (1, 4, 2 + left, 2),
         x=(1, 4, 4, 2),
-        init=(1, 4, 4, 2),
+        init=(1, 4, 2 + left, 2),
     )
 
 
@@ -131,6 +131,36 @@ LINALG = {
     "max_pool_of_lowest_padding": padded_pool("pooling_nhwc_max", "0xFF800000"),
     "max_pool_of_zero_padding": padded_pool("pooling_nhwc_max", "0.0"),
     "sum_pool_of_padding": padded_pool("pooling_nhwc_sum", "0.5"),
+    "pool_of_only_padding": padded_pool("pooling_nhwc_sum", "0.0", left=3),
+    "lookup_by_position": generic(
+        ["i, j", "j, i", "i, j"],
+        "pp",
+        """%i = linalg.index 0 : index
+        %j = linalg.index 1 : index
+        %two = arith.constant 2 : index
+        %reversed = arith.subi %two, %i : index
+        %halved = arith.divui %j, %two : index
+        %first = tensor.extract %b[%halved, %reversed] : $b
+        %second = tensor.extract %a[%two, %j] : $a
+        %r = arith.subf %first, %second : f32""",
+        (3, 5),
+        a=(3, 5),
+        b=(5, 3),
+    ),
+    "lookup_by_data": generic(
+        ["i, k", "i, j, k", "i, j, k"],
+        "ppp",
+        """%j = linalg.index 1 : index
+        %zero = arith.constant 0.0 : f32
+        %one = arith.constant 1 : index
+        %positive = arith.cmpf ogt, %as, %zero : f32
+        %wide = arith.extui %positive : i1 to i64
+        %choice = arith.index_cast %wide : i64 to index
+        %r = tensor.extract %b[%one, %j, %choice] : $b""",
+        (2, 3, 4),
+        a=(2, 4),
+        b=(2, 3, 4),
+    ),
     "generic_matmul": generic(["k, i", "j, k", "j, i"], "ppr", PRODUCT, (4, 3), a=(5, 3), b=(4, 5)),
     "generic_row_products": generic(["i, j", "i, j", "i"], "pr", PRODUCT, (3,), a=(3, 5), b=(3, 5)),
     "generic_broadcasts": generic(

@@ -54,7 +54,7 @@ def build_network():
     %flat = tosa.reshape %p, %shape : (tensor<1x4x4x8xf32>, !tosa.shape<3>) -> tensor<1x1x128xf32>
     %y = tosa.matmul %flat, %v, %zp, %zp
       : (tensor<1x1x128xf32>, tensor<1x128x10xf32>, tensor<1xf32>, tensor<1xf32>) -> $y"""
-    return mlir_opt(function(body, (1, 1, 10), x=(1, 8, 8, 3)), FROM_TOSA + ",canonicalize")
+    return mlir_opt(function(body, (1, 1, 10), x=(1, 8, 8, 3)), FROM_TOSA)
 
 
 def test_the_plugin_turns_float_linalg_into_int8_linalg(tools):

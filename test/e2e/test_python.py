@@ -36,6 +36,7 @@ class Tensor:
 
     def __init__(self, array, detached=False):
         self.array, self.detached = array, detached
+        self.shape, self.dtype = array.shape, array.dtype
 
     def __array__(self, dtype=None, copy=None):
         assert self.detached
@@ -81,6 +82,7 @@ SAMPLES = {
     "dicts": lambda: [{X: ROWS[:7], "caption": "text"}, {X: ROWS[7:]}],
     "a loader": lambda: [[Tensor(part), Tensor(np.arange(5))] for part in np.split(ROWS, 2)],
     "a loader of dicts": lambda: [({X: Tensor(ROWS)}, "label")],
+    "a loader of tuples": lambda: [(tuple(ROWS), tuple(range(10)))],
     "lists": lambda: [ROWS.tolist()],
     "float64, by column": lambda: [np.asfortranarray(ROWS, np.float64)],
     "big-endian": lambda: [ROWS.astype(">f4")],
@@ -169,7 +171,7 @@ def test_errors_that_only_python_can_make(tools, network):
         qopt.quantize(DENSE, ROWS, sheme="affine")
     with pytest.raises(TypeError, match="unexpected keyword argument 'cpu'"):
         network.compile(cpu="x86-64")
-    with pytest.raises(TypeError, match=r"a path or an onnx\.ModelProto"):
+    with pytest.raises(TypeError, match=r"a path, a Model or an onnx\.ModelProto"):
         qopt.load(3)
     for path in tools.path(".txt"), "":
         with pytest.raises(qopt.Error, match="must end in"):
@@ -281,3 +283,33 @@ def test_it_imports_beside_onnx_and_leaves_signals_alone(tools, order):
         onnxruntime.InferenceSession(sys.argv[2])
         os.kill(os.getpid(), signal.SIGUSR1)"""
     assert run_python(code, tools.save(DENSE), tools.path(".onnx")) == "signalled\n"
+
+
+@pytest.mark.parametrize("item", [list(ROWS), [{X: row} for row in ROWS]])
+def test_a_list_of_samples_is_not_taken_for_labels(item):
+    with pytest.raises(qopt.Error, match=r"its 10 parts are alike.*\nin item 1 "):
+        qopt.quantize(DENSE, [ROWS, item])
+
+
+def test_a_loaded_model_and_nested_inputs():
+    data = sentences(8, 12)
+    expected = qopt.quantize(encoder(), data).report
+    assert qopt.quantize(qopt.load(encoder()), [(tuple(data.values()), 0)]).report == expected
+
+
+def test_a_forked_child_and_a_daemon_thread(tools):
+    code = """if True:
+        import os, signal, sys, threading, numpy, qopt
+        run, images = qopt.load(sys.argv[1]).compile(threads=2), numpy.ones((4, 3, 64, 64))
+        expected = run(images)["logits_0"]
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(int((run(images)["logits_0"] != expected).any()))
+        print(os.wait()[1])
+        busy = threading.Event()
+        def work():
+            while run(images):
+                busy.set()
+        threading.Thread(target=work, daemon=True).start()
+        busy.wait()"""
+    assert run_python(code, tools.save(residual_network())) == "0\n"

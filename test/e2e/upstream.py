@@ -10,7 +10,7 @@ PREFIX = Path(read_build_setting("MLIR_DIR")).parents[2]
 PLUGIN = BUILD / "lib/QoptPlugin.so"
 FROM_TOSA = "func.func(tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor)"
 TO_LLVM = (
-    "one-shot-bufferize{bufferize-function-boundaries},convert-linalg-to-loops,"
+    "canonicalize,one-shot-bufferize{bufferize-function-boundaries},convert-linalg-to-loops,"
     "expand-strided-metadata,lower-affine,convert-scf-to-cf,convert-math-to-llvm,"
     "convert-math-to-libm,convert-to-llvm,reconcile-unrealized-casts"
 )
