@@ -5,6 +5,7 @@
 
 #include "passes/raise/Raising.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 namespace qopt::raising {
