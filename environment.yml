@@ -37,5 +37,6 @@ dependencies:
   - sympy
   - onnx
   - onnxruntime=*=*cpu*
+  - cuda-nvcc-tools
   - ruff
   - mypy

@@ -1,9 +1,11 @@
 add_subdirectory(cpu)
 add_subdirectory(export)
+add_subdirectory(gpu)
 add_subdirectory(lower)
 add_subdirectory(prepare)
 add_subdirectory(quantize)
 add_subdirectory(raise)
 
 qopt_add_library(QoptPipelines Pipelines.cpp)
-target_link_libraries(QoptPipelines PUBLIC QoptExportPasses QoptPreparePasses QoptRaisePasses)
+target_link_libraries(QoptPipelines
+  PUBLIC QoptExportPasses QoptGpuPasses QoptPreparePasses QoptRaisePasses)

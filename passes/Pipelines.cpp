@@ -63,7 +63,18 @@ void buildCpuPipeline(OpPassManager &pm, const CpuOptions &options) {
   buildCpuLowering(pm, options);
 }
 
+void buildGpuPipeline(OpPassManager &pm, StringRef arch) {
+  buildLoweringPreparation(pm);
+  buildGpuLowering(pm, arch);
+}
+
 namespace {
+struct GpuOptions : PassPipelineOptions<GpuOptions> {
+  Option<std::string> arch{
+      *this, "arch", llvm::cl::desc("As in qopt-generate-gpu-kernels"),
+      llvm::cl::init(GenerateGpuKernelsPassOptions().arch)};
+};
+
 struct PrepareOptions : PassPipelineOptions<PrepareOptions> {
   Option<unsigned> sliceStep{*this, "slice-step",
                              llvm::cl::desc("The step of qopt-slice-channel")};
@@ -86,6 +97,7 @@ void registerPasses() {
   registerExportPasses();
   registerLowerPasses();
   registerCpuPasses();
+  registerGpuPasses();
 
   PassPipelineRegistration<PrepareOptions>(
       "qopt-prepare", "Makes a float graph ready to calibrate and quantize",
@@ -114,6 +126,11 @@ void registerPasses() {
   PassPipelineRegistration<>(
       "qopt-to-llvm", "Lowers qnn to generated loops only",
       [](OpPassManager &pm) { buildCpuPipeline(pm, {/*useKernels=*/false}); });
+  PassPipelineRegistration<GpuOptions>(
+      "qopt-to-nvvm", "Lowers qnn to GPU kernels and their launches",
+      [](OpPassManager &pm, const GpuOptions &options) {
+        buildGpuPipeline(pm, options.arch);
+      });
 }
 
 void registerDialects(DialectRegistry &registry) {

@@ -4,6 +4,7 @@
 #define QOPT_PASSES_PIPELINES_H
 
 #include "passes/cpu/Passes.h"
+#include "passes/gpu/Passes.h"
 #include "passes/quantize/Passes.h"
 
 namespace qopt {
@@ -21,6 +22,8 @@ void buildLoweringPreparation(mlir::OpPassManager &pm);
 /// qopt-to-onednn and qopt-to-llvm: from any qnn graph of static shapes to the
 /// LLVM dialect.
 void buildCpuPipeline(mlir::OpPassManager &pm, const CpuOptions &options);
+/// qopt-to-nvvm: from any qnn graph of static shapes to GPU kernels.
+void buildGpuPipeline(mlir::OpPassManager &pm, llvm::StringRef arch);
 
 /// Registers qopt's passes and pipelines.
 void registerPasses();

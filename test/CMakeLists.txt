@@ -12,6 +12,7 @@ target_link_libraries(qopt-unit-tests PRIVATE
   QoptData GTest::gmock GTest::gtest_main JPEG::JPEG libzip::zip PNG::PNG
   ONNX::onnx protobuf::libprotobuf)
 
+add_subdirectory(emulator)
 add_subdirectory(runtime)
 
 add_custom_target(check-qopt-unit USES_TERMINAL
@@ -25,6 +26,6 @@ add_custom_target(check-qopt-e2e USES_TERMINAL
     ${Python_EXECUTABLE} -m pytest --quiet --numprocesses=logical --dist=loadfile
     ${CMAKE_CURRENT_SOURCE_DIR}/e2e
   DEPENDS qopt qopt-compile qopt-quantize qopt-run qopt-translate QoptPlugin
-    qopt-python stress-runtime stress-runtime-tsan)
+    qopt-gpu-check qopt-python mock-driver stress-runtime stress-runtime-tsan)
 add_custom_target(check-qopt)
 add_dependencies(check-qopt check-qopt-docs check-qopt-e2e check-qopt-lit check-qopt-unit)

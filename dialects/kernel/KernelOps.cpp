@@ -75,7 +75,9 @@ void MatMulOp::getEffects(Effects &effects) {
 
 LogicalResult MatMulOp::verify() {
   ArrayRef<int64_t> lhs = getLhs().getType().getShape();
-  ArrayRef<int64_t> rhs = getRhs().getType().getShape();
+  SmallVector<int64_t> rhs(getRhs().getType().getShape());
+  if (getRhsTransposed() && rhs.size() == 3)
+    std::swap(rhs[1], rhs[2]);
   if (lhs.size() != 3 || rhs.size() != 3 || lhs[0] != rhs[0] ||
       lhs[2] != rhs[1] ||
       !getInit().getType().getShape().equals({lhs[0], lhs[1], rhs[2]}))
@@ -84,6 +86,8 @@ LogicalResult MatMulOp::verify() {
   if (element != getRhs().getType().getElementType() ||
       element.isF32() != getInit().getType().getElementType().isF32())
     return emitOpError("needs all floats, or bytes and a 32-bit result");
+  if (element.isF32() && getRhsTransposed())
+    return emitOpError("takes only bytes transposed");
   return success();
 }
 
@@ -94,6 +98,25 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   expected.append(2, IndexType::get(getContext()));
   if (!task || !task.getArgumentTypes().equals(expected))
     return emitOpError("needs a task that takes its buffers and two indices");
+  return success();
+}
+
+LogicalResult GraphOp::verify() {
+  auto areAddresses = [&](ArrayRef<int64_t> numbers) {
+    for (size_t i = 0; i < numbers.size(); i += 2)
+      if (static_cast<size_t>(numbers[i]) >
+          getNumOperands() + getConstants().size())
+        return false;
+    return numbers.size() % 2 == 0;
+  };
+  if (getLaunches().size() != getKernels().size() ||
+      getFlags().size() != 2 * getMessages().size() ||
+      !areAddresses(getFlags()))
+    return emitOpError("needs a launch per kernel, and an address per message");
+  for (ArrayRef<int64_t> launch : getLaunches().getAsRange<DenseI64ArrayAttr>())
+    if (launch.size() < kLaunchSizes ||
+        !areAddresses(launch.drop_front(kLaunchSizes)))
+      return emitOpError("needs three sizes and then addresses in each launch");
   return success();
 }
 

@@ -131,13 +131,15 @@ def Kernel_MatMulOp : Kernel_DestinationOp<"matmul"> {
   let summary = "Product of `B x M x K` and `B x K x N` matrices";
   let description = [{
     Multiplies floats, or else unsigned by signed bytes, each minus its zero
-    point, into 32 bits.
+    point, into 32 bits. With `rhs_transposed`, which only the GPU's int8 kernels
+    take, the right side is `B x N x K`.
   }];
   let arguments = (ins
     Kernel_Buffer<[F32, I8]>:$lhs, Kernel_Buffer<[F32, I8]>:$rhs,
     Kernel_Buffer<[F32, I32]>:$init,
     DefaultValuedAttr<SI32Attr, "0">:$lhs_zero_point,
-    DefaultValuedAttr<SI32Attr, "0">:$rhs_zero_point
+    DefaultValuedAttr<SI32Attr, "0">:$rhs_zero_point,
+    UnitAttr:$rhs_transposed
   );
   let assemblyFormat = [{
     $lhs `,` $rhs `into` $init attr-dict `:` type($lhs) `,` type($rhs) `,`
@@ -163,6 +165,38 @@ def Kernel_LaunchOp : Kernel_Op<"launch", [
   let assemblyFormat = [{
     $task `(` $buffers `)` `over` $extent attr-dict `:` type($buffers)
   }];
+}
+
+def Kernel_GraphOp : Kernel_Op<"graph", [AttrSizedOperandSegments]> {
+  let summary = "Runs a list of kernels on the GPU";
+  let description = [{
+    Copies `inputs` to the GPU, launches `kernels` of `ptx` in order, and copies
+    `outputs` back. An address is a pair: the number of a buffer, and an offset
+    in bytes. The buffers are the inputs, the outputs, the arena and the
+    constants.
+
+    Each of `launches` holds the blocks, threads and shared bytes, and then the
+    address of each argument. `flags` has the address of a boolean for each of
+    `messages`; the run fails with the first whose boolean ends up false.
+  }];
+  let arguments = (ins
+    Arg<Variadic<AnyStaticShapeMemRef>, "", [MemRead]>:$inputs,
+    Arg<Variadic<AnyStaticShapeMemRef>, "", [MemWrite]>:$outputs,
+    StrAttr:$ptx, I64Attr:$capability, I64Attr:$arena_bytes,
+    TypedArrayAttrBase<ElementsAttr, "constants">:$constants,
+    StrArrayAttr:$kernels,
+    TypedArrayAttrBase<DenseI64ArrayAttr, "arrays of i64">:$launches,
+    StrArrayAttr:$messages, DenseI64ArrayAttr:$flags
+  );
+  let assemblyFormat = [{
+    (`ins` `(` $inputs^ `:` type($inputs) `)`)?
+    (`outs` `(` $outputs^ `:` type($outputs) `)`)? attr-dict
+  }];
+  let extraClassDeclaration = [{
+    /// The entries of a launch before its addresses.
+    static constexpr size_t kLaunchSizes = 3;
+  }];
+  let hasVerifier = 1;
 }
 
 #endif // QOPT_DIALECTS_KERNEL_KERNELOPS_TD

@@ -25,7 +25,8 @@ typedef enum qopt_status {
   QOPT_ERROR_ARGUMENT = 1,
   // A file is missing or damaged, or is not a compiled model.
   QOPT_ERROR_FILE = 2,
-  // The model needs another processor, or another version of the runtime.
+  // The model needs another processor or GPU, or another version of the
+  // runtime.
   QOPT_ERROR_INCOMPATIBLE = 3,
   QOPT_ERROR_MEMORY = 4,
   // The model could not be computed, as with an index that is out of range.

@@ -95,7 +95,7 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples) {
   MLIRContext *context = model.getContext();
   OwningOpRef<ModuleOp> observed = model.clone();
   std::vector<Observation> observations = insertObservers(getEntry(*observed));
-  Runner runner(*observed, Target::OneDnn,
+  Runner runner(*observed, {Target::OneDnn},
                 [&](int64_t index, const float *data, int64_t count) {
                   observations[index].update(data, count);
                 });

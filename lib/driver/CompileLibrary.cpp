@@ -32,8 +32,30 @@ static LogicalResult checkStatic(MLIRContext *context,
     if (llvm::is_contained(input.shape, kAnySize))
       return fail(context) << "input '" << input.name << "' has the shape "
                            << formatShape(input.shape)
-                           << "; a library needs each ? fixed with --shape";
+                           << "; compiling needs each ? fixed with --shape";
   return success();
+}
+
+static FailureOr<Lowered> lowerStatic(ModuleOp model,
+                                      const Settings &settings) {
+  std::vector<TensorSpec> inputs = getInputSpecs(getEntry(model));
+  if (failed(checkStatic(model.getContext(), inputs)) ||
+      failed(transform(model, buildLoweringPreparation)))
+    return failure();
+  return lowerModel(model, inputs, settings.getMachine());
+}
+
+LogicalResult compilePtx(ModuleOp model, StringRef path,
+                         const Settings &settings) {
+  MLIRContext *context = model.getContext();
+  if (settings.target != Target::Cuda)
+    return fail(context) << "a .ptx output needs --target cuda";
+  if (failed(checkOutputPath(context, path, {".ptx"}, {})))
+    return failure();
+  FailureOr<Lowered> lowered = lowerStatic(model, settings);
+  if (failed(lowered))
+    return failure();
+  return writeFile(context, path, [&](raw_ostream &os) { os << lowered->ptx; });
 }
 
 FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
@@ -41,16 +63,12 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
   MLIRContext *context = model.getContext();
   SmallString<128> headerPath = path;
   llvm::sys::path::replace_extension(headerPath, ".h");
-  std::vector<TensorSpec> inputs = getInputSpecs(getEntry(model));
   Processor processor;
   if (failed(checkOutputPath(context, path, {".so"}, {})) ||
       failed(checkHeaderPath(context, headerPath)) ||
-      failed(
-          check(context, Processor::find(settings.cpu).moveInto(processor))) ||
-      failed(checkStatic(context, inputs)) ||
-      failed(transform(model, buildLoweringPreparation)))
+      failed(check(context, Processor::find(settings.cpu).moveInto(processor))))
     return failure();
-  FailureOr<Lowered> lowered = lowerModel(model, inputs, settings.getTarget());
+  FailureOr<Lowered> lowered = lowerStatic(model, settings);
   if (failed(lowered))
     return failure();
 

@@ -18,6 +18,10 @@ mlir::FailureOr<CompiledLibrary> compileLibrary(mlir::ModuleOp model,
                                                 llvm::StringRef path,
                                                 const Settings &settings);
 
+/// Writes only the GPU's kernels, to read or to assemble. Rewrites `model` too.
+mlir::LogicalResult compilePtx(mlir::ModuleOp model, llvm::StringRef path,
+                               const Settings &settings);
+
 } // namespace qopt
 
 #endif // QOPT_LIB_DRIVER_COMPILELIBRARY_H

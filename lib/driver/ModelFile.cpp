@@ -29,6 +29,8 @@ bool isOnnxPath(StringRef path) { return getExtension(path) == ".onnx"; }
 
 bool isLibraryPath(StringRef path) { return getExtension(path) == ".so"; }
 
+bool isPtxPath(StringRef path) { return getExtension(path) == ".ptx"; }
+
 OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
                                  MLIRContext *context) {
   if (failed(check(context, qnn::checkNesting(*file))))

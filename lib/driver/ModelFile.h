@@ -33,6 +33,7 @@ mlir::LogicalResult applyImportOptions(mlir::ModuleOp model,
 
 bool isOnnxPath(llvm::StringRef path);
 bool isLibraryPath(llvm::StringRef path);
+bool isPtxPath(llvm::StringRef path);
 
 /// As in a .mlirbc file.
 void writeBytecode(mlir::ModuleOp model, llvm::raw_ostream &os);

@@ -1,6 +1,7 @@
 #include "lib/driver/Options.h"
 
 #include "lib/runtime/Threads.h"
+#include "passes/gpu/Architecture.h"
 #include "passes/lower/Passes.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -73,6 +74,13 @@ Option numbers(Step step, StringRef name, StringRef valueName, Field field,
           }};
 }
 
+std::string listChoices(llvm::ArrayRef<Option::Choice> choices) {
+  return llvm::join(
+      llvm::map_range(choices,
+                      [](const Option::Choice &one) { return one.name; }),
+      " or ");
+}
+
 /// Receives a `cl::values` list, which a pass's option may share.
 struct ChoiceList {
   ChoiceList &getParser() { return *this; }
@@ -90,19 +98,17 @@ Option choice(Step step, StringRef name, Field field, StringRef help,
               const cl::ValuesClass &values) {
   ChoiceList list;
   values.apply(list);
-  return {
-      step,
-      name,
-      Kind::Choice,
-      "",
-      help,
-      list.choices,
-      [=](Settings &s, StringRef value) {
-        field(s) = static_cast<Enum>(list.values.lookup(value));
-        auto names = llvm::map_range(
-            list.choices, [](const Option::Choice &one) { return one.name; });
-        return expect(list.values.contains(value), llvm::join(names, " or "));
-      }};
+  return {step,
+          name,
+          Kind::Choice,
+          "",
+          help,
+          list.choices,
+          [=](Settings &s, StringRef value) {
+            field(s) = static_cast<Enum>(list.values.lookup(value));
+            return expect(list.values.contains(value),
+                          listChoices(list.choices));
+          }};
 }
 
 Error parseNamedShape(Settings &settings, StringRef value) {
@@ -116,6 +122,25 @@ Error parseNamedShape(Settings &settings, StringRef value) {
 Error parseOutputName(Settings &settings, StringRef value) {
   settings.import.outputs.push_back(value.str());
   return Error::success();
+}
+
+Option getGpuArchOption() {
+  std::vector<Option::Choice> choices;
+  for (const simt::Architecture &architecture : simt::kArchitectures)
+    choices.push_back({architecture.name, architecture.example});
+  return {
+      Step::Lower,
+      "gpu-arch",
+      Kind::Choice,
+      "",
+      "The oldest GPU to run on (default: this one to run, or sm_80 to save)",
+      choices,
+      [=](Settings &s, StringRef value) {
+        const simt::Architecture *found = simt::findArchitecture(value);
+        if (found)
+          s.gpuArch = found->name;
+        return expect(found, listChoices(choices));
+      }};
 }
 
 std::vector<Option> getAllOptions() {
@@ -166,7 +191,10 @@ std::vector<Option> getAllOptions() {
           cl::values(clEnumValN(Target::OneDnn, "onednn",
                                 "Fused oneDNN kernels (default)"),
                      clEnumValN(Target::Llvm, "llvm",
-                                "Generated loops: slow, but with no oneDNN"))),
+                                "Generated loops: slow, but with no oneDNN"),
+                     clEnumValN(Target::Cuda, "cuda",
+                                "Generated kernels on an NVIDIA GPU"))),
+      getGpuArchOption(),
       text(Step::SaveLibrary, "cpu", Kind::Text, "name", QOPT_FIELD(cpu),
            "The oldest processor to run on, such as x86-64-v3 (default: this "
            "one)"),

@@ -17,7 +17,7 @@ namespace qopt {
 
 static LogicalResult measureSqnr(ModuleOp model, ArrayRef<Reference> references,
                                  Report &report) {
-  Runner runner(model, Target::OneDnn);
+  Runner runner(model, {Target::OneDnn});
   std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
   std::vector<double> signal(specs.size()), noise(specs.size());
   for (const Reference &reference : references) {

@@ -7,8 +7,8 @@ using namespace mlir;
 
 namespace qopt {
 
-Runner::Runner(ModuleOp model, Target target, runtime::Observer observer)
-    : context(model.getContext()), model(model), target(target),
+Runner::Runner(ModuleOp model, Machine machine, runtime::Observer observer)
+    : context(model.getContext()), model(model), machine(machine),
       observer(std::move(observer)),
       specs(qopt::getInputSpecs(getEntry(model))) {}
 
@@ -32,7 +32,7 @@ LogicalResult Runner::run(ArrayRef<Tensor> inputs) {
     executable.reset();
   }
   if (!executable) {
-    executable = Executable::compile(model, specs, target);
+    executable = Executable::compile(model, specs, machine);
     if (!executable)
       return failure();
     ++numCompilations;

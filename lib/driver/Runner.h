@@ -10,7 +10,7 @@ namespace qopt {
 /// Compiles again whenever the shapes change, and keeps only the latest code.
 class Runner {
 public:
-  Runner(mlir::ModuleOp model, Target target,
+  Runner(mlir::ModuleOp model, Machine machine,
          runtime::Observer observer = nullptr);
   /// For batches that all have the shapes of `executable`.
   Runner(mlir::MLIRContext *context, std::unique_ptr<Executable> executable);
@@ -31,7 +31,7 @@ private:
 
   mlir::MLIRContext *context;
   mlir::ModuleOp model;
-  Target target = Target::OneDnn;
+  Machine machine;
   runtime::Observer observer;
   std::vector<TensorSpec> specs;
   std::unique_ptr<Executable> executable;

@@ -22,11 +22,14 @@ struct Settings {
 
   bool externalData = false;
   std::optional<Target> target;
+  llvm::StringRef gpuArch;
   std::string cpu = "native";
   /// 0 is all cores.
   int threads = 0;
 
-  Target getTarget() const { return target.value_or(Target::OneDnn); }
+  Machine getMachine() const {
+    return {target.value_or(Target::OneDnn), gpuArch};
+  }
 };
 
 } // namespace qopt

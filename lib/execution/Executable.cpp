@@ -3,6 +3,7 @@
 #include "lib/execution/Jit.h"
 #include "lib/runtime/Library.h"
 #include "lib/runtime/Threads.h"
+#include "passes/gpu/Architecture.h"
 
 using namespace mlir;
 
@@ -30,14 +31,29 @@ static const runtime::Backend *getOneDnn() {
   return &runtime::qopt_onednn_backend;
 }
 
+/// The newest that this machine's GPU can run.
+static StringRef findGpuArch() {
+  int capability =
+      runtime::cuda::requireCapability(simt::kArchitectures[0].capability);
+  return llvm::find_if(llvm::reverse(simt::kArchitectures),
+                       [&](const simt::Architecture &architecture) {
+                         return architecture.capability <= capability;
+                       })
+      ->name;
+}
+
 Executable::Executable(int threads)
     : threads(threads > 0 ? threads : runtime::getNumThreads()) {}
 
 std::unique_ptr<Executable> Executable::compile(ModuleOp model,
                                                 ArrayRef<TensorSpec> inputs,
-                                                Target target, int threads) {
+                                                Machine machine, int threads) {
   MLIRContext *context = model.getContext();
-  FailureOr<Lowered> lowered = lowerModel(model, inputs, target);
+  if (machine.target == Target::Cuda && machine.gpuArch.empty() &&
+      failed(diagnose(context,
+                      catchFailure([&] { machine.gpuArch = findGpuArch(); }))))
+    return nullptr;
+  FailureOr<Lowered> lowered = lowerModel(model, inputs, machine);
   JitProgram jit;
   if (failed(lowered) ||
       failed(

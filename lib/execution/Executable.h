@@ -17,7 +17,7 @@ public:
   /// The weights of `model` must outlive the result.
   static std::unique_ptr<Executable> compile(mlir::ModuleOp model,
                                              llvm::ArrayRef<TensorSpec> inputs,
-                                             Target target, int threads = 0);
+                                             Machine machine, int threads = 0);
   /// `path` is a library that qopt-compile wrote.
   static std::unique_ptr<Executable>
   load(mlir::MLIRContext *context, llvm::StringRef path, int threads = 0);

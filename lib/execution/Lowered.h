@@ -1,4 +1,4 @@
-// A qnn model, lowered for the CPU and for given shapes.
+// A qnn model, lowered for a target and for given shapes.
 
 #ifndef QOPT_LIB_EXECUTION_LOWERED_H
 #define QOPT_LIB_EXECUTION_LOWERED_H
@@ -9,7 +9,13 @@
 
 namespace qopt {
 
-enum class Target : uint8_t { OneDnn, Llvm };
+enum class Target : uint8_t { OneDnn, Llvm, Cuda };
+
+struct Machine {
+  Target target = Target::OneDnn;
+  /// Empty for the default.
+  llvm::StringRef gpuArch = {};
+};
 
 struct Lowered {
   /// A fixed name, which cannot clash with a symbol of the host process.
@@ -18,12 +24,14 @@ struct Lowered {
   /// As qopt-convert-to-llvm leaves it.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<TensorSpec> inputs, outputs;
+  /// For a GPU. It lives as long as the context.
+  llvm::StringRef ptx;
 };
 
 /// Lowers a copy of `model` for `inputs`, which have static shapes.
 mlir::FailureOr<Lowered> lowerModel(mlir::ModuleOp model,
                                     llvm::ArrayRef<TensorSpec> inputs,
-                                    Target target);
+                                    Machine machine);
 
 } // namespace qopt
 

@@ -38,10 +38,11 @@ public:
     std::string features;
     for (StringRef feature : processor.features)
       features += feature.str() + " ";
-    bool usesKernels = module.getFunction("qopt_run_kernel") != nullptr;
+    bool usesOneDnn = module.getFunction("qopt_create_conv") ||
+                      module.getFunction("qopt_create_matmul");
     return buildStruct<runtime::Image>(
         number(QOPT_ABI_VERSION), text(processor.name), text(features),
-        number(usesKernels), symbol(runtime::kLoadSuffix),
+        number(usesOneDnn), symbol(runtime::kLoadSuffix),
         symbol(runtime::kRunSuffix), symbol(runtime::kArenaSuffix),
         number(lowered.inputs.size()), number(lowered.outputs.size()),
         addGlobal(module, llvm::ConstantStruct::getAnon(ports)));

@@ -1,4 +1,4 @@
-// The contract between compiled code and the CPU runtime. Users keep compiled
+// The contract between compiled code and the runtime. Users keep compiled
 // libraries, so a change to a layout here needs a new QOPT_ABI_VERSION.
 
 #ifndef QOPT_LIB_RUNTIME_ABI_H
@@ -39,6 +39,14 @@ struct MatMulDescriptor {
   int32_t lhsZeroPoint, rhsZeroPoint, unused;
 };
 
+// NOLINTNEXTLINE(performance-enum-size): it is passed in a whole register.
+enum class DeviceRole : int64_t { Input, Output, Arena, Constant };
+
+/// An offset in bytes, in the GPU's buffer of that number.
+struct DeviceAddress {
+  int64_t buffer, offset;
+};
+
 using Task = void (*)(void *const *buffers, int64_t begin, int64_t end);
 
 /// What compiled code calls. It goes through this table rather than through
@@ -55,6 +63,17 @@ struct Host {
   /// Makes the run fail with `message` unless `holds`. The run goes on.
   void (*check)(Host *, int64_t holds, const char *message);
   void (*observe)(Host *, int64_t index, const float *data, int64_t count);
+
+  /// These describe a kernel.graph, part by part and in order.
+  void (*addDeviceBuffer)(Host *, DeviceRole, int64_t bytes,
+                          const void *constant);
+  void (*addLaunch)(Host *, const char *kernel, int64_t blocks, int64_t threads,
+                    int64_t sharedBytes, const DeviceAddress *arguments,
+                    int64_t count);
+  void (*addDeviceCheck)(Host *, int64_t buffer, int64_t offset,
+                         const char *message);
+  /// Makes one kernel of those parts.
+  void (*createGraph)(Host *, const char *ptx, int64_t capability);
 };
 
 /// One compiled function.
@@ -81,12 +100,17 @@ struct Image {
   /// The value of --cpu, and the features that the code may use, with a space
   /// after each.
   const char *cpu, *cpuFeatures;
-  int64_t usesKernels;
+  int64_t usesOneDnn;
   Program program;
   int64_t numInputs, numOutputs;
   /// The inputs, then the outputs.
   const Port *ports;
 };
+
+static_assert(sizeof(ConvDescriptor) == 272 && sizeof(MatMulDescriptor) == 48 &&
+                  sizeof(Host) == 80 && sizeof(Port) == 48 &&
+                  sizeof(Image) == 80,
+              "these are the layouts of ABI version 1");
 
 } // namespace qopt::runtime
 

@@ -3,7 +3,7 @@ find_package(dnnl 3 REQUIRED CONFIG)
 add_library(QoptThreads STATIC Threads.cpp)
 target_link_libraries(QoptThreads PRIVATE gomp)
 
-add_library(QoptRuntimeCore STATIC Context.cpp Library.cpp)
+add_library(QoptRuntimeCore STATIC Context.cpp Library.cpp cuda/Device.cpp cuda/Graph.cpp)
 target_link_libraries(QoptRuntimeCore PUBLIC QoptThreads ${CMAKE_DL_LIBS})
 
 add_library(QoptOneDnn STATIC

@@ -18,11 +18,15 @@ static AlignedMemory allocate(size_t bytes, const char *purpose) {
   return memory;
 }
 
-/// Once packed, the weights would otherwise be resident twice.
-static void unmapWeights(const ConvDescriptor &conv, const void *weights) {
+static size_t countWeightBytes(const ConvDescriptor &conv) {
   size_t bytes = conv.inputType == DataType::F32 ? sizeof(float) : 1;
   for (int64_t axis = 0; axis < conv.spatialRank + 2; ++axis)
     bytes *= conv.weightsShape[axis];
+  return bytes;
+}
+
+/// Once packed or uploaded, the weights would otherwise be resident twice.
+static void unmapWeights(const void *weights, size_t bytes) {
   size_t offset = reinterpret_cast<uintptr_t>(weights) % getpagesize();
   madvise(const_cast<char *>(static_cast<const char *>(weights)) - offset,
           offset + bytes, MADV_DONTNEED);
@@ -49,7 +53,17 @@ void Context::addConv(const ConvDescriptor &conv, const void *weights,
   kernels.push_back(model->backend->createConv(
       conv, {weights, scales, bias, model->packedWeights[kernels.size()]}));
   if (model->isMapped)
-    unmapWeights(conv, weights);
+    unmapWeights(weights, countWeightBytes(conv));
+}
+
+void Context::addGraph(const char *ptx, int capability) {
+  auto created =
+      std::make_unique<cuda::Graph>(plan, ptx, capability, model->onDevice);
+  graph = created.get();
+  kernels.push_back(std::move(created));
+  for (const cuda::Plan::Buffer &buffer : std::exchange(plan, {}).buffers)
+    if (buffer.constant && model->isMapped)
+      unmapWeights(buffer.constant, buffer.bytes);
 }
 
 Host Context::getServices() {
@@ -82,6 +96,33 @@ Host Context::getServices() {
                         int64_t count) {
     if (const Observer &observer = *of(host).currentObserver)
       of(host).attempt([&] { observer(index, data, count); });
+  };
+  services.addDeviceBuffer = [](Host *host, DeviceRole role, int64_t bytes,
+                                const void *constant) {
+    of(host).attempt([&] {
+      of(host).plan.buffers.push_back(
+          {role, static_cast<size_t>(bytes), constant});
+    });
+  };
+  services.addLaunch = [](Host *host, const char *kernel, int64_t blocks,
+                          int64_t threads, int64_t sharedBytes,
+                          const DeviceAddress *arguments, int64_t count) {
+    of(host).attempt([&] {
+      of(host).plan.launches.push_back({kernel,
+                                        static_cast<unsigned>(blocks),
+                                        static_cast<unsigned>(threads),
+                                        static_cast<unsigned>(sharedBytes),
+                                        {arguments, arguments + count}});
+    });
+  };
+  services.addDeviceCheck = [](Host *host, int64_t buffer, int64_t offset,
+                               const char *message) {
+    of(host).attempt(
+        [&] { of(host).plan.checks.push_back({{buffer, offset}, message}); });
+  };
+  services.createGraph = [](Host *host, const char *ptx, int64_t capability) {
+    of(host).attempt(
+        [&] { of(host).addGraph(ptx, static_cast<int>(capability)); });
   };
   return services;
 }

@@ -25,6 +25,8 @@ public:
   /// tensors of the model's `qnn.observe` ops.
   void run(const void *const *buffers, const Observer &observer = nullptr);
   std::vector<std::string> getSlowReasons() const;
+  /// Null unless the model runs on the GPU.
+  cuda::Graph *getGraph() const { return graph; }
 
 private:
   static Host getServices();
@@ -37,10 +39,13 @@ private:
   void rethrow();
   void addConv(const ConvDescriptor &conv, const void *weights,
                const float *scales, const float *bias);
+  void addGraph(const char *ptx, int capability);
 
   std::shared_ptr<Model> model;
   int threads;
   std::vector<std::unique_ptr<Kernel>> kernels;
+  cuda::Plan plan;
+  cuda::Graph *graph = nullptr;
   AlignedMemory arena, scratch;
   const Observer *currentObserver = nullptr;
   std::exception_ptr failure;

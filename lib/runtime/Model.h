@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_RUNTIME_MODEL_H
 #define QOPT_LIB_RUNTIME_MODEL_H
 
-#include "lib/runtime/Kernel.h"
+#include "lib/runtime/cuda/Graph.h"
 
 #include <mutex>
 
@@ -11,7 +11,7 @@ namespace qopt::runtime {
 
 struct Model {
   Program program = {};
-  /// Null if the program has no kernels.
+  /// Null if the program needs no oneDNN.
   const Backend *backend = nullptr;
   /// Keeps the program's code and constants in memory.
   std::shared_ptr<void> owner;
@@ -22,6 +22,7 @@ struct Model {
   std::mutex mutex;
   /// By the number of their kernel.
   std::map<size_t, PackedWeights> packedWeights;
+  std::shared_ptr<cuda::Residents> onDevice;
 };
 
 } // namespace qopt::runtime

@@ -1,5 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
 #include "passes/cpu/Passes.h"
+#include "passes/cpu/Unrolling.h"
 #include "passes/cpu/Views.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -88,19 +89,6 @@ double estimateWork(linalg::LinalgOp op) {
   return work;
 }
 
-/// LLVM would unroll a short nest completely, which takes far longer to compile
-/// than it could ever save.
-void forbidUnrolling(func::FuncOp function) {
-  MLIRContext *context = function.getContext();
-  auto unroll = LLVM::LoopUnrollAttr::get(
-      context, /*disable=*/BoolAttr::get(context, true), {}, {}, {}, {}, {},
-      {});
-  auto annotation = LLVM::LoopAnnotationAttr::get(
-      context, {}, {}, {}, unroll, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {});
-  function.walk(
-      [&](scf::ForOp loop) { loop->setAttr("loop_annotation", annotation); });
-}
-
 FailureOr<Task> buildTask(linalg::LinalgOp op) {
   llvm::SetVector<Value> captured(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), captured);
@@ -149,8 +137,10 @@ FailureOr<Task> buildTask(linalg::LinalgOp op) {
     loop.setUpperBound(body->getArgument(types.size() - 1));
   }
   rewriter.eraseOp(clone);
+  // LLVM would unroll a short nest completely, which takes far longer to
+  // compile than it could ever save.
   if (estimateWork(op) < kMinSharedWork)
-    forbidUnrolling(*task.function);
+    task.function->walk(forbidUnrolling);
   return task;
 }
 

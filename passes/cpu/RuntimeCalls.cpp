@@ -33,6 +33,13 @@ constexpr Service kRunParallel{"qopt_run_parallel",
                                offsetof(Host, runParallel)};
 constexpr Service kCheck{"qopt_check", offsetof(Host, check)};
 constexpr Service kObserve{"qopt_observe", offsetof(Host, observe)};
+constexpr Service kAddDeviceBuffer{"qopt_add_device_buffer",
+                                   offsetof(Host, addDeviceBuffer)};
+constexpr Service kAddLaunch{"qopt_add_launch", offsetof(Host, addLaunch)};
+constexpr Service kAddDeviceCheck{"qopt_add_device_check",
+                                  offsetof(Host, addDeviceCheck)};
+constexpr Service kCreateGraph{"qopt_create_graph",
+                               offsetof(Host, createGraph)};
 
 runtime::DataType getDataType(ShapedType type, bool isUnsigned) {
   if (type.getElementType().isF32())
@@ -93,6 +100,9 @@ public:
                      : nullptr;
     if (!arena || !arena.hasStaticShape())
       return entry.emitOpError("has no arena; run qopt-plan-memory");
+    for (auto product : entry.getOps<kernel::MatMulOp>())
+      if (product.getRhsTransposed())
+        return product.emitOpError("has no CPU kernel with rhs_transposed");
     std::string sizeName = (entry.getName() + runtime::kArenaSuffix).str();
     std::string loadName = (entry.getName() + runtime::kLoadSuffix).str();
     std::string runName = (entry.getName() + runtime::kRunSuffix).str();
@@ -118,11 +128,12 @@ public:
     entry.walk([&](Operation *op) {
       run.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
-          .Case<kernel::ConvOp, kernel::MatMulOp, kernel::LaunchOp,
-                kernel::ObserveOp, cf::AssertOp>([&](auto kernel) {
-            lower(kernel);
-            kernel.erase();
-          });
+          .Case<kernel::ConvOp, kernel::MatMulOp, kernel::GraphOp,
+                kernel::LaunchOp, kernel::ObserveOp, cf::AssertOp>(
+              [&](auto kernel) {
+                lower(kernel);
+                kernel.erase();
+              });
     });
     return success();
   }
@@ -210,6 +221,10 @@ private:
     return addConstant(b, DenseElementsAttr::getFromRawBuffer(type, bytes));
   }
 
+  Value addText(Builder &b, StringRef text) {
+    return addBytes(b, ArrayRef(text.str().c_str(), text.size() + 1));
+  }
+
   /// One stack array serves every call.
   void reserveBufferList() {
     unsigned longest = 1;
@@ -266,11 +281,51 @@ private:
     runNextKernel(op.getOperands());
   }
 
+  void lower(kernel::GraphOp op) {
+    using runtime::DeviceRole;
+    auto number = [&](auto value) {
+      return buildI64(load, static_cast<int64_t>(value));
+    };
+    auto addBuffer = [&](DeviceRole role, size_t bytes,
+                         ElementsAttr constant = nullptr) {
+      call(load, kAddDeviceBuffer,
+           {loadHost, number(role), number(bytes),
+            constant ? addConstant(load, constant)
+                     : LLVM::ZeroOp::create(load, pointer)});
+    };
+    for (auto [index, type] : llvm::enumerate(op.getOperandTypes()))
+      addBuffer(index < op.getInputs().size() ? DeviceRole::Input
+                                              : DeviceRole::Output,
+                qnn::getByteSize(cast<ShapedType>(type)));
+    addBuffer(DeviceRole::Arena, op.getArenaBytes());
+    for (auto constant : op.getConstants().getAsRange<ElementsAttr>())
+      addBuffer(DeviceRole::Constant,
+                qnn::getByteSize(constant.getShapedType()), constant);
+
+    for (auto [name, launch] :
+         llvm::zip(op.getKernels().getAsValueRange<StringAttr>(),
+                   op.getLaunches().getAsRange<DenseI64ArrayAttr>())) {
+      ArrayRef<int64_t> addresses =
+          launch.asArrayRef().drop_front(kernel::GraphOp::kLaunchSizes);
+      call(load, kAddLaunch,
+           {loadHost, addText(load, name), number(launch[0]), number(launch[1]),
+            number(launch[2]), addBytes(load, addresses),
+            number(addresses.size() / 2)});
+    }
+    for (auto [index, message] :
+         llvm::enumerate(op.getMessages().getAsValueRange<StringAttr>()))
+      call(load, kAddDeviceCheck,
+           {loadHost, number(op.getFlags()[2 * index]),
+            number(op.getFlags()[2 * index + 1]), addText(load, message)});
+    call(load, kCreateGraph,
+         {loadHost, addText(load, op.getPtx()), number(op.getCapability())});
+    runNextKernel(op.getOperands());
+  }
+
   void lower(cf::AssertOp op) {
-    std::string message = op.getMsg().str();
     call(run, kCheck,
          {runHost, arith::ExtUIOp::create(run, run.getI64Type(), op.getArg()),
-          addBytes(run, ArrayRef(message.c_str(), message.size() + 1))});
+          addText(run, op.getMsg())});
   }
 
   void lower(kernel::ObserveOp op) {

@@ -37,7 +37,7 @@ compileForShapes(const Model &model,
   callReleased(compiled->context.get(), [&](MLIRContext *context) {
     if (OwningOpRef<ModuleOp> module = model.open(context))
       compiled->executable = Executable::compile(
-          *module, inputs, settings.getTarget(), settings.threads);
+          *module, inputs, settings.getMachine(), settings.threads);
     return success(compiled->executable != nullptr);
   });
   return compiled;

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("gpu", "support")
 
 from support import BUILD, Tools  # noqa: E402
 

@@ -14,7 +14,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("QOPT_BIN", ROOT / "build/bin"))
 BUILD = BIN.parent
 DIGITS = ROOT / "examples/digits"
-TARGETS = ["onednn", "llvm"]
+TARGETS = ["onednn", "llvm", "cuda"]
+# The programs that tests start find this driver first, which runs the kernels on the CPU.
+os.environ["LD_LIBRARY_PATH"] = str(BUILD / "emulator")
 # QOPT_SEEDS=100:400 makes the random tests search further.
 SEEDS = range(*map(int, os.environ.get("QOPT_SEEDS", "0:6").split(":")))
 

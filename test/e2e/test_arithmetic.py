@@ -14,6 +14,7 @@ SAME = {"pads": [1, 1, 1, 1]}
 
 # The target, and the widest instruction set that oneDNN may use.
 MACHINES = [("llvm", "ALL"), ("onednn", "ALL"), ("onednn", "AVX2"), ("onednn", "SSE41")]
+GPU = ("cuda", "ALL")
 
 
 def weights(f, *shape, limit=63, per_channel=True, values=None):
@@ -305,7 +306,7 @@ def test_generated_loops_match_numpy(tools, build, target):
     assert find_mismatches(tools, build, target, "ALL") == {}
 
 
-@pytest.mark.parametrize(("target", "isa"), MACHINES)
+@pytest.mark.parametrize(("target", "isa"), [*MACHINES, GPU])
 @pytest.mark.parametrize("build", [layers, unusual_layers, full_range_weights, residual_sums])
 def test_layers_match_numpy(tools, build, target, isa):
     assert find_mismatches(tools, build, target, isa) == {}
@@ -320,3 +321,4 @@ def test_winograd_matches_numpy(tools, threads, monkeypatch):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_layers_match_numpy(tools, seed):
     assert find_mismatches(tools, random_layers, *MACHINES[seed % len(MACHINES)], seed) == {}
+    assert find_mismatches(tools, random_layers, *GPU, seed) == {}

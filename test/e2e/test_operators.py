@@ -1,4 +1,4 @@
-"""Every ONNX operator gives what ONNX Runtime gives: on both targets, and when exported again."""
+"""Every ONNX operator gives what ONNX Runtime gives: on every target, and when exported again."""
 
 import math
 import re

@@ -53,7 +53,7 @@ def test_rewrites_in_any_order_keep_the_results(tools, seed):
     before = tools.translate(model)
     after = tools.opt(before, *[flag for index in order for flag in steps[index]])
     assert has_fired("layout", before, after)
-    assert_equivalent(tools, after, model, batches[0], TARGETS[seed % 2])
+    assert_equivalent(tools, after, model, batches[0], TARGETS[seed % len(TARGETS)])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -66,7 +66,7 @@ def test_quantized_graph_is_close_to_float_on_both_targets(tools, seed):
     quantized, report = tools.quantize(model, data, *flags)
     assert report["int8_layers"] > 0
 
-    onednn, llvm = (tools.run(quantized, data, "--target", target) for target in TARGETS)
-    assert sqnr(onednn, expected) > 20
-    assert sqnr(llvm, expected) > 20
-    assert sqnr(onednn, llvm) > 30
+    results = {target: tools.run(quantized, data, "--target", target) for target in TARGETS}
+    for got in results.values():
+        assert sqnr(got, expected) > 20
+        assert sqnr(got, results["llvm"]) > 30

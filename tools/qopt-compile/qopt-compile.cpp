@@ -13,7 +13,8 @@ namespace cl = llvm::cl;
 namespace {
 cl::opt<std::string>
     outputPath("o", cl::value_desc("file.so"),
-               cl::desc("The library; its header goes beside it"),
+               cl::desc("The library, whose header goes beside it; or a .ptx "
+                        "file of GPU kernels"),
                cl::cat(tool::getCategory()));
 
 LogicalResult compile(MLIRContext *context, StringRef modelPath,
@@ -23,6 +24,8 @@ LogicalResult compile(MLIRContext *context, StringRef modelPath,
   OwningOpRef<ModuleOp> model = loadModel(modelPath, context, settings.import);
   if (!model)
     return failure();
+  if (isPtxPath(outputPath))
+    return compilePtx(*model, outputPath, settings);
   FailureOr<CompiledLibrary> library =
       compileLibrary(*model, outputPath, settings);
   if (failed(library))

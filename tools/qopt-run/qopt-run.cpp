@@ -4,7 +4,6 @@
 #include "lib/driver/Command.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/RunModel.h"
-
 #include "lib/runtime/Threads.h"
 #include "passes/Pipelines.h"
 #include "tools/common/CommonOptions.h"
@@ -74,12 +73,13 @@ LogicalResult runAndReport(Runner &runner, const Settings &settings) {
       printTensor(llvm::outs(), name, output);
   return success();
 }
+
 LogicalResult runLibrary(MLIRContext *context, StringRef path,
                          const Settings &settings) {
-  if (settings.target || !settings.import.inputShapes.empty() ||
-      !settings.import.outputs.empty())
-    return fail(context) << "a library's --target, --shape and --outputs are "
-                            "fixed; give them to qopt-compile";
+  if (settings.target || !settings.gpuArch.empty() ||
+      !settings.import.inputShapes.empty() || !settings.import.outputs.empty())
+    return fail(context) << "a library's --target, --gpu-arch, --shape and "
+                            "--outputs are fixed; give them to qopt-compile";
   std::unique_ptr<Executable> executable = Executable::load(context, path);
   if (!executable)
     return failure();
@@ -102,7 +102,7 @@ LogicalResult run(MLIRContext *context, StringRef path,
   // Once, rather than for each shape.
   if (!model || failed(transform(*model, buildLoweringPreparation)))
     return failure();
-  Runner runner(*model, settings.getTarget());
+  Runner runner(*model, settings.getMachine());
   return runAndReport(runner, settings);
 }
 } // namespace

@@ -1,0 +1,20 @@
+qopt_add_passes(Gpu
+  AlignOperands.cpp
+  ConvKernels.cpp
+  ConvParts.cpp
+  ConvertToNvvm.cpp
+  EmbedPtx.cpp
+  ExpandLibraryMath.cpp
+  GenerateGpuKernels.cpp
+  GpuLowering.cpp
+  Kernel.cpp
+  MatMulKernel.cpp
+  Nest.cpp
+  PointKernel.cpp
+  Ptx.cpp
+  RowGroup.cpp
+  RowKernel.cpp
+  TiledProduct.cpp
+  Tiles.cpp
+)
+target_link_libraries(QoptGpuPasses PUBLIC QoptCpuPasses)

@@ -1,0 +1,83 @@
+#include "passes/gpu/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_CONVERTTONVVMPASS
+#include "passes/gpu/Passes.h.inc"
+
+namespace {
+/// One row of banks.
+constexpr uint64_t kSharedAlignment = 128;
+
+LogicalResult convertKernels(gpu::GPUModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LowerToLLVMOptions options(context);
+  options.useBarePtrCallConv = true;
+  LLVMTypeConverter converter(context, options);
+  configureGpuToNVVMTypeConverter(converter);
+  converter.addConversion([&](nvgpu::DeviceAsyncTokenType) -> Type {
+    return IntegerType::get(context, 32);
+  });
+
+  RewritePatternSet patterns(context);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateNVGPUToNVVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(
+      converter, patterns, /*reassociateFPReductions=*/false,
+      /*force32BitVectorIndices=*/false, /*useVectorAlignment=*/true);
+  // Below the others, as these would also turn math into calls to libdevice.
+  populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
+  LLVMConversionTarget target(*context);
+  target.addLegalDialect<NVVM::NVVMDialect>();
+  target.addLegalOp<gpu::GPUModuleOp>();
+  // LLVM has no PTX for these, and would abort.
+  target.addIllegalOp<LLVM::CosOp, LLVM::ExpOp, LLVM::Exp2Op, LLVM::LogOp,
+                      LLVM::Log10Op, LLVM::Log2Op, LLVM::PowOp, LLVM::SinOp,
+                      LLVM::TanOp, LLVM::TanhOp>();
+  if (failed(applyFullConversion(module, target, std::move(patterns))))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  // Upstream declares dynamic shared memory as if it were a static byte.
+  for (auto shared : module.getOps<LLVM::GlobalOp>()) {
+    shared.setLinkage(LLVM::Linkage::External);
+    shared.setAlignment(kSharedAlignment);
+  }
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (function.isExternal())
+      return emitError(function.getLoc())
+             << "a GPU kernel cannot call '" << function.getName() << "'";
+  return success();
+}
+
+struct ConvertToNvvmPass final
+    : impl::ConvertToNvvmPassBase<ConvertToNvvmPass> {
+  void runOnOperation() override {
+    for (auto module : getOperation().getOps<gpu::GPUModuleOp>())
+      if (failed(convertKernels(module)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt

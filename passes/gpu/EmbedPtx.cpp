@@ -1,0 +1,174 @@
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/Elements.h"
+#include "passes/cpu/Views.h"
+#include "passes/gpu/Architecture.h"
+#include "passes/gpu/Passes.h"
+#include "passes/gpu/Ptx.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_EMBEDPTXPASS
+#include "passes/gpu/Passes.h.inc"
+
+namespace {
+/// Reads a function's launches and assertions into the terms of kernel.graph.
+class GraphReader {
+public:
+  explicit GraphReader(func::FuncOp function)
+      : function(function), b(function.getContext()),
+        firstOutput(function.getNumArguments() - 1) {}
+
+  LogicalResult read(Operation *op) {
+    if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op))
+      return readLaunch(launch);
+    if (auto check = dyn_cast<cf::AssertOp>(op)) {
+      auto flag = check.getArg().getDefiningOp<memref::LoadOp>();
+      messages.push_back(check.getMsgAttr());
+      return success(flag && flag.getIndices().empty() &&
+                     succeeded(addAddress(flag.getMemRef(), flags)));
+    }
+    return success(isa<memref::LoadOp>(op) || isMemoryEffectFree(op));
+  }
+
+  /// Leaves the function without its arena, which is now the graph's.
+  LogicalResult replaceBody(StringRef ptx, int capability) {
+    Block &body = function.front();
+    while (&body.front() != body.getTerminator())
+      body.getTerminator()->getPrevNode()->erase();
+    auto arena = cast<MemRefType>(body.getArguments().back().getType());
+    ValueRange ports = body.getArguments().drop_back();
+    b.setInsertionPointToStart(&body);
+    kernel::GraphOp::create(b, function.getLoc(), ports.take_front(firstOutput),
+                            ports.drop_front(firstOutput), ptx, capability,
+                            arena.getNumElements(), b.getArrayAttr(constants),
+                            b.getArrayAttr(kernels), b.getArrayAttr(launches),
+                            b.getArrayAttr(messages), flags);
+    return function.eraseArgument(ports.size());
+  }
+
+private:
+  LogicalResult readLaunch(gpu::LaunchFuncOp launch) {
+    auto callee = symbols.lookupNearestSymbolFrom<LLVM::LLVMFuncOp>(
+        launch, launch.getKernel());
+    Value sharedBytes = launch.getDynamicSharedMemorySize();
+    if (!callee || !sharedBytes)
+      return failure();
+    std::optional<SmallVector<int64_t>> numbers = getConstantIntValues(
+        {launch.getGridSizeX(), launch.getBlockSizeX(), sharedBytes});
+    if (!numbers)
+      return failure();
+    for (auto [index, operand] : llvm::enumerate(launch.getKernelOperands())) {
+      if (failed(addAddress(operand, *numbers)))
+        return failure();
+      auto port = dyn_cast<BlockArgument>(getRootBuffer(operand));
+      if (port &&
+          !callee.getArgAttr(index, LLVM::LLVMDialect::getReadonlyAttrName()))
+        firstOutput = std::min(firstOutput, port.getArgNumber());
+    }
+    kernels.push_back(launch.getKernelName());
+    launches.push_back(b.getDenseI64ArrayAttr(*numbers));
+    return success();
+  }
+
+  /// Appends the number of the buffer that `view` is in, and its offset there.
+  LogicalResult addAddress(Value view, SmallVectorImpl<int64_t> &numbers) {
+    std::optional<StaticLayout> layout = getStaticLayout(view);
+    if (!layout || layout->offset != 0)
+      return failure();
+    std::optional<int64_t> offset = 0;
+    while (auto op = view.getDefiningOp<ViewLikeOpInterface>()) {
+      if (auto inArena = dyn_cast<memref::ViewOp>(*op))
+        offset = getConstantIntValue(inArena.getByteShift());
+      view = op.getViewSource();
+    }
+    std::optional<int64_t> buffer = findBuffer(view);
+    if (!buffer || !offset)
+      return failure();
+    numbers.append({*buffer, *offset});
+    return success();
+  }
+
+  std::optional<int64_t> findBuffer(Value root) {
+    if (auto argument = dyn_cast<BlockArgument>(root))
+      return argument.getArgNumber();
+    auto use = root.getDefiningOp<memref::GetGlobalOp>();
+    if (!use)
+      return std::nullopt;
+    Attribute elements =
+        symbols
+            .lookupNearestSymbolFrom<memref::GlobalOp>(use, use.getNameAttr())
+            .getConstantInitValue();
+    if (!elements)
+      return std::nullopt;
+    auto [entry, isNew] = constantNumbers.try_emplace(
+        elements, function.getNumArguments() + constants.size());
+    if (isNew)
+      constants.push_back(elements);
+    return entry->second;
+  }
+
+  func::FuncOp function;
+  OpBuilder b;
+  SymbolTableCollection symbols;
+  unsigned firstOutput;
+  SmallVector<Attribute> constants, kernels, launches, messages;
+  SmallVector<int64_t> flags;
+  DenseMap<Attribute, int64_t> constantNumbers;
+};
+
+const simt::Architecture *findTarget(gpu::GPUModuleOp kernels) {
+  ArrayAttr targets = kernels.getTargetsAttr();
+  auto target = targets ? dyn_cast<NVVM::NVVMTargetAttr>(targets[0]) : nullptr;
+  return target ? simt::findArchitecture(target.getChip()) : nullptr;
+}
+
+LogicalResult embedPtx(ModuleOp module) {
+  auto gpuModules = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
+  const simt::Architecture *architecture =
+      gpuModules.size() == 1 ? findTarget(gpuModules.front()) : nullptr;
+  if (!architecture)
+    return emitError(module.getLoc())
+           << "expected one gpu.module with a target; run qopt-to-nvvm";
+  FailureOr<std::string> ptx =
+      simt::translateToPtx(gpuModules.front(), *architecture);
+  if (failed(ptx))
+    return failure();
+
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic() || !function.getBody().hasOneBlock() ||
+        function.getNumArguments() == 0 ||
+        !llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>))
+      return function.emitOpError("has no arena; run qopt-plan-memory");
+    GraphReader reader(function);
+    for (Operation &op : function.front())
+      if (failed(reader.read(&op)))
+        return op.emitOpError("cannot be part of a kernel.graph");
+    if (failed(reader.replaceBody(*ptx, architecture->capability)))
+      return failure();
+  }
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+    if (isa<gpu::GPUModuleOp, memref::GlobalOp>(op))
+      op.erase();
+  module->removeAttr(gpu::GPUDialect::getContainerModuleAttrName());
+  return success();
+}
+
+struct EmbedPtxPass final : impl::EmbedPtxPassBase<EmbedPtxPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<kernel::KernelDialect>();
+    simt::registerPtxTranslations(registry);
+  }
+
+  void runOnOperation() override {
+    if (failed(embedPtx(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt

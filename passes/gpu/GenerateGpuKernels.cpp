@@ -1,0 +1,220 @@
+#include "passes/cpu/Views.h"
+#include "passes/gpu/ConvParts.h"
+#include "passes/gpu/Generators.h"
+#include "passes/gpu/Passes.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_GENERATEGPUKERNELSPASS
+#include "passes/gpu/Passes.h.inc"
+
+namespace {
+using namespace simt;
+
+/// Unrelated ops in a row that a group looks past.
+constexpr size_t kMaxSkipped = 4;
+
+bool doesNothing(Operation *op) {
+  if (auto loops = dyn_cast<linalg::LinalgOp>(op))
+    return llvm::is_contained(loops.getStaticLoopRanges(), 0);
+  return cast<ShapedType>(op->getOperands().back().getType())
+             .getNumElements() == 0;
+}
+
+LogicalResult checkBuffers(Operation *op) {
+  if (op->getNumResults() > 0)
+    return op->emitOpError("needs buffers");
+  for (Value operand : op->getOperands()) {
+    auto type = dyn_cast<MemRefType>(getRootBuffer(operand).getType());
+    if (type &&
+        (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
+         (!isa<linalg::LinalgOp>(op) &&
+          !cast<MemRefType>(operand.getType()).getLayout().isIdentity())))
+      return op->emitOpError("needs contiguous buffers of static shape");
+    if (type && type.getNumElements() > INT32_MAX)
+      return emitError(op->getLoc())
+             << "a tensor has " << type.getNumElements()
+             << " elements, but GPU kernels take at most " << INT32_MAX;
+  }
+  return success();
+}
+
+class FunctionLowering {
+public:
+  explicit FunctionLowering(KernelSet &set) : set(set) {}
+
+  LogicalResult lower(func::FuncOp function) {
+    if (!function.getBody().hasOneBlock())
+      return function.emitOpError("needs one block");
+    Block &body = function.front();
+    for (Operation &op : llvm::make_early_inc_range(body))
+      normalize(&op);
+    for (auto check : llvm::to_vector(body.getOps<cf::AssertOp>())) {
+      if (auto flag = check.getArg().getDefiningOp<memref::LoadOp>())
+        flag->moveBefore(body.getTerminator());
+      check->moveBefore(body.getTerminator());
+    }
+    for (Operation &op : llvm::make_early_inc_range(body))
+      if (isa<DestinationStyleOpInterface>(op) && failed(collect(&op)))
+        return failure();
+
+    for (size_t index : llvm::seq(steps.size()))
+      if (steps[index].op && steps[index].nest)
+        if (std::optional<RowGroup> group = RowGroup::start(*steps[index].nest))
+          generateGroup(*group, index);
+    for (size_t index : llvm::seq(steps.size()))
+      if (steps[index].op && failed(generateAlone(index)))
+        return failure();
+
+    if (numFloatLayers > 0)
+      emitWarning(UnknownLoc::get(function.getContext()))
+          << "float layers are slow on the GPU, with no tensor cores; there "
+             "are "
+          << numFloatLayers;
+    return success();
+  }
+
+private:
+  /// An op that needs a kernel, or null once it has one.
+  struct Step {
+    Operation *op;
+    std::optional<Nest> nest;
+  };
+
+  /// Turns into linalg what has no kernel of its own.
+  void normalize(Operation *op) {
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    if (auto copy = dyn_cast<memref::CopyOp>(op)) {
+      linalg::CopyOp::create(b, copy.getSource(), copy.getTarget());
+      return copy.erase();
+    }
+    auto product = dyn_cast<kernel::MatMulOp>(op);
+    if (!product || !product.hasPureBufferSemantics() ||
+        !product.getLhs().getType().getElementType().isF32())
+      return;
+    Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
+    Value result = product.getInit();
+    linalg::FillOp::create(b, zero, result);
+    linalg::BatchMatmulOp::create(b, op->getOperands().drop_back(), result);
+    ++numFloatLayers;
+    product.erase();
+  }
+
+  LogicalResult collect(Operation *op) {
+    if (failed(checkBuffers(op)))
+      return failure();
+    if (doesNothing(op)) {
+      op->erase();
+      return success();
+    }
+    auto loops = dyn_cast<linalg::LinalgOp>(op);
+    steps.push_back({op, loops ? Nest::analyze(loops) : std::nullopt});
+    return success(!loops || steps.back().nest);
+  }
+
+  void generateGroup(RowGroup &group, size_t seed) {
+    SmallVector<size_t> taken = {seed};
+    for (size_t index = seed; index-- > 0;) {
+      const Step &step = steps[index];
+      if (!step.op || !step.nest || !group.prepend(*step.nest))
+        break;
+      taken.push_back(index);
+    }
+    // The group runs where its last op was, so after those that it skips.
+    size_t last = seed;
+    for (size_t index = seed + 1;
+         index < steps.size() && index <= last + kMaxSkipped + 1; ++index) {
+      const Step &step = steps[index];
+      if (step.op && step.nest && group.append(*step.nest))
+        taken.push_back(last = index);
+      else if (!step.op || !group.isIndependentOf(step.op))
+        break;
+    }
+    generateRowKernel(set, group);
+    for (size_t index : taken)
+      std::exchange(steps[index].op, nullptr)->erase();
+  }
+
+  /// Whether the step at `index` only fills what the next one reduces into.
+  bool startsNextStep(size_t index) const {
+    auto fill = dyn_cast<linalg::FillOp>(steps[index].op);
+    if (!fill || index + 1 == steps.size())
+      return false;
+    auto next = dyn_cast_if_present<linalg::LinalgOp>(steps[index + 1].op);
+    return next && next.getNumReductionLoops() > 0 &&
+           llvm::equal(next.getDpsInits(), fill.getDpsInits()) &&
+           next.getIndexingMapsArray().back().isProjectedPermutation() &&
+           fill.value().getType() == getElementTypeOrSelf(fill.output());
+  }
+
+  LogicalResult generateAlone(size_t index) {
+    const Step &step = steps[index];
+    if (step.nest && startsNextStep(index)) {
+      pendingStart = step.op->getOperand(0);
+    } else if (step.nest) {
+      generatePointKernel(set, *step.nest, std::exchange(pendingStart, {}));
+    } else if (auto conv = dyn_cast<kernel::ConvOp>(step.op)) {
+      if (failed(generateConv(conv)))
+        return failure();
+    } else {
+      auto product = dyn_cast<kernel::MatMulOp>(step.op);
+      if (!product || !product.getRhsTransposed() ||
+          product.getLhs().getType().getDimSize(2) % kVectorBytes != 0)
+        return step.op->emitOpError("has no kernel; run qopt-align-operands");
+      generateTensorCoreMatMul(set, product);
+    }
+    step.op->erase();
+    return success();
+  }
+
+  LogicalResult generateConv(kernel::ConvOp op) {
+    ConvSizes sizes(op);
+    bool isFloat = op.getWeights().getElementType().isF32();
+    if (op.getWeights().getNumElements() > INT32_MAX / 2)
+      return emitError(op.getLoc()) << "a layer has too many weights for a GPU";
+    if (isFloat || sizes.isDepthwise() ||
+        op.getInput().getType().getNumElements() == 0)
+      generateDirectConv(set, op);
+    else if (sizes.channels % kVectorBytes == 0)
+      generateTensorCoreConv(set, op);
+    else
+      return op.emitOpError("has no kernel; run qopt-align-operands");
+    numFloatLayers += isFloat && !sizes.isDepthwise() ? 1 : 0;
+    return success();
+  }
+
+  KernelSet &set;
+  std::vector<Step> steps;
+  Value pendingStart;
+  int64_t numFloatLayers = 0;
+};
+
+struct GenerateGpuKernelsPass final
+    : impl::GenerateGpuKernelsPassBase<GenerateGpuKernelsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const Architecture *architecture = findArchitecture(arch);
+    if (!architecture) {
+      emitError(getOperation().getLoc())
+          << "'" << arch << "' is not a GPU that qopt knows, such as sm_90";
+      return signalPassFailure();
+    }
+    KernelSet set(getOperation(), *architecture);
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(FunctionLowering(set).lower(function)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt

@@ -1,0 +1,27 @@
+// Each of these puts the launch of a new kernel before its op.
+
+#ifndef QOPT_PASSES_GPU_GENERATORS_H
+#define QOPT_PASSES_GPU_GENERATORS_H
+
+#include "dialects/kernel/KernelOps.h"
+#include "passes/gpu/RowGroup.h"
+
+namespace qopt::simt {
+
+/// For int8 operands as qopt-align-operands leaves them.
+void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op);
+void generateTensorCoreMatMul(KernelSet &set, kernel::MatMulOp op);
+
+/// For any convolution, but fast only for a depthwise one.
+void generateDirectConv(KernelSet &set, kernel::ConvOp op);
+
+/// For any nest. `start`, if given, is a scalar that replaces the old contents
+/// of its result.
+void generatePointKernel(KernelSet &set, Nest nest, mlir::Value start);
+
+/// The launch goes before the group's last op.
+void generateRowKernel(KernelSet &set, const RowGroup &group);
+
+} // namespace qopt::simt
+
+#endif // QOPT_PASSES_GPU_GENERATORS_H

@@ -1,0 +1,46 @@
+// kernel.matmul on tensor cores.
+
+#include "passes/gpu/Generators.h"
+#include "passes/gpu/TiledProduct.h"
+
+using namespace mlir;
+
+namespace qopt::simt {
+
+void generateTensorCoreMatMul(KernelSet &set, kernel::MatMulOp op) {
+  ArrayRef<int64_t> shape = op.getInit().getType().getShape();
+  Product product{shape[0],
+                  shape[1],
+                  shape[2],
+                  op.getLhs().getType().getDimSize(2),
+                  getElementBytes(op.getInit()),
+                  op.getLhsZeroPoint(),
+                  op.getRhsZeroPoint()};
+  Tile tile = chooseTile(product, set.architecture);
+  Kernel k(set, op, "matmul_" + getTileName(tile), tile.countBlocks(product),
+           tile.getThreads());
+
+  auto readRows = [&](Value operand, int64_t rows) {
+    return [&, rows, buffer = k.getInput(operand)](Int batch, Int row) {
+      Int start = (batch * rows + row) * product.depth;
+      return RowReader([&, start, buffer](Int step, Int within) {
+        return Chunk{buffer, start + within + step * kStageDepth,
+                     isWithinDepth(product.depth, step, within)};
+      });
+    };
+  };
+  auto lhs = readRows(op.getLhs(), product.rows);
+  auto rhs = readRows(op.getRhs(), product.columns);
+  Value output = k.getOutput(op.getInit());
+  auto write = [&](Int batch, Int column, ArrayRef<Run> runs) {
+    for (const Run &run : runs)
+      k.when(run.isInside, [&] {
+        Int row = batch * product.rows + run.row;
+        k.store(output, row * product.columns + column, run.sums);
+      });
+  };
+  buildTiledProduct(k, product, tile, lhs, rhs, write);
+  k.launch();
+}
+
+} // namespace qopt::simt

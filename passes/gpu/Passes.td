@@ -1,0 +1,83 @@
+// Passes from linalg and kernels down to NVVM and PTX.
+
+include "mlir/Pass/PassBase.td"
+
+def GpuArchOption : Option<"arch", "arch", "std::string", [{"sm_80"}],
+                           "The oldest GPU to run on">;
+
+def AlignOperandsPass : Pass<"qopt-align-operands", "::mlir::ModuleOp"> {
+  let summary = "Gives int8 kernels operands that load 16 bytes at a time";
+  let description = [{
+    Afterwards the channels that a filter reads, and the depth of a matrix
+    product, are contiguous and a multiple of 16. Depthwise layers stay as they
+    are.
+
+    | Operand | Becomes |
+    |---|---|
+    | Small groups | Fewer groups, with zeros off the weights' diagonal |
+    | Few channels, as in a first layer | Each row of a window, side by side |
+    | Any other | Padded |
+    | The right side of a `kernel.matmul` | Transposed |
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def GenerateGpuKernelsPass
+    : Pass<"qopt-generate-gpu-kernels", "::mlir::ModuleOp"> {
+  let summary = "Replaces ops on buffers by launches of GPU kernels";
+  let description = [{
+    Equal kernels are shared, and each is named after its kind.
+
+    | Kind | Computes |
+    |---|---|
+    | `conv`, `matmul` | Tiles of an int8 product on tensor cores |
+    | `depthwise` | A vector of channels per thread |
+    | `direct` | The same, for a float layer; slow, so it causes a warning |
+    | `rows` | Reductions of rows with the ops around them, such as a softmax |
+    | `points` | Any other linalg op, a vector of results per thread |
+
+    Assertions move to the end, so that no launch waits for the host.
+  }];
+  let options = [GpuArchOption];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::nvgpu::NVGPUDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def ExpandLibraryMathPass
+    : Pass<"qopt-expand-library-math", "::mlir::ModuleOp"> {
+  let summary = "Replaces sin, cos and powf by arithmetic";
+  let description = [{
+    A GPU has no C library, and NVIDIA's comes only with its toolkit. These work
+    in `f64`, so they are accurate for any `f32` argument.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect"
+  ];
+}
+
+def ConvertToNvvmPass : Pass<"qopt-convert-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Converts GPU kernels to the NVVM and LLVM dialects";
+  let description = [{
+    Kernels take plain pointers, and call no library.
+  }];
+  let dependentDialects = [
+    "::mlir::cf::ControlFlowDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::NVVM::NVVMDialect"
+  ];
+}
+
+def EmbedPtxPass : Pass<"qopt-embed-ptx", "::mlir::ModuleOp"> {
+  let summary = "Replaces a function's launches by one `kernel.graph`";
+  let description = [{
+    Takes the result of `qopt-to-nvvm`. The function then works on the host's
+    buffers, and can go through `qopt-plan-memory` and `qopt-convert-to-llvm`.
+  }];
+}

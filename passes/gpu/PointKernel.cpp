@@ -1,0 +1,69 @@
+// Gives each thread a run of neighbouring results, and any reduction behind
+// them.
+
+#include "passes/gpu/Generators.h"
+
+using namespace mlir;
+
+namespace qopt::simt {
+
+static constexpr int64_t kMaxUnrolledTerms = 4;
+
+void generatePointKernel(KernelSet &set, Nest nest, Value start) {
+  Loops parallel = nest.getParallelLoops(), reduced = nest.getReductionLoops();
+  nest.split(parallel, reduced);
+  auto inputs = llvm::seq<unsigned>(nest.op.getNumDpsInputs());
+  auto outputs = llvm::seq<unsigned>(inputs.size(), nest.op->getNumOperands());
+  // Where a run cannot be one store, shorter ones keep a warp's stores
+  // together.
+  int64_t run = chooseRun(nest.count(parallel), nest.getWidestBytes());
+  while (!nest.accesses[*outputs.begin()].isVector(run))
+    run /= 2;
+
+  int64_t threads = nest.count(parallel) / run;
+  int64_t blocks = llvm::divideCeilSigned(threads, kPlainBlock);
+  Kernel k(set, nest.op, "points", blocks, kPlainBlock);
+  Int thread = k.getBlockIndex() * kPlainBlock + k.getThread();
+  k.when(threads % kPlainBlock == 0 ? nullptr : thread < threads, [&] {
+    Int first = thread * run, zero = k.number(0);
+    auto load = [&](unsigned operand, Int term) {
+      return nest.reads(operand) ? nest.load(k, operand, first, term, run)
+                                 : Values(run, nullptr);
+    };
+    // A run of each result, one after the other.
+    Values results;
+    for (unsigned output : outputs) {
+      Type type = getElementTypeOrSelf(nest.op->getOperand(output));
+      if (start)
+        results.append(run, k.clone(*start.getDefiningOp())->getResult(0));
+      else if (nest.reads(output))
+        results.append(load(output, zero));
+      else
+        results.append(run, arith::ConstantOp::create(k, k.getZeroAttr(type)));
+    }
+
+    auto addTerm = [&](Int term, Values sofar) {
+      SmallVector<Values> runs;
+      for (unsigned input : inputs)
+        runs.push_back(load(input, term));
+      for (size_t output : llvm::seq(outputs.size()))
+        runs.emplace_back(ArrayRef(sofar).slice(output * run, run));
+      for (int64_t i : llvm::seq(run)) {
+        Values elements = llvm::map_to_vector(
+            runs, [&](const Values &values) { return values[i]; });
+        for (auto [output, value] :
+             llvm::enumerate(nest.evaluate(k, elements, first + i, term)))
+          sofar[output * run + i] = value;
+      }
+      return sofar;
+    };
+    results =
+        k.loop(0, nest.count(reduced), kMaxUnrolledTerms, results, addTerm);
+    for (auto [index, output] : llvm::enumerate(outputs))
+      nest.store(k, output, first, zero,
+                 ArrayRef(results).slice(index * run, run));
+  });
+  k.launch();
+}
+
+} // namespace qopt::simt

@@ -1,0 +1,66 @@
+#include "passes/gpu/Ptx.h"
+
+#include "mlir/ExecutionEngine/OptUtils.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace mlir;
+
+namespace qopt::simt {
+
+void registerPtxTranslations(DialectRegistry &registry) {
+  registerGPUDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+static std::unique_ptr<llvm::TargetMachine> createPtxMachine(StringRef chip) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string unused;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple, chip, "", {}, std::nullopt));
+}
+
+FailureOr<std::string> translateToPtx(gpu::GPUModuleOp kernels,
+                                      const Architecture &architecture) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(kernels, context, "qopt");
+  if (!module)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> machine =
+      createPtxMachine(architecture.name);
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  if (llvm::Error error = makeOptimizingTransformer(
+          /*optLevel=*/2, /*sizeLevel=*/0, machine.get())(module.get()))
+    return emitError(kernels.getLoc(), toString(std::move(error)));
+
+  SmallString<0> ptx;
+  llvm::raw_svector_ostream os(ptx);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, os, /*DwoOut=*/nullptr,
+                                   llvm::CodeGenFileType::AssemblyFile))
+    return emitError(kernels.getLoc(), "LLVM cannot write PTX");
+  passes.run(*module);
+  return std::string(ptx);
+}
+
+} // namespace qopt::simt

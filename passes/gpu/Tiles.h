@@ -1,0 +1,41 @@
+// Chooses how a matrix product is shared among blocks and warps.
+
+#ifndef QOPT_PASSES_GPU_TILES_H
+#define QOPT_PASSES_GPU_TILES_H
+
+#include "passes/gpu/Architecture.h"
+
+namespace qopt::simt {
+
+constexpr int64_t kWarpSize = 32;
+/// The widest access that one thread can make.
+constexpr int64_t kVectorBytes = 16;
+/// The depth that one stage of shared memory holds.
+constexpr int64_t kStageDepth = 64;
+
+/// `batches` products of `rows x depth` unsigned bytes and `columns x depth`
+/// signed ones, each minus its zero point.
+struct Product {
+  int64_t batches, rows, columns, depth;
+  int64_t resultBytes;
+  int32_t lhsZeroPoint = 0, rhsZeroPoint = 0;
+
+  int64_t getSteps() const { return (depth + kStageDepth - 1) / kStageDepth; }
+};
+
+/// The part of the result that one block computes.
+struct Tile {
+  int64_t rows, columns, warpRows, warpColumns, stages;
+
+  int64_t getThreads() const {
+    return rows / warpRows * (columns / warpColumns) * kWarpSize;
+  }
+  int64_t getStageBytes() const { return (rows + columns) * kStageDepth; }
+  int64_t countBlocks(const Product &product) const;
+};
+
+Tile chooseTile(const Product &product, const Architecture &architecture);
+
+} // namespace qopt::simt
+
+#endif // QOPT_PASSES_GPU_TILES_H

@@ -1,0 +1,206 @@
+// The instructions that compute on a thread's own registers.
+
+#include "test/emulator/Types.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+namespace qopt::emulator {
+namespace {
+
+/// Sets the first operand to `compute` of the next three, as far as there are
+/// any.
+template <typename T, typename Compute>
+ThreadAction apply(const Statement &s, Compute compute) {
+  auto source = [&](size_t i) { return s[std::min(i, s.operands.size() - 1)]; };
+  return [=, d = s[0], a = source(1), b = source(2), c = source(3)](Thread &t) {
+    t.set(d, compute(t.get<T>(a), t.get<T>(b), t.get<T>(c)));
+  };
+}
+
+#define QOPT_CASE(condition, Source, ...)                                      \
+  if (condition)                                                               \
+  return apply<Source>(                                                        \
+      s, [=]([[maybe_unused]] Source a, [[maybe_unused]] Source b,             \
+             [[maybe_unused]] Source c) { return __VA_ARGS__; })
+
+template <typename T>
+ThreadAction decodeComparison(const Statement &s) {
+  // Whether each of these outcomes makes it true.
+  enum : uint8_t { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
+  static const std::map<std::string, unsigned> kOutcomes = {
+      {"lt", Less},       {"le", Less | Equal},
+      {"eq", Equal},      {"ne", Less | Greater},
+      {"gt", Greater},    {"ge", Greater | Equal},
+      {"nan", Unordered}, {"num", Less | Equal | Greater}};
+  const std::string &test = s.words[1];
+  bool allowsNan = test.size() == 3 && test.back() == 'u';
+  unsigned outcomes = kOutcomes.at(allowsNan ? test.substr(0, 2) : test) |
+                      (allowsNan ? unsigned{Unordered} : 0U);
+  QOPT_CASE(s.words.size() == 3, T,
+            (outcomes & (a < b    ? Less
+                         : a == b ? Equal
+                         : a > b  ? Greater
+                                  : Unordered)) != 0);
+  return nullptr;
+}
+
+template <typename T>
+ThreadAction decodeFloat(const Statement &s) {
+  const std::string &op = s.words[0];
+  bool keepsNan = s.has("NaN");
+  if (s.words.size() > (s.has("rn") || keepsNan ? 3U : 2U))
+    return nullptr;
+  QOPT_CASE(op == "add", T, a + b);
+  QOPT_CASE(op == "sub", T, a - b);
+  QOPT_CASE(op == "mul", T, a * b);
+  QOPT_CASE(op == "div", T, a / b);
+  QOPT_CASE(op == "fma", T, std::fma(a, b, c));
+  QOPT_CASE(op == "rcp", T, 1 / a);
+  QOPT_CASE(op == "sqrt", T, std::sqrt(a));
+  QOPT_CASE(op == "neg", T, -a);
+  QOPT_CASE(op == "abs", T, std::abs(a));
+  QOPT_CASE(op == "copysign", T, std::copysign(b, a));
+  QOPT_CASE(op == "min", T,
+            keepsNan && std::isunordered(a, b) ? T(NAN) : std::fmin(a, b));
+  QOPT_CASE(op == "max", T,
+            keepsNan && std::isunordered(a, b) ? T(NAN) : std::fmax(a, b));
+  return nullptr;
+}
+
+/// From sm_100 on, one instruction can work on both halves of a register.
+ThreadAction decodeFloatPair(const Statement &s) {
+  auto onHalves = [&](auto compute) {
+    return apply<uint64_t>(s, [=](uint64_t a, uint64_t b, uint64_t c) {
+      float x[2], y[2], z[2];
+      std::memcpy(x, &a, sizeof a);
+      std::memcpy(y, &b, sizeof b);
+      std::memcpy(z, &c, sizeof c);
+      float result[] = {compute(x[0], y[0], z[0]), compute(x[1], y[1], z[1])};
+      std::memcpy(&a, result, sizeof a);
+      return a;
+    });
+  };
+  const std::string &op = s.words[0];
+  if (s.words.size() != (s.has("rn") ? 3U : 2U))
+    return nullptr;
+  if (op == "add")
+    return onHalves([](float a, float b, float) { return a + b; });
+  if (op == "sub")
+    return onHalves([](float a, float b, float) { return a - b; });
+  if (op == "mul")
+    return onHalves([](float a, float b, float) { return a * b; });
+  return op == "fma" ? onHalves(fmaf) : nullptr;
+}
+
+uint32_t permuteBytes(uint32_t a, uint32_t b, uint32_t selectors) {
+  uint64_t bytes = uint64_t{b} << 32 | a;
+  uint32_t result = 0;
+  for (int i = 0; i < 4; ++i, selectors >>= 4) {
+    uint32_t byte = bytes >> 8 * (selectors & 7) & 0xFF;
+    result |= ((selectors & 8) != 0 ? (byte >> 7) * 0xFF : byte) << 8 * i;
+  }
+  return result;
+}
+
+template <typename T>
+ThreadAction decodeInteger(const Statement &s) {
+  using Wide = std::conditional_t<std::is_signed_v<T>, __int128_t, __uint128_t>;
+  using Double = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+  constexpr uint32_t kBits = 8 * sizeof(T);
+  const std::string &op = s.words[0];
+  if (op == "mad" && s.has("wide"))
+    return [d = s[0], a = s[1], b = s[2], c = s[3]](Thread &t) {
+      t.set(d, Double{t.get<T>(a)} * t.get<T>(b) + t.get<uint64_t>(c));
+    };
+  QOPT_CASE(op == "mul" && s.has("wide"), T, Double{a} * b);
+  QOPT_CASE(op == "mul" && s.has("hi"), T, T(Wide{a} * b >> kBits));
+  QOPT_CASE(op == "mul" && s.has("lo"), uint64_t, T(a * b));
+  QOPT_CASE(op == "mad" && s.has("lo"), uint64_t, T(a * b + c));
+  if (s.words.size() != 2)
+    return nullptr;
+  QOPT_CASE(op == "add", uint64_t, T(a + b));
+  QOPT_CASE(op == "sub", uint64_t, T(a - b));
+  QOPT_CASE(op == "neg", uint64_t, T(0 - a));
+  QOPT_CASE(op == "abs", T, T(a > 0 ? Wide{a} : 0 - Wide{a}));
+  QOPT_CASE(op == "div", T, T(b == 0 ? ~Wide{0} : Wide{a} / b));
+  QOPT_CASE(op == "rem", T, T(b == 0 ? ~Wide{0} : Wide{a} % b));
+  QOPT_CASE(op == "min", T, std::min(a, b));
+  QOPT_CASE(op == "max", T, std::max(a, b));
+  QOPT_CASE(op == "and", T, T(a & b));
+  QOPT_CASE(op == "or", T, T(a | b));
+  QOPT_CASE(op == "xor", T, T(a ^ b));
+  QOPT_CASE(op == "not", T, T(~a));
+  QOPT_CASE(op == "shl", uint64_t,
+            T(uint32_t(b) < kBits ? a << uint32_t(b) : 0));
+  QOPT_CASE(op == "shr", uint64_t,
+            T(Wide{T(a)} >> std::min(uint32_t(b), kBits)));
+  QOPT_CASE(op == "bfe", T,
+            T(c == 0 ? 0 : Wide{a} >> b << (128 - c) >> (128 - c)));
+  QOPT_CASE(op == "prmt", uint32_t, permuteBytes(a, b, c));
+  return nullptr;
+}
+
+template <typename To, typename From>
+To convert(From value, char rounding) {
+  if constexpr (std::is_floating_point_v<From>) {
+    value = rounding == 'n'   ? std::nearbyint(value)
+            : rounding == 'z' ? std::trunc(value)
+            : rounding == 'm' ? std::floor(value)
+            : rounding == 'p' ? std::ceil(value)
+                              : value;
+    if constexpr (std::is_integral_v<To>) {
+      using Limits = std::numeric_limits<To>;
+      if (!(value > From(Limits::min())))
+        return std::isnan(value) ? 0 : Limits::min();
+      if (value >= From(Limits::max()))
+        return Limits::max();
+    }
+  }
+  return static_cast<To>(value); // NOLINT(bugprone-signed-char-misuse)
+}
+
+ThreadAction decodeConversion(const Statement &s) {
+  const std::string &mode = s.words[1];
+  char rounding = mode[0] == 'r' && mode.back() == 'i' ? mode[1] : ' ';
+  if (s.words.size() > (rounding != ' ' || mode == "rn" ? 4U : 3U))
+    return nullptr;
+  return withType(s.words.end()[-2], [&](auto to) {
+    return withType(s.words.back(), [&](auto from) -> ThreadAction {
+      return [=, d = s[0], a = s[1]](Thread &t) {
+        t.set(d, convert<decltype(to)>(t.get<decltype(from)>(a), rounding));
+      };
+    });
+  });
+}
+
+} // namespace
+
+ThreadAction decodeArithmetic(const Statement &s) {
+  const std::string &op = s.words[0];
+  if (op == "cvt")
+    return decodeConversion(s);
+  if (s.has("f32x2"))
+    return decodeFloatPair(s);
+  QOPT_CASE(op == "selp", uint64_t, (c & 1) != 0 ? a : b);
+  bool isLeft = s.has("l");
+  QOPT_CASE(
+      op == "shf" && s.has("wrap"), uint32_t,
+      uint32_t((uint64_t{b} << 32 | a) >> (isLeft ? 32 - c % 32 : c % 32)));
+  // Only the lowest bit of a predicate counts.
+  return withType(s.has("pred") ? "b8" : s.words.back(), [&](auto zero) {
+    using T = decltype(zero);
+    if (op == "setp")
+      return decodeComparison<T>(s);
+    if constexpr (std::is_floating_point_v<T>)
+      return decodeFloat<T>(s);
+    else
+      return decodeInteger<T>(s);
+  });
+}
+
+#undef QOPT_CASE
+
+} // namespace qopt::emulator
