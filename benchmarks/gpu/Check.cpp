@@ -29,17 +29,24 @@ Bytes readRepeated(const std::string &path, size_t size) {
   return bytes;
 }
 
+/// Of the worst sample, which a mean over a large batch would hide.
 template <typename T>
-double measureSqnr(const Bytes &got, const Bytes &expected) {
-  double signal = 0, noise = 0;
-  for (size_t i = 0; i < got.size(); i += sizeof(T)) {
-    T value, wanted;
-    std::memcpy(&value, &got[i], sizeof(T));
-    std::memcpy(&wanted, &expected[i], sizeof(T));
-    signal += std::pow(wanted, 2);
-    noise += std::pow(static_cast<double>(value) - wanted, 2);
+double measureSqnr(const Bytes &got, const Bytes &expected, size_t samples) {
+  double worst = INFINITY;
+  for (size_t sample = 0, size = got.size() / samples; sample < samples;
+       ++sample) {
+    double signal = 0, noise = 0;
+    for (size_t i = sample * size; i < (sample + 1) * size; i += sizeof(T)) {
+      T value, wanted;
+      std::memcpy(&value, &got[i], sizeof(T));
+      std::memcpy(&wanted, &expected[i], sizeof(T));
+      signal += std::pow(wanted, 2);
+      noise += std::pow(static_cast<double>(value) - wanted, 2);
+    }
+    worst = std::min(
+        worst, std::isnan(noise) ? -INFINITY : 10 * std::log10(signal / noise));
   }
-  return std::isnan(noise) ? -INFINITY : 10 * std::log10(signal / noise);
+  return worst;
 }
 
 /// The median milliseconds of one repetition, over rounds of about 20 ms.
@@ -79,10 +86,12 @@ bool check(const std::string &name, const std::string &samples,
   }
   context.run(pointers.data());
   double sqnr = INFINITY;
-  for (size_t i = image.numInputs; i < buffers.size(); ++i)
-    sqnr = std::min(sqnr, image.ports[i].type == QOPT_INT32
-                              ? measureSqnr<int32_t>(buffers[i], expected[i])
-                              : measureSqnr<float>(buffers[i], expected[i]));
+  for (size_t i = image.numInputs; i < buffers.size(); ++i) {
+    auto measure = image.ports[i].type == QOPT_INT32 ? measureSqnr<int32_t>
+                                                     : measureSqnr<float>;
+    sqnr = std::min(sqnr,
+                    measure(buffers[i], expected[i], image.ports[i].shape[0]));
+  }
 
   std::vector<Bytes> first = buffers;
   double onDevice =

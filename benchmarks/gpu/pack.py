@@ -59,6 +59,8 @@ class Pack:
         stages, side = ((1, 1), 32) if small else ((3, 4, 6, 3), 224)
         batches = {"resnet-2": 2} if small else {f"resnet50-{n}": n for n in (1, 32, 128)}
         images = rng.standard_normal((8, 3, side, side), np.float32)
+        # Plain noise gives all images nearly one result, which would hide a mix-up of samples.
+        images += rng.standard_normal((8, 3, 1, 1), np.float32)
         self.add(qopt.quantize(build_resnet(stages, side), images), images[:3], batches)
 
     def add_runner(self) -> None:

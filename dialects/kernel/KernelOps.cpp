@@ -46,7 +46,11 @@ LogicalResult ConvOp::verify() {
     return emitOpError("has shapes and window attributes of different ranks");
   if (getWeights().getElementType() != getInput().getType().getElementType())
     return emitOpError("needs weights of the input's element type");
-  if (input.back() != weights.back() * getGroupsAttr().getInt() ||
+  int64_t groups = getGroupsAttr().getInt();
+  if (groups < 1 || weights.front() % groups != 0 ||
+      llvm::is_contained(weights.slice(1, rank), 0))
+    return emitOpError("needs a window, and groups that divide its filters");
+  if (input.back() != weights.back() * groups ||
       input.front() != output.front() ||
       !llvm::all_equal({output.back(), weights.front(),
                         getScalesAttr().getSize(), getBiasAttr().getSize()}))
@@ -102,20 +106,36 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult GraphOp::verify() {
+  SmallVector<Type> types(getOperandTypes());
+  for (ElementsAttr constant : getConstants().getAsRange<ElementsAttr>())
+    types.push_back(constant.getType());
+  SmallVector<int64_t> sizes;
+  for (Type type : types) {
+    auto buffer = cast<ShapedType>(type);
+    if (!buffer.getElementType().isIntOrFloat())
+      return emitOpError("needs buffers of integers or floats");
+    sizes.push_back(buffer.getNumElements() *
+                    llvm::divideCeil(buffer.getElementTypeBitWidth(), 8));
+  }
+  if (getArenaBytesAttr().getInt() < 0)
+    return emitOpError("has an arena of negative size");
+  sizes.insert(sizes.begin() + getNumOperands(), getArenaBytesAttr().getInt());
+
   auto areAddresses = [&](ArrayRef<int64_t> numbers) {
     for (size_t i = 0; i < numbers.size(); i += 2)
-      if (static_cast<size_t>(numbers[i]) >
-          getNumOperands() + getConstants().size())
+      if (i + 1 == numbers.size() ||
+          static_cast<size_t>(numbers[i]) >= sizes.size() ||
+          numbers[i + 1] < 0 || numbers[i + 1] > sizes[numbers[i]])
         return false;
-    return numbers.size() % 2 == 0;
+    return true;
   };
   if (getLaunches().size() != getKernels().size() ||
       getFlags().size() != 2 * getMessages().size() ||
       !areAddresses(getFlags()))
     return emitOpError("needs a launch per kernel, and an address per message");
   for (ArrayRef<int64_t> launch : getLaunches().getAsRange<DenseI64ArrayAttr>())
-    if (launch.size() < kLaunchSizes ||
-        !areAddresses(launch.drop_front(kLaunchSizes)))
+    if (launch.size() < kLaunchSizes || launch[0] < 1 || launch[1] < 1 ||
+        launch[2] < 0 || !areAddresses(launch.drop_front(kLaunchSizes)))
       return emitOpError("needs three sizes and then addresses in each launch");
   return success();
 }

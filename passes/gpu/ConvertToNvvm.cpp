@@ -1,4 +1,5 @@
 #include "passes/gpu/Passes.h"
+#include "passes/gpu/Ptx.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -49,10 +50,8 @@ LogicalResult convertKernels(gpu::GPUModuleOp module) {
   LLVMConversionTarget target(*context);
   target.addLegalDialect<NVVM::NVVMDialect>();
   target.addLegalOp<gpu::GPUModuleOp>();
-  // LLVM has no PTX for these, and would abort.
-  target.addIllegalOp<LLVM::CosOp, LLVM::ExpOp, LLVM::Exp2Op, LLVM::LogOp,
-                      LLVM::Log10Op, LLVM::Log2Op, LLVM::PowOp, LLVM::SinOp,
-                      LLVM::TanOp, LLVM::TanhOp>();
+  target.addDynamicallyLegalDialect<LLVM::LLVMDialect>(
+      [](Operation *op) { return !simt::lacksPtx(op); });
   if (failed(applyFullConversion(module, target, std::move(patterns))))
     return failure();
 

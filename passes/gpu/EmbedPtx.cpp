@@ -61,7 +61,11 @@ private:
       return failure();
     std::optional<SmallVector<int64_t>> numbers = getConstantIntValues(
         {launch.getGridSizeX(), launch.getBlockSizeX(), sharedBytes});
-    if (!numbers)
+    if (!numbers ||
+        !llvm::all_of(ValueRange{launch.getGridSizeY(), launch.getGridSizeZ(),
+                                 launch.getBlockSizeY(),
+                                 launch.getBlockSizeZ()},
+                      isOneInteger))
       return failure();
     for (auto [index, operand] : llvm::enumerate(launch.getKernelOperands())) {
       if (failed(addAddress(operand, *numbers)))
@@ -78,6 +82,8 @@ private:
 
   /// Appends the number of the buffer that `view` is in, and its offset there.
   LogicalResult addAddress(Value view, SmallVectorImpl<int64_t> &numbers) {
+    if (!isa<MemRefType>(view.getType()))
+      return failure();
     std::optional<StaticLayout> layout = getStaticLayout(view);
     if (!layout || layout->offset != 0)
       return failure();
@@ -128,6 +134,17 @@ const simt::Architecture *findTarget(gpu::GPUModuleOp kernels) {
   return target ? simt::findArchitecture(target.getChip()) : nullptr;
 }
 
+bool hasArena(func::FuncOp function) {
+  auto isStaticBuffer = [](Type type) {
+    return isa<MemRefType>(type) && cast<MemRefType>(type).hasStaticShape();
+  };
+  ArrayRef<Type> types = function.getArgumentTypes();
+  return function.isPublic() && function.getBody().hasOneBlock() &&
+         function.getNumResults() == 0 && !types.empty() &&
+         llvm::all_of(types, isStaticBuffer) &&
+         cast<MemRefType>(types.back()).getElementType().isInteger(8);
+}
+
 LogicalResult embedPtx(ModuleOp module) {
   auto gpuModules = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
   const simt::Architecture *architecture =
@@ -141,9 +158,7 @@ LogicalResult embedPtx(ModuleOp module) {
     return failure();
 
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (!function.isPublic() || !function.getBody().hasOneBlock() ||
-        function.getNumArguments() == 0 ||
-        !llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>))
+    if (!hasArena(function))
       return function.emitOpError("has no arena; run qopt-plan-memory");
     GraphReader reader(function);
     for (Operation &op : function.front())

@@ -41,12 +41,27 @@ LogicalResult checkBuffers(Operation *op) {
          (!isa<linalg::LinalgOp>(op) &&
           !cast<MemRefType>(operand.getType()).getLayout().isIdentity())))
       return op->emitOpError("needs contiguous buffers of static shape");
+    Type element = getElementTypeOrSelf(operand);
+    if (type &&
+        (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() > 64))
+      return op->emitOpError("needs integers or floats of up to 64 bits");
     if (type && type.getNumElements() > INT32_MAX)
       return emitError(op->getLoc())
              << "a tensor has " << type.getNumElements()
              << " elements, but GPU kernels take at most " << INT32_MAX;
   }
   return success();
+}
+
+/// With the load of its flag.
+void moveToEnd(cf::AssertOp check) {
+  Operation *end = check->getBlock()->getTerminator();
+  if (auto flag = check.getArg().getDefiningOp<memref::LoadOp>()) {
+    check.getArgMutable().assign(OpBuilder(end).clone(*flag)->getResult(0));
+    if (flag.use_empty())
+      flag.erase();
+  }
+  check->moveBefore(end);
 }
 
 class FunctionLowering {
@@ -59,11 +74,15 @@ public:
     Block &body = function.front();
     for (Operation &op : llvm::make_early_inc_range(body))
       normalize(&op);
-    for (auto check : llvm::to_vector(body.getOps<cf::AssertOp>())) {
-      if (auto flag = check.getArg().getDefiningOp<memref::LoadOp>())
-        flag->moveBefore(body.getTerminator());
-      check->moveBefore(body.getTerminator());
-    }
+    for (auto check : llvm::to_vector(body.getOps<cf::AssertOp>()))
+      moveToEnd(check);
+    WalkResult nested = function.walk([&](DestinationStyleOpInterface op) {
+      return op->getBlock() == &body
+                 ? WalkResult::advance()
+                 : op.emitOpError("cannot be launched from inside another op");
+    });
+    if (nested.wasInterrupted())
+      return failure();
     for (Operation &op : llvm::make_early_inc_range(body))
       if (isa<DestinationStyleOpInterface>(op) && failed(collect(&op)))
         return failure();
@@ -168,7 +187,9 @@ private:
         return failure();
     } else {
       auto product = dyn_cast<kernel::MatMulOp>(step.op);
-      if (!product || !product.getRhsTransposed() ||
+      if (!product || product.getLhs().getType().getNumElements() == 0)
+        return step.op->emitOpError("has no GPU kernel");
+      if (!product.getRhsTransposed() ||
           product.getLhs().getType().getDimSize(2) % kVectorBytes != 0)
         return step.op->emitOpError("has no kernel; run qopt-align-operands");
       generateTensorCoreMatMul(set, product);

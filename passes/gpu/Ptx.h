@@ -15,6 +15,9 @@ void registerPtxTranslations(mlir::DialectRegistry &registry);
 mlir::FailureOr<std::string> translateToPtx(mlir::gpu::GPUModuleOp kernels,
                                             const Architecture &architecture);
 
+/// Whether LLVM has no PTX for an op of its dialect, and would abort.
+bool lacksPtx(mlir::Operation *op);
+
 } // namespace qopt::simt
 
 #endif // QOPT_PASSES_GPU_PTX_H

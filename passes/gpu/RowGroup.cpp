@@ -43,9 +43,13 @@ std::optional<RowGroup> RowGroup::start(const Nest &seed) {
   group.run = chooseRun(group.columns, sizeof(float));
   if (group.columns == 1 || !group.append(seed))
     return std::nullopt;
-  // Otherwise neighbouring threads do better on neighbouring results.
+  // Neighbouring threads do better on neighbouring results, unless those are
+  // too few to fill a GPU.
+  constexpr int64_t kFewRows = 8192, kLongRow = 256;
+  if (group.rows == 1 || (group.rows <= kFewRows && group.columns >= kLongRow))
+    return group;
   for (const Access &access : group.members.front().nest.accesses)
-    if (group.rows > 1 && access.along.getRunStride(1) > 1)
+    if (access.along.getRunStride(1) > 1)
       return std::nullopt;
   return group;
 }

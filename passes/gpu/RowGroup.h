@@ -12,7 +12,8 @@ namespace qopt::simt {
 /// Its nests are split into columns, along, and rows, across.
 class RowGroup {
 public:
-  /// A group of only `seed`, if that reduces contiguous rows.
+  /// A group of only `seed`, if that reduces rows that are contiguous, or
+  /// few and long.
   static std::optional<RowGroup> start(const Nest &seed);
 
   /// These add `nest` at either end, if it fits.

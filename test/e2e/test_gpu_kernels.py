@@ -140,6 +140,29 @@ def test_reductions_of_every_type(tools):
     assert_equal(run_logged(tools, model, {X: x}, CUDA)[0], oracle(model, {X: x}))
 
 
+def test_comparisons_of_signed_bytes(tools):
+    x = np.random.default_rng(0).integers(-128, 128, (2, 64), np.int8)
+    a, b = op("Gather", X, 0), op("Gather", X, 1)
+    names = "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Min", "Max"
+    model = build_untyped(x.shape, [op(name, a, b) for name in names], dtype=np.int8)
+    assert_equal(run_logged(tools, model, {X: x}, CUDA)[0], oracle(model, {X: x}))
+
+
+def test_half_floats(tools):
+    x = noise(3, 16, dtype=np.float16)
+    product = op("Mul", op("Cast", X, to=1), noise(16))
+    model = build_model(x.shape, [op("Cast", product, to=10)], dtype=np.float16)
+    assert_equal(run_logged(tools, model, {X: x}, CUDA)[0], oracle(model, {X: x}))
+
+
+def test_a_large_pool_of_few_channels_is_shared_among_threads(tools):
+    data = {X: noise(2, 40, 40, 6)}
+    model = build_model([2, 40, 40, 6], [op("ReduceMean", X, [1, 2])])
+    got, log = run_logged(tools, model, data, CUDA)
+    assert log.kernels == {"rows": 1}
+    assert_close(got, oracle(model, data))
+
+
 def test_powers_are_those_of_the_c_library(tools):
     values = np.float32([0, 0.5, 1, 2, 3, 2.5, 10, 1e-40, 1e30, 2**24 + 2, np.inf, np.nan])
     x = np.concatenate([values, -values])

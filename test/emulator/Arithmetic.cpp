@@ -115,6 +115,12 @@ ThreadAction decodeInteger(const Statement &s) {
     return [d = s[0], a = s[1], b = s[2], c = s[3]](Thread &t) {
       t.set(d, Double{t.get<T>(a)} * t.get<T>(b) + t.get<uint64_t>(c));
     };
+  if (op == "bfi")
+    return [d = s[0], a = s[1], b = s[2], at = s[3], size = s[4]](Thread &t) {
+      Wide mask = ((Wide{1} << t.get<uint8_t>(size)) - 1) << t.get<uint8_t>(at);
+      Wide field = Wide{t.get<T>(a)} << t.get<uint8_t>(at);
+      t.set(d, T((t.get<T>(b) & ~mask) | (field & mask)));
+    };
   QOPT_CASE(op == "mul" && s.has("wide"), T, Double{a} * b);
   QOPT_CASE(op == "mul" && s.has("hi"), T, T(Wide{a} * b >> kBits));
   QOPT_CASE(op == "mul" && s.has("lo"), uint64_t, T(a * b));
@@ -139,6 +145,8 @@ ThreadAction decodeInteger(const Statement &s) {
             T(Wide{T(a)} >> std::min(uint32_t(b), kBits)));
   QOPT_CASE(op == "bfe", T,
             T(c == 0 ? 0 : Wide{a} >> b << (128 - c) >> (128 - c)));
+  QOPT_CASE(op == "clz", uint64_t,
+            uint32_t(T(a) == 0 ? kBits : __builtin_clzll(a << (64 - kBits))));
   QOPT_CASE(op == "prmt", uint32_t, permuteBytes(a, b, c));
   return nullptr;
 }
@@ -167,10 +175,23 @@ ThreadAction decodeConversion(const Statement &s) {
   char rounding = mode[0] == 'r' && mode.back() == 'i' ? mode[1] : ' ';
   if (s.words.size() > (rounding != ' ' || mode == "rn" ? 4U : 3U))
     return nullptr;
-  return withType(s.words.end()[-2], [&](auto to) {
-    return withType(s.words.back(), [&](auto from) -> ThreadAction {
+  auto halve = [](float value) {
+    auto half = static_cast<_Float16>(value);
+    uint16_t bits = 0;
+    std::memcpy(&bits, &half, sizeof bits);
+    return uint32_t{bits};
+  };
+  QOPT_CASE(s.has("f16x2") && s.has("f32"), float, halve(a) << 16 | halve(b));
+  auto withAnyType = [](const std::string &name, auto decode) {
+    return name == "f16" ? decode(_Float16()) : withType(name, decode);
+  };
+  return withAnyType(s.words.end()[-2], [&](auto to) {
+    return withAnyType(s.words.back(), [&](auto from) -> ThreadAction {
+      using From = decltype(from);
+      using Exact =
+          std::conditional_t<std::is_same_v<From, _Float16>, float, From>;
       return [=, d = s[0], a = s[1]](Thread &t) {
-        t.set(d, convert<decltype(to)>(t.get<decltype(from)>(a), rounding));
+        t.set(d, convert<decltype(to), Exact>(t.get<From>(a), rounding));
       };
     });
   });
@@ -182,6 +203,8 @@ ThreadAction decodeArithmetic(const Statement &s) {
   const std::string &op = s.words[0];
   if (op == "cvt")
     return decodeConversion(s);
+  if (op == "setp" && s.has("f16"))
+    return decodeComparison<_Float16>(s);
   if (s.has("f32x2"))
     return decodeFloatPair(s);
   QOPT_CASE(op == "selp", uint64_t, (c & 1) != 0 ? a : b);

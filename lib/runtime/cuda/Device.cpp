@@ -82,6 +82,16 @@ void check(Status status, const char *function, const std::string &detail) {
     throw Failure(QOPT_ERROR_MEMORY, "the GPU has too little memory: " + call);
   case kNoDevice:
     throw Failure(QOPT_ERROR_INCOMPATIBLE, "there is no NVIDIA GPU: " + call);
+  case kStubLibrary:
+    throw Failure(QOPT_ERROR_INCOMPATIBLE,
+                  "a GPU model needs NVIDIA's driver, but libcuda.so.1 is the "
+                  "toolkit's stub: " +
+                      call);
+  case kInsufficientDriver:
+  case kDriverMismatch:
+  case kCompatUnsupported:
+    throw Failure(QOPT_ERROR_INCOMPATIBLE,
+                  "libcuda.so.1 does not match the kernel's driver: " + call);
   case kUnsupportedPtxVersion:
     throw Failure(QOPT_ERROR_INCOMPATIBLE,
                   "NVIDIA's driver is too old for this --gpu-arch: " + call);

@@ -15,6 +15,8 @@ using Address = unsigned long long;
 
 constexpr Status kSuccess = 0, kOutOfMemory = 2, kNoDevice = 100,
                  kUnsupportedPtxVersion = 222;
+constexpr Status kStubLibrary = 34, kInsufficientDriver = 35,
+                 kDriverMismatch = 803, kCompatUnsupported = 804;
 constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
 constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
 constexpr int kMaxDynamicSharedBytes = 8;
