@@ -5,7 +5,7 @@ import lit.formats
 config.name = "qopt"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
-config.excludes = ["Inputs"]
+config.excludes = ["Inputs", "formats"]
 config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join([*config.tool_folders, os.environ["PATH"]])
 config.substitutions.append(("%plugin", config.plugin))
