@@ -19,6 +19,7 @@ dependencies:
   - libzip
   - libjpeg-turbo
   - libpng
+  - tomlplusplus
   - zlib
   - zstd
   - libxml2-devel

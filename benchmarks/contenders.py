@@ -25,6 +25,15 @@ class Contender:
 CONTENDERS = {
     "ort-float": Contender("ONNX Runtime float", (*ONNX_RUNTIME, "run")),
     "qopt": Contender("qopt int8", (TOOLS / "qopt-run",), QOPT_QUANTIZE, ".mlirbc"),
+    "qopt-integer": Contender(
+        "qopt integer-only", (TOOLS / "qopt-run",), (*QOPT_QUANTIZE, "--integer-only"), ".mlirbc"
+    ),
+    "qopt-integer32": Contender(
+        "qopt integer-only, 32-bit products",
+        (TOOLS / "qopt-run",),
+        (*QOPT_QUANTIZE, "--config", HERE / "integer32.toml"),
+        ".mlirbc",
+    ),
     "qopt-ort": Contender("qopt's ONNX in ONNX Runtime", (*ONNX_RUNTIME, "run"), QOPT_QUANTIZE),
     "qopt-openvino": Contender("qopt's ONNX in OpenVINO", (*OPENVINO, "run"), QOPT_QUANTIZE),
     "ort": Contender("ONNX Runtime int8", (*ONNX_RUNTIME, "run"), (*ONNX_RUNTIME, "quantize")),

@@ -1,6 +1,7 @@
 add_subdirectory(cpu)
 add_subdirectory(export)
 add_subdirectory(gpu)
+add_subdirectory(integer)
 add_subdirectory(lower)
 add_subdirectory(prepare)
 add_subdirectory(quantize)
@@ -8,4 +9,4 @@ add_subdirectory(raise)
 
 qopt_add_library(QoptPipelines Pipelines.cpp)
 target_link_libraries(QoptPipelines
-  PUBLIC QoptExportPasses QoptGpuPasses QoptPreparePasses QoptRaisePasses)
+  PUBLIC QoptExportPasses QoptGpuPasses QoptIntegerPasses QoptRaisePasses)

@@ -3,8 +3,8 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/QnnOps.h"
 #include "passes/export/Passes.h"
+#include "passes/integer/Passes.h"
 #include "passes/lower/Passes.h"
-#include "passes/prepare/Passes.h"
 #include "passes/raise/Passes.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
@@ -15,13 +15,15 @@ using namespace mlir;
 
 namespace qopt {
 
-void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep) {
+void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep,
+                          const ConfigurePassOptions &config) {
   pm.addPass(createNameTensorsPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createLayoutPass());
   pm.addPass(createFoldBatchNormPass());
   pm.addPass(createSeparateBiasPass());
   pm.addPass(createSeparatePadPass());
+  pm.addPass(createConfigurePass(config));
   pm.addPass(createSliceChannelPass({sliceStep}));
   pm.addPass(createCanonicalizerPass());
   // Last, so that all the changes to a weight are computed in one go.
@@ -29,11 +31,18 @@ void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep) {
   pm.addPass(createCSEPass());
 }
 
-void buildInt8Pipeline(OpPassManager &pm, const QuantizePassOptions &options) {
+void buildInt8Pipeline(OpPassManager &pm, QuantizePassOptions options,
+                       const ConfigurePassOptions &config) {
+  pm.addPass(createConfigurePass(config));
+  pm.addPass(createApplyTablePass({std::exchange(options.table, "")}));
+  pm.addPass(createChooseSlicesPass());
   pm.addPass(createQuantizePass(options));
+  pm.addPass(createQuantizePortsPass());
   pm.addPass(createInsertRequantizePass());
+  pm.addPass(createSplitReductionsPass());
   // Requantizing saturates anyway, so tight clips would only cost time.
   pm.addPass(createInsertClipPass({/*overflowOnly=*/true}));
+  pm.addPass(createIntegerOnlyPass({/*ifConfigured=*/true}));
 }
 
 void buildQdqPipeline(OpPassManager &pm) {
@@ -75,12 +84,27 @@ struct GpuOptions : PassPipelineOptions<GpuOptions> {
       llvm::cl::init(GenerateGpuKernelsPassOptions().arch)};
 };
 
-struct PrepareOptions : PassPipelineOptions<PrepareOptions> {
+template <typename Derived>
+struct ConfiguredOptions : PassPipelineOptions<Derived> {
+  ConfigurePassOptions getConfig() const {
+    ConfigurePassOptions options;
+    options.config = config;
+    options.integerOnly = integerOnly;
+    return options;
+  }
+
+  detail::PassOptions::Option<std::string> config{
+      *this, "config", llvm::cl::desc("As in qopt-configure")};
+  detail::PassOptions::Option<bool> integerOnly{
+      *this, "integer-only", llvm::cl::desc("As in qopt-configure")};
+};
+
+struct PrepareOptions : ConfiguredOptions<PrepareOptions> {
   Option<unsigned> sliceStep{*this, "slice-step",
                              llvm::cl::desc("The step of qopt-slice-channel")};
 };
 
-struct Int8Options : PassPipelineOptions<Int8Options> {
+struct Int8Options : ConfiguredOptions<Int8Options> {
   Option<std::string> table{*this, "table",
                             llvm::cl::desc("As in qopt-quantize")};
   Option<bool> fullRangeWeights{*this, "full-range-weights",
@@ -94,6 +118,7 @@ void registerPasses() {
   registerRaisePasses();
   registerPreparePasses();
   registerQuantizePasses();
+  registerIntegerPasses();
   registerExportPasses();
   registerLowerPasses();
   registerCpuPasses();
@@ -102,13 +127,14 @@ void registerPasses() {
   PassPipelineRegistration<PrepareOptions>(
       "qopt-prepare", "Makes a float graph ready to calibrate and quantize",
       [](OpPassManager &pm, const PrepareOptions &options) {
-        buildPreparePipeline(pm, options.sliceStep);
+        buildPreparePipeline(pm, options.sliceStep, options.getConfig());
       });
   PassPipelineRegistration<Int8Options>(
       "qopt-int8", "Quantizes a prepared graph",
       [](OpPassManager &pm, const Int8Options &options) {
         buildInt8Pipeline(
-            pm, {options.table, options.fullRangeWeights, options.scheme});
+            pm, {options.table, options.fullRangeWeights, options.scheme},
+            options.getConfig());
       });
   PassPipelineRegistration<>(
       "qopt-to-qdq", "Gives a graph the form in which it is exported to ONNX",

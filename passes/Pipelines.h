@@ -5,15 +5,17 @@
 
 #include "passes/cpu/Passes.h"
 #include "passes/gpu/Passes.h"
+#include "passes/prepare/Passes.h"
 #include "passes/quantize/Passes.h"
 
 namespace qopt {
 
 /// qopt-prepare: from an imported float graph to one that can be calibrated.
-void buildPreparePipeline(mlir::OpPassManager &pm, unsigned sliceStep = 0);
+void buildPreparePipeline(mlir::OpPassManager &pm, unsigned sliceStep = 0,
+                          const ConfigurePassOptions &config = {});
 /// qopt-int8: from a prepared, calibrated graph to an integer one.
-void buildInt8Pipeline(mlir::OpPassManager &pm,
-                       const QuantizePassOptions &options);
+void buildInt8Pipeline(mlir::OpPassManager &pm, QuantizePassOptions options,
+                       const ConfigurePassOptions &config = {});
 /// qopt-to-qdq: from any qnn graph to one that `exportOnnx` takes.
 void buildQdqPipeline(mlir::OpPassManager &pm);
 /// Whatever a graph may still need before it can be lowered well. Its shapes

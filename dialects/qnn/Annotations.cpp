@@ -1,6 +1,7 @@
 #include "dialects/qnn/Annotations.h"
 
 #include "dialects/qnn/FormatVersion.h"
+#include "dialects/qnn/Recipe.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
@@ -15,7 +16,7 @@ static FunctionOpInterface getOwningFunction(BlockArgument argument) {
              : nullptr;
 }
 
-static Attribute getAnnotation(Value value, StringRef key) {
+Attribute getAnnotation(Value value, StringRef key) {
   auto argument = dyn_cast<BlockArgument>(value);
   if (!argument)
     return value.getDefiningOp()->getDiscardableAttr(key);
@@ -23,7 +24,7 @@ static Attribute getAnnotation(Value value, StringRef key) {
   return function ? function.getArgAttr(argument.getArgNumber(), key) : nullptr;
 }
 
-static void setAnnotation(Value value, StringRef key, Attribute attribute) {
+void setAnnotation(Value value, StringRef key, Attribute attribute) {
   auto argument = dyn_cast<BlockArgument>(value);
   if (!argument)
     value.getDefiningOp()->setDiscardableAttr(key, attribute);
@@ -39,18 +40,35 @@ void setTensorName(Value value, const Twine &name) {
   setAnnotation(value, kNameAttr, StringAttr::get(value.getContext(), name));
 }
 
-std::optional<RealRange> getCalibratedRange(Value value) {
+static std::optional<RealRange> getRange(Value value, StringRef key) {
   auto range =
-      dyn_cast_if_present<DenseF32ArrayAttr>(getAnnotation(value, kRangeAttr));
+      dyn_cast_if_present<DenseF32ArrayAttr>(getAnnotation(value, key));
   if (!range)
     return std::nullopt;
   return RealRange{range[0], range[1]};
 }
 
-void setCalibratedRange(Value value, RealRange range) {
+static void setRange(Value value, StringRef key, RealRange range) {
   setAnnotation(
-      value, kRangeAttr,
+      value, key,
       DenseF32ArrayAttr::get(value.getContext(), {range.min, range.max}));
+}
+
+std::optional<RealRange> getCalibratedRange(Value value) {
+  return getRange(value, kRangeAttr);
+}
+
+void setCalibratedRange(Value value, RealRange range) {
+  setRange(value, kRangeAttr, range);
+}
+
+std::optional<RealRange> getChosenRange(Value value) {
+  std::optional<RealRange> chosen = getRange(value, kChosenRangeAttr);
+  return chosen ? chosen : getCalibratedRange(value);
+}
+
+void setChosenRange(Value value, RealRange range) {
+  setRange(value, kChosenRangeAttr, range);
 }
 
 void setChannelLevels(Value value, const ChannelLevels &levels) {
@@ -60,22 +78,30 @@ void setChannelLevels(Value value, const ChannelLevels &levels) {
                                 b.getDenseF32ArrayAttr(levels.rms)}));
 }
 
-std::optional<ChannelLevels> takeChannelLevels(Value value) {
+std::optional<ChannelLevels> getChannelLevels(Value value) {
   auto rows =
       dyn_cast_if_present<ArrayAttr>(getAnnotation(value, kChannelsAttr));
   if (!rows)
+    return std::nullopt;
+  return ChannelLevels{cast<DenseF32ArrayAttr>(rows[0]).asArrayRef(),
+                       cast<DenseF32ArrayAttr>(rows[1]).asArrayRef()};
+}
+
+std::optional<ChannelLevels> takeChannelLevels(Value value) {
+  std::optional<ChannelLevels> levels = getChannelLevels(value);
+  if (!levels)
     return std::nullopt;
   if (auto argument = dyn_cast<BlockArgument>(value))
     getOwningFunction(argument).removeArgAttr(argument.getArgNumber(),
                                               kChannelsAttr);
   else
     value.getDefiningOp()->removeDiscardableAttr(kChannelsAttr);
-  return ChannelLevels{cast<DenseF32ArrayAttr>(rows[0]).asArrayRef(),
-                       cast<DenseF32ArrayAttr>(rows[1]).asArrayRef()};
+  return levels;
 }
 
 void moveIdentity(Value from, Value to) {
-  for (StringRef key : {kNameAttr, kRangeAttr}) {
+  for (StringRef key :
+       {kNameAttr, kRangeAttr, kChosenRangeAttr, kChannelsAttr, kRecipeAttr}) {
     if (Attribute attribute = from.getDefiningOp()->removeDiscardableAttr(key))
       to.getDefiningOp()->setDiscardableAttr(key, attribute);
     else
@@ -104,7 +130,9 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
   if (key == kFormatVersionAttr)
     return expect(isa<ModuleOp>(op) && isa<VersionAttr>(value),
                   "a module's #qnn.version");
-  if (key == kRangeAttr) {
+  if (key == kRecipeAttr)
+    return verifyRecipe(op, value);
+  if (key == kRangeAttr || key == kChosenRangeAttr) {
     auto range = dyn_cast<DenseF32ArrayAttr>(value);
     return expect(range && range.size() == 2 && range[0] <= range[1],
                   "array<f32: min, max>");

@@ -12,14 +12,17 @@ namespace qopt::qnn {
 
 constexpr llvm::StringLiteral kNameAttr = "qnn.name";
 constexpr llvm::StringLiteral kRangeAttr = "qnn.range";
+constexpr llvm::StringLiteral kChosenRangeAttr = "qnn.chosen_range";
 constexpr llvm::StringLiteral kChannelsAttr = "qnn.channels";
 constexpr llvm::StringLiteral kDimsAttr = "qnn.dims";
+constexpr llvm::StringLiteral kRecipeAttr = "qnn.recipe";
 constexpr llvm::StringLiteral kSliceStepAttr = "qnn.slice_step";
 constexpr llvm::StringLiteral kFloatReasonAttr = "qnn.float_reason";
 
 struct RealRange {
   bool isFinite() const { return std::isfinite(min) && std::isfinite(max); }
   double getWidth() const { return double{max} - min; }
+  double getMagnitude() const { return std::max(-min, max); }
   float min, max;
 };
 
@@ -30,16 +33,25 @@ struct ChannelLevels {
 };
 
 /// Annotations are on a function argument, or on the op that defines a value.
+mlir::Attribute getAnnotation(mlir::Value value, llvm::StringRef key);
+void setAnnotation(mlir::Value value, llvm::StringRef key,
+                   mlir::Attribute attribute);
+
 /// Null if the tensor has no name.
 mlir::StringAttr getTensorName(mlir::Value value);
 void setTensorName(mlir::Value value, const llvm::Twine &name);
 std::optional<RealRange> getCalibratedRange(mlir::Value value);
 void setCalibratedRange(mlir::Value value, RealRange range);
+/// What a calibration method says to keep, or else the calibrated range.
+std::optional<RealRange> getChosenRange(mlir::Value value);
+void setChosenRange(mlir::Value value, RealRange range);
 void setChannelLevels(mlir::Value value, const ChannelLevels &levels);
+std::optional<ChannelLevels> getChannelLevels(mlir::Value value);
 /// Removes them too, as they are large and serve one decision.
 std::optional<ChannelLevels> takeChannelLevels(mlir::Value value);
 
-/// Gives `to` the name and range of `from`, which is left with none.
+/// Gives `to` the name, statistics and recipe of `from`, which is left with
+/// none.
 void moveIdentity(mlir::Value from, mlir::Value to);
 
 /// Visits the arguments and op results of a function, in order.

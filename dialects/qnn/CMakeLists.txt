@@ -20,9 +20,11 @@ qopt_add_library(QoptQnn
   ContractionOps.cpp
   Elements.cpp
   ElementwiseOps.cpp
+  FixedPoint.cpp
   FormatVersion.cpp
   FunctionOps.cpp
   GatherOps.cpp
+  IntegerOps.cpp
   Limits.cpp
   LogicOps.cpp
   MovementOps.cpp
@@ -31,6 +33,8 @@ qopt_add_library(QoptQnn
   QnnDialect.cpp
   QnnInterfaces.cpp
   QuantParams.cpp
+  RangeAnalysis.cpp
+  Recipe.cpp
   ReductionOps.cpp
   ShapeArithmetic.cpp
   SizedOps.cpp

@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace qopt::qnn {
@@ -43,9 +45,52 @@ Value buildMin(ImplicitLocOpBuilder &b, Type type, Value lhs, Value rhs) {
       b, type, lhs, rhs);
 }
 
+Value buildCentred(ImplicitLocOpBuilder &b, Type type, Value stored) {
+  Value wide = convertScalarToDtype(b, b.getLoc(), stored, b.getI32Type(),
+                                    isUnsigned(type));
+  auto zeroPoint = static_cast<double>(QuantParams::of(type).getZeroPoint());
+  return b.createOrFold<arith::SubIOp>(
+      wide, buildStoredConstant(b, b.getI32Type(), zeroPoint));
+}
+
+Value buildRoundedQuotient(ImplicitLocOpBuilder &b, Value lhs, Value rhs) {
+  Value zero = buildStoredConstant(b, lhs.getType(), 0);
+  Value one = buildStoredConstant(b, lhs.getType(), 1);
+  // Unsigned magnitudes have room for half the divisor.
+  Value divisor = arith::MaxUIOp::create(b, math::AbsIOp::create(b, rhs), one);
+  Value raised = arith::AddIOp::create(b, math::AbsIOp::create(b, lhs),
+                                       arith::ShRUIOp::create(b, divisor, one));
+  Value quotient = arith::DivUIOp::create(b, raised, divisor);
+  Value isNegative = arith::CmpIOp::create(
+      b, arith::CmpIPredicate::slt, arith::XOrIOp::create(b, lhs, rhs), zero);
+  return arith::SelectOp::create(
+      b, isNegative, arith::SubIOp::create(b, zero, quotient), quotient);
+}
+
 //===----------------------------------------------------------------------===//
 // Binary ops
 //===----------------------------------------------------------------------===//
+
+/// `power` is that of the right operand's scale in the result's.
+static LogicalResult verifyMultiplicative(Operation *op, int power) {
+  if (!isQuantized(op->getResult(0).getType()))
+    return success();
+  QuantParams lhs = QuantParams::of(op->getOperand(0));
+  QuantParams rhs = QuantParams::of(op->getOperand(1));
+  if ((lhs.width == 32 && !lhs.isSymmetric()) ||
+      (rhs.width == 32 && !rhs.isSymmetric()))
+    return op->emitOpError("takes no zero point for 32 bits");
+  double scale = lhs.getScale() * std::pow(rhs.getScale(), power);
+  QuantParams result = QuantParams::of(op->getResult(0));
+  if (!result.isAccumulator() ||
+      std::abs(result.getScale() - scale) > 0x1p-22 * scale)
+    return op->emitOpError()
+           << "needs a result of 32 bits on the scale " << scale;
+  return success();
+}
+
+LogicalResult MulOp::verify() { return verifyMultiplicative(*this, 1); }
+LogicalResult DivOp::verify() { return verifyMultiplicative(*this, -1); }
 
 Value AddOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   return buildAdd(b, args[0], args[1]);
@@ -55,12 +100,22 @@ Value SubOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
                                                    args[1]);
 }
 Value MulOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
+  if (isQuantized(getType())) {
+    Value lhs = buildCentred(b, getLhs().getType(), args[0]);
+    return arith::MulIOp::create(b, lhs,
+                                 buildCentred(b, getRhs().getType(), args[1]));
+  }
   return buildByType<arith::MulFOp, arith::MulIOp>(b, getType(), args[0],
                                                    args[1]);
 }
 Value DivOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   if (isa<FloatType>(args[0].getType()))
     return arith::DivFOp::create(b, args[0], args[1]);
+  if (isQuantized(getType())) {
+    Value lhs = buildCentred(b, getLhs().getType(), args[0]);
+    return buildRoundedQuotient(b, lhs,
+                                buildCentred(b, getRhs().getType(), args[1]));
+  }
   // The processor traps on x / 0 and on the lowest value / -1. For both
   // divisors the answer is x times the divisor.
   auto equals = [&](double value) -> Value {

@@ -44,12 +44,27 @@ class Qnn_AdditiveOp<string mnemonic>
 
 def Qnn_AddOp : Qnn_AdditiveOp<"add"> { let summary = "Sum"; }
 def Qnn_SubOp : Qnn_AdditiveOp<"sub"> { let summary = "Difference"; }
-def Qnn_MulOp : Qnn_BinaryOp<"mul"> { let summary = "Product"; }
-def Qnn_DivOp : Qnn_BinaryOp<"div"> {
+class Qnn_MultiplicativeOp<string mnemonic>
+    : Qnn_BinaryOp<mnemonic, "StaysFloat", Qnn_NumberOrQuantizedTensor,
+                   [Qnn_SameOrAllQuantized, Qnn_NoPerAxisScales, Qnn_StoredRange]> {
+  let hasVerifier = 1;
+}
+
+def Qnn_MulOp : Qnn_MultiplicativeOp<"mul"> {
+  let summary = "Product";
+  let description = [{
+    Broadcasts as NumPy does. A quantized product is exact: it has 32 bits, on
+    the product of the operands' scales.
+  }];
+}
+def Qnn_DivOp : Qnn_MultiplicativeOp<"div"> {
   let summary = "Quotient";
   let description = [{
     Broadcasts as NumPy does. Integer division rounds toward zero, and gives 0
     for a divisor of 0.
+
+    A quantized quotient has 32 bits, on the quotient of the operands' scales. It
+    rounds to nearest with ties away from zero, and takes a divisor of 0 for 1.
   }];
 }
 def Qnn_MaxOp : Qnn_BinaryOp<"max"> { let summary = "Larger of two values"; }

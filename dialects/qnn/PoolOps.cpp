@@ -39,6 +39,12 @@ static FailureOr<Shape> inferGlobalShape(WindowOpInterface op) {
   return shape;
 }
 
+bool averagesInIntegers(Operation *pool) {
+  Type type = getTensorType(pool->getResult(0)).getElementType();
+  return type == getTensorType(pool->getOperand(0)).getElementType() &&
+         QuantParams::of(type).width > 8;
+}
+
 Window MaxPoolOp::getGeometry() { return getSlidingWindow(*this); }
 FailureOr<Shape> MaxPoolOp::inferShape() { return inferSlidingShape(*this); }
 

@@ -49,7 +49,8 @@ def Qnn_AveragePoolOp : Qnn_SlidingPoolOp<"average_pool", "Rescales", [
     Divides each window's sum by the number of input elements in it; with
     `count_pads` the padding counts too. The overhang of `ceil_mode` never
     counts. Quantized, it sums exactly and requantizes once, by
-    `scale_in / (scale_out * count)`.
+    `scale_in / (scale_out * count)`. If the input and the result have one type of
+    over 8 bits, it divides in integers instead, with ties away from zero.
   }];
   let arguments = !con(poolArguments, (ins UnitAttr:$count_pads));
   let assemblyFormat = "$input `window` $window oilist(" # poolClauses #

@@ -91,6 +91,10 @@ struct StoredRange {
   }
   /// Bounds on all channels together.
   Interval getHull() const;
+  /// The largest distance from 0.
+  int64_t getMagnitude() const;
+  /// Whether `type` can store all of it.
+  bool fits(mlir::Type type) const;
 
   llvm::SmallVector<Interval, 1> channels;
 };
@@ -115,6 +119,11 @@ mlir::LogicalResult verifyStoredValue(mlir::Operation *op, llvm::StringRef name,
 mlir::FailureOr<Shape> inferBroadcastShape(mlir::Operation *op);
 mlir::FailureOr<Shape> inferReducedShape(mlir::Operation *op,
                                          llvm::ArrayRef<int64_t> axes);
+/// How many elements of `input` lie along `axes`, if that is known.
+std::optional<int64_t> countReduced(mlir::Value input,
+                                    llvm::ArrayRef<int64_t> axes);
+/// Checks that a conversion's two types have their scales on the same axis.
+mlir::LogicalResult verifyScalesStayOnAxis(mlir::Operation *op);
 mlir::LogicalResult verifyInferredShape(mlir::Operation *op);
 /// Gives `op`'s result the shape that its operands imply.
 mlir::LogicalResult updateShape(mlir::Operation *op);
@@ -133,6 +142,9 @@ QuantizationRule getQuantizationRule(mlir::Operation *op);
 
 /// Whether an op that aligns its inputs can work on their stored integers.
 bool hasAlignedScales(mlir::Operation *op);
+
+/// Whether a quantized pool divides its sums in integers.
+bool averagesInIntegers(mlir::Operation *pool);
 
 /// The element type in which a quantized contraction sums its products.
 QuantParams getAccumulatorParams(ContractionOpInterface op);

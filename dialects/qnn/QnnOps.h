@@ -4,6 +4,7 @@
 #define QOPT_DIALECTS_QNN_QNNOPS_H
 
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/FixedPoint.h"
 #include "dialects/qnn/QnnInterfaces.h"
 #include "dialects/qnn/ShapeArithmetic.h"
 

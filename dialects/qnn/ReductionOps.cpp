@@ -14,6 +14,21 @@ FailureOr<Shape> inferReducedShape(Operation *op, ArrayRef<int64_t> axes) {
   return shape;
 }
 
+std::optional<int64_t> countReduced(Value input, ArrayRef<int64_t> axes) {
+  Shape sizes;
+  for (int64_t axis : axes)
+    sizes.push_back(getTensorType(input).getDimSize(axis));
+  if (ShapedType::isDynamicShape(sizes))
+    return std::nullopt;
+  return ShapedType::getNumElements(sizes);
+}
+
+LogicalResult ReduceSumOp::verify() {
+  if (isQuantized(getType()) && !QuantParams::of(getType()).isAccumulator())
+    return emitOpError("needs 32 bits with no zero point");
+  return success();
+}
+
 FailureOr<Shape> ArgMaxOp::inferShape() {
   FailureOr<Shape> shape = inferReducedShape(*this, getAxisAttr().getInt());
   if (succeeded(shape) && getInput().getType().getDimSize(getAxis()) == 0)

@@ -1,8 +1,10 @@
 // Ops that combine the elements along some axes. Included by QnnOps.td.
 
-class Qnn_ReduceOp<string mnemonic, Type type = Qnn_NumberTensor>
+class Qnn_ReduceOp<string mnemonic, Type type = Qnn_NumberOrQuantizedTensor,
+                   Trait range = Qnn_StoredRangeOpInterface>
     : Qnn_Op<mnemonic, "StaysFloat", [
-        SameOperandsAndResultElementType, Qnn_Permutable]> {
+        SameOperandsAndResultElementType, Qnn_NoPerAxisScales, Qnn_Permutable,
+        range]> {
   let description = "Each of `axes` has size 1 in the result.";
   let arguments = (ins type:$input, DenseI64ArrayAttr:$axes);
   let results = (outs type:$result);
@@ -17,9 +19,21 @@ class Qnn_ReduceOp<string mnemonic, Type type = Qnn_NumberTensor>
   }];
 }
 
-def Qnn_ReduceSumOp : Qnn_ReduceOp<"reduce_sum"> { let summary = "Sum"; }
-def Qnn_ReduceMeanOp : Qnn_ReduceOp<"reduce_mean", Qnn_FloatTensor> {
+def Qnn_ReduceSumOp
+    : Qnn_ReduceOp<"reduce_sum", Qnn_NumberOrQuantizedTensor, Qnn_StoredRange> {
+  let summary = "Sum";
+  let description = [{
+    Each of `axes` has size 1 in the result. Quantized, it works on 32 bits with
+    no zero point.
+  }];
+  let hasVerifier = 1;
+}
+def Qnn_ReduceMeanOp : Qnn_ReduceOp<"reduce_mean", Qnn_RealTensor> {
   let summary = "Mean";
+  let description = [{
+    Each of `axes` has size 1 in the result. Quantized, it sums in 32 bits and
+    divides with ties away from zero.
+  }];
 }
 def Qnn_ReduceMaxOp : Qnn_ReduceOp<"reduce_max"> {
   let summary = "Largest value";

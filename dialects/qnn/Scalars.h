@@ -18,6 +18,13 @@ mlir::Value buildAdd(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
 mlir::Value buildEqual(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
                        mlir::Value rhs);
 
+/// A quantized value minus its one zero point, in 32 bits.
+mlir::Value buildCentred(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
+                         mlir::Value stored);
+/// Of signed integers, with ties away from zero. A divisor of 0 counts as 1.
+mlir::Value buildRoundedQuotient(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
+                                 mlir::Value rhs);
+
 /// Floats propagate NaN.
 mlir::Value buildMax(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
                      mlir::Value lhs, mlir::Value rhs);

@@ -227,6 +227,18 @@ bool dependsOnData(Value value) {
   return false;
 }
 
+DenseSet<Value> findDataDependent(Block &block) {
+  DenseSet<Value> data(block.args_begin(), block.args_end());
+  auto isData = [&](Value operand) {
+    return data.contains(operand) || operand.getParentBlock() != &block;
+  };
+  for (Operation &op : block)
+    if (!isa<ShapeInferenceOpInterface>(op) ||
+        (!isa<ShapeOfOp>(op) && llvm::any_of(op.getOperands(), isData)))
+      data.insert_range(op.getResults());
+  return data;
+}
+
 OpFoldResult foldShapeArithmetic(Operation *op) {
   Value result = op->getResult(0);
   RankedTensorType type = getTensorType(result);

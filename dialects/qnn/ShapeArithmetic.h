@@ -22,6 +22,8 @@ mlir::FailureOr<Shape> getRequestedShape(mlir::Operation *op);
 
 /// Whether `value` needs more of the function's inputs than their shapes.
 bool dependsOnData(mlir::Value value);
+/// All such values of a block.
+llvm::DenseSet<mlir::Value> findDataDependent(mlir::Block &block);
 
 /// Folds an integer or boolean result whose entries are known. All other
 /// constants are left to qopt-fuse-constant.

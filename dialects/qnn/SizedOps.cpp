@@ -179,9 +179,10 @@ LogicalResult ResizeOp::verify() {
       (getCoordinates() == Coordinates::Crop ? 2 * getAxes().size() : 0))
     return emitOpError("needs two bounds per axis in its region if it crops, "
                        "and no region otherwise");
-  if (getQuantizationRule() == QuantizationRule::StaysFloat &&
-      !getType().getElementType().isF32())
-    return emitOpError("can only interpolate f32");
+  bool isReal = isQuantized(getType()) ? QuantParams::of(getType()).width <= 16
+                                       : getType().getElementType().isF32();
+  if (getQuantizationRule() == QuantizationRule::StaysFloat && !isReal)
+    return emitOpError("can only interpolate f32, or 16 quantized bits");
   return success();
 }
 

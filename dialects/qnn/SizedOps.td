@@ -74,13 +74,14 @@ def Qnn_ExtendOp : Qnn_SizedOp<"extend", [
 }
 
 def Qnn_ResizeOp : Qnn_SizedOp<"resize", [
-    Qnn_Permutable, Qnn_StoredRangeOpInterface]> {
+    Qnn_Permutable, Qnn_StoredRange]> {
   let summary = "Resamples some axes";
   let description = [{
     `target` has a size or, if it is float, a factor for each of `axes`. The
     attributes are those of ONNX's Resize. `region` lists the start of each
     axis, then the ends, for `tf_crop_and_resize`. Only `nearest` without a
-    region works on types other than f32.
+    region works on all types. The rest takes f32, or a quantized type of up to
+    16 bits, for which each axis has weights of 14 bits and rounds ties up.
 
     ```mlir
     %y = qnn.resize %x, %sizes axes [1, 2] linear align_corners

@@ -22,6 +22,15 @@ Interval StoredRange::getHull() const {
   return std::accumulate(channels.begin(), channels.end(), channels[0], join);
 }
 
+int64_t StoredRange::getMagnitude() const {
+  return std::max(-getHull().min, getHull().max);
+}
+
+bool StoredRange::fits(Type type) const {
+  Interval storage = ofStorage(type)[0];
+  return join(getHull(), storage) == storage;
+}
+
 /// Builds a range for `type` from each channel's bounds.
 static StoredRange mapChannels(Type type,
                                function_ref<Interval(size_t)> bound) {
@@ -136,6 +145,24 @@ StoredRange SubOp::inferStoredRange(ArrayRef<StoredRange> operands) {
   });
 }
 
+static Interval centre(const StoredRange &range, Value value) {
+  int64_t zeroPoint = QuantParams::of(value).getZeroPoint();
+  return {range[0].min - zeroPoint, range[0].max - zeroPoint};
+}
+
+StoredRange MulOp::inferStoredRange(ArrayRef<StoredRange> operands) {
+  Interval a = centre(operands[0], getLhs()), b = centre(operands[1], getRhs());
+  auto [min, max] =
+      std::minmax({a.min * b.min, a.min * b.max, a.max * b.min, a.max * b.max});
+  return {{{min, max}}};
+}
+
+StoredRange DivOp::inferStoredRange(ArrayRef<StoredRange> operands) {
+  Interval a = join(centre(operands[0], getLhs()), {0, 0});
+  Interval b = centre(operands[1], getRhs());
+  return {{b.min >= 0 ? a : join(a, {-a.max, -a.min})}};
+}
+
 static StoredRange clampRange(StoredRange range, int64_t min, int64_t max) {
   for (Interval &bounds : range.channels)
     bounds = {std::min(std::max(bounds.min, min), max),
@@ -172,6 +199,15 @@ StoredRange RequantizeOp::inferStoredRange(ArrayRef<StoredRange> operands) {
   return to.axis ? range : StoredRange{{range.getHull()}};
 }
 
+StoredRange ReduceSumOp::inferStoredRange(ArrayRef<StoredRange> operands) {
+  std::optional<int64_t> count = countReduced(getInput(), getAxes());
+  // The proof then waits for the shapes.
+  if (!count)
+    return StoredRange::ofStorage(getType());
+  int64_t terms = std::min<int64_t>(*count, UINT32_MAX);
+  return {{{operands[0][0].min * terms, operands[0][0].max * terms}}};
+}
+
 //===----------------------------------------------------------------------===//
 // Ops that select among their inputs' values
 //===----------------------------------------------------------------------===//
@@ -187,6 +223,12 @@ StoredRange PadOp::inferStoredRange(ArrayRef<StoredRange> operands) {
 
 StoredRange ExtendOp::inferStoredRange(ArrayRef<StoredRange> operands) {
   return includeFill(operands[0], getFill());
+}
+
+StoredRange ResizeOp::inferStoredRange(ArrayRef<StoredRange> operands) {
+  return getQuantizationRule() == QuantizationRule::KeepsScale
+             ? operands[0]
+             : StoredRange::ofStorage(getType());
 }
 
 StoredRange ConcatOp::inferStoredRange(ArrayRef<StoredRange> operands) {

@@ -67,14 +67,16 @@ FailureOr<Shape> RequantizeOp::inferShape() {
   return inferBroadcastShape(*this);
 }
 
-LogicalResult RequantizeOp::verify() {
-  std::optional<int64_t> from = QuantParams::of(getInput()).axis;
-  std::optional<int64_t> to = QuantParams::of(getResult()).axis;
+LogicalResult verifyScalesStayOnAxis(Operation *op) {
+  std::optional<int64_t> from = QuantParams::of(op->getOperand(0)).axis;
+  std::optional<int64_t> to = QuantParams::of(op->getResult(0)).axis;
   if (from && to && *from != *to)
-    return emitOpError() << "cannot move scales from axis " << *from
-                         << " to axis " << *to;
+    return op->emitOpError()
+           << "cannot move scales from axis " << *from << " to axis " << *to;
   return success();
 }
+
+LogicalResult RequantizeOp::verify() { return verifyScalesStayOnAxis(*this); }
 
 OpFoldResult RequantizeOp::fold(FoldAdaptor) {
   return getInput().getType() == getType() ? getInput() : Value();

@@ -6,8 +6,8 @@
 
 #include "passes/Pipelines.h"
 #include "passes/export/Passes.h"
+#include "passes/integer/Passes.h"
 #include "passes/lower/Passes.h"
-#include "passes/prepare/Passes.h"
 #include "passes/raise/Passes.h"
 
 #endif // QOPT_PASSES_H

@@ -1,4 +1,5 @@
 qopt_add_library(QoptCalibration Table.cpp)
-target_link_libraries(QoptCalibration PUBLIC QoptQnn)
+target_link_libraries(QoptCalibration PUBLIC QoptQnn QoptStatistics)
 
-add_library(QoptStatistics STATIC ChannelMeter.cpp MinMax.cpp)
+add_library(QoptStatistics STATIC
+  ChannelMeter.cpp Distribution.cpp Histogram.cpp Methods.cpp MinMax.cpp)

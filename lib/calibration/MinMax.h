@@ -12,6 +12,11 @@ namespace qopt {
 
 struct MinMax {
   void update(const float *values, int64_t count);
+  void merge(const MinMax &other) {
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+    hasNaN |= other.hasNaN;
+  }
   /// Unbounded after a NaN, and 0 before any value.
   qnn::RealRange getRange() const;
 

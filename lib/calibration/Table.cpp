@@ -1,6 +1,7 @@
 #include "lib/calibration/Table.h"
 
 #include "dialects/qnn/QnnOps.h"
+#include "lib/calibration/Methods.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
@@ -18,6 +19,18 @@ static constexpr int64_t kTableVersion = 1;
 
 std::string getTableKey(StringRef name) {
   return json::isUTF8(name) ? name.str() : json::fixUTF8(name);
+}
+
+std::optional<std::string> getChannelsKey(Value value) {
+  if (StringAttr name = qnn::getTensorName(value))
+    return getTableKey(name);
+  auto transpose = value.getDefiningOp<qnn::TransposeOp>();
+  StringAttr source =
+      transpose ? qnn::getTensorName(transpose.getInput()) : nullptr;
+  if (!source || transpose.getPermutation().empty())
+    return std::nullopt;
+  return getTableKey(source) + ", axis " +
+         std::to_string(transpose.getPermutation().back());
 }
 
 std::string hashGraph(func::FuncOp function) {
@@ -58,6 +71,53 @@ static std::optional<float> boundFromJson(const json::Value *bound,
   return bound->getAsNumber();
 }
 
+/// Leaves out the empty bins at both ends.
+static json::Value toJSON(const Distribution &distribution) {
+  const Histogram &histogram = distribution.histogram;
+  ArrayRef<uint64_t> counts =
+      ArrayRef(histogram.counts).drop_while(std::logical_not<>());
+  size_t first = histogram.counts.size() - counts.size();
+  while (!counts.empty() && counts.back() == 0)
+    counts = counts.drop_back();
+  return json::Object{{"count", distribution.count},
+                      {"sum", distribution.sum},
+                      {"sum_of_squares", distribution.sumOfSquares},
+                      {"batches", distribution.averageMin.batches},
+                      {"average_min", distribution.averageMin.value},
+                      {"average_max", distribution.averageMax.value},
+                      {"zeros", histogram.zeros},
+                      {"exponent", histogram.exponent},
+                      {"first_bin", first},
+                      {"bins", json::Array(counts)}};
+}
+
+static bool fromJSON(const json::Value &value, Distribution &distribution,
+                     json::Path path) {
+  Histogram &histogram = distribution.histogram;
+  json::ObjectMapper fields(value, path);
+  uint64_t first = 0;
+  std::vector<uint64_t> counts;
+  if (!fields || !fields.map("count", distribution.count) ||
+      !fields.map("sum", distribution.sum) ||
+      !fields.map("sum_of_squares", distribution.sumOfSquares) ||
+      !fields.map("batches", distribution.averageMin.batches) ||
+      !fields.map("batches", distribution.averageMax.batches) ||
+      !fields.map("average_min", distribution.averageMin.value) ||
+      !fields.map("average_max", distribution.averageMax.value) ||
+      !fields.map("zeros", histogram.zeros) ||
+      !fields.map("exponent", histogram.exponent) ||
+      !fields.map("first_bin", first) || !fields.map("bins", counts))
+    return false;
+  if (first > Histogram::kBins || counts.size() > Histogram::kBins - first ||
+      histogram.exponent < Histogram::kMinExponent ||
+      histogram.exponent > Histogram::kMaxExponent) {
+    path.report("bins out of range");
+    return false;
+  }
+  llvm::copy(counts, histogram.counts.data() + first);
+  return true;
+}
+
 void CalibrationTable::write(raw_ostream &os) const {
   json::OStream out(os, 2);
   out.object([&] {
@@ -73,6 +133,14 @@ void CalibrationTable::write(raw_ostream &os) const {
       for (const auto &[name, levels] : channels)
         out.attribute(
             name, json::Object{{"peak", levels.peaks}, {"rms", levels.rms}});
+    });
+    out.attributeObject("distributions", [&] {
+      for (const auto &entry : distributions) {
+        // On one line, not one for each bin.
+        out.attributeBegin(entry.first);
+        out.rawValue([&](raw_ostream &line) { line << toJSON(entry.second); });
+        out.attributeEnd();
+      }
     });
   });
   os << '\n';
@@ -117,7 +185,8 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
     table.ranges[name.str()] = {*min, *max};
   }
   std::map<std::string, std::map<std::string, std::vector<double>>> channels;
-  if (!fields.mapOptional("channels", channels))
+  if (!fields.mapOptional("channels", channels) ||
+      !fields.mapOptional("distributions", table.distributions))
     return fail(toString(root.getError()));
   for (auto &[name, rows] : channels)
     table.channels[name] = {{rows["peak"].begin(), rows["peak"].end()},
@@ -135,18 +204,38 @@ llvm::Error CalibrationTable::applyTo(ModuleOp module) const {
                                    graphHash +
                                    ", which is not here; it needs the same "
                                    "model and weights, after qopt-prepare");
-  for (func::FuncOp function : functions) {
-    qnn::forEachValue(function, [&](Value value) {
-      StringAttr name = qnn::getTensorName(value);
-      if (!name)
-        return;
-      if (auto found = ranges.find(getTableKey(name)); found != ranges.end())
-        qnn::setCalibratedRange(value, found->second);
-      if (auto found = channels.find(getTableKey(name));
-          found != channels.end())
-        qnn::setChannelLevels(value, found->second);
-    });
-  }
+  std::vector<Value> values;
+  for (func::FuncOp function : functions)
+    qnn::forEachValue(function, [&](Value value) { values.push_back(value); });
+  for (Value value : values)
+    if (llvm::Error error = applyTo(value))
+      return error;
+  return llvm::Error::success();
+}
+
+llvm::Error CalibrationTable::applyTo(Value value) const {
+  if (std::optional<std::string> key = getChannelsKey(value);
+      key && channels.count(*key))
+    qnn::setChannelLevels(value, channels.at(*key));
+  if (!qnn::getTensorName(value))
+    return llvm::Error::success();
+  std::string key = getTableKey(qnn::getTensorName(value));
+  auto range = ranges.find(key);
+  if (range == ranges.end())
+    return llvm::Error::success();
+  qnn::setCalibratedRange(value, range->second);
+
+  qnn::Recipe recipe = qnn::Recipe::of(value);
+  if (recipe.method == qnn::CalibrationMethod::MinMax ||
+      !range->second.isFinite())
+    return llvm::Error::success();
+  auto distribution = distributions.find(key);
+  if (distribution == distributions.end())
+    return llvm::createStringError("the calibration table has only the range "
+                                   "of tensor '" +
+                                   key + "', but its method needs more");
+  qnn::setChosenRange(value,
+                      chooseRange(distribution->second, range->second, recipe));
   return llvm::Error::success();
 }
 

@@ -4,6 +4,7 @@
 #define QOPT_LIB_CALIBRATION_TABLE_H
 
 #include "dialects/qnn/Annotations.h"
+#include "lib/calibration/Distribution.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -17,15 +18,21 @@ struct CalibrationTable {
   static llvm::Expected<CalibrationTable> read(llvm::StringRef path);
   void write(llvm::raw_ostream &os) const;
 
-  /// Sets `qnn.range` on the named tensors. Fails for any other graph.
+  /// Annotates the named tensors, as their recipes need. Fails for any other
+  /// graph.
   llvm::Error applyTo(mlir::ModuleOp module) const;
 
   std::string graphHash;
   int64_t numSamples = 0;
   /// Keyed by `getTableKey`.
   std::map<std::string, qnn::RealRange> ranges;
-  /// For the inputs of dense layers.
+  /// For the inputs of layers.
   std::map<std::string, qnn::ChannelLevels> channels;
+  /// For tensors whose range is finite.
+  std::map<std::string, Distribution> distributions;
+
+private:
+  llvm::Error applyTo(mlir::Value value) const;
 };
 
 /// Covers ops, names and weights, but not shapes, so that one table serves a
@@ -34,6 +41,10 @@ std::string hashGraph(mlir::func::FuncOp function);
 
 /// A tensor's name as JSON can hold it.
 std::string getTableKey(llvm::StringRef name);
+
+/// The key of a tensor's channel levels, or nothing. They are along the last
+/// axis, so an unnamed transpose has a key of its own.
+std::optional<std::string> getChannelsKey(mlir::Value value);
 
 } // namespace qopt
 

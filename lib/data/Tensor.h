@@ -57,6 +57,12 @@ struct TensorSpec {
   std::string name;
   ElementType type;
   Shape shape;
+  /// For integers that stand for `scale * (stored - zeroPoint)`.
+  struct Encoding {
+    double scale;
+    int64_t zeroPoint, min, max;
+  };
+  std::optional<Encoding> encoding = std::nullopt;
 };
 
 std::vector<std::string> getNames(llvm::ArrayRef<TensorSpec> specs);

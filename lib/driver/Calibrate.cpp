@@ -1,6 +1,7 @@
 #include "lib/driver/Calibrate.h"
 
 #include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Recipe.h"
 #include "lib/calibration/ChannelMeter.h"
 #include "lib/calibration/MinMax.h"
 #include "lib/driver/Command.h"
@@ -20,36 +21,61 @@ static constexpr size_t kReferenceBytes = size_t{64} << 20;
 namespace {
 struct Observation {
   void update(const float *values, int64_t count) {
-    extremes.update(values, count);
+    MinMax batch;
+    batch.update(values, count);
+    extremes.merge(batch);
+    if (distribution && extremes.getRange().isFinite())
+      distribution->update(values, count, batch.getRange());
     if (channels)
       channels->update(values, count);
   }
 
-  StringAttr name;
+  std::string key;
+  /// Otherwise only its channels are of interest.
+  bool isNamed = false;
   MinMax extremes;
   std::optional<ChannelMeter> channels;
+  std::optional<Distribution> distribution;
 };
 } // namespace
 
-static bool feedsDenseLayer(Value value) {
-  return llvm::any_of(value.getUses(), [](OpOperand &use) {
-    return isa<qnn::DenseOp>(use.getOwner()) && use.getOperandNumber() == 0;
+static bool needsChannelLevels(Value value, Detail detail) {
+  return llvm::any_of(value.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto pad = dyn_cast<qnn::PadOp>(user))
+      return needsChannelLevels(pad, detail);
+    if (use.getOperandNumber() != 0 || !isa<qnn::BiasOpInterface>(user))
+      return false;
+    return isa<qnn::DenseOp>(user) || detail == Detail::All ||
+           qnn::Recipe::of(user->getResult(0)).needsChannelLevels();
   });
 }
 
 /// Observes every named float tensor, under its index in the result.
-static std::vector<Observation> insertObservers(func::FuncOp entry) {
+static std::vector<Observation> insertObservers(func::FuncOp entry,
+                                                Detail detail) {
   std::vector<Observation> observations;
   OpBuilder b(entry.getContext());
   qnn::forEachValue(entry, [&](Value value) {
     RankedTensorType type = qnn::getTensorType(value);
-    if (!qnn::getTensorName(value) || !type.getElementType().isF32())
+    StringAttr name = qnn::getTensorName(value);
+    std::optional<std::string> key = getChannelsKey(value);
+    if (!key || !type.getElementType().isF32())
+      return;
+    bool hasChannels =
+        needsChannelLevels(value, detail) && type.getShape().back() > 0;
+    if (!name && !hasChannels)
       return;
     b.setInsertionPointAfterValue(value);
     qnn::ObserveOp::create(b, value.getLoc(), value, observations.size());
-    observations.push_back({qnn::getTensorName(value), {}, {}});
-    if (feedsDenseLayer(value) && type.getShape().back() > 0)
-      observations.back().channels.emplace(type.getShape().back());
+    Observation &observation = observations.emplace_back();
+    observation.key = *key;
+    observation.isNamed = name != nullptr;
+    if (hasChannels)
+      observation.channels.emplace(type.getShape().back());
+    if (name && (detail == Detail::All || qnn::Recipe::of(value).method !=
+                                              qnn::CalibrationMethod::MinMax))
+      observation.distribution.emplace();
   });
   return observations;
 }
@@ -91,10 +117,12 @@ static size_t countBytes(ArrayRef<Tensor> tensors) {
   return bytes;
 }
 
-FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples) {
+FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
+                                 Detail detail) {
   MLIRContext *context = model.getContext();
   OwningOpRef<ModuleOp> observed = model.clone();
-  std::vector<Observation> observations = insertObservers(getEntry(*observed));
+  std::vector<Observation> observations =
+      insertObservers(getEntry(*observed), detail);
   Runner runner(*observed, {Target::OneDnn},
                 [&](int64_t index, const float *data, int64_t count) {
                   observations[index].update(data, count);
@@ -126,8 +154,7 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples) {
           return findNaN(output).has_value();
         }))
       return fail(context) << "the float model gives NaN in tensor '"
-                           << first->name.strref() << "' on "
-                           << describeSample(batch, 0);
+                           << first->key << "' on " << describeSample(batch, 0);
     if (calibration.numReferenceSamples < kReferenceSamples &&
         referenceBytes < kReferenceBytes &&
         runner.getNumCompilations() <= kReferenceShapes) {
@@ -142,9 +169,14 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples) {
   calibration.table.graphHash = hashGraph(getEntry(model));
 
   for (const Observation &seen : observations) {
-    std::string key = getTableKey(seen.name);
-    calibration.table.ranges[key] = seen.extremes.getRange();
-    if (!seen.channels || !seen.extremes.getRange().isFinite())
+    const std::string &key = seen.key;
+    if (seen.isNamed)
+      calibration.table.ranges[key] = seen.extremes.getRange();
+    if (!seen.extremes.getRange().isFinite())
+      continue;
+    if (seen.distribution)
+      calibration.table.distributions[key] = *seen.distribution;
+    if (!seen.channels)
       continue;
     if (std::optional<qnn::ChannelLevels> levels = seen.channels->getLevels())
       calibration.table.channels[key] = std::move(*levels);

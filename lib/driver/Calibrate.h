@@ -21,9 +21,12 @@ struct Calibration {
   int64_t numReferenceSamples = 0;
 };
 
+/// What to record: enough for the model's recipes, or for any others too.
+enum class Detail : uint8_t { Needed, All };
+
 /// `model` has been through qopt-prepare.
 mlir::FailureOr<Calibration> calibrate(mlir::ModuleOp model,
-                                       BatchSource &samples);
+                                       BatchSource &samples, Detail detail);
 
 } // namespace qopt
 

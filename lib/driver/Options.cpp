@@ -143,6 +143,30 @@ Option getGpuArchOption() {
       }};
 }
 
+Option getMethodOption() {
+  std::vector<Option::Choice> choices = {
+      {"minmax", "All that was seen (default)"},
+      {"moving-average", "The moving average of each batch's extremes"},
+      {"mean-sigma", "The mean and a number of standard deviations"},
+      {"percentile", "All but the rarest values"},
+      {"entropy", "What loses the least information"},
+      {"mse", "What gives the least squared error"}};
+  return {Step::Quantize,
+          "method",
+          Kind::Choice,
+          "",
+          "Which part of each tensor's range to keep",
+          choices,
+          [=](Settings &s, StringRef value) {
+            s.config.method = value.str();
+            return expect(llvm::any_of(choices,
+                                       [&](const Option::Choice &choice) {
+                                         return choice.name == value;
+                                       }),
+                          listChoices(choices));
+          }};
+}
+
 std::vector<Option> getAllOptions() {
   return {
       {Step::Load,
@@ -177,6 +201,18 @@ std::vector<Option> getAllOptions() {
 
       text(Step::Quantize, "table", Kind::Path, "file.json", QOPT_FIELD(table),
            "Write the calibration table or, without samples, read it"),
+      text(Step::Quantize, "config", Kind::Path, "file.toml",
+           QOPT_FIELD(config.config),
+           "Settings for the model, and rules for its layers and tensors"),
+      flag(Step::Quantize, "integer-only", QOPT_FIELD(config.integerOnly),
+           "Use no floating point, and give the same bits on every machine"),
+      count(Step::Quantize, "weight-bits", "bits",
+            QOPT_FIELD(config.weightBits), 2, 8,
+            "Bits of each weight (default: 8)"),
+      count(Step::Quantize, "activation-bits", "bits",
+            QOPT_FIELD(config.activationBits), 2, 16,
+            "Bits of each layer's input (default: 8)"),
+      getMethodOption(),
       count(Step::Quantize, "slice-step", "channels", QOPT_FIELD(sliceStep), 0,
             INT_MAX, "Give each run of this many input channels its own scale"),
       flag(Step::Quantize, "full-range-weights", QOPT_FIELD(fullRangeWeights),

@@ -1,11 +1,13 @@
 #include "lib/driver/QuantizeModel.h"
 
 #include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Recipe.h"
 #include "lib/driver/Calibrate.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/Runner.h"
 #include "lib/execution/Signature.h"
+#include "lib/onnx/Export.h"
 #include "lib/runtime/Threads.h"
 #include "passes/Pipelines.h"
 
@@ -15,17 +17,41 @@ using namespace mlir;
 
 namespace qopt {
 
+/// Raw inputs take their integers, as `qnn.quantize` would make them.
+static std::vector<Tensor> encodeInputs(func::FuncOp entry,
+                                        ArrayRef<Tensor> inputs) {
+  std::vector<Tensor> encoded;
+  for (auto [input, spec] : llvm::zip(inputs, getInputSpecs(entry))) {
+    if (input.type == spec.type || !spec.encoding) {
+      encoded.push_back(input);
+      continue;
+    }
+    qnn::QuantParams params =
+        qnn::QuantParams::of(entry.getArgument(encoded.size()));
+    Tensor &stored = encoded.emplace_back(spec.type, input.shape);
+    size_t width = getByteWidth(spec.type);
+    for (auto [i, real] : llvm::enumerate(input.toDoubles())) {
+      int64_t integer = params.quantize(real);
+      std::memcpy(&stored.bytes[i * width], &integer, width);
+    }
+  }
+  return encoded;
+}
+
 static LogicalResult measureSqnr(ModuleOp model, ArrayRef<Reference> references,
                                  Report &report) {
   Runner runner(model, {Target::OneDnn});
   std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
   std::vector<double> signal(specs.size()), noise(specs.size());
   for (const Reference &reference : references) {
-    if (failed(runner.run(reference.inputs)))
+    if (failed(runner.run(encodeInputs(getEntry(model), reference.inputs))))
       return failure();
     for (auto [i, output] : llvm::enumerate(runner.getOutputs())) {
       for (auto [expected, got] :
            llvm::zip(reference.outputs[i].toDoubles(), output.toDoubles())) {
+        if (const auto &raw = specs[i].encoding;
+            raw && isFloat(reference.outputs[i].type))
+          got = (got - static_cast<double>(raw->zeroPoint)) * raw->scale;
         signal[i] += std::isfinite(expected) ? expected * expected : 0;
         noise[i] += expected == got ? 0 : (expected - got) * (expected - got);
       }
@@ -56,10 +82,27 @@ static bool isQuantizedLayer(qnn::ContractionOpInterface layer) {
   return qnn::isQuantized(layer.getResult().getType());
 }
 
+/// For a model that is already quantized.
+static LogicalResult checkScalesStay(ModuleOp model, const Settings &settings,
+                                     bool readsTable) {
+  const ConfigurePassOptions &config = settings.config;
+  bool configuresScales = !qnn::Recipe::ofModel(getEntry(model)).integerOnly &&
+                          (!config.config.empty() || !config.method.empty());
+  if (readsTable || settings.sliceStep || settings.fullRangeWeights ||
+      settings.scheme != Scheme::Affine || config.weightBits ||
+      config.activationBits || configuresScales)
+    return fail(model.getContext())
+           << "the model is already quantized, so its scales cannot be chosen; "
+              "start from its float version";
+  if (!settings.table.empty())
+    return fail(model.getContext()) << "the model is already quantized, so "
+                                       "there is no --table to write";
+  return success();
+}
+
 static LogicalResult keepQuantization(ModuleOp model, BatchSource *samples,
                                       Report &report, bool forOnnx) {
   MLIRContext *context = model.getContext();
-  report.cameQuantized = true;
   for (auto layer : getEntry(model).getOps<qnn::ContractionOpInterface>())
     if (!isQuantizedLayer(layer) && !layer->hasAttr(qnn::kFloatReasonAttr))
       layer->setAttr(
@@ -89,26 +132,34 @@ FailureOr<Quantization> quantizeModel(ModuleOp model, BatchSource *samples,
   Report report;
   report.floatBytes = countConstantBytes(model);
   if (failed(transform(model, [&](OpPassManager &pm) {
-        buildPreparePipeline(pm, settings.sliceStep);
+        buildPreparePipeline(pm, settings.sliceStep, settings.config);
       })))
     return failure();
-  if (llvm::any_of(getEntry(model).getOps<qnn::ContractionOpInterface>(),
-                   isQuantizedLayer)) {
-    if (table || settings.sliceStep || settings.fullRangeWeights ||
-        settings.scheme != Scheme::Affine)
-      return fail(context) << "the model is already quantized, so its scales "
-                              "cannot be chosen; start from its float version";
-    if (!settings.table.empty())
-      return fail(context) << "the model is already quantized, so there is no "
-                              "--table to write";
-    if (failed(keepQuantization(model, samples, report, forOnnx)))
+  qnn::Recipe recipe = qnn::Recipe::ofModel(getEntry(model));
+  report.isIntegerOnly = recipe.integerOnly;
+  if (recipe.integerOnly && forOnnx)
+    return fail(context) << kNoIntegerOnlyOnnx;
+  report.cameQuantized = llvm::any_of(
+      getEntry(model).getOps<qnn::ContractionOpInterface>(), isQuantizedLayer);
+  if (report.cameQuantized) {
+    if (failed(checkScalesStay(model, settings, table.has_value())))
       return failure();
-    return Quantization{std::move(report), std::nullopt};
+    if (!recipe.integerOnly) {
+      if (failed(keepQuantization(model, samples, report, forOnnx)))
+        return failure();
+      return Quantization{std::move(report), std::nullopt};
+    }
+    // Its float ops need ranges, and some have no names yet.
+    if (failed(transform(model, [](OpPassManager &pm) {
+          pm.addPass(createNameTensorsPass());
+        })))
+      return failure();
   }
 
   std::vector<Reference> references;
   if (samples) {
-    FailureOr<Calibration> calibration = calibrate(model, *samples);
+    FailureOr<Calibration> calibration = calibrate(
+        model, *samples, settings.table.empty() ? Detail::Needed : Detail::All);
     if (failed(calibration))
       return failure();
     table = std::move(calibration->table);

@@ -1,8 +1,10 @@
 #include "lib/driver/Report.h"
 
 #include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/RangeAnalysis.h"
 #include "lib/calibration/Table.h"
 #include "lib/driver/Command.h"
+#include "lib/execution/Signature.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -38,7 +40,46 @@ static bool computes(Operation *op) {
                    !isa<qnn::SliceOp>(op);
 }
 
+static std::vector<Report::StoredTensor> listStoredTensors(func::FuncOp entry) {
+  std::vector<Report::StoredTensor> tensors;
+  qnn::RangeAnalysis ranges(entry);
+  DenseMap<Value, StringAttr> names;
+  qnn::forEachValue(entry, [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    StringAttr name = qnn::getTensorName(value);
+    if (!name && op && op->getNumOperands() > 0)
+      name = names.lookup(op->getOperand(0));
+    // A layer's name is on the add of its bias.
+    if (isa_and_present<qnn::ContractionOpInterface>(op) &&
+        !qnn::getTensorName(value) && value.hasOneUse() &&
+        value.user_begin()->getNumResults() == 1)
+      name = qnn::getTensorName(value.user_begin()->getResult(0));
+    names[value] = name;
+    if (qnn::isQuantized(value.getType()) && !qnn::getConstant(value))
+      tensors.push_back({name ? name.str() : "",
+                         op ? op->getName().stripDialect().str() : "input",
+                         qnn::QuantParams::of(value),
+                         ranges.lookup(value).getHull()});
+  });
+  return tensors;
+}
+
+/// With a sign, unless the type has none.
+static int countProvenBits(const Report::StoredTensor &tensor) {
+  auto [min, max] = tensor.range;
+  return qnn::countBits(static_cast<double>(std::max(max, -min - 1))) -
+         (tensor.params.isSigned ? 0 : 1);
+}
+
+static std::vector<TensorSpec> keepRaw(std::vector<TensorSpec> specs) {
+  llvm::erase_if(specs, [](const TensorSpec &spec) { return !spec.encoding; });
+  return specs;
+}
+
 void Report::describe(ModuleOp model) {
+  tensors = listStoredTensors(getEntry(model));
+  rawInputs = keepRaw(getInputSpecs(getEntry(model)));
+  rawOutputs = keepRaw(getOutputSpecs(getEntry(model)));
   double total = 0, inInt8 = 0;
   bool isStatic = true;
   model.walk([&](qnn::ContractionOpInterface layer) {
@@ -112,6 +153,17 @@ void Report::printSummary(raw_ostream &os) const {
   for (const auto &[reason, ops] : byReason)
     os << "float:  " << listOps(ops) << " (" << printable(reason) << ")\n";
 
+  if (isIntegerOnly && !tensors.empty())
+    os << "bits:   at most "
+       << *llvm::max_element(llvm::map_to_vector(tensors, countProvenBits))
+       << " in any tensor, proven for any input\n";
+  for (const TensorSpec &port :
+       llvm::concat<const TensorSpec>(rawInputs, rawOutputs))
+    if (const auto &raw = port.encoding)
+      os << formatv("raw:    '{0}' is {1:E8} * ({2} - {3})\n",
+                    printable(port.name), raw->scale, getName(port.type),
+                    raw->zeroPoint);
+
   for (const Output &output : outputs)
     os << "SQNR:   "
        << (output.sqnrDb == INFINITY
@@ -126,6 +178,34 @@ void Report::printSummary(raw_ostream &os) const {
   os << '\n';
 }
 
+static json::Value describeTensor(const Report::StoredTensor &tensor) {
+  const qnn::QuantParams &params = tensor.params;
+  auto oneOrAll = [](const auto &values) {
+    return llvm::all_equal(values) ? json::Value(values[0])
+                                   : json::Array(values);
+  };
+  return json::Object{{"name", getTableKey(tensor.name)},
+                      {"op", tensor.kind},
+                      {"scale", oneOrAll(params.scales)},
+                      {"zero_point", oneOrAll(params.zeroPoints)},
+                      {"min", tensor.range.min},
+                      {"max", tensor.range.max},
+                      {"bits", countProvenBits(tensor)}};
+}
+
+static json::Value describePorts(ArrayRef<TensorSpec> ports) {
+  json::Object described;
+  for (const TensorSpec &port : ports)
+    if (const auto &raw = port.encoding)
+      described[getTableKey(port.name)] =
+          json::Object{{"dtype", getName(port.type)},
+                       {"scale", raw->scale},
+                       {"zero_point", raw->zeroPoint},
+                       {"min", raw->min},
+                       {"max", raw->max}};
+  return described;
+}
+
 void Report::writeJson(raw_ostream &os) const {
   json::Array floats, measured;
   for (const FloatOp &op : floatOps)
@@ -137,16 +217,21 @@ void Report::writeJson(raw_ostream &os) const {
                                     {"sqnr_db", std::isfinite(output.sqnrDb)
                                                     ? json::Value(output.sqnrDb)
                                                     : nullptr}});
-  json::Object report{{"layers", numLayers},
-                      {"int8_layers", numInt8Layers},
-                      {"already_quantized", cameQuantized},
-                      {"int8_mac_fraction", int8MacFraction},
-                      {"float_ops", std::move(floats)},
-                      {"calibration_samples", numCalibrationSamples},
-                      {"sqnr_samples", numSqnrSamples},
-                      {"outputs", std::move(measured)},
-                      {"float_weight_bytes", floatBytes},
-                      {"int8_weight_bytes", int8Bytes}};
+  json::Object report{
+      {"layers", numLayers},
+      {"int8_layers", numInt8Layers},
+      {"already_quantized", cameQuantized},
+      {"integer_only", isIntegerOnly},
+      {"raw_inputs", describePorts(rawInputs)},
+      {"raw_outputs", describePorts(rawOutputs)},
+      {"tensors", json::Array(llvm::map_range(tensors, describeTensor))},
+      {"int8_mac_fraction", int8MacFraction},
+      {"float_ops", std::move(floats)},
+      {"calibration_samples", numCalibrationSamples},
+      {"sqnr_samples", numSqnrSamples},
+      {"outputs", std::move(measured)},
+      {"float_weight_bytes", floatBytes},
+      {"int8_weight_bytes", int8Bytes}};
   if (fileBytes)
     report["file_bytes"] = *fileBytes;
   os << formatv("{0:2}\n", json::Value(std::move(report)));

@@ -3,6 +3,9 @@
 #ifndef QOPT_LIB_DRIVER_REPORT_H
 #define QOPT_LIB_DRIVER_REPORT_H
 
+#include "dialects/qnn/QnnInterfaces.h"
+#include "lib/data/Tensor.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
 #include <optional>
@@ -15,14 +18,22 @@ struct Report {
   struct FloatOp {
     std::string name, kind, reason;
   };
+  struct StoredTensor {
+    /// Its own, or that of the tensor which it comes from.
+    std::string name;
+    std::string kind;
+    qnn::QuantParams params;
+    /// Proven, for any input.
+    qnn::Interval range;
+  };
   struct Output {
     std::string name;
     /// Infinite if the two models agree exactly.
     double sqnrDb;
   };
 
-  /// Fills in the layer counts and the float ops from a quantized model. The
-  /// multiply-adds are counted only if its shapes are static.
+  /// Fills in the layer counts, the float ops and the tensors from a quantized
+  /// model. The multiply-adds are counted only if its shapes are static.
   void describe(mlir::ModuleOp model);
 
   void printSummary(llvm::raw_ostream &os) const;
@@ -30,9 +41,13 @@ struct Report {
 
   /// The model had its scales already, and nothing was calibrated.
   bool cameQuantized = false;
+  bool isIntegerOnly = false;
   int64_t numLayers = 0, numInt8Layers = 0;
   std::optional<double> int8MacFraction;
   std::vector<FloatOp> floatOps;
+  std::vector<StoredTensor> tensors;
+  /// Those that are taken or returned as integers with a scale.
+  std::vector<TensorSpec> rawInputs, rawOutputs;
   int64_t numCalibrationSamples = 0, numSqnrSamples = 0;
   std::vector<Output> outputs;
   /// Of the weights and other constants.

@@ -6,6 +6,7 @@
 #include "lib/data/Samples.h"
 #include "lib/execution/Lowered.h"
 #include "lib/onnx/Import.h"
+#include "passes/prepare/Passes.h"
 #include "passes/quantize/Scheme.h"
 
 namespace qopt {
@@ -16,6 +17,7 @@ struct Settings {
   ImageOptions images;
 
   std::string table;
+  ConfigurePassOptions config;
   unsigned sliceStep = 0;
   bool fullRangeWeights = false;
   Scheme scheme = Scheme::Affine;

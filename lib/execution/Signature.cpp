@@ -53,6 +53,11 @@ static std::vector<TensorSpec> getSpecs(TypeRange types, ArrayAttr attributes,
                      : index == 0 ? stem.str()
                                   : (stem + "_" + Twine(index)).str(),
                      getHostType(type).value_or(ElementType::Float32), shape});
+    if (qnn::isQuantized(type) && !qnn::isPerAxis(type)) {
+      qnn::QuantParams params = qnn::QuantParams::of(type);
+      specs.back().encoding = {params.getScale(), params.getZeroPoint(),
+                               params.min, params.max};
+    }
   }
   return specs;
 }

@@ -71,6 +71,12 @@ static void describeTensors(StringRef prefix, StringRef kind,
                        << formatv("{0}", llvm::iterator_range(spec.shape))
                        << "}\n";
     define("_ELEMENTS") << countElements(spec.shape) << '\n';
+    if (spec.encoding) {
+      define("_SCALE") << llvm::format("%.17g\n", spec.encoding->scale);
+      define("_ZERO_POINT") << formatv("({0})\n", spec.encoding->zeroPoint);
+      define("_MIN") << formatv("({0})\n", spec.encoding->min);
+      define("_MAX") << formatv("({0})\n", spec.encoding->max);
+    }
     os << "typedef " << getCType(spec.type) << ' ' << name << "_element;\n\n";
   }
 }

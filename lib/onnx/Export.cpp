@@ -2,7 +2,7 @@
 
 #include "lib/onnx/Export.h"
 
-#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/Recipe.h"
 #include "lib/onnx/GraphBuilder.h"
 
 using namespace mlir;
@@ -72,6 +72,9 @@ FailureOr<qopt::onnxio::Graph> qopt::exportOnnx(func::FuncOp function,
                                                 ArrayRef<std::string> inputs,
                                                 ArrayRef<std::string> outputs) {
   using namespace onnxio;
+  if (qnn::Recipe::ofModel(function).integerOnly)
+    return emitError(UnknownLoc::get(function.getContext()),
+                     kNoIntegerOnlyOnnx);
   GraphBuilder g(function.getContext());
   g.graph.opset = kBaseOpset;
   Block &body = function.front();

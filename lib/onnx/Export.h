@@ -9,6 +9,9 @@
 
 namespace qopt {
 
+constexpr llvm::StringLiteral kNoIntegerOnlyOnnx =
+    "ONNX cannot hold integer-only arithmetic; save the model as .mlirbc";
+
 /// `function` has been through qopt-to-qdq, and its arguments and results get
 /// the given names. The graph shares its weights. Fails with a diagnostic.
 mlir::FailureOr<onnxio::Graph> exportOnnx(mlir::func::FuncOp function,

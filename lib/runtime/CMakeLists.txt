@@ -9,6 +9,7 @@ target_link_libraries(QoptRuntimeCore PUBLIC QoptThreads ${CMAKE_DL_LIBS})
 add_library(QoptOneDnn STATIC
   onednn/Backend.cpp
   onednn/Conv.cpp
+  onednn/ExactSums.cpp
   onednn/MatMul.cpp
   onednn/Winograd.cpp
 )

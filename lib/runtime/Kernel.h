@@ -44,7 +44,7 @@ private:
   std::map<std::string, AlignedMemory> layouts;
 };
 
-/// The scales and the bias outlive the kernel.
+/// These outlive the kernel.
 struct ConvConstants {
   const void *weights;
   const float *scales, *bias;

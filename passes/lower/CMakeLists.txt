@@ -5,13 +5,16 @@ qopt_add_passes(Lower
   LinalgBuilders.cpp
   LowerContraction.cpp
   LowerElementwise.cpp
+  LowerFixedPoint.cpp
   LowerGather.cpp
   LowerMovement.cpp
+  LowerNormalization.cpp
   LowerPool.cpp
   LowerReduction.cpp
   LowerResize.cpp
   LowerToLinalg.cpp
   MatchKernels.cpp
+  Reductions.cpp
   SpecializeShapes.cpp
 )
 target_link_libraries(QoptLowerPasses PUBLIC QoptKernel QoptQnn)

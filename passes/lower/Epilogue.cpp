@@ -267,13 +267,17 @@ bool fitsKernel(const Epilogue &epilogue) {
 
 } // namespace
 
-Epilogue matchEpilogue(Value accumulator, int64_t channels) {
+Epilogue getEmptyEpilogue(Value accumulator, int64_t channels) {
   Epilogue epilogue;
   epilogue.result = accumulator;
   epilogue.canScale = getTensorType(accumulator).getElementType().isInteger();
   epilogue.scales.assign(channels, 1);
   epilogue.bias.assign(channels, 0);
-  Epilogue best = epilogue;
+  return epilogue;
+}
+
+Epilogue matchEpilogue(Value accumulator, int64_t channels) {
+  Epilogue epilogue = getEmptyEpilogue(accumulator, channels), best = epilogue;
   while (epilogue.result.hasOneUse()) {
     OpOperand &use = *epilogue.result.use_begin();
     auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());

@@ -31,6 +31,8 @@ struct Epilogue {
   bool canScale = false;
 };
 
+Epilogue getEmptyEpilogue(mlir::Value accumulator, int64_t channels);
+
 /// The longest epilogue of `accumulator`, whose last axis, or last two if it is
 /// grouped, hold `channels`. It may be empty.
 Epilogue matchEpilogue(mlir::Value accumulator, int64_t channels);

@@ -2,6 +2,7 @@
 
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Scalars.h"
+#include "passes/lower/FixedPointBuilders.h"
 #include "passes/lower/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -154,9 +155,22 @@ static Value buildAverage(Builder &b, qnn::WindowOpInterface op, Value input,
         return arith::AddIOp::create(
             inner, buildWidened(inner, args[0], !from.isSigned), args[1]);
       });
+  int64_t numTaps = ShapedType::getNumElements(op.getGeometry().sizes);
+  if (qnn::averagesInIntegers(op))
+    return buildElementwise(
+        b, shape, qnn::getStorageType(type),
+        {sum,
+         buildParameter(b, llvm::to_vector_of<int32_t>(counts), positions)},
+        [&](Builder &inner, ValueRange args) {
+          Value centred = inner.createOrFold<arith::SubIOp>(
+              args[0], buildI32(inner, from.getZeroPoint() * numTaps));
+          Value mean = qnn::buildRoundedQuotient(inner, centred, args[1]);
+          mean = inner.createOrFold<arith::AddIOp>(
+              mean, buildI32(inner, to.getZeroPoint()));
+          return buildSaturated(inner, mean, type);
+        });
   for (float &count : counts)
     count = static_cast<float>(from.getScale() / (to.getScale() * count));
-  int64_t numTaps = ShapedType::getNumElements(op.getGeometry().sizes);
   return buildElementwise(
       b, shape, qnn::getStorageType(type),
       {sum, buildI32(b, from.getZeroPoint() * numTaps),

@@ -1,6 +1,7 @@
 // Lowers a resize to reads through tables, which are computed here.
 
 #include "dialects/qnn/Scalars.h"
+#include "passes/lower/FixedPointBuilders.h"
 #include "passes/lower/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -97,6 +98,35 @@ double weigh(qnn::ResizeOp op, double d) {
   return d < 2 ? a * (d - 1) * (d - 2) * (d - 2) : 0;
 }
 
+/// The most bits of fraction, up to 14, at which no row of weights can make a
+/// 16-bit value overflow.
+int chooseWeightBits(ArrayRef<float> weights, size_t taps) {
+  double largest = 1;
+  for (; !weights.empty(); weights = weights.drop_front(taps)) {
+    double total = 0;
+    for (float weight : weights.take_front(taps))
+      total += std::abs(weight);
+    largest = std::max(largest, total);
+  }
+  return std::max(0, 14 - std::ilogb(largest * 1.01));
+}
+
+/// Rounds the running sum of each row, so that the row still adds up to 1.
+std::vector<int32_t> roundWeights(ArrayRef<float> weights, size_t taps,
+                                  int bits) {
+  std::vector<int32_t> rounded;
+  for (; !weights.empty(); weights = weights.drop_front(taps)) {
+    double total = 0;
+    for (float weight : weights.take_front(taps)) {
+      long before = std::lrint(std::ldexp(total, bits));
+      total += weight;
+      rounded.push_back(
+          static_cast<int32_t>(std::lrint(std::ldexp(total, bits)) - before));
+    }
+  }
+  return rounded;
+}
+
 Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
   double squeeze = op.getAntialias() ? std::min(axis.factor, 1.0) : 1;
   auto reach = static_cast<int64_t>(std::ceil(
@@ -124,20 +154,44 @@ Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
   qnn::Shape table = {shape[axis.index], 2 * reach};
   AffineMap all = b.getMultiDimIdentityMap(shape.size() + 1);
   AffineMap row = all.getSliceMap(axis.index, 2);
-  return buildGeneric(
-      b,
-      {buildTable(b, ArrayRef(indices), table),
-       buildTable(b, ArrayRef(weights), table)},
-      buildFilled(b, shape, qnn::buildStoredConstant(b, op.getType(), 0)),
-      {row, row, all.dropResult(axis.index + 1)},
+  auto addTaps = [&](Value factors, Value zero, ScalarBody multiply) {
+    return buildGeneric(
+        b, {buildTable(b, ArrayRef(indices), table), factors},
+        buildFilled(b, shape, zero), {row, row, all.dropResult(axis.index + 1)},
+        [&](Builder &inner, ValueRange args) {
+          SmallVector<Value> position = buildPosition(inner, all.getNumDims());
+          position.erase(position.begin() + axis.index);
+          position[axis.index] =
+              arith::IndexCastOp::create(inner, inner.getIndexType(), args[0]);
+          Value element = tensor::ExtractOp::create(inner, input, position);
+          return qnn::buildAdd(inner, args[2],
+                               multiply(inner, {element, args[1]}));
+        });
+  };
+  Type type = op.getType();
+  if (!qnn::isQuantized(type)) {
+    Value factors = buildTable(b, ArrayRef(weights), table);
+    return addTaps(factors, qnn::buildStoredConstant(b, type, 0),
+                   [](Builder &inner, ValueRange args) {
+                     return arith::MulFOp::create(inner, args[0], args[1]);
+                   });
+  }
+
+  int bits = chooseWeightBits(weights, 2 * reach);
+  Value factors =
+      buildTable<int32_t>(b, roundWeights(weights, 2 * reach, bits), table);
+  Value sums =
+      addTaps(factors, buildI32(b, 0), [&](Builder &inner, ValueRange args) {
+        return arith::MulIOp::create(
+            inner, qnn::buildCentred(inner, type, args[0]), args[1]);
+      });
+  return buildElementwise(
+      b, shape, qnn::getStorageType(type),
+      {sums, buildI32(b, qnn::QuantParams::of(type).getZeroPoint())},
       [&](Builder &inner, ValueRange args) {
-        SmallVector<Value> position = buildPosition(inner, all.getNumDims());
-        position.erase(position.begin() + axis.index);
-        position[axis.index] =
-            arith::IndexCastOp::create(inner, inner.getIndexType(), args[0]);
-        Value element = tensor::ExtractOp::create(inner, input, position);
-        return arith::AddFOp::create(
-            inner, args[2], arith::MulFOp::create(inner, element, args[1]));
+        Value centred = buildShiftRight(inner, args[0], buildI32(inner, bits));
+        return buildSaturated(
+            inner, arith::AddIOp::create(inner, centred, args[1]), type);
       });
 }
 
@@ -149,8 +203,11 @@ Value extrapolate(Builder &b, qnn::ResizeOp op, Value resized,
   });
   qnn::Shape shape(op.getType().getRank() - axis.index, 1);
   shape[0] = static_cast<int64_t>(isInside.size());
-  Value fill = arith::ConstantOp::create(
-      b, b.getF32FloatAttr(op.getExtrapolationValue().convertToFloat()));
+  double value = op.getExtrapolationValue().convertToDouble();
+  if (qnn::isQuantized(op.getType()))
+    value =
+        static_cast<double>(qnn::QuantParams::of(op.getType()).quantize(value));
+  Value fill = qnn::buildStoredConstant(b, op.getType(), value);
   return buildLike(b, op, {buildTable(b, ArrayRef(isInside), shape), resized},
                    [&](Builder &inner, ValueRange args) {
                      return arith::SelectOp::create(inner, args[0], args[1],

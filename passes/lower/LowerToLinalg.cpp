@@ -1,5 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/FormatVersion.h"
+#include "dialects/qnn/RangeAnalysis.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Passes.h"
 
@@ -45,14 +46,6 @@ LogicalResult checkScales(Operation *op) {
       contraction.getReductionSize() > qnn::kMaxInt8Products)
     return op->emitOpError("sums too many products for 32 bits");
 
-  auto pool = dyn_cast<qnn::WindowOpInterface>(op);
-  if (pool && rule == qnn::QuantizationRule::Rescales) {
-    qnn::QuantParams input = qnn::QuantParams::of(op->getOperand(0));
-    if (ShapedType::getNumElements(pool.getGeometry().sizes) >
-        INT32_MAX /
-            std::max<int64_t>(1, input.max - std::min<int64_t>(input.min, 0)))
-      return op->emitOpError("has a window whose sum may overflow 32 bits");
-  }
   return success();
 }
 
@@ -61,6 +54,25 @@ LogicalResult checkLowerable(Operation *op) {
       sized && !llvm::all_of(sized.getSizeOperands(), qnn::isKnown))
     return op->emitOpError("needs sizes that follow from constants and shapes");
   return success(succeeded(checkShapes(op)) && succeeded(checkScales(op)));
+}
+
+/// The length of these sums may have been dynamic until now.
+LogicalResult checkSums(ModuleOp module) {
+  std::optional<qnn::RangeAnalysis> ranges;
+  WalkResult checked = module.walk([&](Operation *op) -> WalkResult {
+    if (!qnn::RangeAnalysis::appliesTo(op))
+      return success();
+    if (!qnn::hasRoomForInnerSums(op))
+      return op->emitOpError("has a window whose sum may overflow 32 bits");
+    if (!isa<qnn::ReduceSumOp>(op))
+      return success();
+    if (!ranges)
+      ranges.emplace(module);
+    if (!ranges->prove(op).fits(op->getResult(0).getType()))
+      return op->emitOpError("sums too many values for 32 bits");
+    return success();
+  });
+  return failure(checked.wasInterrupted());
 }
 
 struct LowerObserve final : OpConversionPattern<qnn::ObserveOp> {
@@ -85,7 +97,7 @@ struct LowerToLinalgPass final
                  ? checkLowerable(op)
                  : success();
     });
-    if (checked.wasInterrupted())
+    if (checked.wasInterrupted() || failed(checkSums(getOperation())))
       return signalPassFailure();
 
     TypeConverter converter;
@@ -105,8 +117,10 @@ struct LowerToLinalgPass final
     RewritePatternSet patterns(&getContext());
     lower::populateContractionPatterns(converter, patterns);
     lower::populateElementwisePatterns(converter, patterns);
+    lower::populateFixedPointPatterns(converter, patterns);
     lower::populateGatherPatterns(converter, patterns);
     lower::populateMovementPatterns(converter, patterns);
+    lower::populateNormalizationPatterns(converter, patterns);
     lower::populatePoolPatterns(converter, patterns);
     lower::populateReductionPatterns(converter, patterns);
     lower::populateResizePatterns(converter, patterns);

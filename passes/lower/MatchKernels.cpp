@@ -1,5 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/Recipe.h"
 #include "passes/lower/Epilogue.h"
 #include "passes/lower/LinalgBuilders.h"
 #include "passes/lower/Passes.h"
@@ -201,7 +202,12 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops) {
     resultShape = mergeAxes(resultShape, resultShape.size() - 2);
   }
 
-  Epilogue epilogue = matchEpilogue(op.getResult(0), resultShape.back());
+  // A kernel's epilogue computes in f32.
+  bool isExact = weightsType.getElementType().isInteger() &&
+                 qnn::Recipe::ofModel(op).integerOnly;
+  Epilogue epilogue =
+      isExact ? getEmptyEpilogue(op.getResult(0), resultShape.back())
+              : matchEpilogue(op.getResult(0), resultShape.back());
   Operation *last = epilogue.result.getDefiningOp();
   Builder b(op.getLoc(), last);
   if (getTensorType(skipReshapes(input)).getShape().equals(inputShape))

@@ -1,4 +1,9 @@
+find_package(tomlplusplus REQUIRED CONFIG)
+
 qopt_add_passes(Prepare
+  ChooseSlices.cpp
+  Config.cpp
+  Configure.cpp
   FoldBatchNorm.cpp
   FuseConstant.cpp
   Layout.cpp
@@ -6,6 +11,8 @@ qopt_add_passes(Prepare
   SeparateBias.cpp
   SeparatePad.cpp
   SliceChannel.cpp
+  Slicing.cpp
 )
 target_link_libraries(QoptPreparePasses
-  PUBLIC QoptCpuPasses QoptJit QoptQuantizePasses)
+  PUBLIC QoptCpuPasses QoptJit QoptQuantizePasses
+  PRIVATE $<BUILD_INTERFACE:tomlplusplus::tomlplusplus>)

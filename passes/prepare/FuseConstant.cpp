@@ -118,6 +118,8 @@ LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
   return success();
 }
 
+} // namespace
+
 LogicalResult fuseConstants(func::FuncOp function) {
   foldByHand(function);
   ConstantValues constants(function);
@@ -142,6 +144,7 @@ LogicalResult fuseConstants(func::FuncOp function) {
   return success();
 }
 
+namespace {
 struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     OpPassManager pm(ModuleOp::getOperationName());

@@ -3,6 +3,7 @@
 #ifndef QOPT_PASSES_PREPARE_PASSES_H
 #define QOPT_PASSES_PREPARE_PASSES_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -10,6 +11,9 @@ namespace qopt {
 
 #define GEN_PASS_DECL
 #include "passes/prepare/Passes.h.inc"
+
+/// What qopt-fuse-constant does, whose dependent dialects must be loaded.
+mlir::LogicalResult fuseConstants(mlir::func::FuncOp function);
 
 #define GEN_PASS_REGISTRATION
 #include "passes/prepare/Passes.h.inc"

@@ -63,6 +63,23 @@ def SeparatePadPass : PreparePass<"qopt-separate-pad"> {
   }];
 }
 
+def ConfigurePass : PreparePass<"qopt-configure"> {
+  let summary = "Writes a configuration into the graph, for later passes to read";
+  let description = [{
+    The defaults of a [configuration](../configuration.md) become the function's
+    `qnn.recipe`, and its rules those of the tensors that they select. The other
+    options override the file's defaults.
+  }];
+  let options = [
+    Option<"config", "config", "std::string", "", "A TOML file">,
+    Option<"integerOnly", "integer-only", "bool", "false", "Sets integer_only">,
+    Option<"weightBits", "weight-bits", "unsigned", "0", "Sets weight_bits">,
+    Option<"activationBits", "activation-bits", "unsigned", "0",
+           "Sets activation_bits">,
+    Option<"method", "method", "std::string", "", "Sets method">
+  ];
+}
+
 def SliceChannelPass : PreparePass<"qopt-slice-channel"> {
   let summary = "Splits a layer along its input channels and sums the parts";
   let description = [{
@@ -72,8 +89,8 @@ def SliceChannelPass : PreparePass<"qopt-slice-channel"> {
     a large one. A grouped convolution is split group by group, and the groups
     are concatenated.
 
-    Applies to float convolutions and dense layers marked `qnn.slice_step`, or to
-    all with the `step` option. The layer must have no bias (see
+    Applies to float convolutions and dense layers marked `qnn.slice_step` or with
+    `slice_step` in their recipe, or to all with the `step` option. The layer must have no bias (see
     `qopt-separate-bias`), and the step must divide a group's input channels and
     leave at least two parts. A marked layer that fails this gets a warning.
   }];
@@ -81,6 +98,17 @@ def SliceChannelPass : PreparePass<"qopt-slice-channel"> {
     Option<"step", "step", "unsigned", "0",
            "Channels per slice for unmarked layers; 0 leaves them whole">
   ];
+}
+
+def ChooseSlicesPass : Pass<"qopt-choose-slices", "::mlir::ModuleOp"> {
+  let summary = "Slices the layers whose input channels are badly uneven";
+  let description = [{
+    Applies after calibration, to ungrouped layers with `slice_step = "auto"`. It
+    predicts the rounding noise of each step from the input's `qnn.channels` and
+    the weights. A layer below 30 dB is sliced if that gains 6 dB or more, into
+    the fewest parts, up to 32, that come within 3 dB of the best. The parts'
+    ranges follow from the channels' peaks.
+  }];
 }
 
 def FuseConstantPass : Pass<"qopt-fuse-constant", "::mlir::ModuleOp"> {

@@ -1,6 +1,7 @@
-#include "dialects/qnn/Builders.h"
+#include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Recipe.h"
 #include "passes/prepare/Passes.h"
-#include "passes/prepare/UniqueNames.h"
+#include "passes/prepare/Slicing.h"
 
 using namespace mlir;
 
@@ -9,88 +10,6 @@ namespace qopt {
 #include "passes/prepare/Passes.h.inc"
 
 namespace {
-using qnn::ContractionOpInterface;
-using qnn::getTensorType;
-
-/// Why `op` cannot be split by `step`, or nothing.
-std::string findObstacle(ContractionOpInterface op, int64_t step) {
-  RankedTensorType weights = getTensorType(op.getWeights());
-  if (qnn::isQuantized(weights))
-    return "it is already quantized";
-  if (op.getBias())
-    return "it has a bias; run qopt-separate-bias first";
-  if (!weights.hasStaticShape())
-    return "its weights have a dynamic shape";
-  int64_t channels = weights.getDimSize(op.getAxes().weightsInput);
-  if (channels % step != 0)
-    return std::to_string(step) + " does not divide its " +
-           std::to_string(channels) + " input channels per group";
-  if (channels / step * op.getNumGroups() < 2)
-    return "there would be only one part";
-  return "";
-}
-
-/// The name of the nearest named tensor that `value` comes from.
-std::string findSourceName(Value value) {
-  while (!qnn::getTensorName(value)) {
-    Operation *op = value.getDefiningOp();
-    if (!op || op->getNumOperands() == 0)
-      return "input";
-    value = op->getOperand(0);
-  }
-  return qnn::getTensorName(value).str();
-}
-
-void sliceChannels(ContractionOpInterface op, int64_t step,
-                   UniqueNames &names) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  qnn::ContractionAxes axes = op.getAxes();
-  int64_t groups = op.getNumGroups();
-  RankedTensorType weightsType = getTensorType(op.getWeights());
-  int64_t inputs = weightsType.getDimSize(axes.weightsInput);
-  int64_t outputs = weightsType.getDimSize(axes.weightsOutput) / groups;
-  std::string source = findSourceName(op.getInput());
-
-  auto buildPart = [&](int64_t group, int64_t first) -> Value {
-    int64_t start = group * inputs + first;
-    Value input = qnn::create<qnn::SliceOp>(
-        b, b.getLoc(), op.getInput(), qnn::Shape{axes.input}, qnn::Shape{start},
-        qnn::Shape{start + step}, /*steps=*/nullptr, /*own_scale=*/true);
-    names.assign(input, source + "[" + std::to_string(start) + ":" +
-                            std::to_string(start + step) + "]");
-    Value weights = qnn::create<qnn::SliceOp>(
-        b, b.getLoc(), op.getWeights(),
-        qnn::Shape{axes.weightsOutput, axes.weightsInput},
-        qnn::Shape{group * outputs, first},
-        qnn::Shape{(group + 1) * outputs, first + step}, /*steps=*/nullptr);
-    Operation *part = b.clone(*op);
-    part->setOperands({input, weights});
-    part->setDiscardableAttrs(b.getDictionaryAttr({}));
-    if (auto conv = dyn_cast<qnn::ConvOp>(part))
-      conv.removeGroupsAttr();
-    qnn::Shape shape(getTensorType(op.getResult()).getShape());
-    shape[axes.result] = outputs;
-    part->getResult(0).setType(getTensorType(op.getResult()).clone(shape));
-    return part->getResult(0);
-  };
-
-  SmallVector<Value> sums;
-  for (int64_t group : llvm::seq(groups)) {
-    Value sum = buildPart(group, 0);
-    for (int64_t first = step; first < inputs; first += step)
-      sum =
-          qnn::create<qnn::AddOp>(b, b.getLoc(), sum, buildPart(group, first));
-    sums.push_back(sum);
-  }
-  Value result = groups == 1
-                     ? sums[0]
-                     : qnn::createConcat(b, b.getLoc(), sums, axes.result);
-  result.setType(op.getResult().getType());
-  qnn::moveIdentity(op.getResult(), result);
-  op.getResult().replaceAllUsesWith(result);
-  op.erase();
-}
-
 struct SliceChannelPass final : impl::SliceChannelPassBase<SliceChannelPass> {
   using Base::Base;
 
@@ -101,15 +20,16 @@ struct SliceChannelPass final : impl::SliceChannelPassBase<SliceChannelPass> {
   void sliceLayers(func::FuncOp function) {
     UniqueNames names(function);
     function.walk([&](qnn::BiasOpInterface layer) {
-      auto op = cast<ContractionOpInterface>(*layer);
+      auto op = cast<qnn::ContractionOpInterface>(*layer);
       auto mark = op->getAttrOfType<IntegerAttr>(qnn::kSliceStepAttr);
-      int64_t size = mark ? mark.getInt() : int64_t{step};
-      if (size == 0)
+      std::optional<int> asked = qnn::Recipe::of(op.getResult()).sliceStep;
+      int64_t size = mark ? mark.getInt() : asked ? *asked : int64_t{step};
+      if (size == 0 || size == qnn::Recipe::kAutoStep)
         return;
-      std::string obstacle = findObstacle(op, size);
+      std::string obstacle = findSlicingObstacle(op, size);
       if (obstacle.empty())
         sliceChannels(op, size, names);
-      else if (mark)
+      else if (mark || qnn::hasOwnKey(op.getResult(), "slice_step"))
         emitWarning(op.getLoc()) << "not sliced, as " << obstacle;
     });
   }

@@ -32,6 +32,7 @@ void deferSoftmaxDivisions(Block &body) {
   for (qnn::MatMulOp product : llvm::to_vector(body.getOps<qnn::MatMulOp>())) {
     auto softmax = product.getLhs().getDefiningOp<qnn::SoftmaxOp>();
     if (softmax && softmax->hasOneUse() &&
+        !softmax->hasAttr(qnn::kRecipeAttr) &&
         plan.getFloatReason(product).empty() &&
         softmax.getAxisAttr().getInt() == softmax.getType().getRank() - 1)
       deferDivision(softmax, product);

@@ -1,4 +1,5 @@
 qopt_add_passes(Quantize
+  ApplyTable.cpp
   Attention.cpp
   Embedding.cpp
   Equalize.cpp
@@ -8,6 +9,8 @@ qopt_add_passes(Quantize
   InsertRequantize.cpp
   Plan.cpp
   Quantize.cpp
+  QuantizePorts.cpp
+  SplitReductions.cpp
   Weights.cpp
 )
 target_link_libraries(QoptQuantizePasses PUBLIC QoptCalibration QoptQnn QoptStatistics)

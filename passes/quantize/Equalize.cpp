@@ -1,6 +1,7 @@
 #include "passes/quantize/Equalize.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Recipe.h"
 #include "passes/quantize/Filter.h"
 #include "passes/quantize/Plan.h"
 
@@ -84,41 +85,93 @@ std::optional<float> Group::chooseLimit() const {
   return best;
 }
 
-void apply(Value input, const Group &group, float limit) {
-  std::vector<float> factors = group.getFactors(limit);
-  OpBuilder b(input.getContext());
-  for (qnn::DenseOp layer : group.layers) {
-    RankedTensorType type = layer.getWeights().getType();
-    qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
-    AsmResourceBlob blob = qnn::allocateBlob(type);
-    auto *scaled = reinterpret_cast<float *>(blob.getMutableData().data());
-    for (int64_t i = 0, count = type.getNumElements(); i < count;)
-      for (float factor : factors) {
-        scaled[i] = weights[i] * factor;
-        ++i;
-      }
-    b.setInsertionPoint(layer);
-    layer.getWeightsMutable().assign(
-        qnn::createConstant(b, layer.getWeights().getLoc(),
-                            qnn::makeElements(type, std::move(blob))));
-  }
+/// Multiplies each weight by the factor of the input channel that it reads.
+/// Those channels are the weights' last axis.
+void scaleWeights(qnn::ContractionOpInterface layer, ArrayRef<float> factors) {
+  RankedTensorType type = qnn::getTensorType(layer.getWeights());
+  qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
+  AsmResourceBlob blob = qnn::allocateBlob(type);
+  auto *scaled = reinterpret_cast<float *>(blob.getMutableData().data());
+  int64_t channels = type.getShape().back();
+  int64_t perGroup = type.getNumElements() / layer.getNumGroups();
+  for (int64_t i = 0, count = type.getNumElements(); i < count;)
+    for (float factor : factors.slice(i / perGroup * channels, channels)) {
+      scaled[i] = weights[i] * factor;
+      ++i;
+    }
+  OpBuilder b(layer);
+  layer->setOperand(
+      1, qnn::createConstant(b, layer.getWeights().getLoc(),
+                             qnn::makeElements(type, std::move(blob))));
+}
 
+Value divideChannels(Value input, std::vector<float> factors,
+                     qnn::RealRange range) {
   for (float &factor : factors)
     factor = 1 / factor;
+  OpBuilder b(input.getContext());
   b.setInsertionPointAfterValue(input);
   auto type = RankedTensorType::get(static_cast<int64_t>(factors.size()),
                                     b.getF32Type());
   Value equalized = qnn::MulOp::create(
       b, input.getLoc(), input.getType(), input,
       qnn::createConstant(b, input.getLoc(), qnn::makeElements(type, factors)));
-  qnn::setCalibratedRange(equalized, group.getRange(limit));
+  qnn::setCalibratedRange(equalized, range);
+  qnn::copyTensorKeys(input, equalized);
   if (StringAttr name = qnn::getTensorName(input))
     qnn::setTensorName(equalized, name.strref() + "_equalized");
-  for (qnn::DenseOp layer : group.layers)
+  return equalized;
+}
+
+void apply(Value input, const Group &group, float limit) {
+  std::vector<float> factors = group.getFactors(limit);
+  Value equalized = divideChannels(input, factors, group.getRange(limit));
+  for (qnn::DenseOp layer : group.layers) {
+    scaleWeights(layer, factors);
     layer.getInputMutable().assign(equalized);
+  }
+}
+
+/// Raises each group of the input to the peak of the largest.
+void scaleGroupsOf(qnn::ConvOp layer) {
+  // A group that calibration found silent may not stay so.
+  constexpr float kLeastFactor = 0x1p-10F;
+  Value input = skipPad(layer.getInput());
+  std::optional<qnn::ChannelLevels> levels = findInputLevels(layer);
+  std::optional<qnn::RealRange> range = findRange(input);
+  if (!levels || !range || !range->isFinite() || range->getMagnitude() == 0)
+    return;
+  auto peak = static_cast<float>(range->getMagnitude());
+  size_t size = levels->peaks.size() / layer.getNumGroups();
+  std::vector<float> factors;
+  for (size_t first = 0; first < levels->peaks.size(); first += size) {
+    float own = *llvm::max_element(ArrayRef(levels->peaks).slice(first, size));
+    factors.insert(factors.end(), size,
+                   own == 0 ? 1 : std::clamp(own / peak, kLeastFactor, 1.0F));
+  }
+  scaleWeights(layer, factors);
+  Value raised =
+      divideChannels(input, factors, {range->min < 0 ? -peak : 0, peak});
+  if (input != layer.getInput()) {
+    Operation *pad = OpBuilder(layer).clone(*layer.getInput().getDefiningOp());
+    pad->setOperand(0, raised);
+    raised = pad->getResult(0);
+  }
+  layer.getInputMutable().assign(raised);
 }
 
 } // namespace
+
+void scaleGroups(func::FuncOp function) {
+  for (qnn::ConvOp layer : function.getOps<qnn::ConvOp>()) {
+    qnn::Recipe recipe = qnn::Recipe::of(layer);
+    if (recipe.granularity == qnn::Granularity::Group && !recipe.restore &&
+        layer.getNumGroups() > 1 && isFloatTensor(layer) &&
+        qnn::getConstant(layer.getWeights()))
+      scaleGroupsOf(layer);
+  }
+  qnn::eraseDeadOps(function.front());
+}
 
 void equalizeChannels(func::FuncOp function) {
   QuantizationPlan plan(function.front());
@@ -129,6 +182,7 @@ void equalizeChannels(func::FuncOp function) {
     // Between two integer ops, a multiply would split one kernel in three.
     Operation *producer = value.getDefiningOp();
     if (!levels || !range || !range->isFinite() ||
+        qnn::hasOwnKey(value, "threshold") ||
         (producer && plan.getFloatReason(producer).empty()))
       return;
     Group group{{}, *range, std::move(*levels)};

@@ -13,6 +13,10 @@ namespace qopt {
 /// and multiplies their weights by it, if that lowers the rounding noise.
 void equalizeChannels(mlir::func::FuncOp function);
 
+/// Gives each group of a convolution's input a scale of its own, in the same
+/// way, where the recipe's granularity asks for it.
+void scaleGroups(mlir::func::FuncOp function);
+
 } // namespace qopt
 
 #endif // QOPT_PASSES_QUANTIZE_EQUALIZE_H

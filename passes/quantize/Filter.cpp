@@ -19,7 +19,8 @@ namespace {
 class Rounder {
 public:
   Rounder(const Filter &filter, float scale, bool limitPairs)
-      : numChannels(filter.numInputChannels), limitPairs(limitPairs),
+      : numChannels(filter.numInputChannels),
+        largestStored(filter.largestStored), limitPairs(limitPairs),
         stored(filter.values.size()), errors(stored.size()),
         channelErrors(numChannels) {
     for (size_t tap = 0; tap < stored.size(); tap += numChannels) {
@@ -63,7 +64,7 @@ private:
   bool canStep(size_t tap, size_t channel, int step) const {
     int value = stored[tap + channel] + step;
     size_t partner = channel ^ 1U;
-    return std::abs(value) <= kMaxWeight &&
+    return std::abs(value) <= largestStored &&
            (!limitPairs || partner == numChannels ||
             std::abs(value + stored[tap + partner]) <= kMaxPairSum);
   }
@@ -88,6 +89,7 @@ private:
   }
 
   size_t numChannels;
+  int largestStored;
   bool limitPairs;
   std::vector<int8_t> stored;
   /// Stored minus exact, in steps.
@@ -106,8 +108,8 @@ std::vector<int8_t> Filter::roundToNearest(float scale) const {
   std::vector<int8_t> stored;
   stored.reserve(values.size());
   for (float value : values)
-    stored.push_back(static_cast<int8_t>(
-        std::clamp<long>(std::lrint(value / scale), INT8_MIN, INT8_MAX)));
+    stored.push_back(static_cast<int8_t>(std::clamp<long>(
+        std::lrint(value / scale), -largestStored - 1, largestStored)));
   return stored;
 }
 

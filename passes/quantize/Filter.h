@@ -29,6 +29,8 @@ struct Filter {
   /// Tap by tap, with each tap's input channels together.
   std::vector<float> values;
   size_t numInputChannels;
+  /// The largest magnitude that can be stored.
+  int largestStored = kMaxWeight;
 };
 
 } // namespace qopt

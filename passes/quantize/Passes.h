@@ -13,6 +13,9 @@ namespace qopt {
 #define GEN_PASS_DECL
 #include "passes/quantize/Passes.h.inc"
 
+/// What qopt-apply-table does. An empty path does nothing.
+mlir::LogicalResult applyTable(mlir::ModuleOp module, llvm::StringRef path);
+
 #define GEN_PASS_REGISTRATION
 #include "passes/quantize/Passes.h.inc"
 

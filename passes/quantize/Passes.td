@@ -6,6 +6,18 @@ class QuantizationPass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
 }
 
+def ApplyTablePass : QuantizationPass<"qopt-apply-table"> {
+  let summary = "Annotates tensors with what calibration saw";
+  let description = [{
+    Sets `qnn.range` and `qnn.channels`, and `qnn.chosen_range` where a recipe has
+    another method than min/max.
+  }];
+  let options = [
+    Option<"table", "table", "std::string", "",
+           "A calibration table, as qopt-quantize --table writes it">
+  ];
+}
+
 def QuantizePass : QuantizationPass<"qopt-quantize"> {
   let summary = "Chooses which ops run in 8 bits, and their scales";
   let description = [{
@@ -22,6 +34,9 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     Weights are rounded so that their errors cancel within each filter, which is
     not always to the nearest step.
 
+    A `qnn.recipe` changes the bits, the form and the granularity of scales,
+    overrides ranges, or keeps ops in float.
+
     Ranges come from the table, or else from `qnn.range` attributes. Changes of
     scale are left for `qopt-insert-requantize`.
   }];
@@ -34,6 +49,25 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
            "How ranges become scales: affine, symmetric or mxnet",
            "getSchemeValues()">
   ];
+}
+
+def QuantizePortsPass : QuantizationPass<"qopt-quantize-ports"> {
+  let summary = "Rounds a function's inputs and outputs, as its recipe asks";
+  let description = [{
+    With `input_bits` or `output_bits`, a port is rounded symmetrically over its
+    calibrated range. Without, an input takes the type that its first layer reads,
+    and any other port 16 bits on a power of two. With `raw_inputs` or `raw_outputs` the function
+    takes or returns those integers.
+  }];
+}
+
+def SplitReductionsPass : QuantizationPass<"qopt-split-reductions"> {
+  let summary = "Splits a contraction whose sum could overflow 32 bits";
+  let description = [{
+    The input channels are cut into equal chunks that are safe for any input. The
+    chunks' sums, and a bias after them, are added on a scale that is coarser by
+    a power of two. Grouped convolutions are left whole.
+  }];
 }
 
 def FuseQdqPass : QuantizationPass<"qopt-fuse-qdq"> {
@@ -74,7 +108,7 @@ def InsertClipPass : QuantizationPass<"qopt-insert-clip"> {
       that range, if more are possible: with `T` its largest magnitude in steps,
       `t = ceil(log2(T + 1)) + 1` and the bounds are `±(2^(t-1) - 1)`.
     * The operands of an add or subtract that could overflow are clipped so that
-      it cannot. A contraction that could overflow is an error.
+      it cannot. Any other op that could overflow is an error.
     * A clip or relu that can never change a value is removed.
   }];
   let options = [

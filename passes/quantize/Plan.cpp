@@ -1,6 +1,7 @@
 #include "passes/quantize/Plan.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Recipe.h"
 #include "lib/calibration/MinMax.h"
 
 using namespace mlir;
@@ -21,7 +22,32 @@ static constexpr StringLiteral kCoarseOperand =
 static constexpr StringLiteral kFineReader =
     "a reader takes values far smaller than its range";
 
-static qnn::RealRange measureRange(ElementsAttr floats) {
+static constexpr StringLiteral kRestored = "the configuration restores it";
+
+Value skipPad(Value value) {
+  auto pad = value.getDefiningOp<qnn::PadOp>();
+  return pad && pad.getFill().isZero() && !qnn::getTensorName(value)
+             ? pad.getInput()
+             : value;
+}
+
+std::optional<qnn::ChannelLevels>
+findInputLevels(qnn::ContractionOpInterface layer) {
+  RankedTensorType input = qnn::getTensorType(layer.getInput());
+  std::optional<qnn::ChannelLevels> levels =
+      qnn::getChannelLevels(skipPad(layer.getInput()));
+  if (levels && layer.getAxes().input == input.getRank() - 1 &&
+      !levels->peaks.empty() &&
+      llvm::all_equal({static_cast<size_t>(input.getShape().back()),
+                       levels->peaks.size(), levels->rms.size()}))
+    return levels;
+  emitWarning(layer.getLoc(), "keeps one scale for its input, as calibration "
+                              "has no levels for its channels; that takes 32 "
+                              "rows or pixels");
+  return std::nullopt;
+}
+
+qnn::RealRange measureRange(ElementsAttr floats) {
   ArrayRef<char> bytes = qnn::getRawBytes(floats);
   MinMax seen;
   seen.update(reinterpret_cast<const float *>(bytes.data()),
@@ -34,9 +60,8 @@ bool isFiniteConstant(Value value) {
   return elements && measureRange(elements).isFinite();
 }
 
-/// A tensor's own range, or else that of the tensor whose values it selects.
-static std::optional<qnn::RealRange> findRange(Value value) {
-  if (std::optional<qnn::RealRange> range = qnn::getCalibratedRange(value))
+std::optional<qnn::RealRange> findRange(Value value) {
+  if (std::optional<qnn::RealRange> range = qnn::getChosenRange(value))
     return range;
   if (ElementsAttr elements = qnn::getConstant(value))
     return measureRange(elements);
@@ -63,7 +88,8 @@ bool hasFilters(qnn::ContractionOpInterface layer) {
 static StringRef findProductObstacle(qnn::ContractionOpInterface op) {
   if (!isa<qnn::MatMulOp>(op))
     return "its weights are not a constant";
-  if (op.getReductionSize() > qnn::kMaxInt8Products)
+  if (op.getReductionSize() > qnn::kMaxInt8Products &&
+      !qnn::Recipe::ofModel(op).integerOnly)
     return "its sums could overflow 32 bits";
   for (Value operand : op->getOperands())
     if (auto range = findRange(operand); range && !range->isFinite())
@@ -72,6 +98,8 @@ static StringRef findProductObstacle(qnn::ContractionOpInterface op) {
 }
 
 static StringRef findLayerObstacle(qnn::ContractionOpInterface op) {
+  if (qnn::Recipe::of(op.getResult()).restore)
+    return kRestored;
   if (!hasFilters(op))
     return findProductObstacle(op);
   if (op.getBias() && !qnn::getConstant(op.getBias()))
@@ -153,6 +181,8 @@ void QuantizationPlan::settleRange(Value value) {
 
 StringRef QuantizationPlan::findFloatReason(Operation *op) const {
   QuantizationRule rule = qnn::getQuantizationRule(op);
+  if (op->getNumResults() == 1 && qnn::Recipe::of(op->getResult(0)).restore)
+    return kRestored;
   if (rule == QuantizationRule::StaysFloat ||
       rule == QuantizationRule::Converts || !isFloatTensor(op->getResult(0)))
     return "it has no int8 form";

@@ -66,6 +66,17 @@ inline bool isFarNarrower(qnn::RealRange part, qnn::RealRange whole) {
   return part.getWidth() > 0 && whole.getWidth() > 16 * part.getWidth();
 }
 
+/// The tensor that `value` pads, or `value`.
+mlir::Value skipPad(mlir::Value value);
+
+/// The calibrated levels of a layer's input channels, if they are its last
+/// axis. Warns if there are none.
+std::optional<qnn::ChannelLevels>
+findInputLevels(qnn::ContractionOpInterface layer);
+
+/// A tensor's own range, or else that of the tensor whose values it selects.
+std::optional<qnn::RealRange> findRange(mlir::Value value);
+qnn::RealRange measureRange(mlir::ElementsAttr floats);
 bool isFiniteConstant(mlir::Value value);
 
 /// Whether a layer has one constant filter per output channel.

@@ -1,5 +1,4 @@
 #include "dialects/qnn/Builders.h"
-#include "lib/calibration/Table.h"
 #include "passes/quantize/Attention.h"
 #include "passes/quantize/Embedding.h"
 #include "passes/quantize/Equalize.h"
@@ -68,7 +67,8 @@ private:
             return dyn_cast<qnn::GatherOp>(user);
           });
       if (llvm::all_of(readers, [&](qnn::GatherOp op) {
-            return op && plan.getDemand(op).reachesLayer && isEmbedding(op);
+            return op && plan.getDemand(op).reachesLayer && isEmbedding(op) &&
+                   !qnn::Recipe::of(op).restore;
           }))
         quantizeEmbedding(readers);
     }
@@ -135,7 +135,7 @@ private:
     if (!product)
       return failure();
     if (biasValue) {
-      result = addBias(result, bias);
+      result = addBias(result, bias, layer.getAxes().result);
       qnn::moveIdentity(biasAdd ? biasAdd.getResult() : product, result);
     }
     integers[biasAdd ? biasAdd.getResult() : layer.getResult()] = result;
@@ -163,15 +163,16 @@ private:
     return nullptr;
   }
 
-  Value addBias(Value product, ArrayRef<float> bias) {
+  Value addBias(Value product, ArrayRef<float> bias, int64_t axis) {
     RankedTensorType type = getTensorType(product);
     QuantParams params = QuantParams::of(type);
     std::vector<int32_t> stored;
     for (auto [channel, value] : llvm::enumerate(bias))
       stored.push_back(static_cast<int32_t>(params.quantize(value, channel)));
-    qnn::Shape shape(type.getRank() - params.axis.value_or(0), 1);
+    qnn::Shape shape(type.getRank() - axis, 1);
     shape[0] = static_cast<int64_t>(bias.size());
-    params.axis = 0;
+    if (params.axis)
+      params.axis = 0;
     Value constant = qnn::ConstantOp::create(
         b, product.getLoc(),
         RankedTensorType::get(shape, params.toType(b.getContext())),
@@ -246,7 +247,8 @@ private:
   std::optional<QuantParams> chooseParams(Value value) {
     std::optional<qnn::RealRange> range = plan.getDemand(value).range;
     if (range && range->isFinite())
-      return chooseActivationParams(*range, scheme);
+      return chooseActivationParams(
+          *range, scheme, qnn::Recipe::of(getUnrounded(skipPad(value))));
     StringAttr name = findSourceName(value);
     emitError(value.getLoc())
         << (name ? "tensor '" + name.str() + "'" : "an unnamed tensor")
@@ -316,6 +318,17 @@ private:
   DenseMap<std::pair<Value, Type>, Value> conversions;
 };
 
+void applyThreshold(Value value) {
+  qnn::Recipe recipe = qnn::Recipe::of(value);
+  if (!isFloatTensor(value) || qnn::getConstant(value) ||
+      !(recipe.threshold || recipe.range))
+    return;
+  qnn::RealRange range =
+      recipe.getRange(findRange(value).value_or(qnn::RealRange{-1, 1}));
+  qnn::setCalibratedRange(value, range);
+  qnn::setChosenRange(value, range);
+}
+
 bool holdsQnnOps(Operation &parent) {
   return parent
       .walk([&](qnn::ShapeInferenceOpInterface op) {
@@ -328,14 +341,8 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (!table.empty()) {
-      llvm::Expected<CalibrationTable> ranges = CalibrationTable::read(table);
-      if (llvm::Error error =
-              ranges ? ranges->applyTo(getOperation()) : ranges.takeError()) {
-        emitError(UnknownLoc::get(&getContext()), toString(std::move(error)));
-        return signalPassFailure();
-      }
-    }
+    if (failed(applyTable(getOperation(), table)))
+      return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       // Such as a harness that calls the model.
       if (!holdsQnnOps(*function))
@@ -345,9 +352,12 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
         emitError(function.getLoc(), "cannot quantize across control flow");
         return signalPassFailure();
       }
+      qnn::forEachValue(function, applyThreshold);
+      scaleGroups(function);
       // TensorRT, for which the symmetric scheme is, fuses attention as
-      // written.
-      if (scheme == Scheme::Affine)
+      // written. In integers, a softmax has a rule of its own.
+      if (scheme == Scheme::Affine &&
+          !qnn::Recipe::ofModel(function).integerOnly)
         deferSoftmaxDivisions(function.front());
       if (scheme == Scheme::Mxnet)
         qnn::forEachValue(function,

@@ -1,6 +1,7 @@
 #include "passes/quantize/Weights.h"
 
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/FixedPoint.h"
 #include "passes/quantize/Filter.h"
 
 #include <cmath>
@@ -20,15 +21,46 @@ static double getSteps(double largestStored, Scheme scheme) {
   return scheme == Scheme::Mxnet ? largestStored + 0.5 : largestStored;
 }
 
-qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme) {
+static float roundScale(double step) {
+  return static_cast<float>(step == 0 ? 1 : std::max(step, kMinScale));
+}
+
+qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme,
+                                        const qnn::Recipe &recipe) {
+  using qnn::Signedness;
   double min = std::min(range.min, 0.0F), max = std::max(range.max, 0.0F);
-  bool isSigned =
-      scheme == Scheme::Symmetric || (scheme == Scheme::Mxnet && min < 0);
-  double step = isSigned ? std::max(-min, max) / getSteps(INT8_MAX, scheme)
-                         : (max - min) / getSteps(kMaxInput, scheme);
-  double scale = static_cast<float>(step == 0 ? 1 : std::max(step, kMinScale));
-  return qnn::QuantParams::perTensor(8, isSigned, scale,
-                                     isSigned ? 0 : std::lrint(-min / scale));
+  bool isSymmetric = recipe.symmetric.value_or(scheme != Scheme::Affine);
+  Signedness signedness =
+      recipe.signedness.value_or(scheme == Scheme::Mxnet ? Signedness::Auto
+                                 : isSymmetric           ? Signedness::Int8
+                                                         : Signedness::Uint8);
+  bool isSigned = signedness == Signedness::Int8 ||
+                  (signedness == Signedness::Auto && min < 0);
+  auto params = qnn::QuantParams::perTensor(recipe.activationBits, isSigned, 1);
+  if (isSymmetric && (isSigned || min < 0)) {
+    int64_t largest = qnn::getLargest(recipe.activationBits);
+    params.scales = {roundScale(
+        std::max(-min, max) / getSteps(static_cast<double>(largest), scheme))};
+    params.zeroPoints = {params.max - largest};
+    return params;
+  }
+  auto steps = static_cast<double>(params.max - params.min);
+  params.scales = {roundScale((max - min) / getSteps(steps, scheme))};
+  params.zeroPoints = {std::min<int64_t>(
+      params.min + std::lrint(-min / params.getScale()), params.max)};
+  return params;
+}
+
+qnn::QuantParams getSymmetricParams(double magnitude, int bits) {
+  int64_t largest = qnn::getLargest(bits);
+  auto params = qnn::QuantParams::perTensor(
+      std::max(8U, llvm::bit_ceil<unsigned>(bits)), /*isSigned=*/true,
+      magnitude == 0
+          ? 1
+          : std::max(magnitude / static_cast<double>(largest), kMinScale));
+  params.min = -largest;
+  params.max = largest;
+  return params;
 }
 
 /// For each weight of a filter, its distance from the filter's first.
@@ -50,8 +82,9 @@ static std::vector<int64_t> getFilterOffsets(ArrayRef<int64_t> shape,
   return offsets;
 }
 
+/// The products may be summed in as many `parts`, each in 32 bits.
 static float chooseScale(const Filter &filter, double bias, double inputScale,
-                         bool fullRange, Scheme scheme) {
+                         bool fullRange, double parts, Scheme scheme) {
   // A pair that sums to 127 steps rounds to 128 at most.
   double largest = fullRange ? 0 : filter.getLargestPairSum(), total = 0;
   for (float value : filter.values) {
@@ -59,11 +92,12 @@ static float chooseScale(const Filter &filter, double bias, double inputScale,
     total += std::abs(value);
   }
   // A pruned filter has only its bias to deliver.
-  double scale =
-      largest == 0 ? 1.0 / INT32_MAX : largest / getSteps(kMaxWeight, scheme);
+  double scale = largest == 0
+                     ? 1.0 / INT32_MAX
+                     : largest / getSteps(filter.largestStored, scheme);
   // Rounding to nearest at most doubles a weight, and balancing adds no more
   // than the errors that it cancels.
-  double productGuard = 4 * total * kMaxInput / kHalfRange;
+  double productGuard = 4 * total * kMaxInput / (kHalfRange * parts);
   double biasGuard = std::abs(bias) / (inputScale * kHalfRange);
   return static_cast<float>(
       std::min(std::max({scale, productGuard, biasGuard, kMinScale}), 0x1p127));
@@ -79,27 +113,53 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
   int64_t filterStride = ShapedType::getNumElements(
       type.getShape().drop_front(axes.weightsOutput + 1));
 
-  qnn::QuantParams params =
-      qnn::QuantParams::perTensor(8, /*isSigned=*/true, 1);
-  params.axis = axes.weightsOutput;
-  params.scales.resize(bias.size());
-  params.zeroPoints.resize(bias.size());
+  qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
   bool isPlain = scheme == Scheme::Mxnet;
-  std::vector<int8_t> stored(type.getNumElements());
+  // No pair of smaller weights can saturate.
+  fullRange |= isPlain || recipe.weightBits < 8;
   Filter filter{std::vector<float>(offsets.size()),
-                static_cast<size_t>(type.getDimSize(axes.weightsInput))};
-  for (int64_t channel : llvm::seq(type.getDimSize(axes.weightsOutput))) {
-    int64_t first = channel * filterStride;
+                static_cast<size_t>(type.getDimSize(axes.weightsInput)),
+                static_cast<int>(qnn::getLargest(recipe.weightBits))};
+  auto load = [&](size_t channel) {
     for (size_t i = 0; i < offsets.size(); ++i)
-      filter.values[i] = weights[first + offsets[i]];
-    float scale = chooseScale(filter, bias[channel], inputScale,
-                              fullRange || isPlain, scheme);
-    params.scales[channel] = scale;
-    std::vector<int8_t> rounded = isPlain ? filter.roundToNearest(scale)
-                                          : filter.round(scale, !fullRange);
-    for (size_t i = 0; i < offsets.size(); ++i)
-      stored[first + offsets[i]] = rounded[i];
+      filter.values[i] =
+          weights[static_cast<int64_t>(channel) * filterStride + offsets[i]];
+  };
+  size_t parts = recipe.integerOnly && layer.getNumGroups() == 1
+                     ? filter.numInputChannels
+                     : 1;
+  size_t sharing = recipe.granularity == qnn::Granularity::Channel ? 1
+                   : recipe.granularity == qnn::Granularity::Group
+                       ? bias.size() / layer.getNumGroups()
+                       : bias.size();
+
+  auto params =
+      qnn::QuantParams::perTensor(recipe.weightBits, /*isSigned=*/true, 1);
+  params.scales.clear();
+  std::vector<int8_t> stored(type.getNumElements());
+  for (size_t first = 0; first < bias.size(); first += sharing) {
+    float scale = 0;
+    for (size_t channel : llvm::seq(first, first + sharing)) {
+      load(channel);
+      scale = std::max(scale,
+                       chooseScale(filter, bias[channel], inputScale, fullRange,
+                                   static_cast<double>(parts), scheme));
+    }
+    for (size_t channel : llvm::seq(first, first + sharing)) {
+      if (sharing > 1)
+        load(channel);
+      params.scales.push_back(scale);
+      std::vector<int8_t> rounded = isPlain ? filter.roundToNearest(scale)
+                                            : filter.round(scale, !fullRange);
+      for (size_t i = 0; i < offsets.size(); ++i)
+        stored[channel * filterStride + offsets[i]] = rounded[i];
+    }
   }
+  if (recipe.granularity == qnn::Granularity::Tensor)
+    params.scales.resize(1);
+  else
+    params.axis = axes.weightsOutput;
+  params.zeroPoints.resize(params.scales.size());
   return {params,
           qnn::makeElements(type.clone(IntegerType::get(type.getContext(), 8)),
                             stored)};

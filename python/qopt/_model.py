@@ -35,6 +35,28 @@ class OutputError(TypedDict):
     sqnr_db: float | None
 
 
+class StoredTensor(TypedDict):
+    """A list has an entry for each channel. The bounds and bits are proven for any input."""
+
+    name: str
+    op: str
+    scale: float | list[float]
+    zero_point: int | list[int]
+    min: int
+    max: int
+    bits: int
+
+
+class RawPort(TypedDict):
+    """An integer `q` stands for `scale * (q - zero_point)`."""
+
+    dtype: str
+    scale: float
+    zero_point: int
+    min: int
+    max: int
+
+
 class Report(TypedDict):
     """What `qopt-quantize --report` writes, without the size of a file."""
 
@@ -43,6 +65,10 @@ class Report(TypedDict):
     already_quantized: bool
     int8_mac_fraction: float | None
     float_ops: list[FloatOp]
+    integer_only: bool
+    tensors: list[StoredTensor]
+    raw_inputs: dict[str, RawPort]
+    raw_outputs: dict[str, RawPort]
     calibration_samples: int
     sqnr_samples: int
     outputs: list[OutputError]

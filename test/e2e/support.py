@@ -46,6 +46,11 @@ class Tools:
             np.savez(path := self.path(".npz"), **thing)
         return path
 
+    def configure(self, text):
+        """The flag for a configuration file with this text."""
+        (path := self.path(".toml")).write_text(text)
+        return f"--config={path}"
+
     def start(self, tool, *arguments, env=None):
         return subprocess.run(
             [str(BIN / tool), *map(str, arguments)],

@@ -293,10 +293,12 @@ private:
 
 std::unique_ptr<Kernel> createConv(const ConvDescriptor &conv,
                                    const ConvConstants &constants) {
+  std::unique_ptr<Kernel> kernel;
   if (dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2)
-    if (auto kernel = createWinogradConv(conv, constants))
-      return kernel;
-  return std::make_unique<Conv>(conv, constants);
+    kernel = createWinogradConv(conv, constants);
+  if (!kernel)
+    kernel = std::make_unique<Conv>(conv, constants);
+  return withExactSums(std::move(kernel), conv, constants);
 }
 
 } // namespace qopt::runtime

@@ -11,6 +11,13 @@ std::unique_ptr<Kernel> createConv(const ConvDescriptor &conv,
                                    const ConvConstants &constants);
 std::unique_ptr<Kernel> createMatMul(const MatMulDescriptor &product);
 
+/// Makes a kernel whose results are plain int32 sums exact at any size.
+std::unique_ptr<Kernel> withExactSums(std::unique_ptr<Kernel> kernel,
+                                      const ConvDescriptor &conv,
+                                      const ConvConstants &constants);
+std::unique_ptr<Kernel> withExactSums(std::unique_ptr<Kernel> kernel,
+                                      const MatMulDescriptor &product);
+
 /// An exact int8 3x3 convolution for processors that have AVX2, as the caller
 /// has checked, and no VNNI. Null if the layer is of another kind, or too small
 /// to gain.

@@ -128,8 +128,8 @@ private:
 std::unique_ptr<Kernel> createMatMul(const MatMulDescriptor &product) {
   if (product.outputType != DataType::F32 &&
       addsPairsIn16Bits(selectKernel(product).impl_info_str()))
-    return std::make_unique<HalvedMatMul>(product);
-  return std::make_unique<MatMul>(product);
+    return withExactSums(std::make_unique<HalvedMatMul>(product), product);
+  return withExactSums(std::make_unique<MatMul>(product), product);
 }
 
 } // namespace qopt::runtime

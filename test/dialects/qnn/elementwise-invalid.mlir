@@ -17,7 +17,7 @@ func.func @mixed_sum(%a: tensor<2xf32>, %b: tensor<2xi32>) {
 // -----
 
 func.func @mixed_product(%a: tensor<2xf32>, %b: tensor<2xi32>) {
-  // expected-error @+1 {{'qnn.mul' op requires the same element type for all operands and results}}
+  // expected-error @+1 {{'qnn.mul' op failed to verify that operands and result have one element type, or are all quantized}}
   %y = qnn.mul %a, %b : (tensor<2xf32>, tensor<2xi32>) -> tensor<2xf32>
   return
 }

@@ -1,0 +1,232 @@
+#include "dialects/qnn/Recipe.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <cfloat>
+
+using namespace mlir;
+
+namespace qopt::qnn {
+namespace {
+using Scope = RecipeKey::Scope;
+
+std::optional<int> getCount(Attribute value, int min, int max) {
+  auto integer = dyn_cast<IntegerAttr>(value);
+  if (!integer || !integer.getType().isSignlessInteger(64) ||
+      integer.getInt() < min || integer.getInt() > max)
+    return std::nullopt;
+  return integer.getInt();
+}
+
+/// NaN for anything but a number.
+double getNumber(Attribute value) {
+  if (auto real = dyn_cast<FloatAttr>(value))
+    return real.getValueAsDouble();
+  auto integer = dyn_cast<IntegerAttr>(value);
+  return integer && integer.getType().isSignlessInteger(64)
+             ? static_cast<double>(integer.getInt())
+             : NAN;
+}
+
+template <typename Field>
+RecipeKey flagKey(Scope scope, StringRef name, Field field) {
+  return {name, scope, "true or false", [=](Recipe &recipe, Attribute value) {
+            auto flag = dyn_cast<BoolAttr>(value);
+            recipe.*field = flag && flag.getValue();
+            return flag != nullptr;
+          }};
+}
+
+template <typename Field>
+RecipeKey countKey(Scope scope, StringRef name, Field field, int min, int max) {
+  return {name, scope, llvm::formatv("an integer from {0} to {1}", min, max),
+          [=](Recipe &recipe, Attribute value) {
+            std::optional<int> count = getCount(value, min, max);
+            recipe.*field = count.value_or(min);
+            return count.has_value();
+          }};
+}
+
+template <typename Field>
+RecipeKey numberKey(Scope scope, StringRef name, Field field, int above,
+                    double max) {
+  std::string expected = "a number above " + std::to_string(above);
+  if (max < FLT_MAX)
+    expected += llvm::formatv(", up to {0:F0}", max);
+  return {name, scope, expected, [=](Recipe &recipe, Attribute value) {
+            recipe.*field = getNumber(value);
+            return getNumber(value) > above && getNumber(value) <= max;
+          }};
+}
+
+/// `choices` are in the order of `Enum`.
+template <typename Enum, typename Field>
+RecipeKey choiceKey(Scope scope, StringRef name, Field field,
+                    const std::vector<StringRef> &choices) {
+  return {name, scope, '"' + llvm::join(choices, "\" or \"") + '"',
+          [=](Recipe &recipe, Attribute value) {
+            auto text = dyn_cast<StringAttr>(value);
+            auto found = llvm::find(choices, text ? text.strref() : "");
+            recipe.*field = static_cast<Enum>(found - choices.begin());
+            return found != choices.end();
+          }};
+}
+
+bool setProductBits(Recipe &recipe, Attribute value) {
+  recipe.productBits = getCount(value, 32, 64).value_or(0);
+  return recipe.productBits == 32 || recipe.productBits == 64;
+}
+
+bool setSliceStep(Recipe &recipe, Attribute value) {
+  auto text = dyn_cast<StringAttr>(value);
+  recipe.sliceStep =
+      text && text == "auto" ? Recipe::kAutoStep : getCount(value, 0, INT_MAX);
+  return recipe.sliceStep.has_value();
+}
+
+bool setThreshold(Recipe &recipe, Attribute value) {
+  recipe.threshold.reset();
+  recipe.range.reset();
+  auto ends = dyn_cast<ArrayAttr>(value);
+  if (!ends) {
+    recipe.threshold = getNumber(value);
+    return recipe.threshold > 0 && recipe.threshold <= FLT_MAX;
+  }
+  if (ends.size() != 2)
+    return false;
+  double min = getNumber(ends[0]), max = getNumber(ends[1]);
+  if (!(-FLT_MAX <= min && min < max && max <= FLT_MAX))
+    return false;
+  recipe.range = {static_cast<float>(min), static_cast<float>(max)};
+  return true;
+}
+
+void applyKeys(Recipe &recipe, Attribute keys) {
+  if (keys)
+    for (NamedAttribute key : cast<DictionaryAttr>(keys))
+      findRecipeKey(key.getName())->set(recipe, key.getValue());
+}
+
+DictionaryAttr mergeKeys(MLIRContext *context, Attribute old,
+                         ArrayRef<NamedAttribute> keys) {
+  NamedAttrList list(cast_if_present<DictionaryAttr>(old));
+  for (NamedAttribute key : keys)
+    list.set(key.getName(), key.getValue());
+  return list.getDictionary(context);
+}
+} // namespace
+
+ArrayRef<RecipeKey> getRecipeKeys() {
+  static const RecipeKey keys[] = {
+      flagKey(Scope::Model, "integer_only", &Recipe::integerOnly),
+      {"product_bits", Scope::Model, "32 or 64", setProductBits},
+      // More would leave a multiplier that is off by over 0.1%.
+      countKey(Scope::Model, "shift_bits", &Recipe::shiftBits, 0, 10),
+      choiceKey<Ties>(Scope::Model, "ties", &Recipe::ties, {"upward", "away"}),
+      // More would leave room to sum only short rows.
+      numberKey(Scope::Model, "softmax_lambda", &Recipe::softmaxLambda, 0, 14),
+      countKey(Scope::Model, "input_bits", &Recipe::inputBits, 2, 16),
+      countKey(Scope::Model, "output_bits", &Recipe::outputBits, 2, 32),
+      flagKey(Scope::Model, "raw_inputs", &Recipe::rawInputs),
+      flagKey(Scope::Model, "raw_outputs", &Recipe::rawOutputs),
+
+      countKey(Scope::Layer, "weight_bits", &Recipe::weightBits, 2, 8),
+      choiceKey<Granularity>(Scope::Layer, "granularity", &Recipe::granularity,
+                             {"tensor", "channel", "group"}),
+      {"slice_step", Scope::Layer, R"(a number of channels, or "auto")",
+       setSliceStep},
+      countKey(Scope::Layer, "table_bits", &Recipe::tableBits, 2, 16),
+      flagKey(Scope::Layer, "restore", &Recipe::restore),
+
+      countKey(Scope::Tensor, "activation_bits", &Recipe::activationBits, 2,
+               16),
+      flagKey(Scope::Tensor, "symmetric", &Recipe::symmetric),
+      choiceKey<Signedness>(Scope::Tensor, "signedness", &Recipe::signedness,
+                            {"int8", "uint8", "auto"}),
+      choiceKey<CalibrationMethod>(Scope::Tensor, "method", &Recipe::method,
+                                   {"minmax", "moving-average", "mean-sigma",
+                                    "percentile", "entropy", "mse"}),
+      numberKey(Scope::Tensor, "sigmas", &Recipe::sigmas, 0, FLT_MAX),
+      numberKey(Scope::Tensor, "percentile", &Recipe::percentile, 50, 100),
+      {"threshold", Scope::Tensor, "a number above 0, or [min, max]",
+       setThreshold},
+  };
+  return keys;
+}
+
+const RecipeKey *findRecipeKey(StringRef name) {
+  const RecipeKey *found = llvm::find_if(
+      getRecipeKeys(), [&](const RecipeKey &key) { return key.name == name; });
+  return found == getRecipeKeys().end() ? nullptr : found;
+}
+
+Recipe Recipe::ofModel(Operation *op) {
+  if (!isa<FunctionOpInterface>(op))
+    op = op->getParentOfType<FunctionOpInterface>();
+  Recipe recipe;
+  applyKeys(recipe, op ? op->getDiscardableAttr(kRecipeAttr) : nullptr);
+  return recipe;
+}
+
+Recipe Recipe::of(Value value) {
+  Recipe recipe = ofModel(value.getParentBlock()->getParentOp());
+  applyKeys(recipe, getAnnotation(value, kRecipeAttr));
+  return recipe;
+}
+
+RealRange Recipe::getRange(RealRange calibrated) const {
+  if (!threshold)
+    return range.value_or(calibrated);
+  auto end = static_cast<float>(*threshold);
+  return {calibrated.min < 0 ? -end : 0, end};
+}
+
+bool hasOwnKey(Value value, StringRef name) {
+  auto keys =
+      cast_if_present<DictionaryAttr>(getAnnotation(value, kRecipeAttr));
+  return keys && keys.contains(name);
+}
+
+void addRecipeKeys(Value value, ArrayRef<NamedAttribute> keys) {
+  if (!keys.empty())
+    setAnnotation(
+        value, kRecipeAttr,
+        mergeKeys(value.getContext(), getAnnotation(value, kRecipeAttr), keys));
+}
+
+void addRecipeKeys(Operation *op, ArrayRef<NamedAttribute> keys) {
+  if (!keys.empty())
+    op->setDiscardableAttr(
+        kRecipeAttr,
+        mergeKeys(op->getContext(), op->getDiscardableAttr(kRecipeAttr), keys));
+}
+
+void copyTensorKeys(Value from, Value to) {
+  NamedAttrList keys(
+      cast_if_present<DictionaryAttr>(getAnnotation(from, kRecipeAttr)));
+  addRecipeKeys(to, llvm::filter_to_vector(keys, [](NamedAttribute key) {
+                  return findRecipeKey(key.getName())->scope == Scope::Tensor;
+                }));
+}
+
+LogicalResult verifyRecipe(Operation *op, Attribute recipe) {
+  auto keys = dyn_cast<DictionaryAttr>(recipe);
+  if (!keys)
+    return op->emitError() << "'" << kRecipeAttr << "' must be a dictionary";
+  Recipe scratch;
+  for (NamedAttribute entry : keys) {
+    StringRef name = entry.getName();
+    const RecipeKey *key = findRecipeKey(name);
+    if (!key)
+      return op->emitError() << "a recipe has no key '" << name << "'";
+    if (key->scope == Scope::Model && !isa<FunctionOpInterface>(op))
+      return op->emitError() << "'" << name << "' is for a whole function";
+    if (!key->set(scratch, entry.getValue()))
+      return op->emitError() << "'" << name << "' must be " << key->expected;
+  }
+  return success();
+}
+
+} // namespace qopt::qnn

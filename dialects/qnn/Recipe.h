@@ -1,0 +1,93 @@
+// How a model, a layer or a tensor is to be quantized: the `qnn.recipe`
+// attribute, whose keys are those of the configuration file.
+
+#ifndef QOPT_DIALECTS_QNN_RECIPE_H
+#define QOPT_DIALECTS_QNN_RECIPE_H
+
+#include "dialects/qnn/Annotations.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+
+#include <functional>
+
+namespace qopt::qnn {
+
+enum class Signedness : uint8_t { Int8, Uint8, Auto };
+enum class Granularity : uint8_t { Tensor, Channel, Group };
+enum class Ties : uint8_t { Upward, Away };
+enum class CalibrationMethod : uint8_t {
+  MinMax,
+  MovingAverage,
+  MeanSigma,
+  Percentile,
+  Entropy,
+  Mse
+};
+
+/// docs/configuration.md says what each field means.
+struct Recipe {
+  /// The keys of a function, or of the one around `op`.
+  static Recipe ofModel(mlir::Operation *op);
+  /// The keys of `value` over those of its function.
+  static Recipe of(mlir::Value value);
+
+  /// `calibrated`, unless a threshold overrides it.
+  RealRange getRange(RealRange calibrated) const;
+  /// Whether a layer needs to know the levels of its input's channels.
+  bool needsChannelLevels() const {
+    return sliceStep == kAutoStep || granularity == Granularity::Group;
+  }
+
+  static constexpr int kAutoStep = -1;
+
+  bool integerOnly = false;
+  int productBits = 64, shiftBits = 5, tableBits = 12;
+  Ties ties = Ties::Upward;
+  std::optional<double> softmaxLambda;
+  std::optional<int> inputBits, outputBits;
+  bool rawInputs = false, rawOutputs = false;
+
+  int weightBits = 8;
+  Granularity granularity = Granularity::Channel;
+  std::optional<int> sliceStep;
+  bool restore = false;
+
+  int activationBits = 8;
+  std::optional<bool> symmetric;
+  std::optional<Signedness> signedness;
+  CalibrationMethod method = CalibrationMethod::MinMax;
+  double sigmas = 10, percentile = 99.999;
+  std::optional<double> threshold;
+  std::optional<RealRange> range;
+};
+
+struct RecipeKey {
+  enum class Scope : uint8_t { Model, Layer, Tensor };
+
+  llvm::StringRef name;
+  Scope scope;
+  /// What a value must be, as in "from 2 to 8".
+  std::string expected;
+  /// False if the value is not that.
+  std::function<bool(Recipe &, mlir::Attribute)> set;
+};
+
+llvm::ArrayRef<RecipeKey> getRecipeKeys();
+/// Null for an unknown name.
+const RecipeKey *findRecipeKey(llvm::StringRef name);
+
+/// Whether `value` itself, and not only its function, has the key.
+bool hasOwnKey(mlir::Value value, llvm::StringRef name);
+/// Adds `keys` to those of `value`, or replaces them.
+void addRecipeKeys(mlir::Value value,
+                   llvm::ArrayRef<mlir::NamedAttribute> keys);
+void addRecipeKeys(mlir::Operation *op,
+                   llvm::ArrayRef<mlir::NamedAttribute> keys);
+/// For a tensor that is rounded in the place of `from`.
+void copyTensorKeys(mlir::Value from, mlir::Value to);
+
+mlir::LogicalResult verifyRecipe(mlir::Operation *op, mlir::Attribute recipe);
+
+} // namespace qopt::qnn
+
+#endif // QOPT_DIALECTS_QNN_RECIPE_H

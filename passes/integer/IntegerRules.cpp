@@ -1,0 +1,246 @@
+#include "passes/integer/IntegerRules.h"
+
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/Builders.h"
+#include "dialects/qnn/RangeAnalysis.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace qopt::integer {
+
+using qnn::getTensorType;
+using qnn::QuantParams;
+
+static QuantParams getAccumulatorOf(double scale) {
+  return QuantParams::perTensor(32, /*isSigned=*/true, scale);
+}
+
+template <typename Op>
+static Value buildScaled(IntegerForms &forms, Value lhs, Value rhs, int power) {
+  double scale = QuantParams::of(lhs).getScale() *
+                 std::pow(QuantParams::of(rhs).getScale(), power);
+  return qnn::createWithElementType<Op>(
+      forms.b, forms.b.getLoc(),
+      getAccumulatorOf(scale).toType(lhs.getContext()), lhs, rhs);
+}
+
+Value buildProduct(IntegerForms &forms, Value lhs, Value rhs) {
+  return buildScaled<qnn::MulOp>(forms, lhs, rhs, 1);
+}
+
+Value buildQuotient(IntegerForms &forms, Value lhs, Value rhs) {
+  return buildScaled<qnn::DivOp>(forms, lhs, rhs, -1);
+}
+
+/// A copy of `op` that has `operands` first, and `element` in a real result.
+static Value rebuild(IntegerForms &forms, Operation *op, ValueRange operands,
+                     Type element) {
+  Operation *copy = forms.b.clone(*op);
+  copy->setOperands(0, operands.size(), operands);
+  copy->setDiscardableAttrs(forms.b.getDictionaryAttr({}));
+  Value result = copy->getResult(0);
+  if (isReal(result))
+    result.setType(getTensorType(result).clone(element));
+  return result;
+}
+
+static Value rebuildOn(IntegerForms &forms, Operation *op, Value input) {
+  return rebuild(forms, op, input, getElementTypeOrSelf(input));
+}
+
+static Value reinterpret(IntegerForms &forms, Value value, Type element) {
+  return qnn::ReinterpretOp::create(forms.b,
+                                    getTensorType(value).clone(element), value);
+}
+
+/// Brings all real operands to one scale. An op that only compares or picks
+/// them then works on the plain integers.
+static Form convertAligned(IntegerForms &forms, Operation *op, bool masks) {
+  // A saturated mask is 256 times the least, which is far beyond any score.
+  constexpr double kMask = 0x1p13, kLeastWithMask = 0x1p7;
+  bool adds = isa<qnn::AddOp, qnn::SubOp>(op);
+  double magnitude = masks ? kLeastWithMask : 0;
+  for (Value operand : llvm::make_filter_range(op->getOperands(), isReal)) {
+    if (masks && forms.getMagnitude(operand) >= kMask)
+      continue;
+    double own = forms.getFiniteMagnitude(operand);
+    magnitude = adds ? magnitude + own : std::max(magnitude, own);
+  }
+  QuantParams params = getWideParams(magnitude);
+  Type element = params.toType(op->getContext()), plain = forms.b.getI32Type();
+  bool keepsType =
+      qnn::getQuantizationRule(op) == qnn::QuantizationRule::AlignsInputs;
+  SmallVector<Value> operands(op->getOperands());
+  for (Value &operand : operands) {
+    if (!isReal(operand))
+      continue;
+    operand = forms.getAs(operand, params);
+    if (!keepsType)
+      operand = reinterpret(forms, operand, plain);
+  }
+  Value result = rebuild(forms, op, operands, keepsType ? element : plain);
+  if (!keepsType && isReal(op->getResult(0)))
+    result = reinterpret(forms, result, element);
+  return {result, magnitude};
+}
+
+static Form convertSelection(IntegerForms &forms, Operation *op) {
+  Value real = op->getOperand(0), input = forms.getPerTensor(real);
+  double magnitude = forms.getMagnitude(real);
+  auto injects = dyn_cast<qnn::RealAttributesOpInterface>(op);
+  if (!injects)
+    return {rebuildOn(forms, op, input), magnitude};
+
+  // The values that it writes may lie between the steps, or beyond them.
+  double injected = std::abs(injects.getInjectedValue());
+  magnitude = std::max(forms.getFiniteMagnitude(real), injected);
+  if (injected != 0 ||
+      (isa<qnn::ClipOp>(op) && QuantParams::of(input).width <= 8))
+    input = forms.getAs(real, getWideParams(magnitude));
+  Value result = rebuildOn(forms, op, input);
+  result.getDefiningOp<qnn::RealAttributesOpInterface>().quantizeAttributes(
+      QuantParams::of(input));
+  return {result, magnitude};
+}
+
+static Form convertProduct(IntegerForms &forms, qnn::MulOp op) {
+  Value lhs = forms.getNarrow(op.getLhs()), rhs = forms.getNarrow(op.getRhs());
+  return {buildProduct(forms, lhs, rhs),
+          forms.getMagnitude(op.getLhs()) * forms.getMagnitude(op.getRhs())};
+}
+
+/// The dividend takes 31 bits, so that the quotient keeps 15 or more.
+static Form convertQuotient(IntegerForms &forms, qnn::DivOp op) {
+  double dividend = forms.getFiniteMagnitude(op.getLhs());
+  Value lhs = forms.getAs(op.getLhs(), getWideParams(dividend * 0x1p-8));
+  Value rhs = forms.getNarrow(op.getRhs());
+  return {buildQuotient(forms, lhs, rhs),
+          dividend / QuantParams::of(rhs).getScale()};
+}
+
+/// A dynamic number of values may be up to this.
+static constexpr int64_t kMostSummed = 1 << 19;
+
+/// The bits in which `count` values sum with no overflow.
+static int getSummableBits(std::optional<int64_t> count) {
+  int lost =
+      qnn::countBits(static_cast<double>(count.value_or(kMostSummed - 1)));
+  return std::clamp(32 - lost, 2, 16);
+}
+
+static Form convertSum(IntegerForms &forms, qnn::ReduceSumOp op) {
+  std::optional<int64_t> count = qnn::countReduced(op.getInput(), op.getAxes());
+  Value narrow = forms.getNarrow(op.getInput(), getSummableBits(count));
+  Value input = forms.convert(
+      narrow, getAccumulatorOf(QuantParams::of(narrow).getScale()));
+  return {rebuildOn(forms, op, input),
+          forms.getMagnitude(op.getInput()) *
+              static_cast<double>(count.value_or(kMostSummed))};
+}
+
+/// The mean is on the input's scale, so that is made as fine as it can be.
+static Form convertMean(IntegerForms &forms, Operation *op) {
+  double magnitude = forms.getFiniteMagnitude(op->getOperand(0));
+  QuantParams params =
+      getNarrowParams(magnitude, getSummableBits(qnn::countAveraged(op)));
+  return {rebuildOn(forms, op, forms.getAs(op->getOperand(0), params)),
+          magnitude};
+}
+
+static Form convertStandardize(IntegerForms &forms, qnn::StandardizeOp op) {
+  constexpr int64_t kMostDeviations = 64;
+  std::optional<int64_t> count = qnn::countAveraged(op);
+  double magnitude = std::max(forms.getFiniteMagnitude(op.getInput()),
+                              std::sqrt(op.getEpsilon().convertToDouble()));
+  Value input = forms.getAs(op.getInput(),
+                            getNarrowParams(magnitude, getSummableBits(count)));
+  QuantParams result =
+      getAccumulatorOf(std::ldexp(1, -qnn::StandardizeOp::kFractionBits));
+  return {rebuild(forms, op, input, result.toType(op.getContext())),
+          std::sqrt(static_cast<double>(
+              count.value_or(kMostDeviations * kMostDeviations)))};
+}
+
+static Form convertResize(IntegerForms &forms, qnn::ResizeOp op) {
+  if (op.getQuantizationRule() == qnn::QuantizationRule::KeepsScale)
+    return convertSelection(forms, op);
+  double overshoot = op.getMode() == qnn::Interpolation::Cubic ? 2 : 1;
+  double magnitude =
+      std::max(overshoot * forms.getFiniteMagnitude(op.getInput()),
+               std::abs(op.getExtrapolationValue().convertToDouble()));
+  return {rebuildOn(forms, op,
+                    forms.getAs(op.getInput(), getNarrowParams(magnitude))),
+          magnitude};
+}
+
+/// Integers stand for themselves.
+static Form convertCastToReal(IntegerForms &forms, qnn::CastOp op) {
+  Value input = op.getInput();
+  Type type = getElementTypeOrSelf(input);
+  auto [min, max] = qnn::getStorageLimits(type);
+  if (max > INT32_MAX)
+    input = qnn::ClipOp::create(forms.b, input.getType(), input,
+                                APFloat(std::max<double>(min, INT32_MIN)),
+                                APFloat(double{INT32_MAX}));
+  unsigned width = type.getIntOrFloatBitWidth();
+  QuantParams params =
+      width == 8 || width == 16
+          ? QuantParams::perTensor(width, !qnn::isUnsigned(type), 1)
+          : getAccumulatorOf(1);
+  if (params.width == 32)
+    input = forms.b.createOrFold<qnn::CastOp>(
+        getTensorType(input).clone(forms.b.getI32Type()), input);
+  double magnitude = std::max(-min, max);
+  // Even if calibration saw only one value, as in a mask of ones.
+  if (std::optional<qnn::RealRange> seen = qnn::getCalibratedRange(op))
+    magnitude = std::min(magnitude, 2 * std::max(seen->getMagnitude(), 1.0));
+  return {reinterpret(forms, input, params.toType(op.getContext())), magnitude};
+}
+
+static std::optional<Form> convertCast(IntegerForms &forms, qnn::CastOp op) {
+  if (!isReal(op.getInput()))
+    return convertCastToReal(forms, op);
+  if (isReal(op))
+    return Form{forms.get(op.getInput()), forms.getMagnitude(op.getInput())};
+  if (!op.getType().getElementType().isInteger(1))
+    return std::nullopt;
+  Value stored = forms.getPerTensor(op.getInput());
+  stored = forms.convert(stored,
+                         getAccumulatorOf(QuantParams::of(stored).getScale()));
+  return Form{
+      rebuildOn(forms, op, reinterpret(forms, stored, forms.b.getI32Type()))};
+}
+
+std::optional<Form> applyRule(IntegerForms &forms, Operation *op, bool masks) {
+  return llvm::TypeSwitch<Operation *, std::optional<Form>>(op)
+      .Case<qnn::AddOp, qnn::ArgMaxOp, qnn::ConcatOp, qnn::EqualOp,
+            qnn::LessEqualOp, qnn::LessOp, qnn::MaxOp, qnn::MinOp, qnn::SubOp,
+            qnn::WhereOp>(
+          [&](Operation *) { return convertAligned(forms, op, masks); })
+      .Case<qnn::AveragePoolOp, qnn::GlobalAveragePoolOp, qnn::ReduceMeanOp>(
+          [&](Operation *) { return convertMean(forms, op); })
+      .Case<qnn::ReduceMaxOp, qnn::ReduceMinOp, qnn::SliceOp>(
+          [&](Operation *) { return convertSelection(forms, op); })
+      .Case([&](qnn::CastOp cast) { return convertCast(forms, cast); })
+      .Case([&](qnn::DivOp div) { return convertQuotient(forms, div); })
+      .Case([&](qnn::MulOp mul) { return convertProduct(forms, mul); })
+      .Case([&](qnn::ReduceSumOp sum) { return convertSum(forms, sum); })
+      .Case([&](qnn::ResizeOp resize) { return convertResize(forms, resize); })
+      .Case([&](qnn::SoftmaxOp softmax) {
+        return convertSoftmax(forms, softmax);
+      })
+      .Case([&](qnn::StandardizeOp norm) {
+        return convertStandardize(forms, norm);
+      })
+      .Default([&](Operation *) -> std::optional<Form> {
+        if (qnn::getQuantizationRule(op) != qnn::QuantizationRule::KeepsScale)
+          return std::nullopt;
+        return convertSelection(forms, op);
+      });
+}
+
+} // namespace qopt::integer

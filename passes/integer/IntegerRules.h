@@ -1,0 +1,32 @@
+// How each float op is computed in integers.
+
+#ifndef QOPT_PASSES_INTEGER_INTEGERRULES_H
+#define QOPT_PASSES_INTEGER_INTEGERRULES_H
+
+#include "passes/integer/IntegerForms.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace qopt::integer {
+
+inline bool isReal(mlir::Value value) {
+  return llvm::isa<mlir::RankedTensorType>(value.getType()) &&
+         llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(value));
+}
+
+/// The result of `op` from the forms of its operands, or nothing if it has no
+/// rule. With `masks`, only a softmax reads the result, so an operand that is
+/// huge may saturate.
+std::optional<Form> applyRule(IntegerForms &forms, mlir::Operation *op,
+                              bool masks);
+
+Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op);
+
+/// An exact product, or a rounded quotient, in 32 bits.
+mlir::Value buildProduct(IntegerForms &forms, mlir::Value lhs, mlir::Value rhs);
+mlir::Value buildQuotient(IntegerForms &forms, mlir::Value lhs,
+                          mlir::Value rhs);
+
+} // namespace qopt::integer
+
+#endif // QOPT_PASSES_INTEGER_INTEGERRULES_H

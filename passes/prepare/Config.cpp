@@ -1,0 +1,150 @@
+#include "passes/prepare/Config.h"
+
+#include "dialects/qnn/Recipe.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#define TOML_EXCEPTIONS 0
+#include <toml++/toml.h>
+
+using namespace mlir;
+
+namespace qopt {
+
+std::string suggestNearest(StringRef text, ArrayRef<StringRef> candidates) {
+  if (candidates.empty())
+    return "";
+  auto distances = llvm::map_to_vector(candidates, [&](StringRef candidate) {
+    return text.edit_distance_insensitive(candidate);
+  });
+  return "; the nearest is '" +
+         candidates[llvm::min_element(distances) - distances.begin()].str() +
+         "'";
+}
+
+namespace {
+class ConfigReader {
+public:
+  ConfigReader(MLIRContext *context, StringRef path) : b(context), path(path) {}
+
+  FailureOr<Config> read(StringRef text) {
+    toml::parse_result parsed = toml::parse(std::string_view(text));
+    if (!parsed)
+      return emitError(locate(parsed.error().source()))
+             << "not TOML: " << StringRef(parsed.error().description());
+    Config config;
+    for (const auto &[key, value] : parsed.table())
+      if (failed(key == "rules" ? readRules(value, config.rules)
+                                : readKey(key, value, /*isInRule=*/false,
+                                          config.defaults)))
+        return failure();
+    return config;
+  }
+
+private:
+  Location locate(const toml::source_region &region) {
+    return FileLineColLoc::get(b.getContext(), path, region.begin.line,
+                               region.begin.column);
+  }
+
+  /// A unit attribute, which no key takes, for a date or a table.
+  Attribute convert(const toml::node &node) {
+    if (const auto *flag = node.as_boolean())
+      return b.getBoolAttr(flag->get());
+    if (const auto *integer = node.as_integer())
+      return b.getI64IntegerAttr(integer->get());
+    if (const auto *real = node.as_floating_point())
+      return b.getF64FloatAttr(real->get());
+    if (const auto *text = node.as_string())
+      return b.getStringAttr(text->get());
+    if (const toml::array *list = node.as_array()) {
+      SmallVector<Attribute> entries;
+      for (const toml::node &entry : *list)
+        entries.push_back(convert(entry));
+      return b.getArrayAttr(entries);
+    }
+    return b.getUnitAttr();
+  }
+
+  LogicalResult readKey(const toml::key &name, const toml::node &value,
+                        bool isInRule, NamedAttrList &keys) {
+    Location loc = locate(name.source());
+    const qnn::RecipeKey *key = qnn::findRecipeKey(name.str());
+    if (!key) {
+      SmallVector<StringRef> known = {"rules"};
+      if (isInRule)
+        known = {"names", "ops", "except"};
+      for (const qnn::RecipeKey &other : qnn::getRecipeKeys())
+        known.push_back(other.name);
+      return emitError(loc) << "unknown key '" << StringRef(name.str()) << "'"
+                            << suggestNearest(name.str(), known);
+    }
+    if (isInRule && key->scope == qnn::RecipeKey::Scope::Model)
+      return emitError(loc) << "'" << key->name
+                            << "' is for the whole model, so it goes above the "
+                               "first [[rules]]";
+    if (qnn::Recipe scratch; !key->set(scratch, convert(value)))
+      return emitError(loc)
+             << "'" << key->name << "' must be " << key->expected;
+    keys.set(key->name, convert(value));
+    return success();
+  }
+
+  LogicalResult readSelectors(const toml::key &name, const toml::node &value,
+                              std::vector<Config::Selector> &selectors) {
+    const toml::array *list = value.as_array();
+    if (!list || !list->is_homogeneous(toml::node_type::string))
+      return emitError(locate(name.source()))
+             << "'" << StringRef(name.str())
+             << "' must be a list of one or more strings";
+    for (const toml::node &entry : *list)
+      selectors.push_back({entry.as_string()->get(), locate(entry.source())});
+    return success();
+  }
+
+  LogicalResult readEntry(const toml::key &name, const toml::node &value,
+                          Config::Rule &rule) {
+    if (name == "names" || name == "ops")
+      return readSelectors(name, value, name == "ops" ? rule.ops : rule.names);
+    if (name != "except")
+      return readKey(name, value, /*isInRule=*/true, rule.keys);
+    if (!value.is_boolean())
+      return emitError(locate(name.source()), "'except' must be true or false");
+    rule.isInverted = value.as_boolean()->get();
+    return success();
+  }
+
+  LogicalResult readRules(const toml::node &list,
+                          std::vector<Config::Rule> &rules) {
+    const toml::array *tables = list.as_array();
+    if (!tables || !(tables->empty() || tables->is_array_of_tables()))
+      return emitError(locate(list.source()),
+                       "each rule must start with [[rules]]");
+    for (const toml::node &table : *tables) {
+      Config::Rule &rule = rules.emplace_back();
+      for (const auto &[name, value] : *table.as_table())
+        if (failed(readEntry(name, value, rule)))
+          return failure();
+      if (rule.names.empty() && rule.ops.empty())
+        return emitError(locate(table.source()),
+                         "a rule needs 'names' or 'ops'");
+    }
+    return success();
+  }
+
+  Builder b;
+  StringRef path;
+};
+} // namespace
+
+FailureOr<Config> Config::read(MLIRContext *context, StringRef path) {
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    return emitError(UnknownLoc::get(context))
+           << "cannot read '" << path << "': " << file.getError().message();
+  return ConfigReader(context, path).read((*file)->getBuffer());
+}
+
+} // namespace qopt

@@ -1,0 +1,39 @@
+// The configuration file.
+
+#ifndef QOPT_PASSES_PREPARE_CONFIG_H
+#define QOPT_PASSES_PREPARE_CONFIG_H
+
+#include "mlir/IR/Location.h"
+#include "mlir/IR/OperationSupport.h"
+
+namespace qopt {
+
+struct Config {
+  /// A name, a glob or an op type, and where it is written.
+  struct Selector {
+    std::string text;
+    mlir::Location loc;
+  };
+  struct Rule {
+    std::vector<Selector> names, ops;
+    /// It applies to all that it does not select.
+    bool isInverted = false;
+    /// Keys of a recipe.
+    mlir::NamedAttrList keys;
+  };
+
+  /// Reports what is wrong with the file, and where.
+  static mlir::FailureOr<Config> read(mlir::MLIRContext *context,
+                                      llvm::StringRef path);
+
+  mlir::NamedAttrList defaults;
+  std::vector<Rule> rules;
+};
+
+/// "; the nearest is 'x'", or nothing if there are no `candidates`.
+std::string suggestNearest(llvm::StringRef text,
+                           llvm::ArrayRef<llvm::StringRef> candidates);
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_PREPARE_CONFIG_H

@@ -1,0 +1,203 @@
+#include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Recipe.h"
+#include "passes/prepare/Config.h"
+#include "passes/prepare/ConstantValues.h"
+#include "passes/prepare/Passes.h"
+#include "passes/quantize/Plan.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/GlobPattern.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_CONFIGUREPASS
+#include "passes/prepare/Passes.h.inc"
+
+namespace {
+using KeyScope = qnn::RecipeKey::Scope;
+
+/// Takes qnn's name for an op type, or ONNX's.
+bool isOfType(StringRef type, StringRef requested) {
+  if (requested == "MatMul" && type == "dense")
+    return true;
+  requested = llvm::StringSwitch<StringRef>(requested)
+                  .Case("Gemm", "dense")
+                  .Case("LayerNormalization", "layer_norm")
+                  .Default(requested);
+  std::string joined = type.str();
+  llvm::erase(joined, '_');
+  return requested == type || requested.equals_insensitive(joined);
+}
+
+/// The computed tensors of a module, by what rules can call them.
+class Targets {
+public:
+  explicit Targets(ModuleOp module) {
+    ConstantValues constants(module);
+    for (auto function : module.getOps<func::FuncOp>())
+      qnn::forEachValue(function, [&](Value value) {
+        if (!constants.contains(value) && isFloatTensor(value))
+          add(value);
+      });
+  }
+
+  void apply(const Config::Rule &rule) const {
+    llvm::BitVector selected(targets.size(), true);
+    if (!rule.names.empty())
+      selected &= selectAny(rule.names, &Targets::selectByName);
+    if (!rule.ops.empty())
+      selected &= selectAny(rule.ops, &Targets::selectByType);
+    applyKeys(rule, selected, KeyScope::Layer, layers);
+    applyKeys(rule, selected, KeyScope::Tensor, tensors);
+  }
+
+private:
+  struct Target {
+    Value value;
+    /// Of the tensor, and of its node.
+    SmallVector<StringRef, 2> names;
+    StringRef type;
+  };
+  using Groups = llvm::EquivalenceClasses<Value>;
+
+  void add(Value value) {
+    Target &target = targets.emplace_back(Target{value, {}, ""});
+    if (StringAttr name = qnn::getTensorName(value))
+      target.names.push_back(name);
+    layers.insert(value);
+    tensors.insert(value);
+    Operation *op = value.getDefiningOp();
+    if (!op)
+      return;
+    if (auto node = op->getLoc()->findInstanceOf<NameLoc>())
+      target.names.push_back(node.getName());
+    target.type = op->getName().stripDialect();
+
+    // A separated bias or pad is still a part of its layer.
+    for (Value operand : op->getOperands()) {
+      auto layer = operand.getDefiningOp<qnn::ContractionOpInterface>();
+      if (layer && qnn::findBiasAdd(layer) == op) {
+        target.type = layer->getName().stripDialect();
+        layers.unionSets(operand, value);
+        tensors.unionSets(operand, value);
+      }
+    }
+    Operation *reader = getOnlyReader(value);
+    if (isa<qnn::PadOp>(op) && !qnn::getTensorName(value) &&
+        isa_and_present<qnn::WindowOpInterface>(reader)) {
+      target = {value, {}, ""};
+      layers.unionSets(value, reader->getResult(0));
+    }
+    if (qnn::getQuantizationRule(op) == qnn::QuantizationRule::KeepsScale &&
+        getOnlyReader(op->getOperand(0)) == op)
+      tensors.unionSets(op->getOperand(0), value);
+  }
+
+  llvm::BitVector selectByName(const Config::Selector &selector) const {
+    llvm::BitVector selected;
+    for (const Target &target : targets)
+      selected.push_back(llvm::is_contained(target.names, selector.text));
+    if (selected.any())
+      return selected;
+    std::optional<llvm::GlobPattern> glob =
+        llvm::expectedToOptional(llvm::GlobPattern::create(selector.text));
+    SmallVector<StringRef> all;
+    for (auto [index, target] : llvm::enumerate(targets)) {
+      all.append(target.names);
+      for (StringRef name : target.names)
+        if (glob && glob->match(name))
+          selected.set(index);
+    }
+    if (selected.none())
+      emitWarning(selector.loc)
+          << "no tensor or node matches '" << selector.text << "'"
+          << suggestNearest(selector.text, all);
+    return selected;
+  }
+
+  llvm::BitVector selectByType(const Config::Selector &selector) const {
+    llvm::BitVector selected;
+    SmallVector<StringRef> all;
+    for (const Target &target : targets) {
+      selected.push_back(!target.type.empty() &&
+                         isOfType(target.type, selector.text));
+      if (!target.type.empty())
+        all.push_back(target.type);
+    }
+    if (selected.none())
+      emitWarning(selector.loc) << "no op has the type '" << selector.text
+                                << "'" << suggestNearest(selector.text, all);
+    return selected;
+  }
+
+  llvm::BitVector
+  selectAny(ArrayRef<Config::Selector> selectors,
+            llvm::BitVector (Targets::*select)(const Config::Selector &)
+                const) const {
+    llvm::BitVector selected(targets.size());
+    for (const Config::Selector &selector : selectors)
+      selected |= (this->*select)(selector);
+    return selected;
+  }
+
+  /// One selected member selects its whole group.
+  void applyKeys(const Config::Rule &rule, const llvm::BitVector &selected,
+                 KeyScope scope, const Groups &groups) const {
+    auto keys = llvm::filter_to_vector(rule.keys, [&](NamedAttribute key) {
+      return qnn::findRecipeKey(key.getName())->scope == scope;
+    });
+    DenseSet<Value> leaders;
+    for (unsigned index : selected.set_bits())
+      leaders.insert(groups.getLeaderValue(targets[index].value));
+    for (const Target &target : targets)
+      if (leaders.contains(groups.getLeaderValue(target.value)) !=
+              rule.isInverted &&
+          (scope == KeyScope::Tensor || target.value.getDefiningOp()))
+        qnn::addRecipeKeys(target.value, keys);
+  }
+
+  std::vector<Target> targets;
+  /// The values that make up one layer, and those that share one scale.
+  Groups layers, tensors;
+};
+
+struct ConfigurePass final : impl::ConfigurePassBase<ConfigurePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Config> read = Config();
+    if (!config.empty())
+      read = Config::read(&getContext(), config);
+    if (failed(read))
+      return signalPassFailure();
+    addOptions(read->defaults);
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (failed(qnn::verifyRecipe(
+              function, read->defaults.getDictionary(&getContext()))))
+        return signalPassFailure();
+      qnn::addRecipeKeys(function, read->defaults);
+    }
+    if (read->rules.empty())
+      return;
+    Targets targets(getOperation());
+    for (const Config::Rule &rule : read->rules)
+      targets.apply(rule);
+  }
+
+  void addOptions(NamedAttrList &keys) {
+    Builder b(&getContext());
+    if (integerOnly)
+      keys.set("integer_only", b.getBoolAttr(true));
+    if (weightBits)
+      keys.set("weight_bits", b.getI64IntegerAttr(weightBits));
+    if (activationBits)
+      keys.set("activation_bits", b.getI64IntegerAttr(activationBits));
+    if (!method.empty())
+      keys.set("method", b.getStringAttr(method));
+  }
+};
+} // namespace
+} // namespace qopt
