@@ -93,6 +93,9 @@ struct StoredRange {
   Interval getHull() const;
   /// The largest distance from 0.
   int64_t getMagnitude() const;
+  /// The largest distance from the zero point, in one channel or in any.
+  int64_t getReach(const QuantParams &params, size_t channel) const;
+  int64_t getReach(const QuantParams &params) const;
   /// Whether `type` can store all of it.
   bool fits(mlir::Type type) const;
 

@@ -26,6 +26,19 @@ int64_t StoredRange::getMagnitude() const {
   return std::max(-getHull().min, getHull().max);
 }
 
+int64_t StoredRange::getReach(const QuantParams &params, size_t channel) const {
+  Interval bounds = (*this)[channel];
+  int64_t zeroPoint = params.getZeroPoint(channel);
+  return std::max(bounds.max - zeroPoint, zeroPoint - bounds.min);
+}
+
+int64_t StoredRange::getReach(const QuantParams &params) const {
+  int64_t reach = 0;
+  for (size_t channel : llvm::seq(params.getNumChannels()))
+    reach = std::max(reach, getReach(params, channel));
+  return reach;
+}
+
 bool StoredRange::fits(Type type) const {
   Interval storage = ofStorage(type)[0];
   return join(getHull(), storage) == storage;

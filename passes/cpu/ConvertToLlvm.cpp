@@ -47,12 +47,17 @@ struct ConvertToLlvmPass final
     if (failed(
             applyFullConversion(getOperation(), target, std::move(patterns))))
       return signalPassFailure();
+    Builder b(&getContext());
     // LLVM's time is quadratic in the size of a function, so the loops stay in
     // their tasks, and the long lists of calls are not optimized.
     for (auto function : getOperation().getOps<LLVM::LLVMFuncOp>()) {
       if (function.isExternal())
         continue;
       function.setNoInline(true);
+      // LLVM avoids the widest vectors, as they can lower the clock. The
+      // kernels between these loops use them anyway.
+      function.setPassthroughAttr(
+          b.getArrayAttr(b.getStrArrayAttr({"prefer-vector-width", "512"})));
       function.setOptimizeNone(function.getLinkage() ==
                                LLVM::Linkage::External);
     }

@@ -168,13 +168,10 @@ private:
     qnn::QuantParams params = qnn::QuantParams::of(stored);
     qnn::StoredRange range = ranges.lookup(stored);
     double magnitude = 0;
-    for (size_t c : llvm::seq(params.getNumChannels())) {
-      int64_t zero = params.getZeroPoint(c);
-      magnitude = std::max(
-          magnitude, params.getScale(c) *
-                         static_cast<double>(std::max(range[c].max - zero,
-                                                      zero - range[c].min)));
-    }
+    for (size_t c : llvm::seq(params.getNumChannels()))
+      magnitude = std::max(magnitude,
+                           params.getScale(c) *
+                               static_cast<double>(range.getReach(params, c)));
     return magnitude;
   }
 

@@ -153,15 +153,12 @@ Value IntegerForms::getPerTensor(Value real) {
              : stored;
 }
 
-static int64_t getReach(const QuantParams &params) {
-  return std::max(params.max - params.getZeroPoint(),
-                  params.getZeroPoint() - params.min);
-}
-
 Value IntegerForms::getNarrow(Value real, int bits) {
   Value stored = get(real);
   QuantParams params = QuantParams::of(stored);
-  if (!params.axis && getReach(params) <= qnn::getLargest(bits))
+  if (!params.axis &&
+      qnn::StoredRange::ofStorage(stored.getType()).getReach(params) <=
+          qnn::getLargest(bits))
     return stored;
   return getAs(real, getNarrowParams(getFiniteMagnitude(real), bits));
 }

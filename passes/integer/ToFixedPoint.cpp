@@ -15,11 +15,6 @@ namespace {
 using qnn::FixedPoint;
 using qnn::QuantParams;
 
-double getReach(qnn::Interval range, int64_t zeroPoint) {
-  return static_cast<double>(
-      std::max(range.max - zeroPoint, zeroPoint - range.min));
-}
-
 /// One for each channel.
 SmallVector<FixedPoint> chooseFactors(qnn::RequantizeOp op,
                                       const qnn::StoredRange &input,
@@ -27,6 +22,7 @@ SmallVector<FixedPoint> chooseFactors(qnn::RequantizeOp op,
   QuantParams from = QuantParams::of(op.getInput());
   QuantParams to = QuantParams::of(op.getResult());
   std::optional<qnn::RealRange> seen = qnn::getCalibratedRange(op.getInput());
+  auto stored = qnn::StoredRange::ofStorage(op.getType());
   SmallVector<FixedPoint> factors;
   for (size_t c :
        llvm::seq(std::max(from.getNumChannels(), to.getNumChannels()))) {
@@ -36,8 +32,8 @@ SmallVector<FixedPoint> chooseFactors(qnn::RequantizeOp op,
       continue;
     }
     // Beyond these an input cannot be, saturates, or is far from calibration.
-    double resultReach = getReach({to.min, to.max}, to.getZeroPoint(c));
-    double reach = std::min(getReach(input[c], from.getZeroPoint(c)),
+    auto resultReach = static_cast<double>(stored.getReach(to, c));
+    double reach = std::min(static_cast<double>(input.getReach(from, c)),
                             resultReach / factor);
     if (seen && seen->min < seen->max)
       reach = std::min(reach, 2 * seen->getMagnitude() / from.getScale(c));

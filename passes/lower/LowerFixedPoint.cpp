@@ -1,6 +1,6 @@
 // Lowers rescale and lookup, which use integers alone.
 
-#include "dialects/qnn/Scalars.h"
+#include "dialects/qnn/RangeAnalysis.h"
 #include "passes/lower/FixedPointBuilders.h"
 #include "passes/lower/Lowering.h"
 
@@ -46,84 +46,177 @@ Value buildSaturated(Builder &b, Value x, Type type) {
                      qnn::getStorageType(type));
 }
 
-namespace {
-/// The operands of a rescale's loop.
-struct RescaleScalars {
-  explicit RescaleScalars(ValueRange args)
-      : input(args[0]), inputZero(args[1]), resultZero(args[2]),
-        multiplier(args[3]), shift(args[4]), preShift(args[5]), limit(args[6]) {
-  }
+static constexpr StringLiteral kReachAttr = "reach";
 
-  Value input, inputZero, resultZero, multiplier, shift, preShift, limit;
+void annotateRescales(ModuleOp module) {
+  std::optional<qnn::RangeAnalysis> ranges;
+  module.walk([&](qnn::RescaleOp op) {
+    if (!ranges)
+      ranges.emplace(module);
+    qnn::QuantParams from = qnn::QuantParams::of(op.getInput());
+    qnn::StoredRange range = ranges->lookup(op.getInput());
+    auto reaches =
+        llvm::map_to_vector(llvm::seq(from.getNumChannels()),
+                            [&](size_t c) { return range.getReach(from, c); });
+    op->setDiscardableAttr(kReachAttr,
+                           DenseI64ArrayAttr::get(op.getContext(), reaches));
+  });
+}
+
+namespace {
+/// One way to multiply by a rescale's factors. All give the same results.
+struct Multiplication {
+  /// Lists of one entry, or one per channel.
+  SmallVector<SmallVector<int32_t>> parameters;
+  /// Takes the input minus its zero point, and an entry of each list.
+  std::function<Value(Builder &, Value, ValueRange)> build;
 };
 } // namespace
 
-static Value buildWideProduct(Builder &b, Value x, const RescaleScalars &s,
-                              bool tiesAway) {
-  auto widen = [&](Value value) {
-    return buildSigned(b, value, b.getI64Type());
-  };
-  x = widen(x);
-  Value product = arith::MulIOp::create(b, x, widen(s.multiplier));
-  Value shift = widen(s.shift), one = buildInteger(b, x, 1);
-  Value unit = b.createOrFold<arith::ShLIOp>(one, shift);
-  if (tiesAway)
-    unit = arith::SubIOp::create(b, unit, buildSignBit(b, x));
-  Value half = b.createOrFold<arith::ShRUIOp>(unit, one);
-  return arith::ShRSIOp::create(b, arith::AddIOp::create(b, product, half),
-                                shift);
+static SmallVector<int32_t>
+listPerChannel(qnn::RescaleOp op, function_ref<int32_t(qnn::FixedPoint)> get) {
+  size_t channels =
+      std::max({op.getMultipliers().size(), op.getShifts().size(),
+                op.getPreShifts().value_or(ArrayRef<int32_t>()).size()});
+  return llvm::map_to_vector(llvm::seq(channels),
+                             [&](size_t c) { return get(op.getFactor(c)); });
 }
 
-static Value buildNarrowProduct(Builder &b, Value x, const RescaleScalars &s,
-                                bool tiesAway) {
-  x = buildShiftRight(b, x, s.preShift, tiesAway);
-  Value lowest = b.createOrFold<arith::SubIOp>(buildI32(b, 0), s.limit);
-  x = arith::MulIOp::create(b, buildClamp(b, x, lowest, s.limit), s.multiplier);
-  return buildShiftRight(b, x, s.shift, tiesAway);
+/// Whether each channel's input can be shifted left so far, within 32 bits.
+static bool hasSpareBits(qnn::RescaleOp op,
+                         function_ref<int32_t(qnn::FixedPoint)> needed) {
+  ArrayRef<int64_t> reaches = op->getAttrOfType<DenseI64ArrayAttr>(kReachAttr);
+  SmallVector<int32_t> bits = listPerChannel(op, needed);
+  return llvm::all_of(
+      llvm::seq(std::max(reaches.size(), bits.size())), [&](size_t c) {
+        int32_t shift = bits[c % bits.size()];
+        return shift == 0 || (shift < 31 && reaches[c % reaches.size()] <=
+                                                INT32_MAX >> shift);
+      });
 }
 
-/// The shift that all of a wide rescale comes to, if it is no more than that.
-static std::optional<int> findPlainShift(qnn::RescaleOp op) {
+static Multiplication multiplyNarrow(qnn::RescaleOp op) {
+  using qnn::FixedPoint;
+  return {{listPerChannel(op, std::mem_fn(&FixedPoint::preShift)),
+           listPerChannel(op, std::mem_fn(&FixedPoint::getInputLimit)),
+           listPerChannel(op, std::mem_fn(&FixedPoint::multiplier)),
+           listPerChannel(op, std::mem_fn(&FixedPoint::shift))},
+          [away = op.getTiesAway()](Builder &b, Value x, ValueRange p) {
+            x = buildShiftRight(b, x, p[0], away);
+            Value lowest = b.createOrFold<arith::SubIOp>(buildI32(b, 0), p[1]);
+            x = arith::MulIOp::create(b, buildClamp(b, x, lowest, p[1]), p[2]);
+            return buildShiftRight(b, x, p[3], away);
+          }};
+}
+
+static Multiplication multiplyWide(qnn::RescaleOp op) {
+  return {
+      {llvm::to_vector(op.getMultipliers()), llvm::to_vector(op.getShifts())},
+      [away = op.getTiesAway()](Builder &b, Value x, ValueRange p) -> Value {
+        auto widen = [&](Value value) {
+          return buildSigned(b, value, b.getI64Type());
+        };
+        x = widen(x);
+        Value product = arith::MulIOp::create(b, x, widen(p[0]));
+        Value shift = widen(p[1]), one = buildInteger(b, x, 1);
+        Value unit = b.createOrFold<arith::ShLIOp>(one, shift);
+        if (away)
+          unit = arith::SubIOp::create(b, unit, buildSignBit(b, x));
+        Value half = b.createOrFold<arith::ShRUIOp>(unit, one);
+        return arith::ShRSIOp::create(
+            b, arith::AddIOp::create(b, product, half), shift);
+      }};
+}
+
+/// If all factors are one power of two, of at most 1.
+static std::optional<Multiplication> multiplyByShift(qnn::RescaleOp op) {
   qnn::FixedPoint factor = op.getFactor(0);
-  if (op.getPreShifts() || !llvm::all_equal(op.getMultipliers()) ||
+  if (!llvm::all_equal(op.getMultipliers()) ||
       !llvm::all_equal(op.getShifts()) ||
       !llvm::isPowerOf2_32(factor.multiplier))
     return std::nullopt;
   int shift = factor.shift - static_cast<int>(llvm::Log2_32(factor.multiplier));
-  return shift >= 0 && shift < 32 ? std::optional(shift) : std::nullopt;
+  if (shift < 0 || shift > 31)
+    return std::nullopt;
+  return Multiplication{
+      {{shift}}, [away = op.getTiesAway()](Builder &b, Value x, ValueRange p) {
+        return buildShiftRight(b, x, p[0], away);
+      }};
+}
+
+/// With ties up and a shift over 32, the low half of the product cannot change
+/// the result, and vectors hold twice as many high halves. An input with bits
+/// to spare is raised until all shifts are that long.
+static std::optional<Multiplication> multiplyHigh(qnn::RescaleOp op) {
+  auto raise = [](qnn::FixedPoint f) { return std::max(0, 33 - f.shift); };
+  if (op.getTiesAway() || !hasSpareBits(op, raise))
+    return std::nullopt;
+  // A high half has 31 bits, so any longer shift gives 0 as well.
+  auto shift = [](qnn::FixedPoint f) {
+    return std::clamp(f.shift - 32, 1, 31);
+  };
+  return Multiplication{
+      {listPerChannel(op, raise), llvm::to_vector(op.getMultipliers()),
+       listPerChannel(op,
+                      [&](qnn::FixedPoint f) { return 1 << (shift(f) - 1); }),
+       listPerChannel(op, shift)},
+      [](Builder &b, Value x, ValueRange p) -> Value {
+        x = b.createOrFold<arith::ShLIOp>(x, p[0]);
+        Value high = arith::MulSIExtendedOp::create(b, x, p[1]).getHigh();
+        return arith::ShRSIOp::create(b, arith::AddIOp::create(b, high, p[2]),
+                                      p[3]);
+      }};
+}
+
+/// A small input times each half of the multiplier fits 32 bits.
+static std::optional<Multiplication> multiplyByHalves(qnn::RescaleOp op) {
+  constexpr int kHalf = 16;
+  using qnn::FixedPoint;
+  if (op.getTiesAway() || *llvm::min_element(op.getShifts()) <= kHalf ||
+      !hasSpareBits(op, [](FixedPoint) { return kHalf + 1; }))
+    return std::nullopt;
+  auto shift = [](FixedPoint f) { return std::min(f.shift - kHalf, 31); };
+  return Multiplication{
+      {listPerChannel(op, [](FixedPoint f) { return f.multiplier >> kHalf; }),
+       listPerChannel(op,
+                      [](FixedPoint f) { return f.multiplier & UINT16_MAX; }),
+       listPerChannel(op, [&](FixedPoint f) { return 1 << (shift(f) - 1); }),
+       listPerChannel(op, shift)},
+      [](Builder &b, Value x, ValueRange p) -> Value {
+        Value carry = arith::MulIOp::create(b, x, p[1]);
+        carry = arith::ShRSIOp::create(b, carry, buildI32(b, kHalf));
+        x = arith::AddIOp::create(b, arith::MulIOp::create(b, x, p[0]), carry);
+        return arith::ShRSIOp::create(b, arith::AddIOp::create(b, x, p[2]),
+                                      p[3]);
+      }};
+}
+
+static Multiplication chooseMultiplication(qnn::RescaleOp op) {
+  if (op.getPreShifts())
+    return multiplyNarrow(op);
+  for (auto attempt : {multiplyByShift, multiplyByHalves, multiplyHigh})
+    if (std::optional<Multiplication> faster = attempt(op))
+      return *faster;
+  return multiplyWide(op);
 }
 
 static Value lowerRescale(Builder &b, qnn::RescaleOp op, ValueRange operands) {
   qnn::QuantParams from = qnn::QuantParams::of(op.getInput());
   qnn::QuantParams to = qnn::QuantParams::of(op.getResult());
-  SmallVector<int32_t> limits;
-  for (size_t channel : llvm::seq(op.getMultipliers().size()))
-    limits.push_back(op.getPreShifts() ? op.getFactor(channel).getInputLimit()
-                                       : 0);
-  auto parameter = [&](const auto &values) {
-    return buildChannelParameter<int32_t>(
-        b, values, from.axis ? from.axis : to.axis, op.getType().getRank());
+  Multiplication multiplication = chooseMultiplication(op);
+  SmallVector<Value> inputs = {operands[0]};
+  auto addParameter = [&](const auto &values) {
+    inputs.push_back(buildChannelParameter<int32_t>(
+        b, values, from.axis ? from.axis : to.axis, op.getType().getRank()));
   };
-  const int32_t none = 0;
-  SmallVector<Value> inputs = {
-      operands[0],
-      parameter(from.zeroPoints),
-      parameter(to.zeroPoints),
-      parameter(op.getMultipliers()),
-      parameter(op.getShifts()),
-      parameter(op.getPreShifts().value_or(ArrayRef(none))),
-      parameter(limits)};
+  addParameter(from.zeroPoints);
+  addParameter(to.zeroPoints);
+  llvm::for_each(multiplication.parameters, addParameter);
   return buildLike(b, op, inputs, [&](Builder &inner, ValueRange args) {
-    RescaleScalars s(args);
-    Value x = buildWidened(inner, s.input, !from.isSigned, s.inputZero);
-    if (std::optional<int> shift = findPlainShift(op))
-      x = buildShiftRight(inner, x, buildI32(inner, *shift), op.getTiesAway());
-    else if (op.getPreShifts())
-      x = buildNarrowProduct(inner, x, s, op.getTiesAway());
-    else
-      x = buildWideProduct(inner, x, s, op.getTiesAway());
+    Value x = buildWidened(inner, args[0], !from.isSigned, args[1]);
+    x = multiplication.build(inner, x, args.drop_front(3));
     // The zero point comes last, where it cannot overflow.
-    Value zero = buildSigned(inner, s.resultZero, x.getType());
+    Value zero = buildSigned(inner, args[2], x.getType());
     auto bound = [&](int64_t stored) {
       return inner.createOrFold<arith::SubIOp>(buildInteger(inner, x, stored),
                                                zero);

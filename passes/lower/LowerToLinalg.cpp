@@ -100,6 +100,7 @@ struct LowerToLinalgPass final
     if (checked.wasInterrupted() || failed(checkSums(getOperation())))
       return signalPassFailure();
 
+    lower::annotateRescales(getOperation());
     TypeConverter converter;
     converter.addConversion([](Type type) { return type; });
     converter.addConversion([](RankedTensorType type) -> Type {

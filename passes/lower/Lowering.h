@@ -71,6 +71,10 @@ void populateReductionPatterns(const mlir::TypeConverter &converter,
 void populateResizePatterns(const mlir::TypeConverter &converter,
                             mlir::RewritePatternSet &patterns);
 
+/// Notes on each rescale how large its input can be, which lets its pattern
+/// choose cheaper arithmetic.
+void annotateRescales(mlir::ModuleOp module);
+
 /// An elementwise generic with the shape and storage of `op`'s result.
 inline mlir::Value buildLike(Builder &b, mlir::Operation *op,
                              mlir::ValueRange operands, ScalarBody body) {

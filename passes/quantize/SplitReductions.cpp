@@ -14,15 +14,9 @@ using qnn::ContractionOpInterface;
 using qnn::getTensorType;
 using qnn::QuantParams;
 
-/// The largest distance of a stored value from its zero point.
 int64_t getReach(Value value, const qnn::RangeAnalysis &ranges) {
-  QuantParams params = QuantParams::of(value);
-  qnn::StoredRange range = ranges.lookup(value);
-  int64_t reach = 1;
-  for (size_t c : llvm::seq(params.getNumChannels()))
-    reach = std::max({reach, range[c].max - params.getZeroPoint(c),
-                      params.getZeroPoint(c) - range[c].min});
-  return reach;
+  return std::max<int64_t>(
+      1, ranges.lookup(value).getReach(QuantParams::of(value)));
 }
 
 /// How many input channels a part can sum, if the layer needs splitting and

@@ -38,14 +38,16 @@ def check(tools, f, target, *flags, env=None):
 def test_rescale(tools, seed):
     f = Function(rng := np.random.default_rng(seed))
     sources = [Quant("i32", [1.0] * 8, axis=1), I32, Quant("u8", 1.0, 9), Quant("i16", 1.0, -7)]
+    sources.append(Quant("i32", [1.0] * 8, axis=1, narrowed=(-(2**17), 2**17)))
     results = [I32, Quant("u8", 1.0, 100), Quant("i16", 1.0, narrowed=(-999, 500))]
-    for index in range(16):
-        source, result = sources[index % 4], results[index % 3]
-        narrow, away, count = index & 4, bool(index & 8), np.size(source.scale)
+    for index in range(30):
+        source, result = sources[index % 5], results[rng.integers(3)]
+        narrow, away, count = index >= 20, 15 <= index < 25, np.size(source.scale)
         multipliers = rng.integers(0, 2**31, count) >> rng.integers(0, 31, count)
         if rng.random() < 0.3:
             multipliers[:] = 1 << rng.integers(31)
-        shifts = rng.integers(0, 32 if narrow else 63, count).tolist()
+        least = 0 if narrow else rng.choice([0, 20, 33])
+        shifts = rng.integers(least, 32 if narrow else 63, count).tolist()
         pre_shifts = rng.integers(0, 20, count).tolist() if narrow else [None]
         x = extreme(f, (40, 8), source)
         exact = np.frompyfunc(rescale, 5, 1)(
