@@ -64,15 +64,18 @@ def Qnn_StandardizeOp : Qnn_Op<"standardize", "StaysFloat", [
     Qnn_StoredRange]> {
   let summary = "(x - mean) / sqrt(variance + epsilon), over some axes";
   let description = [{
+    With `uncentred` the mean counts as 0, which gives RMSNorm.
+
     A quantized input has at most 16 bits, and the result has 32, on a scale of
     2^-12. All arithmetic is then in 32-bit integers. Each slice is shifted until
     its largest deviation has 16 bits, so a quiet slice is as precise as a loud
     one.
   }];
   let arguments = (ins Qnn_RealTensor:$input, DenseI64ArrayAttr:$axes,
-                       F32Attr:$epsilon);
+                       F32Attr:$epsilon, UnitAttr:$uncentred);
   let results = (outs Qnn_RealTensor:$result);
-  let assemblyFormat = "$input `axes` $axes `epsilon` $epsilon" # unaryTypes;
+  let assemblyFormat =
+      "$input `axes` $axes `epsilon` $epsilon (`uncentred` $uncentred^)?" # unaryTypes;
   let opDeclarations = [{
     static constexpr int kFractionBits = 12;
     /// The root of epsilon is at most this many steps of the input.

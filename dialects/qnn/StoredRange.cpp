@@ -194,6 +194,12 @@ StoredRange ClipOp::inferStoredRange(ArrayRef<StoredRange> operands) {
                     static_cast<int64_t>(getMax().convertToDouble()));
 }
 
+StoredRange ReinterpretOp::inferStoredRange(ArrayRef<StoredRange> operands) {
+  return isQuantized(getInput().getType())
+             ? StoredRange{{operands[0].getHull()}}
+             : StoredRange::ofStorage(getType());
+}
+
 StoredRange RequantizeOp::inferStoredRange(ArrayRef<StoredRange> operands) {
   QuantParams from = QuantParams::of(getInput());
   QuantParams to = QuantParams::of(getResult());

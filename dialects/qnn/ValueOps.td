@@ -29,8 +29,10 @@ def Qnn_ShapeOfOp : Qnn_Op<"shape_of", "StaysFloat"> {
   let hasFolder = 1;
 }
 
-class Qnn_ConversionOp<string mnemonic, Type from, Type to>
-    : Qnn_Op<mnemonic, "Converts", [Qnn_PermutableOpInterface]> {
+class Qnn_ConversionOp<string mnemonic, Type from, Type to,
+                       list<Trait> traits = []>
+    : Qnn_Op<mnemonic, "Converts",
+             !listconcat([Qnn_PermutableOpInterface], traits)> {
   let arguments = (ins from:$input);
   let results = (outs to:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
@@ -58,7 +60,7 @@ def Qnn_DequantizeOp
 
 def Qnn_ReinterpretOp : Qnn_ConversionOp<"reinterpret",
     RankedTensorOf<[Qnn_Integer, Qnn_Quantized]>,
-    RankedTensorOf<[Qnn_Integer, Qnn_Quantized]>> {
+    RankedTensorOf<[Qnn_Integer, Qnn_Quantized]>, [Qnn_StoredRange]> {
   let summary = "Gives stored integers a scale, another scale, or none";
   let description = [{
     The integers stay as they are, so both types must store the same range. ONNX

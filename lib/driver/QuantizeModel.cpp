@@ -64,6 +64,16 @@ static LogicalResult measureSqnr(ModuleOp model, ArrayRef<Reference> references,
   return success();
 }
 
+static void warnOfLostOutputs(MLIRContext *context, const Report &report) {
+  constexpr double kUselessDb = 10;
+  for (const Report::Output &output : report.outputs)
+    if (report.isIntegerOnly && output.sqnrDb < kUselessDb)
+      emitWarning(UnknownLoc::get(context))
+          << "output '" << output.name
+          << "' is far from the float model's; if the default arithmetic does "
+             "better, raise table_bits or restore ops in a --config";
+}
+
 /// Counting multiply-adds takes static shapes, which `inputs` supply if given.
 static LogicalResult describe(ModuleOp model, ArrayRef<Tensor> inputs,
                               Report &report) {
@@ -86,11 +96,18 @@ static bool isQuantizedLayer(qnn::ContractionOpInterface layer) {
 static LogicalResult checkScalesStay(ModuleOp model, const Settings &settings,
                                      bool readsTable) {
   const ConfigurePassOptions &config = settings.config;
-  bool configuresScales = !qnn::Recipe::ofModel(getEntry(model)).integerOnly &&
-                          (!config.config.empty() || !config.method.empty());
+  qnn::Recipe recipe = qnn::Recipe::ofModel(getEntry(model)), plain;
+  // Integer-only arithmetic does need the other keys, for the float ops.
+  bool configuresScales =
+      recipe.integerOnly
+          ? recipe.weightBits != plain.weightBits ||
+                recipe.activationBits != plain.activationBits ||
+                recipe.granularity != plain.granularity || recipe.sliceStep ||
+                recipe.symmetric || recipe.signedness
+          : !config.config.empty() || !config.method.empty() ||
+                config.weightBits || config.activationBits;
   if (readsTable || settings.sliceStep || settings.fullRangeWeights ||
-      settings.scheme != Scheme::Affine || config.weightBits ||
-      config.activationBits || configuresScales)
+      settings.scheme != Scheme::Affine || configuresScales)
     return fail(model.getContext())
            << "the model is already quantized, so its scales cannot be chosen; "
               "start from its float version";
@@ -184,6 +201,7 @@ FailureOr<Quantization> quantizeModel(ModuleOp model, BatchSource *samples,
                               : ArrayRef<Tensor>(),
                       report)))
     return failure();
+  warnOfLostOutputs(context, report);
   return Quantization{std::move(report),
                       samples ? std::move(table) : std::nullopt};
 }

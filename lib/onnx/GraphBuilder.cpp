@@ -108,12 +108,23 @@ Name GraphBuilder::convert(StringRef opType, const Name &input,
 }
 
 Name GraphBuilder::quantize(const Name &real, const QuantParams &params) {
-  Name stored = convert("QuantizeLinear", real, params, "_quantized");
   Type storage = getPlainType(params.toType(attrs.getContext()));
   auto min = static_cast<double>(params.min),
        max = static_cast<double>(params.max);
   if (qnn::getStorageLimits(storage) == std::pair(min, max))
-    return stored;
+    return convert("QuantizeLinear", real, params, "_quantized");
+  // ONNX Runtime cannot clip 16-bit integers.
+  if (params.width > 8 && !params.axis) {
+    auto bound = [&](double stored) {
+      return addScalar((stored - static_cast<double>(params.getZeroPoint())) *
+                           params.getScale(),
+                       attrs.getF32Type());
+    };
+    Name clipped =
+        addNode("Clip", {real, bound(min), bound(max)}, {}, "_clipped");
+    return convert("QuantizeLinear", clipped, params, "_quantized");
+  }
+  Name stored = convert("QuantizeLinear", real, params, "_quantized");
   return addNode("Clip",
                  {stored, addScalar(min, storage), addScalar(max, storage)}, {},
                  "_clipped");

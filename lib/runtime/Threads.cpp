@@ -22,10 +22,12 @@ void omp_set_num_threads(int count);
 
 namespace qopt::runtime {
 
+static constexpr int kSoftPause = 1;
+
 /// A child has none of its parent's threads, and GNU's OpenMP would wait for
 /// them for ever. So they end before a fork, and start again when needed.
 [[maybe_unused]] static const int kForkHandler = pthread_atfork(
-    [] { omp_pause_resource_all(/*omp_pause_soft=*/1); }, nullptr, nullptr);
+    [] { omp_pause_resource_all(/*kind=*/kSoftPause); }, nullptr, nullptr);
 
 int getNumThreads() { return omp_get_max_threads(); }
 

@@ -27,11 +27,25 @@ void unfusePool(Operation *pool) {
   });
 }
 
-/// The tensors that only a softmax reads, through ops that keep a mask a mask.
+/// Whether calibration saw `op` get a mask, and pick other values.
+bool dropsMask(Operation *op) {
+  auto isMasked = [](Value value) {
+    std::optional<qnn::RealRange> range = findRange(value);
+    return range && range->getMagnitude() >= integer::kLeastMask;
+  };
+  return isa<qnn::GlobalMaxPoolOp, qnn::MaxOp, qnn::MaxPoolOp, qnn::MinOp,
+             qnn::ReduceMaxOp, qnn::ReduceMinOp>(op) &&
+         qnn::getCalibratedRange(op->getResult(0)) &&
+         !isMasked(op->getResult(0)) &&
+         llvm::any_of(op->getOperands(), isMasked);
+}
+
+/// The tensors that only a softmax or such an op reads, through ops that keep a
+/// mask a mask.
 DenseSet<Value> findScores(Block &body) {
   DenseSet<Value> scores;
   auto passesOn = [&](Operation *user) {
-    return isa<qnn::SoftmaxOp, qnn::ShapeOfOp>(user) ||
+    return isa<qnn::SoftmaxOp, qnn::ShapeOfOp>(user) || dropsMask(user) ||
            (user->getNumResults() == 1 && scores.contains(user->getResult(0)) &&
             (isa<qnn::AddOp, qnn::CastOp, qnn::ConcatOp, qnn::MaxOp,
                  qnn::WhereOp>(user) ||
@@ -125,8 +139,10 @@ private:
         }))
       return forms.setTabulated(result);
 
-    bool masks = scores.contains(result) &&
-                 (isa<qnn::AddOp, qnn::ConcatOp, qnn::MaxOp, qnn::WhereOp>(op));
+    bool masks =
+        dropsMask(op) || (scores.contains(result) &&
+                          isa<qnn::AddOp, qnn::ConcatOp, qnn::ExtendOp,
+                              qnn::MaxOp, qnn::PadOp, qnn::WhereOp>(op));
     std::optional<integer::Form> form = integer::applyRule(forms, op, masks);
     if (!form)
       return isUnary ? forms.setTabulated(result) : refuse(op);

@@ -6,6 +6,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <cfloat>
+
 using namespace mlir;
 
 namespace qopt {
@@ -29,35 +31,126 @@ qnn::ReduceMeanOp matchCentred(Value value) {
   return mean && mean.getInput() == sub.getLhs() ? mean : nullptr;
 }
 
-/// c / sqrt(mean(c * c) + epsilon), where c = x - mean(x).
-Value fuseStandardize(ImplicitLocOpBuilder &b, qnn::DivOp op) {
-  qnn::ReduceMeanOp mean = matchCentred(op.getLhs());
-  auto root = op.getRhs().getDefiningOp<qnn::SqrtOp>();
-  auto sum = root ? root.getInput().getDefiningOp<qnn::AddOp>() : nullptr;
-  if (!mean || !sum || op.getType() != mean.getInput().getType())
-    return nullptr;
-  std::optional<float> epsilon = getFloatScalar(qnn::getBiasOperand(sum));
-  auto variance = (qnn::getConstant(sum.getRhs()) ? sum.getLhs() : sum.getRhs())
-                      .getDefiningOp<qnn::ReduceMeanOp>();
+/// `sqrt(mean(of * of) + epsilon)`, times `gain`.
+struct RootMeanSquare {
+  Value of;
+  ArrayRef<int64_t> axes;
+  float epsilon = 0, gain = 1;
+};
+
+/// Looks through a broadcast, and a floor that only keeps a divisor from 0.
+Value skipGuards(Value value) {
+  constexpr double kTiny = 1e-8;
+  if (auto broadcast = value.getDefiningOp<qnn::BroadcastOp>())
+    value = broadcast.getInput();
+  auto clip = value.getDefiningOp<qnn::ClipOp>();
+  if (clip && clip.getMin().convertToDouble() <= kTiny &&
+      clip.getMax().convertToDouble() >= FLT_MAX)
+    return clip.getInput();
+  auto max = value.getDefiningOp<qnn::MaxOp>();
+  if (max && getFloatScalar(max.getRhs()).value_or(1) <= kTiny)
+    return max.getLhs();
+  return value;
+}
+
+std::optional<RootMeanSquare> matchRootMeanSquare(Value value) {
+  auto root = skipGuards(value).getDefiningOp<qnn::SqrtOp>();
+  if (!root)
+    return std::nullopt;
+  RootMeanSquare rms;
+  Value reduced = root.getInput();
+  if (auto sum = reduced.getDefiningOp<qnn::AddOp>()) {
+    rms.epsilon = getFloatScalar(qnn::getBiasOperand(sum)).value_or(-1);
+    reduced = qnn::getConstant(sum.getRhs()) ? sum.getLhs() : sum.getRhs();
+  }
+  if (auto mean = reduced.getDefiningOp<qnn::ReduceMeanOp>()) {
+    rms.axes = mean.getAxes();
+  } else if (auto sum = reduced.getDefiningOp<qnn::ReduceSumOp>()) {
+    rms.axes = sum.getAxes();
+    auto count = static_cast<float>(
+        qnn::countReduced(sum.getInput(), rms.axes).value_or(0));
+    rms.epsilon /= count;
+    rms.gain = std::sqrt(count);
+  } else {
+    return std::nullopt;
+  }
   auto square =
-      variance ? variance.getInput().getDefiningOp<qnn::MulOp>() : nullptr;
-  if (!epsilon || !(*epsilon >= 0) || !square ||
-      square.getLhs() != square.getRhs())
+      reduced.getDefiningOp()->getOperand(0).getDefiningOp<qnn::MulOp>();
+  if (!square || square.getLhs() != square.getRhs() || !(rms.epsilon >= 0) ||
+      rms.gain == 0)
+    return std::nullopt;
+  rms.of = square.getLhs();
+  return rms;
+}
+
+/// LayerNorm, RMSNorm or an L2 norm, if `x / divisor` is one. Apart, their
+/// squares would lose the quiet slices.
+Value fuseStandardize(ImplicitLocOpBuilder &b, Type type, Value x,
+                      Value divisor) {
+  std::optional<RootMeanSquare> rms = matchRootMeanSquare(divisor);
+  if (!rms || type != x.getType())
     return nullptr;
-  qnn::ReduceMeanOp other = matchCentred(square.getLhs());
-  if (!other || other.getInput() != mean.getInput() ||
-      !llvm::all_equal({mean.getAxes(), other.getAxes(), variance.getAxes()}))
+  // Some exporters subtract the mean twice.
+  qnn::ReduceMeanOp mean = matchCentred(x), other = matchCentred(rms->of);
+  bool isCentred =
+      mean && other && mean.getInput() == other.getInput() &&
+      llvm::all_equal({mean.getAxes(), other.getAxes(), rms->axes});
+  if (!isCentred && rms->of != x)
     return nullptr;
-  return qnn::StandardizeOp::create(b, op.getType(), mean.getInput(),
-                                    mean.getAxes(), APFloat(*epsilon));
+  Value result =
+      qnn::StandardizeOp::create(b, type, isCentred ? mean.getInput() : x,
+                                 rms->axes, APFloat(rms->epsilon), !isCentred);
+  if (rms->gain == 1)
+    return result;
+  return qnn::MulOp::create(b, type, result,
+                            qnn::createScalar(b, b.getLoc(), 1 / rms->gain));
+}
+
+Value decomposeProduct(ImplicitLocOpBuilder &b, qnn::MulOp op) {
+  for (unsigned i : {0U, 1U}) {
+    auto reciprocal = op->getOperand(i).getDefiningOp<qnn::DivOp>();
+    if (reciprocal && getFloatScalar(reciprocal.getLhs()) == 1.0F)
+      return fuseStandardize(b, op.getType(), op->getOperand(1 - i),
+                             reciprocal.getRhs());
+  }
+  return nullptr;
+}
+
+Value fuseSoftmax(ImplicitLocOpBuilder &b, qnn::DivOp op) {
+  auto power = op.getLhs().getDefiningOp<qnn::ExpOp>();
+  auto sum = op.getRhs().getDefiningOp<qnn::ReduceSumOp>();
+  if (!power || !sum || sum.getInput() != power || sum.getAxes().size() != 1 ||
+      op.getType() != power.getType())
+    return nullptr;
+  return qnn::SoftmaxOp::create(b, op.getType(), power.getInput(),
+                                sum.getAxes()[0]);
 }
 
 Value decomposeDivision(ImplicitLocOpBuilder &b, qnn::DivOp op) {
+  if (Value softmax = fuseSoftmax(b, op))
+    return softmax;
   if (!qnn::getConstant(op.getRhs()))
-    return fuseStandardize(b, op);
+    return fuseStandardize(b, op.getType(), op.getLhs(), op.getRhs());
   Value reciprocal = qnn::create<qnn::DivOp>(
       b, b.getLoc(), qnn::createScalar(b, b.getLoc(), 1), op.getRhs());
   return qnn::MulOp::create(b, op.getType(), op.getLhs(), reciprocal);
+}
+
+/// Small probabilities round to 0, so their logarithm comes from the scores:
+/// `x - max + log(largest probability)`.
+Value decomposeLogSoftmax(ImplicitLocOpBuilder &b, qnn::LogOp op) {
+  auto softmax = op.getInput().getDefiningOp<qnn::SoftmaxOp>();
+  if (!softmax)
+    return nullptr;
+  qnn::Shape axes = {softmax.getAxisAttr().getInt()};
+  auto largest = [&](Value value) {
+    return qnn::create<qnn::ReduceMaxOp>(b, b.getLoc(), value, axes);
+  };
+  Value gaps = qnn::SubOp::create(b, op.getType(), softmax.getInput(),
+                                  largest(softmax.getInput()));
+  Value top = largest(softmax);
+  qnn::setCalibratedRange(top, {0, 1});
+  return qnn::AddOp::create(b, op.getType(), gaps, qnn::LogOp::create(b, top));
 }
 
 Value decomposeLayerNorm(ImplicitLocOpBuilder &b, qnn::LayerNormOp op) {
@@ -88,6 +181,8 @@ Value decompose(ImplicitLocOpBuilder &b, Operation *op) {
   };
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](qnn::DivOp div) { return decomposeDivision(b, div); })
+      .Case([&](qnn::MulOp mul) { return decomposeProduct(b, mul); })
+      .Case([&](qnn::LogOp log) { return decomposeLogSoftmax(b, log); })
       .Case([&](qnn::LayerNormOp norm) { return decomposeLayerNorm(b, norm); })
       .Case([&](qnn::LeakyReluOp relu) {
         return buildSloped(b, type, relu.getInput(),

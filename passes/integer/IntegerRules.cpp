@@ -61,15 +61,19 @@ static Value reinterpret(IntegerForms &forms, Value value, Type element) {
 /// them then works on the plain integers.
 static Form convertAligned(IntegerForms &forms, Operation *op, bool masks) {
   // A saturated mask is 256 times the least, which is far beyond any score.
-  constexpr double kMask = 0x1p13, kLeastWithMask = 0x1p7;
+  constexpr double kLeastWithMask = 0x1p7;
   bool adds = isa<qnn::AddOp, qnn::SubOp>(op);
-  double magnitude = masks ? kLeastWithMask : 0;
+  double magnitude = 0;
+  bool hasMask = false;
   for (Value operand : llvm::make_filter_range(op->getOperands(), isReal)) {
-    if (masks && forms.getMagnitude(operand) >= kMask)
+    if (masks && forms.getMagnitude(operand) >= kLeastMask) {
+      hasMask = true;
       continue;
+    }
     double own = forms.getFiniteMagnitude(operand);
     magnitude = adds ? magnitude + own : std::max(magnitude, own);
   }
+  magnitude = std::max(magnitude, hasMask ? kLeastWithMask : 0);
   QuantParams params = getWideParams(magnitude);
   Type element = params.toType(op->getContext()), plain = forms.b.getI32Type();
   bool keepsType =
@@ -88,7 +92,8 @@ static Form convertAligned(IntegerForms &forms, Operation *op, bool masks) {
   return {result, magnitude};
 }
 
-static Form convertSelection(IntegerForms &forms, Operation *op) {
+static Form convertSelection(IntegerForms &forms, Operation *op,
+                             bool masks = false) {
   Value real = op->getOperand(0), input = forms.getPerTensor(real);
   double magnitude = forms.getMagnitude(real);
   auto injects = dyn_cast<qnn::RealAttributesOpInterface>(op);
@@ -97,7 +102,8 @@ static Form convertSelection(IntegerForms &forms, Operation *op) {
 
   // The values that it writes may lie between the steps, or beyond them.
   double injected = std::abs(injects.getInjectedValue());
-  magnitude = std::max(forms.getFiniteMagnitude(real), injected);
+  magnitude = std::max(forms.getFiniteMagnitude(real),
+                       masks && injected >= kLeastMask ? 0 : injected);
   if (injected != 0 ||
       (isa<qnn::ClipOp>(op) && QuantParams::of(input).width <= 8))
     input = forms.getAs(real, getWideParams(magnitude));
@@ -132,19 +138,46 @@ static int getSummableBits(std::optional<int64_t> count) {
   return std::clamp(32 - lost, 2, 16);
 }
 
-static Form convertSum(IntegerForms &forms, qnn::ReduceSumOp op) {
-  std::optional<int64_t> count = qnn::countReduced(op.getInput(), op.getAxes());
-  Value narrow = forms.getNarrow(op.getInput(), getSummableBits(count));
+static Value buildSum(IntegerForms &forms, Value real, ArrayRef<int64_t> axes) {
+  Value narrow =
+      forms.getNarrow(real, getSummableBits(qnn::countReduced(real, axes)));
   Value input = forms.convert(
       narrow, getAccumulatorOf(QuantParams::of(narrow).getScale()));
-  return {rebuildOn(forms, op, input),
+  return qnn::create<qnn::ReduceSumOp>(forms.b, forms.b.getLoc(), input, axes);
+}
+
+static Form convertSum(IntegerForms &forms, qnn::ReduceSumOp op) {
+  std::optional<int64_t> count = qnn::countReduced(op.getInput(), op.getAxes());
+  return {buildSum(forms, op.getInput(), op.getAxes()),
           forms.getMagnitude(op.getInput()) *
               static_cast<double>(count.value_or(kMostSummed))};
 }
 
-/// The mean is on the input's scale, so that is made as fine as it can be.
+/// The axes that an op averages whole, if that is what it does.
+static std::optional<qnn::Shape> findAveragedAxes(Operation *op) {
+  if (auto mean = dyn_cast<qnn::ReduceMeanOp>(op))
+    return qnn::Shape(mean.getAxes());
+  auto pool = dyn_cast<qnn::GlobalAveragePoolOp>(op);
+  if (!pool)
+    return std::nullopt;
+  qnn::Window window = pool.getGeometry();
+  return llvm::map_to_vector(llvm::seq(window.getRank()), [&](int64_t i) {
+    return window.getSpatialAxis(i);
+  });
+}
+
 static Form convertMean(IntegerForms &forms, Operation *op) {
   double magnitude = forms.getFiniteMagnitude(op->getOperand(0));
+  // A sum of known length is the exact mean, on a finer scale.
+  std::optional<qnn::Shape> axes = findAveragedAxes(op);
+  if (int64_t count = qnn::countAveraged(op).value_or(0); axes && count > 0) {
+    Value sum = buildSum(forms, op->getOperand(0), *axes);
+    double scale = QuantParams::of(sum).getScale() / static_cast<double>(count);
+    return {reinterpret(forms, sum,
+                        getAccumulatorOf(scale).toType(op->getContext())),
+            magnitude};
+  }
+  // Otherwise it is on the input's scale, so that is made as fine as it can be.
   QuantParams params =
       getNarrowParams(magnitude, getSummableBits(qnn::countAveraged(op)));
   return {rebuildOn(forms, op, forms.getAs(op->getOperand(0), params)),
@@ -239,7 +272,7 @@ std::optional<Form> applyRule(IntegerForms &forms, Operation *op, bool masks) {
       .Default([&](Operation *) -> std::optional<Form> {
         if (qnn::getQuantizationRule(op) != qnn::QuantizationRule::KeepsScale)
           return std::nullopt;
-        return convertSelection(forms, op);
+        return convertSelection(forms, op, masks);
       });
 }
 

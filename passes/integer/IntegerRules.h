@@ -14,9 +14,11 @@ inline bool isReal(mlir::Value value) {
          llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(value));
 }
 
+/// A value this large can be a mask: one that is there only to lose.
+constexpr double kLeastMask = 0x1p13;
+
 /// The result of `op` from the forms of its operands, or nothing if it has no
-/// rule. With `masks`, only a softmax reads the result, so an operand that is
-/// huge may saturate.
+/// rule. With `masks`, an operand that is huge is a mask, and may saturate.
 std::optional<Form> applyRule(IntegerForms &forms, mlir::Operation *op,
                               bool masks);
 

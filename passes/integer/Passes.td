@@ -12,6 +12,9 @@ def DecomposePass : IntegerPass<"qopt-decompose"> {
     | Op | Becomes |
     |---|---|
     | LayerNorm, also as exporters spell it out | `qnn.standardize`, multiply, add |
+    | RMSNorm, a division by the L2 norm | `qnn.standardize`, uncentred |
+    | `exp(x) / sum(exp(x))` | A softmax |
+    | `log(softmax(x))` | `x - max(x) + log(max(softmax(x)))` |
     | Leaky ReLU, PReLU | `relu(x) + slope * min(x, 0)` |
     | Square, negation, division by a constant | A multiply |
 

@@ -12,13 +12,16 @@ namespace qopt::integer {
 
 using qnn::QuantParams;
 
-/// Every score counts at least `e^-lambda` times as much as the largest, so a
-/// long row needs more. Its sum must still fit.
+static constexpr double kShortRowLambda = 10;
+
+/// Scores further than lambda below the largest are not told apart, and a long
+/// row has many. Its sum must still fit.
 static double chooseLambda(std::optional<int64_t> length) {
   if (!length)
     return 11;
   double logLength = std::log(static_cast<double>(*length));
-  return std::min({std::max(logLength + 7, 10.0), 14.0, 21 - logLength});
+  return std::min(
+      {std::max(logLength + 7, kShortRowLambda), 14.0, 21 - logLength});
 }
 
 /// A finer scale than 2^-9 would only make the table longer. The change is by a
@@ -34,8 +37,9 @@ Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op) {
   constexpr int kResultBits = 15;
   ImplicitLocOpBuilder &b = forms.b;
   qnn::Shape axes = {op.getAxisAttr().getInt()};
-  double lambda = qnn::Recipe::ofModel(op).softmaxLambda.value_or(
-      chooseLambda(qnn::countReduced(op.getInput(), axes)));
+  std::optional<double> given = qnn::Recipe::ofModel(op).softmaxLambda;
+  double lambda =
+      given.value_or(chooseLambda(qnn::countReduced(op.getInput(), axes)));
   auto wide = [](double scale) {
     return QuantParams::perTensor(32, /*isSigned=*/true, scale);
   };
@@ -61,6 +65,9 @@ Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op) {
   auto entries = llvm::map_to_vector(llvm::seq(window + 1), [&](int64_t n) {
     return entry.quantize(std::exp(static_cast<double>(n) * scale));
   });
+  // In a long row, all those scores together would outweigh real ones.
+  if (!given && lambda != kShortRowLambda)
+    entries.front() = 0;
   Value table = forms.buildConstant(window + 1, entries, wide(1));
   Value powers = qnn::LookupOp::create(
       b, op.getType().clone(getElementTypeOrSelf(table)), index, table);

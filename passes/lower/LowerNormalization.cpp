@@ -27,11 +27,27 @@ static Value lowerSoftmax(Builder &b, qnn::SoftmaxOp op, ValueRange operands) {
                    });
 }
 
+/// The mean of each slice, or for an uncentred op the real value 0.
+static Value buildCentre(Builder &b, Operation *op, Value input,
+                         ArrayRef<int64_t> axes) {
+  Type type = op->getOperand(0).getType();
+  auto standardize = dyn_cast<qnn::StandardizeOp>(op);
+  if (!standardize || !standardize.getUncentred())
+    return buildMean(b, type, input, axes);
+  int64_t zero =
+      qnn::isQuantized(type) ? qnn::QuantParams::of(type).getZeroPoint() : 0;
+  qnn::Shape shape(qnn::getTensorType(input).getShape());
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  return buildFilled(
+      b, shape, qnn::buildStoredConstant(b, type, static_cast<double>(zero)));
+}
+
 /// `finish` gets each standardized element, then one of each of `others`.
 static Value buildStandardized(Builder &b, Operation *op, Value input,
                                ArrayRef<int64_t> axes, FloatAttr epsilonAttr,
                                ValueRange others, ScalarBody finish) {
-  Value mean = buildMean(b, input.getType(), input, axes);
+  Value mean = buildCentre(b, op, input, axes);
   Value squares = reduce(
       b, {input, mean}, axes, qnn::buildStoredConstant(b, input.getType(), 0),
       [](Builder &inner, ValueRange args) {
@@ -107,7 +123,7 @@ static Value buildIntegerStandardized(Builder &b, qnn::StandardizeOp op,
         inner, arith::ShLIOp::create(inner, deviate(inner, args), args[2]),
         buildI32(inner, 2));
   };
-  Value mean = buildMean(b, type, input, axes);
+  Value mean = buildCentre(b, op, input, axes);
   auto forEachSlice = [&](ValueRange operands, ScalarBody body) {
     return buildElementwise(b, qnn::getTensorType(mean).getShape(),
                             b.getI32Type(), operands, body);

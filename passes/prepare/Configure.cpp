@@ -35,8 +35,7 @@ bool isOfType(StringRef type, StringRef requested) {
 /// The computed tensors of a module, by what rules can call them.
 class Targets {
 public:
-  explicit Targets(ModuleOp module) {
-    ConstantValues constants(module);
+  explicit Targets(ModuleOp module) : constants(module) {
     for (auto function : module.getOps<func::FuncOp>())
       qnn::forEachValue(function, [&](Value value) {
         if (!constants.contains(value) && isFloatTensor(value))
@@ -63,6 +62,16 @@ private:
   };
   using Groups = llvm::EquivalenceClasses<Value>;
 
+  /// A folded batch norm's bias is not yet one constant op.
+  bool addsBias(Operation *op, qnn::ContractionOpInterface layer) const {
+    Value result = layer.getResult();
+    if (!isa<qnn::AddOp>(op) || !result.hasOneUse())
+      return false;
+    Value bias = op->getOperand(op->getOperand(0) == result ? 1 : 0);
+    return constants.contains(bias) &&
+           qnn::isChannelwise(bias, result, layer.getAxes().result);
+  }
+
   void add(Value value) {
     Target &target = targets.emplace_back(Target{value, {}, ""});
     if (StringAttr name = qnn::getTensorName(value))
@@ -79,7 +88,7 @@ private:
     // A separated bias or pad is still a part of its layer.
     for (Value operand : op->getOperands()) {
       auto layer = operand.getDefiningOp<qnn::ContractionOpInterface>();
-      if (layer && qnn::findBiasAdd(layer) == op) {
+      if (layer && addsBias(op, layer)) {
         target.type = layer->getName().stripDialect();
         layers.unionSets(operand, value);
         tensors.unionSets(operand, value);
@@ -159,6 +168,7 @@ private:
         qnn::addRecipeKeys(target.value, keys);
   }
 
+  ConstantValues constants;
   std::vector<Target> targets;
   /// The values that make up one layer, and those that share one scale.
   Groups layers, tensors;

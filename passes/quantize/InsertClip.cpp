@@ -39,7 +39,8 @@ public:
         return op->emitOpError()
                << "may overflow 32 bits: its "
                << (isa<qnn::ElementwiseOpInterface>(op) ? "result" : "sum")
-               << " can reach " << range.getMagnitude();
+               << " can reach " << range.getMagnitude()
+               << "; give its operands fewer bits, or restore it to float";
       clipOperands(op);
       range = ranges.prove(op);
     }

@@ -128,10 +128,12 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
   size_t parts = recipe.integerOnly && layer.getNumGroups() == 1
                      ? filter.numInputChannels
                      : 1;
-  size_t sharing = recipe.granularity == qnn::Granularity::Channel ? 1
-                   : recipe.granularity == qnn::Granularity::Group
-                       ? bias.size() / layer.getNumGroups()
-                       : bias.size();
+  size_t sharing = 1;
+  if (recipe.granularity == qnn::Granularity::Tensor)
+    sharing = bias.size();
+  else if (recipe.granularity == qnn::Granularity::Group &&
+           layer.getNumGroups() > 1)
+    sharing = bias.size() / layer.getNumGroups();
 
   auto params =
       qnn::QuantParams::perTensor(recipe.weightBits, /*isSigned=*/true, 1);

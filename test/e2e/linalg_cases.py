@@ -55,8 +55,10 @@ def padded_pool(op, fill, left=2):
           tensor.yield %fill : f32
         }} : $x to tensor<1x6x{4 + left}x2xf32>
         %window = tensor.empty() : tensor<3x3xf32>
-        %y = linalg.{op} {{strides = dense<1> : tensor<2xi64>, dilations = dense<1> : tensor<2xi64>}}
-          ins(%p, %window : tensor<1x6x{4 + left}x2xf32>, tensor<3x3xf32>) outs(%init : $y) -> $y""",
+        %y = linalg.{op}
+          {{strides = dense<1> : tensor<2xi64>, dilations = dense<1> : tensor<2xi64>}}
+          ins(%p, %window : tensor<1x6x{4 + left}x2xf32>, tensor<3x3xf32>)
+          outs(%init : $y) -> $y""",
         (1, 4, 2 + left, 2),
         x=(1, 4, 4, 2),
         init=(1, 4, 2 + left, 2),

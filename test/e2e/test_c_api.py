@@ -40,12 +40,14 @@ api.qopt_model_input.restype = api.qopt_model_output.restype = POINTER(Info)
 
 
 def load(path):
-    assert api.qopt_model_load(bytes(path), byref(model := c_void_p())) == OK
+    model = c_void_p()
+    assert api.qopt_model_load(bytes(path), byref(model)) == OK
     return model
 
 
 def create(model, threads=1):
-    assert api.qopt_context_create(model, threads, byref(context := c_void_p())) == OK
+    context = c_void_p()
+    assert api.qopt_context_create(model, threads, byref(context)) == OK
     return context
 
 

@@ -137,6 +137,17 @@ def test_restore(tools, flags, selector, restored):
     assert report["int8_layers"] == 3 - len(restored - {"relu_0"}) and figure > 30
 
 
+def test_a_folded_batch_norm_names_its_layer(tools):
+    inputs = {"model": DIGITS / "digits.onnx", "data": DIGITS / "calibration.npz"}
+    name = "/4/4.1/BatchNormalization_output_0"
+    config = rule(f'names = ["{name}"]', "restore = true")
+    config += rule('ops = ["Conv"]', "activation_bits = 4", 'granularity = "group"')
+    _, report, _ = quantize(tools, config, **inputs)
+    assert report["int8_layers"] == report["layers"] - 1
+    assert find_rounded(report, "/0/0.1/BatchNormalization_output_0")["bits"] == 4
+    assert len(next(t for t in report["tensors"] if t["op"] == "conv")["scale"]) == 64
+
+
 def test_later_rules_win(tools):
     config = "restore = true\n" + rule('ops = ["dense"]', "restore = false")
     config += rule('names = ["last_0"]', "restore = true")
@@ -225,7 +236,7 @@ def test_output_bits_round_a_float_output(tools):
 
 
 def test_a_configured_model_exports(tools):
-    config = 'weight_bits = 5\ngranularity = "tensor"\n' + rule(
+    config = 'output_bits = 12\nweight_bits = 5\ngranularity = "tensor"\n' + rule(
         'ops = ["Relu"]', "activation_bits = 4"
     )
     path, _, _ = quantize(tools, config)

@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pytest
 import test_arithmetic
-from gpu import assert_assembles, compile_ptx, run_logged
 from onnx_terms import X, build_model, build_untyped, merge_by_shape, noise, op
 from operator_cases import OPERATORS
 from quantized_ir import Function
 from small_networks import encoder, residual_network, sentences
 from support import SEEDS, Tools, assert_close, assert_equal, oracle, sqnr
 from test_arithmetic import SAME, U8, U8_AT_ZERO, U8_RESULT, weights
+
+from gpu import assert_assembles, compile_ptx, run_logged
 
 CUDA = "--target=cuda"
 # It has few multiprocessors, so small problems get the large tiles.

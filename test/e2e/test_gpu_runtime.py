@@ -8,11 +8,12 @@ import sys
 
 import numpy as np
 import pytest
-from gpu import run_logged, start_logged
 from onnx_terms import X, build_model, noise, op
 from small_networks import encoder, residual_network, sentences
 from support import BIN, BUILD, ROOT, Tools, assert_close, assert_equal, execute, oracle
 from upstream import mlir_opt
+
+from gpu import run_logged, start_logged
 
 CUDA = "--target=cuda"
 SCALE = build_model([4], [op("Mul", X, noise(4))])

@@ -76,12 +76,51 @@ def test_a_chain_of_functions_is_one_table(tools):
     assert 20 < figures[0] < 35 and figures[1] > 55
 
 
-def test_a_spelled_out_layer_norm_keeps_quiet_rows(tools):
+def measure(tools, shape, terms, data):
+    model = build_model(shape, terms, opset=23)
+    quantized, _ = tools.quantize(model, data, INTEGER)
+    return sqnr(run_everywhere(tools, quantized, data), oracle(model, data))
+
+
+def test_spelled_out_norms_keep_quiet_rows(tools):
+    def root_mean_square(x):
+        return op("Sqrt", op("Add", op("ReduceMean", op("Pow", x, 2.0), [-1]), 1e-5))
+
     centred = op("Sub", X, op("ReduceMean", X, [-1]))
-    variance = op("ReduceMean", op("Pow", centred, 2.0), [-1])
-    model = build_model([2, 64], [op("Div", centred, op("Sqrt", op("Add", variance, 1e-5)))])
-    data = {X: noise(2, 64) * np.float32([[1], [100]])}
-    assert sqnr(tools.run(tools.quantize(model, data, INTEGER)[0], data), oracle(model, data)) > 45
+    length = op("Expand", op("Clip", op("ReduceL2", X, [-1]), 1e-12), [2, 64])
+    terms = [
+        op("Div", centred, root_mean_square(centred)),
+        op("Mul", X, op("Reciprocal", root_mean_square(X))),
+        op("RMSNormalization", X, noise(64)),
+        op("Div", X, length),
+    ]
+    assert measure(tools, [2, 64], terms, {X: noise(2, 64) * np.float32([[1], [100]])}) > 45
+
+
+def test_spelled_out_softmaxes(tools):
+    power = op("Exp", X)
+    terms = [op("Log", op("Softmax", X)), op("Div", power, op("ReduceSum", power, [-1]))]
+    assert measure(tools, [8, 30], terms, {X: noise(8, 30) * 8}) > 50
+
+
+def test_a_huge_constant_that_never_wins_costs_nothing(tools):
+    masked = op("Where", np.arange(6) % 2 == 0, X, -1e9)
+    padded = op("Pad", X, [0, 0, 1, 0, 0, 1], -1e9)
+    terms = [op("Min", X, 1e9), op("Max", X, -1e9), op("ReduceMax", masked, [-1])]
+    terms.append(op("MaxPool", padded, kernel_shape=[3]))
+    assert measure(tools, [2, 4, 6], terms, {X: noise(2, 4, 6)}) > 70
+
+
+def test_the_mean_of_sparse_values(tools):
+    terms = [op("GlobalAveragePool", op("Relu", X))]
+    assert measure(tools, [1, 2, 200, 200], terms, {X: noise(1, 2, 200, 200) - 3}) > 50
+
+
+def test_a_lost_output_is_a_warning(tools):
+    data = {X: np.float32([1e-5, 1, 1000])}
+    arguments = tools.save(build_model([3], [op("Reciprocal", X)])), "-o", tools.path(".mlir")
+    done = tools.call("qopt-quantize", *arguments, "--calibration", tools.save(data), INTEGER)
+    assert "is far from the float model's" in done.stderr
 
 
 def test_a_long_softmax_gets_a_wider_window(tools):
@@ -108,6 +147,8 @@ def test_a_quantized_model_keeps_its_scales(tools):
     quantized, report = tools.quantize(exported, data, INTEGER)
     assert report["already_quantized"] and report["int8_layers"] == 6
     assert sqnr(run_everywhere(tools, quantized, data), oracle(exported, data)) > 40
+    arguments = exported, "-o", tools.path(".mlir"), INTEGER, tools.configure("weight_bits = 4")
+    assert "its scales cannot be chosen" in tools.refuse("qopt-quantize", *arguments)
 
 
 def test_a_library_for_any_processor_gives_the_same_bits(tools):
@@ -127,8 +168,8 @@ def test_the_32_bit_variant_has_no_wider_value_and_no_float(tools):
         config = tools.configure(variant + ports)
         quantized, _ = tools.quantize(build_model([8, 16], [term]), {X: noise(8, 16)}, config)
         body = re.sub(r"attributes \{.*|\{qnn.*?\}", "", tools.opt(quantized, "--qopt-to-linalg"))
-        types.append(set(re.findall(r"[ x<]([fi]\d\d)\b", body)))
-    assert types == [{"i16", "i32", "i64"}, {"i16", "i32"}]
+        types.append(set(re.findall(r"[ x<_]([fi]\d\d|extended)\b", body)))
+    assert types == [{"i16", "i32", "extended"}, {"i16", "i32"}]
 
 
 def return_every_tensor(text):

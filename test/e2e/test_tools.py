@@ -14,8 +14,7 @@ import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
 from PIL import Image
-from support import BIN, DIGITS, ROOT, Tools, assert_close, assert_equal, oracle, sqnr
-
+from support import BIN, DIGITS, Tools, assert_close, assert_equal, oracle, sqnr
 
 MODEL, CALIBRATION, TEST = (
     DIGITS / name for name in ("digits.onnx", "calibration.npz", "test.npz")
