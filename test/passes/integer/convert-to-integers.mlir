@@ -29,8 +29,9 @@ func.func @product(%a: !q, %b: !q) -> !f {
 }
 
 // CHECK-LABEL: func.func @pool
-// CHECK-NEXT:    %[[W:.+]] = qnn.requantize %arg0 {{.*}} to tensor<1x2x2x1x[[T:.+]]>
-// CHECK-NEXT:    %[[M:.+]] = qnn.global_average_pool %[[W]] : {{.*}} -> tensor<1x1x1x1x[[T]]>
+// CHECK-NEXT:    %[[W:.+]] = qnn.requantize %arg0 {{.*}}i32:f32, 5.000000e-01>>
+// CHECK-NEXT:    %[[S:.+]] = qnn.reduce_sum %[[W]] axes [1, 2]
+// CHECK-NEXT:    %[[M:.+]] = qnn.reinterpret %[[S]] {{.*}}i32:f32, 1.250000e-01>>
 // CHECK-NEXT:    qnn.requantize %[[M]]
 func.func @pool(%x: tensor<1x2x2x1x!quant.uniform<u8:f32, 0.5>>)
     -> tensor<1x1x1x1x!quant.uniform<u8:f32, 0.25>> {
