@@ -194,6 +194,44 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
   return table;
 }
 
+/// Keeps the entries that both have, as the others describe only some samples.
+template <typename Map, typename Merge>
+static void mergeEntries(Map &entries, const Map &others, Merge merge) {
+  for (auto entry = entries.begin(); entry != entries.end();) {
+    auto other = others.find(entry->first);
+    if (other == others.end()) {
+      entry = entries.erase(entry);
+      continue;
+    }
+    merge(entry->second, other->second);
+    ++entry;
+  }
+}
+
+llvm::Error CalibrationTable::merge(const CalibrationTable &other) {
+  if (other.graphHash != graphHash)
+    return llvm::createStringError(
+        "the tables to merge are for different graphs, " + graphHash + " and " +
+        other.graphHash);
+  numSamples += other.numSamples;
+  double share = static_cast<double>(other.numSamples) /
+                 static_cast<double>(std::max<int64_t>(numSamples, 1));
+  mergeEntries(ranges, other.ranges, [](qnn::RealRange &a, qnn::RealRange b) {
+    a = {std::min(a.min, b.min), std::max(a.max, b.max)};
+  });
+  mergeEntries(distributions, other.distributions,
+               std::mem_fn(&Distribution::merge));
+  mergeEntries(channels, other.channels,
+               [&](qnn::ChannelLevels &a, const qnn::ChannelLevels &b) {
+                 for (auto [x, y] : llvm::zip(a.peaks, b.peaks))
+                   x = std::max(x, y);
+                 for (auto [x, y] : llvm::zip(a.rms, b.rms))
+                   x = static_cast<float>(
+                       std::sqrt((1 - share) * x * x + share * y * y));
+               });
+  return llvm::Error::success();
+}
+
 llvm::Error CalibrationTable::applyTo(ModuleOp module) const {
   auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
   llvm::erase_if(functions, [&](func::FuncOp function) {

@@ -18,6 +18,9 @@ struct CalibrationTable {
   static llvm::Expected<CalibrationTable> read(llvm::StringRef path);
   void write(llvm::raw_ostream &os) const;
 
+  /// Adds the table of another shard of the samples.
+  llvm::Error merge(const CalibrationTable &other);
+
   /// Annotates the named tensors, as their recipes need. Fails for any other
   /// graph.
   llvm::Error applyTo(mlir::ModuleOp module) const;

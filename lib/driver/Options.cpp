@@ -201,6 +201,16 @@ std::vector<Option> getAllOptions() {
 
       text(Step::Quantize, "table", Kind::Path, "file.json", QOPT_FIELD(table),
            "Write the calibration table or, without samples, read it"),
+      {Step::Quantize,
+       "merge-tables",
+       Kind::Names,
+       "a.json,...",
+       "Calibrate from the tables of shards of the samples",
+       {},
+       [](Settings &settings, StringRef value) {
+         settings.shards.push_back(value.str());
+         return Error::success();
+       }},
       text(Step::Quantize, "config", Kind::Path, "file.toml",
            QOPT_FIELD(config.config),
            "Settings for the model, and rules for its layers and tensors"),

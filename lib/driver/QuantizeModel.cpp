@@ -88,6 +88,22 @@ static LogicalResult describe(ModuleOp model, ArrayRef<Tensor> inputs,
   return success();
 }
 
+/// Nothing if there are no `paths`.
+static llvm::Expected<std::optional<CalibrationTable>>
+readTables(ArrayRef<std::string> paths) {
+  std::optional<CalibrationTable> merged;
+  for (const std::string &path : paths) {
+    llvm::Expected<CalibrationTable> table = CalibrationTable::read(path);
+    if (!table)
+      return table.takeError();
+    if (!merged)
+      merged = std::move(*table);
+    else if (llvm::Error error = merged->merge(*table))
+      return error;
+  }
+  return merged;
+}
+
 static bool isQuantizedLayer(qnn::ContractionOpInterface layer) {
   return qnn::isQuantized(layer.getResult().getType());
 }
@@ -139,11 +155,15 @@ FailureOr<Quantization> quantizeModel(ModuleOp model, BatchSource *samples,
   MLIRContext *context = model.getContext();
   runtime::ThreadScope threads(settings.threads);
   std::optional<CalibrationTable> table;
-  if (failed(
-          samples || settings.table.empty()
-              ? checkOptionalPath(context, settings.table, ".json", {})
-              : check(context,
-                      CalibrationTable::read(settings.table).moveInto(table))))
+  if (samples && !settings.shards.empty())
+    return fail(context) << "--merge-tables takes the place of --calibration";
+  bool makesTable = samples || !settings.shards.empty();
+  ArrayRef<std::string> tablePaths = settings.shards;
+  if (!makesTable && !settings.table.empty())
+    tablePaths = settings.table;
+  if ((makesTable &&
+       failed(checkOptionalPath(context, settings.table, ".json", {}))) ||
+      failed(check(context, readTables(tablePaths).moveInto(table))))
     return failure();
 
   Report report;
@@ -203,7 +223,7 @@ FailureOr<Quantization> quantizeModel(ModuleOp model, BatchSource *samples,
     return failure();
   warnOfLostOutputs(context, report);
   return Quantization{std::move(report),
-                      samples ? std::move(table) : std::nullopt};
+                      makesTable ? std::move(table) : std::nullopt};
 }
 
 LogicalResult Quantization::saveTable(MLIRContext *context,

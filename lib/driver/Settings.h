@@ -17,6 +17,7 @@ struct Settings {
   ImageOptions images;
 
   std::string table;
+  std::vector<std::string> shards;
   ConfigurePassOptions config;
   unsigned sliceStep = 0;
   bool fullRangeWeights = false;

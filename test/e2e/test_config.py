@@ -117,6 +117,24 @@ def test_a_table_serves_every_method(tools):
     assert "has only the range of tensor 'x'" in tools.refuse("qopt-quantize", *arguments)
 
 
+def test_tables_of_shards_merge(tools):
+    x, model = noise(200, 8), tools.save(MODEL)
+    whole, first, second, merged, foreign = (tools.path(".json") for _ in range(5))
+    for table, part in (whole, x), (first, x[:50]), (second, x[50:]):
+        tools.quantize(model, {X: part}, "--table", table)
+    arguments = model, "-o", tools.path(".mlir")
+    tools.call("qopt-quantize", *arguments, f"--merge-tables={first},{second}", "--table", merged)
+    got, expected = (json.loads(table.read_text()) for table in (merged, whole))
+    assert (got["samples"], got["tensors"]) == (200, expected["tensors"])
+    for name, distribution in expected["distributions"].items():
+        assert got["distributions"][name]["bins"] == distribution["bins"]
+    np.testing.assert_allclose(got["channels"][X]["rms"], np.sqrt(np.mean(x**2, 0)), rtol=1e-5)
+
+    tools.quantize(build_model(["N", 8], [FIRST]), DATA, "--table", foreign)
+    arguments = model, "-o", tools.path(".mlir"), f"--merge-tables={first},{foreign}"
+    assert "are for different graphs" in tools.refuse("qopt-quantize", *arguments)
+
+
 @ARITHMETICS
 @pytest.mark.parametrize(
     ("selector", "restored"),
