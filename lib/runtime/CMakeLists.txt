@@ -34,3 +34,6 @@ foreach(library qopt_runtime qopt_onednn)
   target_link_options(${library} PRIVATE LINKER:-z,defs LINKER:-z,nodelete
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 endforeach()
+
+# Both libraries define the backend, so it must stay an object of its own.
+set_source_files_properties(onednn/Backend.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
