@@ -29,6 +29,8 @@ if(SKBUILD)
   # pip builds against the environment that its Python comes from, activated or not.
   cmake_path(SET environment NORMALIZE ${Python_STDLIB}/../..)
   list(APPEND CMAKE_PREFIX_PATH ${environment})
+  # Its libraries need its own libstdc++, which a compiler of the system would not find.
+  link_directories(${environment}/lib)
 endif()
 
 # Installed files find each other wherever the tree is moved, and MLIR where it was.
