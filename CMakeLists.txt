@@ -36,6 +36,10 @@ endif()
 # Installed files find each other wherever the tree is moved, and MLIR where it was.
 set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../lib)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD)
+  # CMake leaves out an environment that lies inside the checkout.
+  list(APPEND CMAKE_INSTALL_RPATH ${environment}/lib)
+endif()
 
 find_package(MLIR REQUIRED CONFIG)
 if(NOT LLVM_VERSION_MAJOR EQUAL 21)
