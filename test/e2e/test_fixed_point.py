@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx_terms import X, build_model, noise, op
 from quantized_ir import Function, Quant
 from support import SEEDS, TARGETS, assert_equal
 
@@ -207,3 +208,29 @@ def test_worked_product(tools):
     body = "%y = qnn.mul %real, %real : (!y, !y) -> !y"
     got = run_example(tools, "", [100, -127], quant(BYTE, 2 / 127), body)
     np.testing.assert_allclose(got * 63.5**2, [10000, 16129], rtol=1e-6)
+
+
+def test_worked_quantizers(tools):
+    model = build_model([1, 3], [op("Relu", op("Gemm", X, np.eye(3, dtype="f4")))])
+    for keys, real, expected in [
+        ("input_bits = 8", [0.5, -1.2, 2], [32, -76, 127]),
+        ("symmetric = false", [-1, 0.2, 2], [0, 102, 255]),
+    ]:
+        config = tools.configure(f"integer_only = true\nraw_inputs = true\n{keys}")
+        port = tools.quantize(model, {X: np.float32([real])}, config)[1]["raw_inputs"][X]
+        assert (np.rint(np.divide(real, port["scale"])) + port["zero_point"]).tolist() == expected
+
+
+def test_worked_clip(tools):
+    """6 is 190.5 steps at 31.75 steps per unit."""
+    body = "%y = qnn.clip %real min 0.0 max 6.0 : !y"
+    got = run_example(tools, "", [300], quant(BITS12, 1 / 31.75), body)
+    assert np.rint(got * 31.75).tolist() == [190]
+
+
+def test_worked_precision(tools):
+    """Counting bits gives 21 for 27 products of bytes. The proof needs only 20."""
+    model, data = build_model([1, 27], [op("Gemm", X, np.ones((27, 1), "f4"))]), {X: noise(1, 27)}
+    config = tools.configure("integer_only = true\nsymmetric = true")
+    _, report = tools.quantize(model, data, config, "--full-range-weights")
+    assert [tensor["bits"] for tensor in report["tensors"]] == [8, 20]
