@@ -46,7 +46,8 @@ endforeach()
 install(TARGETS ${libraries} EXPORT QoptCompiler COMPONENT compiler
   ARCHIVE DESTINATION lib
   INCLUDES DESTINATION include include/qopt/detail)
-install(FILES include/qopt/Passes.h include/qopt/Qnn.h COMPONENT compiler DESTINATION include/qopt)
+install(FILES include/qopt/Observer.h include/qopt/Passes.h include/qopt/Qnn.h
+  COMPONENT compiler DESTINATION include/qopt)
 install(DIRECTORY dialects passes ${PROJECT_BINARY_DIR}/dialects ${PROJECT_BINARY_DIR}/passes
   COMPONENT compiler DESTINATION include/qopt/detail
   FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)

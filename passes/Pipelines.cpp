@@ -35,7 +35,20 @@ void buildInt8Pipeline(OpPassManager &pm, QuantizePassOptions options,
                        const ConfigurePassOptions &config) {
   pm.addPass(createConfigurePass(config));
   pm.addPass(createApplyTablePass({std::exchange(options.table, "")}));
+  buildBalancing(pm, options.scheme);
+  buildRounding(pm, options);
+}
+
+void buildBalancing(OpPassManager &pm, Scheme scheme) {
   pm.addPass(createChooseSlicesPass());
+  // That scheme is there to give MXNet's own numbers.
+  if (scheme != Scheme::Mxnet)
+    pm.addPass(createEqualizePass());
+  pm.addPass(createSmoothChannelsPass({scheme}));
+}
+
+void buildRounding(OpPassManager &pm, QuantizePassOptions options) {
+  options.smoothed = true;
   pm.addPass(createQuantizePass(options));
   pm.addPass(createQuantizePortsPass());
   pm.addPass(createInsertRequantizePass());

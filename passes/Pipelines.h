@@ -16,6 +16,9 @@ void buildPreparePipeline(mlir::OpPassManager &pm, unsigned sliceStep = 0,
 /// qopt-int8: from a prepared, calibrated graph to an integer one.
 void buildInt8Pipeline(mlir::OpPassManager &pm, QuantizePassOptions options,
                        const ConfigurePassOptions &config = {});
+/// Its two halves. The first leaves a float graph with the same results.
+void buildBalancing(mlir::OpPassManager &pm, Scheme scheme);
+void buildRounding(mlir::OpPassManager &pm, QuantizePassOptions options);
 /// qopt-to-qdq: from any qnn graph to one that `exportOnnx` takes.
 void buildQdqPipeline(mlir::OpPassManager &pm);
 /// Whatever a graph may still need before it can be lowered well. Its shapes

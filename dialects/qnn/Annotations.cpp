@@ -1,6 +1,8 @@
 #include "dialects/qnn/Annotations.h"
 
+#include "dialects/qnn/Elements.h"
 #include "dialects/qnn/FormatVersion.h"
+#include "dialects/qnn/QnnInterfaces.h"
 #include "dialects/qnn/Recipe.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -71,11 +73,21 @@ void setChosenRange(Value value, RealRange range) {
   setRange(value, kChosenRangeAttr, range);
 }
 
+void ChannelLevels::scale(ArrayRef<float> factors) {
+  for (std::vector<float> *row : {&peaks, &rms, &mins, &maxs, &means})
+    for (auto [level, factor] : llvm::zip(*row, factors))
+      level *= factor;
+}
+
 void setChannelLevels(Value value, const ChannelLevels &levels) {
   Builder b(value.getContext());
-  setAnnotation(value, kChannelsAttr,
-                b.getArrayAttr({b.getDenseF32ArrayAttr(levels.peaks),
-                                b.getDenseF32ArrayAttr(levels.rms)}));
+  SmallVector<Attribute> rows = {b.getDenseF32ArrayAttr(levels.peaks),
+                                 b.getDenseF32ArrayAttr(levels.rms)};
+  if (!levels.means.empty())
+    rows.append({b.getDenseF32ArrayAttr(levels.mins),
+                 b.getDenseF32ArrayAttr(levels.maxs),
+                 b.getDenseF32ArrayAttr(levels.means)});
+  setAnnotation(value, kChannelsAttr, b.getArrayAttr(rows));
 }
 
 std::optional<ChannelLevels> getChannelLevels(Value value) {
@@ -83,20 +95,20 @@ std::optional<ChannelLevels> getChannelLevels(Value value) {
       dyn_cast_if_present<ArrayAttr>(getAnnotation(value, kChannelsAttr));
   if (!rows)
     return std::nullopt;
-  return ChannelLevels{cast<DenseF32ArrayAttr>(rows[0]).asArrayRef(),
-                       cast<DenseF32ArrayAttr>(rows[1]).asArrayRef()};
+  auto row = [&](unsigned index) {
+    return index < rows.size()
+               ? cast<DenseF32ArrayAttr>(rows[index]).asArrayRef()
+               : ArrayRef<float>();
+  };
+  return ChannelLevels{row(0), row(1), row(2), row(3), row(4)};
 }
 
-std::optional<ChannelLevels> takeChannelLevels(Value value) {
-  std::optional<ChannelLevels> levels = getChannelLevels(value);
-  if (!levels)
-    return std::nullopt;
+void removeChannelLevels(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value))
     getOwningFunction(argument).removeArgAttr(argument.getArgNumber(),
                                               kChannelsAttr);
   else
     value.getDefiningOp()->removeDiscardableAttr(kChannelsAttr);
-  return levels;
 }
 
 void moveIdentity(Value from, Value to) {
@@ -115,6 +127,21 @@ void forEachValue(Operation *function, function_ref<void(Value)> visit) {
     for (Operation &op : block)
       llvm::for_each(op.getResults(), visit);
   }
+}
+
+static bool isRoundingOf(Operation *op, Attribute attribute) {
+  auto layer = dyn_cast<ContractionOpInterface>(op);
+  auto parts = dyn_cast<ArrayAttr>(attribute);
+  if (!layer || op->getNumOperands() < 2 || !parts || parts.size() != 2)
+    return false;
+  auto weights = dyn_cast<RankedTensorType>(layer.getWeights().getType());
+  auto stored = dyn_cast<ElementsAttr>(parts[0]);
+  return weights && isa<DenseF32ArrayAttr>(parts[1]) &&
+         isa<DenseIntElementsAttr, DenseResourceElementsAttr>(parts[0]) &&
+         stored.getElementType().isSignlessInteger(8) &&
+         stored.getShapedType().getShape() == weights.getShape() &&
+         (isa<DenseIntElementsAttr>(stored) ||
+          getRawBytes(stored).size() == getByteSize(stored.getShapedType()));
 }
 
 LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
@@ -139,10 +166,14 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
   }
   if (key == kChannelsAttr) {
     auto rows = dyn_cast<ArrayAttr>(value);
-    return expect(rows && rows.size() == 2 &&
+    return expect(rows && (rows.size() == 2 || rows.size() == 5) &&
                       llvm::all_of(rows, llvm::IsaPred<DenseF32ArrayAttr>),
-                  "[array<f32: peaks>, array<f32: rms>]");
+                  "[array<f32: peaks>, array<f32: rms>], or those with "
+                  "mins, maxs and means");
   }
+  if (key == kRoundedAttr)
+    return expect(isRoundingOf(op, value),
+                  "a layer's [i8 weights, array<f32: scales>]");
   if (key == kDimsAttr) {
     auto names = dyn_cast<ArrayAttr>(value);
     return expect(names && llvm::all_of(names, llvm::IsaPred<StringAttr>),

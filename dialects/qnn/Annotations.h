@@ -14,6 +14,7 @@ constexpr llvm::StringLiteral kNameAttr = "qnn.name";
 constexpr llvm::StringLiteral kRangeAttr = "qnn.range";
 constexpr llvm::StringLiteral kChosenRangeAttr = "qnn.chosen_range";
 constexpr llvm::StringLiteral kChannelsAttr = "qnn.channels";
+constexpr llvm::StringLiteral kRoundedAttr = "qnn.rounded";
 constexpr llvm::StringLiteral kDimsAttr = "qnn.dims";
 constexpr llvm::StringLiteral kRecipeAttr = "qnn.recipe";
 constexpr llvm::StringLiteral kSliceStepAttr = "qnn.slice_step";
@@ -28,8 +29,18 @@ struct RealRange {
 
 /// One entry for each index of a tensor's last axis.
 struct ChannelLevels {
+  /// Whether it has all five rows, each for `numChannels`.
+  bool isComplete(size_t numChannels) const {
+    return llvm::all_equal({numChannels, peaks.size(), rms.size(), mins.size(),
+                            maxs.size(), means.size()});
+  }
+  /// Follows a multiply of each channel by its positive factor.
+  void scale(llvm::ArrayRef<float> factors);
+
   /// The largest magnitude, and the root of the mean square.
   std::vector<float> peaks, rms;
+  /// These three may be empty.
+  std::vector<float> mins, maxs, means;
 };
 
 /// Annotations are on a function argument, or on the op that defines a value.
@@ -47,8 +58,8 @@ std::optional<RealRange> getChosenRange(mlir::Value value);
 void setChosenRange(mlir::Value value, RealRange range);
 void setChannelLevels(mlir::Value value, const ChannelLevels &levels);
 std::optional<ChannelLevels> getChannelLevels(mlir::Value value);
-/// Removes them too, as they are large and serve one decision.
-std::optional<ChannelLevels> takeChannelLevels(mlir::Value value);
+/// They are large, so they go once the last decision is made.
+void removeChannelLevels(mlir::Value value);
 
 /// Gives `to` the name, statistics and recipe of `from`, which is left with
 /// none.

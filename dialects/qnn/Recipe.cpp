@@ -86,6 +86,12 @@ bool setSliceStep(Recipe &recipe, Attribute value) {
   return recipe.sliceStep.has_value();
 }
 
+bool setObserver(Recipe &recipe, Attribute value) {
+  auto text = dyn_cast<StringAttr>(value);
+  recipe.observer = text ? text.strref() : "";
+  return text != nullptr;
+}
+
 bool setThreshold(Recipe &recipe, Attribute value) {
   recipe.threshold.reset();
   recipe.range.reset();
@@ -120,6 +126,10 @@ DictionaryAttr mergeKeys(MLIRContext *context, Attribute old,
 
 ArrayRef<RecipeKey> getRecipeKeys() {
   static const RecipeKey keys[] = {
+      choiceKey<Effort>(Scope::Model, "effort", &Recipe::effort,
+                        {"fast", "thorough"}),
+      choiceKey<Mode>(Scope::Model, "mode", &Recipe::mode, {"smart", "full"}),
+      countKey(Scope::Model, "hold_out", &Recipe::holdOut, 2, 100),
       flagKey(Scope::Model, "integer_only", &Recipe::integerOnly),
       {"product_bits", Scope::Model, "32 or 64", setProductBits},
       // More would leave a multiplier that is off by over 0.1%.
@@ -139,6 +149,9 @@ ArrayRef<RecipeKey> getRecipeKeys() {
        setSliceStep},
       countKey(Scope::Layer, "table_bits", &Recipe::tableBits, 2, 16),
       flagKey(Scope::Layer, "restore", &Recipe::restore),
+      flagKey(Scope::Layer, "fallback", &Recipe::fallback),
+      flagKey(Scope::Layer, "correct_bias", &Recipe::correctBias),
+      flagKey(Scope::Layer, "gptq", &Recipe::gptq),
 
       countKey(Scope::Tensor, "activation_bits", &Recipe::activationBits, 2,
                16),
@@ -148,6 +161,8 @@ ArrayRef<RecipeKey> getRecipeKeys() {
       choiceKey<CalibrationMethod>(Scope::Tensor, "method", &Recipe::method,
                                    {"minmax", "moving-average", "mean-sigma",
                                     "percentile", "entropy", "mse"}),
+      {"observer", Scope::Tensor, "a name", setObserver},
+      flagKey(Scope::Tensor, "equalize", &Recipe::equalize),
       numberKey(Scope::Tensor, "sigmas", &Recipe::sigmas, 0, FLT_MAX),
       numberKey(Scope::Tensor, "percentile", &Recipe::percentile, 50, 100),
       {"threshold", Scope::Tensor, "a number above 0, or [min, max]",

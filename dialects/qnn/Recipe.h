@@ -15,6 +15,8 @@ namespace qopt::qnn {
 enum class Signedness : uint8_t { Int8, Uint8, Auto };
 enum class Granularity : uint8_t { Tensor, Channel, Group };
 enum class Ties : uint8_t { Upward, Away };
+enum class Effort : uint8_t { Fast, Thorough };
+enum class Mode : uint8_t { Smart, Full };
 enum class CalibrationMethod : uint8_t {
   MinMax,
   MovingAverage,
@@ -33,12 +35,17 @@ struct Recipe {
 
   /// `calibrated`, unless a threshold overrides it.
   RealRange getRange(RealRange calibrated) const;
-  /// Whether a layer needs to know the levels of its input's channels.
-  bool needsChannelLevels() const {
-    return sliceStep == kAutoStep || granularity == Granularity::Group;
+
+  /// Whether its range is cut from a histogram.
+  bool needsDistribution() const {
+    return method && method != CalibrationMethod::MinMax;
   }
 
   static constexpr int kAutoStep = -1;
+
+  Effort effort = Effort::Fast;
+  Mode mode = Mode::Smart;
+  int holdOut = 0;
 
   bool integerOnly = false;
   int productBits = 64, shiftBits = 5, tableBits = 12;
@@ -50,12 +57,16 @@ struct Recipe {
   int weightBits = 8;
   Granularity granularity = Granularity::Channel;
   std::optional<int> sliceStep;
-  bool restore = false;
+  bool restore = false, fallback = false;
+  bool correctBias = true;
+  std::optional<bool> gptq;
 
   int activationBits = 8;
   std::optional<bool> symmetric;
   std::optional<Signedness> signedness;
-  CalibrationMethod method = CalibrationMethod::MinMax;
+  bool equalize = true;
+  std::optional<CalibrationMethod> method;
+  llvm::StringRef observer;
   double sigmas = 10, percentile = 99.999;
   std::optional<double> threshold;
   std::optional<RealRange> range;

@@ -3,12 +3,17 @@
 namespace qopt {
 
 void ChannelMeter::update(const float *values, int64_t count) {
-  size_t numChannels = peaks.size();
+  size_t numChannels = mins.size();
+  float *__restrict low = mins.data(), *__restrict high = maxs.data();
+  double *__restrict sum = sums.data(), *__restrict square = squares.data();
   for (const float *row = values; row < values + count;
        row += numChannels, ++numRows) {
     for (size_t i = 0; i < numChannels; ++i) {
-      peaks[i] = std::max(peaks[i], std::abs(row[i]));
-      squares[i] += double{row[i]} * row[i];
+      float value = row[i];
+      low[i] = std::min(low[i], value);
+      high[i] = std::max(high[i], value);
+      sum[i] += value;
+      square[i] += double{value} * value;
     }
   }
 }
@@ -17,10 +22,13 @@ std::optional<qnn::ChannelLevels> ChannelMeter::getLevels() const {
   constexpr int64_t kMinRows = 32;
   if (numRows < kMinRows)
     return std::nullopt;
-  qnn::ChannelLevels levels{peaks, {}};
-  for (double sum : squares)
-    levels.rms.push_back(
-        static_cast<float>(std::sqrt(sum / static_cast<double>(numRows))));
+  auto rows = static_cast<double>(numRows);
+  qnn::ChannelLevels levels{{}, {}, mins, maxs, {}};
+  for (size_t i = 0; i < mins.size(); ++i) {
+    levels.peaks.push_back(std::max(std::abs(mins[i]), std::abs(maxs[i])));
+    levels.rms.push_back(static_cast<float>(std::sqrt(squares[i] / rows)));
+    levels.means.push_back(static_cast<float>(sums[i] / rows));
+  }
   return levels;
 }
 

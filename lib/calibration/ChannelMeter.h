@@ -10,7 +10,8 @@ namespace qopt {
 class ChannelMeter {
 public:
   explicit ChannelMeter(size_t numChannels)
-      : peaks(numChannels), squares(numChannels) {}
+      : mins(numChannels, INFINITY), maxs(numChannels, -INFINITY),
+        sums(numChannels), squares(numChannels) {}
 
   /// `values` are whole rows of channels.
   void update(const float *values, int64_t count);
@@ -18,8 +19,8 @@ public:
   std::optional<qnn::ChannelLevels> getLevels() const;
 
 private:
-  std::vector<float> peaks;
-  std::vector<double> squares;
+  std::vector<float> mins, maxs;
+  std::vector<double> sums, squares;
   int64_t numRows = 0;
 };
 

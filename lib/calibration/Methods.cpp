@@ -114,19 +114,20 @@ static RealRange keepByPercentile(const Histogram &histogram,
 
 /// A value within the range errs evenly within a step.
 static double measureSquaredError(const Histogram &histogram, double min,
-                                  double max, double step) {
+                                  double max, double step, double clipWeight) {
   double error = 0, width = histogram.getWidth();
   for (auto [bin, count] : llvm::enumerate(histogram.counts)) {
     double x = (static_cast<double>(bin) - Histogram::kMiddle) * width;
     double cut = std::max({min - x, x - max, 0.0});
-    error += static_cast<double>(count) * std::max(cut * cut, step * step / 12);
+    error += static_cast<double>(count) *
+             std::max(clipWeight * cut * cut, step * step / 12);
   }
   return error;
 }
 
 /// Moves one end at a time, or both together if the scale is symmetric.
-static RealRange keepByError(const Histogram &histogram, RealRange seen,
-                             const qnn::Recipe &recipe) {
+RealRange keepByError(const Histogram &histogram, RealRange seen,
+                      const qnn::Recipe &recipe, double clipWeight) {
   constexpr int kCandidates = 64;
   bool isSymmetric = recipe.symmetric.value_or(false) && seen.min < 0;
   double whole[] = {std::min(seen.min, 0.0F), std::max(seen.max, 0.0F)};
@@ -140,8 +141,8 @@ static RealRange keepByError(const Histogram &histogram, RealRange seen,
       if (isSymmetric)
         trial[1 - end] = -trial[end];
       double step = (trial[1] - trial[0]) / ((1 << recipe.activationBits) - 1);
-      if (double error =
-              measureSquaredError(histogram, trial[0], trial[1], step);
+      if (double error = measureSquaredError(histogram, trial[0], trial[1],
+                                             step, clipWeight);
           error < least) {
         least = error;
         llvm::copy(trial, best);
@@ -153,7 +154,7 @@ static RealRange keepByError(const Histogram &histogram, RealRange seen,
 
 static RealRange applyMethod(const Distribution &distribution, RealRange seen,
                              const qnn::Recipe &recipe) {
-  switch (recipe.method) {
+  switch (recipe.method.value_or(qnn::CalibrationMethod::MinMax)) {
   case qnn::CalibrationMethod::MinMax:
     return seen;
   case qnn::CalibrationMethod::MovingAverage:

@@ -12,6 +12,11 @@ namespace qopt {
 qnn::RealRange chooseRange(const Distribution &distribution,
                            qnn::RealRange seen, const qnn::Recipe &recipe);
 
+/// The range with the least squared error, if that of clipping counts
+/// `clipWeight` times as much as that of rounding.
+qnn::RealRange keepByError(const Histogram &histogram, qnn::RealRange seen,
+                           const qnn::Recipe &recipe, double clipWeight = 1);
+
 /// The information lost if only `reach` bins on each side of the middle one are
 /// kept, and merged into `levels`.
 double measureDivergence(llvm::ArrayRef<uint64_t> counts, int reach,

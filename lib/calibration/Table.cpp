@@ -118,6 +118,36 @@ static bool fromJSON(const json::Value &value, Distribution &distribution,
   return true;
 }
 
+static json::Value describeLevels(const qnn::ChannelLevels &levels) {
+  return json::Object{{"peak", levels.peaks},
+                      {"rms", levels.rms},
+                      {"min", levels.mins},
+                      {"max", levels.maxs},
+                      {"mean", levels.means}};
+}
+
+static bool fromJSON(const json::Value &value,
+                     CalibrationTable::Observed &observed, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  double min = 0, max = 0;
+  if (!fields || !fields.map("observer", observed.observer) ||
+      !fields.map("min", min) || !fields.map("max", max))
+    return false;
+  observed.range = {static_cast<float>(min), static_cast<float>(max)};
+  if (observed.range.isFinite() && min <= max)
+    return true;
+  path.report("not a finite range");
+  return false;
+}
+
+/// On one line, not one for each number.
+static void writeLine(json::OStream &out, StringRef key,
+                      const json::Value &value) {
+  out.attributeBegin(key);
+  out.rawValue([&](raw_ostream &line) { line << value; });
+  out.attributeEnd();
+}
+
 void CalibrationTable::write(raw_ostream &os) const {
   json::OStream out(os, 2);
   out.object([&] {
@@ -131,16 +161,18 @@ void CalibrationTable::write(raw_ostream &os) const {
     });
     out.attributeObject("channels", [&] {
       for (const auto &[name, levels] : channels)
-        out.attribute(
-            name, json::Object{{"peak", levels.peaks}, {"rms", levels.rms}});
+        writeLine(out, name, describeLevels(levels));
     });
     out.attributeObject("distributions", [&] {
-      for (const auto &entry : distributions) {
-        // On one line, not one for each bin.
-        out.attributeBegin(entry.first);
-        out.rawValue([&](raw_ostream &line) { line << toJSON(entry.second); });
-        out.attributeEnd();
-      }
+      for (const auto &[name, distribution] : distributions)
+        writeLine(out, name, toJSON(distribution));
+    });
+    out.attributeObject("observed", [&] {
+      for (const auto &[name, chosen] : observed)
+        writeLine(out, name,
+                  json::Object{{"observer", chosen.observer},
+                               {"min", chosen.range.min},
+                               {"max", chosen.range.max}});
     });
   });
   os << '\n';
@@ -186,11 +218,17 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
   }
   std::map<std::string, std::map<std::string, std::vector<double>>> channels;
   if (!fields.mapOptional("channels", channels) ||
-      !fields.mapOptional("distributions", table.distributions))
+      !fields.mapOptional("distributions", table.distributions) ||
+      !fields.mapOptional("observed", table.observed))
     return fail(toString(root.getError()));
-  for (auto &[name, rows] : channels)
-    table.channels[name] = {{rows["peak"].begin(), rows["peak"].end()},
-                            {rows["rms"].begin(), rows["rms"].end()}};
+  for (auto &entry : channels) {
+    auto row = [&](const char *key) {
+      return std::vector<float>(entry.second[key].begin(),
+                                entry.second[key].end());
+    };
+    table.channels[entry.first] = {row("peak"), row("rms"), row("min"),
+                                   row("max"), row("mean")};
+  }
   return table;
 }
 
@@ -208,6 +246,28 @@ static void mergeEntries(Map &entries, const Map &others, Merge merge) {
   }
 }
 
+/// `share` is the part of the samples that `b` stands for.
+static void mergeLevels(qnn::ChannelLevels &a, const qnn::ChannelLevels &b,
+                        double share) {
+  auto combine = [](std::vector<float> &xs, ArrayRef<float> ys, auto merge) {
+    xs.resize(std::min(xs.size(), ys.size()));
+    for (auto [x, y] : llvm::zip(xs, ys))
+      x = static_cast<float>(merge(double{x}, double{y}));
+  };
+  auto larger = [](double x, double y) { return std::max(x, y); };
+  auto mean = [&](double x, double y) { return x + share * (y - x); };
+  combine(a.peaks, b.peaks, larger);
+  combine(a.rms, b.rms,
+          [&](double x, double y) { return std::sqrt(mean(x * x, y * y)); });
+  combine(a.mins, b.mins, [](double x, double y) { return std::min(x, y); });
+  combine(a.maxs, b.maxs, larger);
+  combine(a.means, b.means, mean);
+}
+
+static void widenRange(qnn::RealRange &a, qnn::RealRange b) {
+  a = {std::min(a.min, b.min), std::max(a.max, b.max)};
+}
+
 llvm::Error CalibrationTable::merge(const CalibrationTable &other) {
   if (other.graphHash != graphHash)
     return llvm::createStringError(
@@ -216,18 +276,17 @@ llvm::Error CalibrationTable::merge(const CalibrationTable &other) {
   numSamples += other.numSamples;
   double share = static_cast<double>(other.numSamples) /
                  static_cast<double>(std::max<int64_t>(numSamples, 1));
-  mergeEntries(ranges, other.ranges, [](qnn::RealRange &a, qnn::RealRange b) {
-    a = {std::min(a.min, b.min), std::max(a.max, b.max)};
+  mergeEntries(ranges, other.ranges, widenRange);
+  mergeEntries(observed, other.observed, [](Observed &a, const Observed &b) {
+    widenRange(a.range, b.range);
+    if (a.observer != b.observer)
+      a.observer.clear();
   });
   mergeEntries(distributions, other.distributions,
                std::mem_fn(&Distribution::merge));
   mergeEntries(channels, other.channels,
                [&](qnn::ChannelLevels &a, const qnn::ChannelLevels &b) {
-                 for (auto [x, y] : llvm::zip(a.peaks, b.peaks))
-                   x = std::max(x, y);
-                 for (auto [x, y] : llvm::zip(a.rms, b.rms))
-                   x = static_cast<float>(
-                       std::sqrt((1 - share) * x * x + share * y * y));
+                 mergeLevels(a, b, share);
                });
   return llvm::Error::success();
 }
@@ -264,8 +323,19 @@ llvm::Error CalibrationTable::applyTo(Value value) const {
   qnn::setCalibratedRange(value, range->second);
 
   qnn::Recipe recipe = qnn::Recipe::of(value);
-  if (recipe.method == qnn::CalibrationMethod::MinMax ||
-      !range->second.isFinite())
+  if (!range->second.isFinite())
+    return llvm::Error::success();
+  if (!recipe.observer.empty()) {
+    auto chosen = observed.find(key);
+    if (chosen == observed.end() || chosen->second.observer != recipe.observer)
+      return llvm::createStringError("the calibration table has no range from "
+                                     "observer '" +
+                                     recipe.observer + "' for tensor '" + key +
+                                     "'");
+    qnn::setChosenRange(value, chosen->second.range);
+    return llvm::Error::success();
+  }
+  if (!recipe.needsDistribution())
     return llvm::Error::success();
   auto distribution = distributions.find(key);
   if (distribution == distributions.end())

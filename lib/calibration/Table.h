@@ -15,6 +15,12 @@
 namespace qopt {
 
 struct CalibrationTable {
+  /// What a user's observer chose.
+  struct Observed {
+    std::string observer;
+    qnn::RealRange range;
+  };
+
   static llvm::Expected<CalibrationTable> read(llvm::StringRef path);
   void write(llvm::raw_ostream &os) const;
 
@@ -29,10 +35,11 @@ struct CalibrationTable {
   int64_t numSamples = 0;
   /// Keyed by `getTableKey`.
   std::map<std::string, qnn::RealRange> ranges;
-  /// For the inputs of layers.
+  /// Keyed by `getChannelsKey`.
   std::map<std::string, qnn::ChannelLevels> channels;
   /// For tensors whose range is finite.
   std::map<std::string, Distribution> distributions;
+  std::map<std::string, Observed> observed;
 
 private:
   llvm::Error applyTo(mlir::Value value) const;

@@ -17,11 +17,13 @@ add_library(QoptData STATIC
   ImageDecode.cpp
   ImageSamples.cpp
   ImageTransform.cpp
+  Labels.cpp
   MemorySamples.cpp
   NpyHeader.cpp
   Npz.cpp
   NumberFormat.cpp
   PlannedStream.cpp
+  SampleStore.cpp
   Samples.cpp
   Tensor.cpp
   TestDataSet.cpp

@@ -1,8 +1,12 @@
 qopt_add_library(QoptDriver
+  Advice.cpp
   Calibrate.cpp
   Command.cpp
   CompileLibrary.cpp
+  HtmlReport.cpp
+  Judge.cpp
   LinalgModel.cpp
+  MeetGoal.cpp
   ModelFile.cpp
   Options.cpp
   Ports.cpp
@@ -10,5 +14,7 @@ qopt_add_library(QoptDriver
   Report.cpp
   RunModel.cpp
   Runner.cpp
+  SampleSplit.cpp
+  SideFiles.cpp
 )
-target_link_libraries(QoptDriver PUBLIC QoptExecution QoptLibrary QoptOnnx QoptStatistics)
+target_link_libraries(QoptDriver PUBLIC QoptLibrary QoptOnnx QoptStatistics QoptTuning)

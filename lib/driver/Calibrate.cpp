@@ -4,8 +4,8 @@
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/ChannelMeter.h"
 #include "lib/calibration/MinMax.h"
+#include "lib/data/Progress.h"
 #include "lib/driver/Command.h"
-#include "lib/driver/Progress.h"
 #include "lib/driver/Runner.h"
 #include "lib/execution/Signature.h"
 
@@ -28,6 +28,8 @@ struct Observation {
       distribution->update(values, count, batch.getRange());
     if (channels)
       channels->update(values, count);
+    if (custom)
+      custom->update(values, count);
   }
 
   std::string key;
@@ -36,35 +38,45 @@ struct Observation {
   MinMax extremes;
   std::optional<ChannelMeter> channels;
   std::optional<Distribution> distribution;
+  std::unique_ptr<Observer> custom;
+  StringRef customName;
 };
 } // namespace
 
-static bool needsChannelLevels(Value value, Detail detail) {
-  return llvm::any_of(value.getUses(), [&](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (auto pad = dyn_cast<qnn::PadOp>(user))
-      return needsChannelLevels(pad, detail);
-    if (use.getOperandNumber() != 0 || !isa<qnn::BiasOpInterface>(user))
-      return false;
-    return isa<qnn::DenseOp>(user) || detail == Detail::All ||
-           qnn::Recipe::of(user->getResult(0)).needsChannelLevels();
-  });
+/// Whether the last axis may be the channels of a layer. That of an image with
+/// its channels first, or of attention scores, is not worth a meter.
+static bool hasChannelsLast(Value value, DenseSet<Value> &known) {
+  RankedTensorType type = qnn::getTensorType(value);
+  if (type.getRank() == 0 || type.getShape().back() <= 0)
+    return false;
+  Operation *op = value.getDefiningOp();
+  bool holds =
+      isa_and_present<qnn::BiasOpInterface>(op) ||
+      (op && !isa<qnn::MatMulOp, qnn::TransposeOp>(op) &&
+       llvm::any_of(op->getOperands(),
+                    [&](Value operand) { return known.contains(operand); })) ||
+      llvm::any_of(value.getUses(), [&](OpOperand &use) {
+        return use.getOperandNumber() == 0 &&
+               isa<qnn::BiasOpInterface, qnn::PadOp>(use.getOwner());
+      });
+  if (holds)
+    known.insert(value);
+  return holds;
 }
 
 /// Observes every named float tensor, under its index in the result.
 static std::vector<Observation> insertObservers(func::FuncOp entry,
                                                 Detail detail) {
   std::vector<Observation> observations;
+  DenseSet<Value> channelsLast;
   OpBuilder b(entry.getContext());
   qnn::forEachValue(entry, [&](Value value) {
     RankedTensorType type = qnn::getTensorType(value);
     StringAttr name = qnn::getTensorName(value);
     std::optional<std::string> key = getChannelsKey(value);
-    if (!key || !type.getElementType().isF32())
-      return;
     bool hasChannels =
-        needsChannelLevels(value, detail) && type.getShape().back() > 0;
-    if (!name && !hasChannels)
+        detail != Detail::Distributions && hasChannelsLast(value, channelsLast);
+    if (!key || !type.getElementType().isF32() || (!name && !hasChannels))
       return;
     b.setInsertionPointAfterValue(value);
     qnn::ObserveOp::create(b, value.getLoc(), value, observations.size());
@@ -73,11 +85,36 @@ static std::vector<Observation> insertObservers(func::FuncOp entry,
     observation.isNamed = name != nullptr;
     if (hasChannels)
       observation.channels.emplace(type.getShape().back());
-    if (name && (detail == Detail::All || qnn::Recipe::of(value).method !=
-                                              qnn::CalibrationMethod::MinMax))
+    if (!name)
+      return;
+    qnn::Recipe recipe = qnn::Recipe::of(value);
+    if (detail != Detail::Distributions)
+      observation.customName = recipe.observer;
+    if (detail != Detail::Needed || recipe.needsDistribution())
       observation.distribution.emplace();
   });
   return observations;
+}
+
+static llvm::Error record(const Observation &seen, CalibrationTable &table) {
+  const std::string &key = seen.key;
+  if (seen.isNamed)
+    table.ranges[key] = seen.extremes.getRange();
+  if (!seen.extremes.getRange().isFinite())
+    return llvm::Error::success();
+  if (seen.distribution)
+    table.distributions[key] = *seen.distribution;
+  if (auto levels = seen.channels ? seen.channels->getLevels() : std::nullopt)
+    table.channels[key] = std::move(*levels);
+  if (!seen.custom)
+    return llvm::Error::success();
+  auto [min, max] = seen.custom->getRange();
+  if (!qnn::RealRange{min, max}.isFinite() || min > max)
+    return llvm::createStringError("observer '" + seen.customName +
+                                   "' chose no finite range for tensor '" +
+                                   key + "'");
+  table.observed[key] = {seen.customName.str(), {min, max}};
+  return llvm::Error::success();
 }
 
 /// The row of axis 0 that holds the first NaN, if any.
@@ -118,11 +155,17 @@ static size_t countBytes(ArrayRef<Tensor> tensors) {
 }
 
 FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
-                                 Detail detail) {
+                                 Detail detail, const Observers &observers) {
   MLIRContext *context = model.getContext();
   OwningOpRef<ModuleOp> observed = model.clone();
   std::vector<Observation> observations =
       insertObservers(getEntry(*observed), detail);
+  for (Observation &seen : observations)
+    if (!seen.customName.empty() &&
+        failed(check(
+            context,
+            observers.create(seen.customName, seen.key).moveInto(seen.custom))))
+      return failure();
   Runner runner(*observed, {Target::OneDnn},
                 [&](int64_t index, const float *data, int64_t count) {
                   observations[index].update(data, count);
@@ -161,26 +204,15 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
       calibration.numReferenceSamples = done;
       referenceBytes +=
           countBytes(batch.inputs) + countBytes(runner.getOutputs());
-      calibration.references.push_back(
-          {std::move(batch.inputs), runner.getOutputs()});
+      calibration.references.push_back({std::move(batch), runner.getOutputs()});
     }
   }
 
   calibration.table.graphHash = hashGraph(getEntry(model));
 
-  for (const Observation &seen : observations) {
-    const std::string &key = seen.key;
-    if (seen.isNamed)
-      calibration.table.ranges[key] = seen.extremes.getRange();
-    if (!seen.extremes.getRange().isFinite())
-      continue;
-    if (seen.distribution)
-      calibration.table.distributions[key] = *seen.distribution;
-    if (!seen.channels)
-      continue;
-    if (std::optional<qnn::ChannelLevels> levels = seen.channels->getLevels())
-      calibration.table.channels[key] = std::move(*levels);
-  }
+  for (const Observation &seen : observations)
+    if (failed(check(context, record(seen, calibration.table))))
+      return failure();
   return calibration;
 }
 

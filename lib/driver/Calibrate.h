@@ -3,6 +3,7 @@
 #ifndef QOPT_LIB_DRIVER_CALIBRATE_H
 #define QOPT_LIB_DRIVER_CALIBRATE_H
 
+#include "lib/calibration/Observers.h"
 #include "lib/calibration/Table.h"
 #include "lib/data/Samples.h"
 
@@ -10,7 +11,7 @@ namespace qopt {
 
 /// A batch with the float model's results, to measure the int8 model against.
 struct Reference {
-  std::vector<Tensor> inputs;
+  Batch batch;
   std::vector<Tensor> outputs;
 };
 
@@ -21,12 +22,14 @@ struct Calibration {
   int64_t numReferenceSamples = 0;
 };
 
-/// What to record: enough for the model's recipes, or for any others too.
-enum class Detail : uint8_t { Needed, All };
+/// What to record: enough for the model's recipes, or for any others too, or
+/// only ranges and distributions.
+enum class Detail : uint8_t { Needed, All, Distributions };
 
 /// `model` has been through qopt-prepare.
 mlir::FailureOr<Calibration> calibrate(mlir::ModuleOp model,
-                                       BatchSource &samples, Detail detail);
+                                       BatchSource &samples, Detail detail,
+                                       const Observers &observers = {});
 
 } // namespace qopt
 

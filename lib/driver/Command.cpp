@@ -2,8 +2,8 @@
 
 #include "dialects/qnn/Elements.h"
 #include "lib/data/AtomicFile.h"
+#include "lib/data/Progress.h"
 #include "lib/driver/LinalgModel.h"
-#include "lib/driver/Progress.h"
 #include "lib/execution/Codegen.h"
 #include "passes/Pipelines.h"
 

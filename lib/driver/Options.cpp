@@ -50,6 +50,40 @@ Option count(Step step, StringRef name, StringRef valueName, Field field,
 }
 
 template <typename Field>
+Option number(Step step, StringRef name, StringRef valueName, Field field,
+              int min, int max, StringRef help) {
+  return {step,
+          name,
+          Kind::Number,
+          valueName,
+          help,
+          {},
+          [=](Settings &s, StringRef value) {
+            double real = 0;
+            bool fits = llvm::to_float(value, real) && !value.empty() &&
+                        real >= min && real <= max;
+            field(s) = real;
+            return expect(fits, "a number from " + llvm::Twine(min) + " to " +
+                                    llvm::Twine(max));
+          }};
+}
+
+template <typename Field>
+Option names(Step step, StringRef name, StringRef valueName, Field field,
+             StringRef help) {
+  return {step,
+          name,
+          Kind::Names,
+          valueName,
+          help,
+          {},
+          [=](Settings &s, StringRef value) {
+            field(s).push_back(value.str());
+            return Error::success();
+          }};
+}
+
+template <typename Field>
 Option text(Step step, StringRef name, Kind kind, StringRef valueName,
             Field field, StringRef help) {
   return {
@@ -119,11 +153,6 @@ Error parseNamedShape(Settings &settings, StringRef value) {
   return expect(shape.has_value(), "like name=1x3x224x224");
 }
 
-Error parseOutputName(Settings &settings, StringRef value) {
-  settings.import.outputs.push_back(value.str());
-  return Error::success();
-}
-
 Option getGpuArchOption() {
   std::vector<Option::Choice> choices;
   for (const simt::Architecture &architecture : simt::kArchitectures)
@@ -143,22 +172,18 @@ Option getGpuArchOption() {
       }};
 }
 
-Option getMethodOption() {
-  std::vector<Option::Choice> choices = {
-      {"minmax", "All that was seen (default)"},
-      {"moving-average", "The moving average of each batch's extremes"},
-      {"mean-sigma", "The mean and a number of standard deviations"},
-      {"percentile", "All but the rarest values"},
-      {"entropy", "What loses the least information"},
-      {"mse", "What gives the least squared error"}};
+/// A choice that the configuration takes as text.
+template <typename Field>
+Option keyword(StringRef name, Field field, StringRef help,
+               const std::vector<Option::Choice> &choices) {
   return {Step::Quantize,
-          "method",
+          name,
           Kind::Choice,
           "",
-          "Which part of each tensor's range to keep",
+          help,
           choices,
           [=](Settings &s, StringRef value) {
-            s.config.method = value.str();
+            field(s) = value.str();
             return expect(llvm::any_of(choices,
                                        [&](const Option::Choice &choice) {
                                          return choice.name == value;
@@ -176,13 +201,8 @@ std::vector<Option> getAllOptions() {
        "Fix the open dimensions of an input",
        {},
        parseNamedShape},
-      {Step::Load,
-       "outputs",
-       Kind::Names,
-       "name,...",
-       "Cut the graph at these tensors; +name adds one to the outputs",
-       {},
-       parseOutputName},
+      names(Step::Load, "outputs", "name,...", QOPT_FIELD(import.outputs),
+            "Cut the graph at these tensors; +name adds one to the outputs"),
 
       numbers(Step::ReadImages, "mean", "r,g,b", QOPT_FIELD(images.mean),
               "Subtract this from pixel values of 0 to 255"),
@@ -201,16 +221,8 @@ std::vector<Option> getAllOptions() {
 
       text(Step::Quantize, "table", Kind::Path, "file.json", QOPT_FIELD(table),
            "Write the calibration table or, without samples, read it"),
-      {Step::Quantize,
-       "merge-tables",
-       Kind::Names,
-       "a.json,...",
-       "Calibrate from the tables of shards of the samples",
-       {},
-       [](Settings &settings, StringRef value) {
-         settings.shards.push_back(value.str());
-         return Error::success();
-       }},
+      names(Step::Quantize, "merge-tables", "a.json,...", QOPT_FIELD(shards),
+            "Calibrate from the tables of shards of the samples"),
       text(Step::Quantize, "config", Kind::Path, "file.toml",
            QOPT_FIELD(config.config),
            "Settings for the model, and rules for its layers and tensors"),
@@ -222,13 +234,54 @@ std::vector<Option> getAllOptions() {
       count(Step::Quantize, "activation-bits", "bits",
             QOPT_FIELD(config.activationBits), 2, 16,
             "Bits of each layer's input (default: 8)"),
-      getMethodOption(),
+      keyword(
+          "effort", QOPT_FIELD(config.effort), "How hard to work for accuracy",
+          {{"fast", "What is cheap and safe (default)"},
+           {"thorough", "Ranges and rounding by measured error, in minutes"}}),
+      keyword(
+          "method", QOPT_FIELD(config.method),
+          "Which part of each tensor's range to keep",
+          {{"minmax", "All that was seen (default, unless thorough)"},
+           {"moving-average", "The moving average of each batch's extremes"},
+           {"mean-sigma", "The mean and a number of standard deviations"},
+           {"percentile", "All but the rarest values"},
+           {"entropy", "What loses the least information"},
+           {"mse", "What gives the least squared error"}}),
+      text(Step::Quantize, "observer", Kind::Text, "name",
+           QOPT_FIELD(config.observer),
+           "Let a plugin's observer choose the ranges"),
+      names(Step::Quantize, "load-plugin", "file.so,...", QOPT_FIELD(plugins),
+            "Libraries that register observers"),
+      keyword("mode", QOPT_FIELD(config.mode), "Which ops run in int8",
+              {{"smart", "Layers, and the ops between them (default)"},
+               {"full", "Every op that has an int8 form"}}),
+      names(Step::Quantize, "exclude", "name,...", QOPT_FIELD(config.exclude),
+            "Keep these nodes or tensors in float; globs work"),
+      names(Step::Quantize, "exclude-ops", "type,...",
+            QOPT_FIELD(config.excludeOps), "Keep ops of these types in float"),
       count(Step::Quantize, "slice-step", "channels", QOPT_FIELD(sliceStep), 0,
             INT_MAX, "Give each run of this many input channels its own scale"),
       flag(Step::Quantize, "full-range-weights", QOPT_FIELD(fullRangeWeights),
            "Finer weights, at half the speed on x86 processors without VNNI"),
       choice<Scheme>(Step::Quantize, "scheme", QOPT_FIELD(scheme),
                      "How ranges become scales", getSchemeValues()),
+      number(Step::Quantize, "min-sqnr", "dB", QOPT_FIELD(minSqnr), 0, 200,
+             "Keep layers in float until every output has this SQNR"),
+      number(Step::Quantize, "max-drop", "percent", QOPT_FIELD(maxDrop), 0, 100,
+             "Or until no more than this part of the float accuracy is lost"),
+      count(Step::Quantize, "max-trials", "count", QOPT_FIELD(maxTrials), 1,
+            INT_MAX, "Models to try for that goal (default: 100)"),
+      number(Step::Quantize, "max-time", "seconds", QOPT_FIELD(maxTime), 0,
+             100000000, "Start no new trial this long after the start"),
+      text(Step::Quantize, "journal", Kind::Path, "file.json",
+           QOPT_FIELD(journal),
+           "Where a search keeps its progress, to resume from"),
+      text(Step::Quantize, "save-config", Kind::Path, "file.toml",
+           QOPT_FIELD(savedConfig),
+           "Write a configuration that gives this model again"),
+      text(Step::Quantize, "report", Kind::Path, "file.html|file.json",
+           QOPT_FIELD(report),
+           "Write a page on each layer's noise, or the summary as JSON"),
 
       flag(Step::SaveOnnx, "external-data", QOPT_FIELD(externalData),
            "Put an ONNX model's weights in a .data file, even below 2 GB"),

@@ -29,6 +29,7 @@ struct Option {
   enum class Kind : uint8_t {
     Flag,
     Count,
+    Number,
     Choice,
     Text,
     Path,

@@ -2,67 +2,24 @@
 
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/Recipe.h"
-#include "lib/driver/Calibrate.h"
 #include "lib/driver/Command.h"
+#include "lib/driver/MeetGoal.h"
 #include "lib/driver/ModelFile.h"
-#include "lib/driver/Runner.h"
+#include "lib/driver/SampleSplit.h"
 #include "lib/execution/Signature.h"
 #include "lib/onnx/Export.h"
 #include "lib/runtime/Threads.h"
+#include "lib/tuning/Refine.h"
 #include "passes/Pipelines.h"
+#include "passes/prepare/Config.h"
+#include "passes/quantize/Weights.h"
 
-#include <cmath>
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
 namespace qopt {
-
-/// Raw inputs take their integers, as `qnn.quantize` would make them.
-static std::vector<Tensor> encodeInputs(func::FuncOp entry,
-                                        ArrayRef<Tensor> inputs) {
-  std::vector<Tensor> encoded;
-  for (auto [input, spec] : llvm::zip(inputs, getInputSpecs(entry))) {
-    if (input.type == spec.type || !spec.encoding) {
-      encoded.push_back(input);
-      continue;
-    }
-    qnn::QuantParams params =
-        qnn::QuantParams::of(entry.getArgument(encoded.size()));
-    Tensor &stored = encoded.emplace_back(spec.type, input.shape);
-    size_t width = getByteWidth(spec.type);
-    for (auto [i, real] : llvm::enumerate(input.toDoubles())) {
-      int64_t integer = params.quantize(real);
-      std::memcpy(&stored.bytes[i * width], &integer, width);
-    }
-  }
-  return encoded;
-}
-
-static LogicalResult measureSqnr(ModuleOp model, ArrayRef<Reference> references,
-                                 Report &report) {
-  Runner runner(model, {Target::OneDnn});
-  std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
-  std::vector<double> signal(specs.size()), noise(specs.size());
-  for (const Reference &reference : references) {
-    if (failed(runner.run(encodeInputs(getEntry(model), reference.inputs))))
-      return failure();
-    for (auto [i, output] : llvm::enumerate(runner.getOutputs())) {
-      for (auto [expected, got] :
-           llvm::zip(reference.outputs[i].toDoubles(), output.toDoubles())) {
-        if (const auto &raw = specs[i].encoding;
-            raw && isFloat(reference.outputs[i].type))
-          got = (got - static_cast<double>(raw->zeroPoint)) * raw->scale;
-        signal[i] += std::isfinite(expected) ? expected * expected : 0;
-        noise[i] += expected == got ? 0 : (expected - got) * (expected - got);
-      }
-    }
-  }
-  for (auto [i, spec] : llvm::enumerate(specs))
-    report.outputs.push_back(
-        {spec.name,
-         noise[i] == 0 ? INFINITY : 10 * std::log10(signal[i] / noise[i])});
-  return success();
-}
 
 static void warnOfLostOutputs(MLIRContext *context, const Report &report) {
   constexpr double kUselessDb = 10;
@@ -77,11 +34,8 @@ static void warnOfLostOutputs(MLIRContext *context, const Report &report) {
 /// Counting multiply-adds takes static shapes, which `inputs` supply if given.
 static LogicalResult describe(ModuleOp model, ArrayRef<Tensor> inputs,
                               Report &report) {
-  std::vector<TensorSpec> specs = getInputSpecs(getEntry(model));
-  for (auto [spec, input] : llvm::zip(specs, inputs))
-    spec.shape = input.shape;
   OwningOpRef<ModuleOp> specialized;
-  if (!inputs.empty() && !(specialized = cloneWithShapes(model, specs)))
+  if (!inputs.empty() && !(specialized = specializeFor(model, inputs)))
     return failure();
   report.describe(specialized ? *specialized : model);
   report.int8Bytes = countConstantBytes(model);
@@ -121,9 +75,12 @@ static LogicalResult checkScalesStay(ModuleOp model, const Settings &settings,
                 recipe.granularity != plain.granularity || recipe.sliceStep ||
                 recipe.symmetric || recipe.signedness
           : !config.config.empty() || !config.method.empty() ||
-                config.weightBits || config.activationBits;
+                config.weightBits || config.activationBits ||
+                !config.observer.empty() || !config.mode.empty() ||
+                !config.exclude.empty() || !config.excludeOps.empty();
   if (readsTable || settings.sliceStep || settings.fullRangeWeights ||
-      settings.scheme != Scheme::Affine || configuresScales)
+      settings.scheme != Scheme::Affine || configuresScales ||
+      settings.hasGoal() || recipe.effort != plain.effort)
     return fail(model.getContext())
            << "the model is already quantized, so its scales cannot be chosen; "
               "start from its float version";
@@ -150,41 +107,298 @@ static LogicalResult keepQuantization(ModuleOp model, BatchSource *samples,
   return describe(model, batch.value_or(Batch()).inputs, report);
 }
 
-FailureOr<Quantization> quantizeModel(ModuleOp model, BatchSource *samples,
+static LogicalResult checkRequest(MLIRContext *context,
+                                  const QuantizationData &data,
+                                  const Settings &settings) {
+  auto refuse = [&](StringRef cause) -> LogicalResult {
+    return fail(context) << cause;
+  };
+  const Scorer &scorer = data.scorer;
+  if (data.calibration && !settings.shards.empty())
+    return refuse("--merge-tables takes the place of --calibration");
+  if (scorer.labels && scorer.metric)
+    return refuse("give labels or a metric, not both");
+  if (settings.maxDrop && !scorer)
+    return refuse("--max-drop needs --labels, or a metric in Python");
+  if (scorer.metric && !data.validation)
+    return refuse("a metric needs validation samples");
+  if (!settings.hasGoal() && (settings.maxTime || !settings.journal.empty() ||
+                              settings.maxTrials != Settings().maxTrials))
+    return refuse("a budget or a journal needs --min-sqnr or --max-drop");
+  return success();
+}
+
+namespace {
+/// One model's way from prepared to quantized.
+class Job {
+public:
+  Job(ModuleOp model, const QuantizationData &data, const Settings &settings,
+      bool forOnnx, Quantization &result)
+      : model(model), context(model.getContext()), data(data),
+        settings(settings), recipe(qnn::Recipe::ofModel(getEntry(model))),
+        options{/*table=*/"", settings.fullRangeWeights, settings.scheme},
+        round([this, forOnnx](OpPassManager &pm) {
+          buildRounding(pm, options);
+          if (forOnnx)
+            buildQdqPipeline(pm);
+        }),
+        forOnnx(forOnnx), judge(data.scorer), result(result),
+        report(result.report) {
+    constexpr int kUsualHoldOut = 4;
+    if (recipe.holdOut == 0 && settings.hasGoal() && !data.validation)
+      recipe.holdOut = kUsualHoldOut;
+    report.isThorough = recipe.effort == qnn::Effort::Thorough;
+    report.limitsPairs =
+        limitsPairs(recipe, settings.fullRangeWeights, settings.scheme);
+    report.hasOwnMetric = data.scorer.metric != nullptr;
+    report.threads = runtime::getNumThreads();
+  }
+
+  /// Without samples, `table` is the user's.
+  LogicalResult run(std::optional<CalibrationTable> &table) {
+    if (data.calibration ? failed(readSamples(table))
+                         : failed(checkTableSuffices(table.has_value())))
+      return failure();
+    report.numCalibrationSamples = table ? table->numSamples : 0;
+    FailureOr<double> floatMs = 0.0;
+    if (failed(prepareJudge()) ||
+        (isInspected() &&
+         failed(floatMs = measureLatency(model, getInputs()))) ||
+        failed(check(context, table->applyTo(model))) ||
+        failed(transform(
+            model,
+            [&](OpPassManager &pm) { buildBalancing(pm, settings.scheme); })) ||
+        (!kept.empty() && failed(tune(table->graphHash))) ||
+        failed(transform(model, round)) || failed(measure()) ||
+        failed(describe(model, getInputs(), report)))
+      return failure();
+    if (isInspected()) {
+      FailureOr<double> int8Ms = measureLatency(model, getInputs());
+      if (failed(int8Ms))
+        return failure();
+      report.latencyMs = {*floatMs, *int8Ms};
+    }
+    return settings.savedConfig.empty() ? success()
+                                        : writeConfig(result.config);
+  }
+
+private:
+  bool isInspected() const { return settings.wantsPage() && data.calibration; }
+  ArrayRef<Tensor> getInputs() const {
+    return references.empty() ? ArrayRef<Tensor>()
+                              : ArrayRef(references.front().batch.inputs);
+  }
+
+  bool asksForGptq() const {
+    return llvm::any_of(
+        getEntry(model).getOps<qnn::ContractionOpInterface>(),
+        [](qnn::ContractionOpInterface layer) {
+          return qnn::Recipe::of(layer.getResult()).gptq.value_or(false);
+        });
+  }
+  bool rerunsSamples() const {
+    return report.isThorough || settings.hasGoal() || asksForGptq();
+  }
+
+  LogicalResult checkTableSuffices(bool hasTable) const {
+    if (rerunsSamples())
+      return fail(context) << "--effort thorough, gptq and an accuracy goal "
+                              "need samples; give them with --calibration";
+    if (!hasTable)
+      return fail(context) << "give samples with --calibration, or a --table";
+    return success();
+  }
+
+  LogicalResult readSamples(std::optional<CalibrationTable> &table) {
+    Observers observers;
+    for (const std::string &plugin : settings.plugins)
+      if (failed(check(context, observers.loadPlugin(plugin))))
+        return failure();
+    if (recipe.holdOut > 0 && data.validation)
+      return fail(context) << "--validation takes the place of hold_out";
+    SampleSplit split(*data.calibration, recipe.holdOut, judge.samples,
+                      rerunsSamples() || isInspected() ? &kept : nullptr);
+    FailureOr<Calibration> calibration = calibrate(
+        model, split, settings.table.empty() ? Detail::Needed : Detail::All,
+        observers);
+    if (failed(calibration))
+      return failure();
+    table = std::move(calibration->table);
+    references = std::move(calibration->references);
+    report.numSqnrSamples = calibration->numReferenceSamples;
+    if (recipe.holdOut > 0 && judge.samples.empty())
+      return fail(context) << "one batch in " << recipe.holdOut
+                           << " is held out to judge on, but there are fewer; "
+                              "give more samples, or --validation";
+    return success();
+  }
+
+  LogicalResult prepareJudge() {
+    if (data.validation &&
+        failed(check(context, storeAll(*data.validation, judge.samples))))
+      return failure();
+    const auto &labels = data.scorer.labels;
+    if (judge.samples.empty())
+      return labels
+                 ? fail(context) << "--labels needs --max-drop or --validation"
+                 : success();
+    report.isHeldOut = true;
+    report.numSqnrSamples = judge.samples.countSamples();
+    int64_t labelled = report.numSqnrSamples +
+                       (data.validation ? 0 : report.numCalibrationSamples);
+    if (labels && static_cast<int64_t>(labels->size()) != labelled)
+      return fail(context) << "there are " << labels->size() << " labels, but "
+                           << labelled
+                           << (data.validation ? " validation" : " calibration")
+                           << " samples";
+    return judge.learnFrom(model);
+  }
+
+  /// The steps that run copies of the balanced model.
+  LogicalResult tune(StringRef graphHash) {
+    Evaluator evaluator(model, data.poll);
+    if (report.isThorough) {
+      // Balancing has changed the tensors that the first table describes.
+      FailureOr<Calibration> again =
+          calibrate(model, *kept.replay(), Detail::Distributions);
+      if (failed(again) ||
+          failed(chooseRanges(evaluator, kept, again->table, settings.scheme)))
+        return failure();
+    }
+    if (failed(roundWeights(evaluator, kept, options)))
+      return failure();
+    if (settings.hasGoal()) {
+      FailureOr<std::string> fingerprint = makeFingerprint(graphHash);
+      if (failed(fingerprint))
+        return failure();
+      report.tuning = meetGoal(
+          evaluator, {settings, round, kept, judge, *fingerprint, start});
+      if (!report.tuning)
+        return failure();
+    }
+    if (!isInspected())
+      return success();
+    auto layers = inspectLayers(evaluator, round, kept);
+    if (succeeded(layers))
+      report.layers = std::move(*layers);
+    return layers;
+  }
+
+  /// The goal is left out, so that a search for another reuses the trials.
+  FailureOr<std::string> makeFingerprint(StringRef graphHash) const {
+    std::string text;
+    if (failed(writeConfig(text)))
+      return failure();
+    llvm::raw_string_ostream os(text);
+    os << llvm::formatv("{0} {1} {2} {3} {4} {5:E17}", QOPT_VERSION, graphHash,
+                        forOnnx, kept.getHash(), judge.samples.getHash(),
+                        judge.floatFigures.score.value_or(NAN));
+    llvm::interleaveComma(data.scorer.labels.value_or(std::vector<int64_t>()),
+                          os);
+    return llvm::utohexstr(llvm::xxh3_64bits(text));
+  }
+
+  LogicalResult writeConfig(std::string &text) const {
+    FailureOr<Config> config = Config::read(context, settings.config);
+    if (failed(config))
+      return failure();
+    if (recipe.holdOut > 0)
+      config->defaults.set("hold_out",
+                           Builder(context).getI64IntegerAttr(recipe.holdOut));
+    if (report.tuning)
+      config->addRule(context, "fallback", report.tuning->movedLayers);
+    llvm::raw_string_ostream os(text);
+    os << "# Gives the same model again from the same samples";
+    if (settings.scheme != Scheme::Affine)
+      os << ", with --scheme "
+         << (settings.scheme == Scheme::Mxnet ? "mxnet" : "symmetric");
+    if (settings.fullRangeWeights)
+      os << ", with --full-range-weights";
+    if (settings.sliceStep)
+      os << ", with --slice-step " << settings.sliceStep;
+    os << ".\n";
+    config->write(os);
+    return success();
+  }
+
+  LogicalResult measure() {
+    if (judge.samples.empty() && references.empty())
+      return success();
+    FailureOr<Figures> figures = judge.samples.empty()
+                                     ? measureOn(references, model)
+                                     : judge.measure(model);
+    if (failed(figures))
+      return failure();
+    for (auto [spec, sqnrDb] :
+         llvm::zip(getOutputSpecs(getEntry(model)), figures->sqnrDb))
+      report.outputs.push_back({spec.name, sqnrDb});
+    report.agreement = figures->agreement;
+    if (figures->score && judge.floatFigures.score)
+      report.score = {*judge.floatFigures.score, *figures->score};
+    if (report.tuning)
+      report.tuning->result.isMet = report.tuning->goal.isMetBy(*figures);
+    return success();
+  }
+
+  /// Enough for any statistic, in a temporary file of bounded size.
+  static constexpr size_t kKeptBatches = 512;
+
+  std::chrono::steady_clock::time_point start =
+      std::chrono::steady_clock::now();
+  ModuleOp model;
+  MLIRContext *context;
+  const QuantizationData &data;
+  const Settings &settings;
+  qnn::Recipe recipe;
+  QuantizePassOptions options;
+  PipelineBuilder round;
+  bool forOnnx;
+  SampleStore kept{kKeptBatches};
+  std::vector<Reference> references;
+  Judge judge;
+  Quantization &result;
+  Report &report;
+};
+} // namespace
+
+FailureOr<Quantization> quantizeModel(ModuleOp model,
+                                      const QuantizationData &data,
                                       const Settings &settings, bool forOnnx) {
   MLIRContext *context = model.getContext();
   runtime::ThreadScope threads(settings.threads);
   std::optional<CalibrationTable> table;
-  if (samples && !settings.shards.empty())
-    return fail(context) << "--merge-tables takes the place of --calibration";
-  bool makesTable = samples || !settings.shards.empty();
+  bool makesTable = data.calibration || !settings.shards.empty();
   ArrayRef<std::string> tablePaths = settings.shards;
   if (!makesTable && !settings.table.empty())
     tablePaths = settings.table;
-  if ((makesTable &&
+  if (failed(checkRequest(context, data, settings)) ||
+      (makesTable &&
        failed(checkOptionalPath(context, settings.table, ".json", {}))) ||
       failed(check(context, readTables(tablePaths).moveInto(table))))
     return failure();
 
-  Report report;
+  Quantization result;
+  Report &report = result.report;
   report.floatBytes = countConstantBytes(model);
   if (failed(transform(model, [&](OpPassManager &pm) {
         buildPreparePipeline(pm, settings.sliceStep, settings.config);
       })))
     return failure();
-  qnn::Recipe recipe = qnn::Recipe::ofModel(getEntry(model));
-  report.isIntegerOnly = recipe.integerOnly;
-  if (recipe.integerOnly && forOnnx)
+  report.isIntegerOnly = qnn::Recipe::ofModel(getEntry(model)).integerOnly;
+  if (report.isIntegerOnly && forOnnx)
     return fail(context) << kNoIntegerOnlyOnnx;
   report.cameQuantized = llvm::any_of(
       getEntry(model).getOps<qnn::ContractionOpInterface>(), isQuantizedLayer);
   if (report.cameQuantized) {
     if (failed(checkScalesStay(model, settings, table.has_value())))
       return failure();
-    if (!recipe.integerOnly) {
-      if (failed(keepQuantization(model, samples, report, forOnnx)))
+    if (!report.isIntegerOnly) {
+      if (data.validation || data.scorer || !settings.savedConfig.empty())
+        return fail(context) << "the model is already quantized, so there is "
+                                "nothing to validate or to configure";
+      if (failed(keepQuantization(model, data.calibration, report, forOnnx)))
         return failure();
-      return Quantization{std::move(report), std::nullopt};
+      return result;
     }
     // Its float ops need ranges, and some have no names yet.
     if (failed(transform(model, [](OpPassManager &pm) {
@@ -193,45 +407,12 @@ FailureOr<Quantization> quantizeModel(ModuleOp model, BatchSource *samples,
       return failure();
   }
 
-  std::vector<Reference> references;
-  if (samples) {
-    FailureOr<Calibration> calibration = calibrate(
-        model, *samples, settings.table.empty() ? Detail::Needed : Detail::All);
-    if (failed(calibration))
-      return failure();
-    table = std::move(calibration->table);
-    references = std::move(calibration->references);
-    report.numSqnrSamples = calibration->numReferenceSamples;
-  }
-  if (!table)
-    return fail(context) << "give samples with --calibration, or a --table";
-  report.numCalibrationSamples = table->numSamples;
-  if (failed(check(context, table->applyTo(model))) ||
-      failed(transform(model,
-                       [&](OpPassManager &pm) {
-                         buildInt8Pipeline(pm, {/*table=*/"",
-                                                settings.fullRangeWeights,
-                                                settings.scheme});
-                         if (forOnnx)
-                           buildQdqPipeline(pm);
-                       })) ||
-      (samples && failed(measureSqnr(model, references, report))) ||
-      failed(describe(model,
-                      samples ? ArrayRef(references.front().inputs)
-                              : ArrayRef<Tensor>(),
-                      report)))
+  if (failed(Job(model, data, settings, forOnnx, result).run(table)))
     return failure();
   warnOfLostOutputs(context, report);
-  return Quantization{std::move(report),
-                      makesTable ? std::move(table) : std::nullopt};
-}
-
-LogicalResult Quantization::saveTable(MLIRContext *context,
-                                      const Settings &settings) const {
-  if (!newTable || settings.table.empty())
-    return success();
-  return writeFile(context, settings.table,
-                   [&](raw_ostream &os) { newTable->write(os); });
+  if (makesTable)
+    result.newTable = std::move(table);
+  return result;
 }
 
 } // namespace qopt

@@ -9,22 +9,46 @@
 
 namespace qopt {
 
-struct Quantization {
-  /// Writes the new table, if there is one and `settings` name a file for it.
-  mlir::LogicalResult saveTable(mlir::MLIRContext *context,
-                                const Settings &settings) const;
-
-  Report report;
-  std::optional<CalibrationTable> newTable;
+/// All of it may be absent.
+struct QuantizationData {
+  BatchSource *calibration = nullptr;
+  /// To judge on, in the place of held-out calibration samples.
+  BatchSource *validation = nullptr;
+  /// Labels are those of `validation` if there is one.
+  Scorer scorer = {};
+  /// Called now and then. An error stops the work.
+  std::function<llvm::Error()> poll = nullptr;
 };
 
-/// Quantizes `model` in place, from `samples` or, if that is null, from the
-/// table of `settings`. A model that is already quantized keeps its scales, and
-/// needs neither. With `forOnnx`, it leaves the model as qopt-to-qdq does, and
+struct Quantization {
+  bool missesGoal() const {
+    return report.tuning && !report.tuning->result.isMet;
+  }
+  /// Writes the table, the report and the configuration, where `settings` name
+  /// files. Then it fails if the goal is missed, or else removes the journal of
+  /// a search that is complete.
+  mlir::LogicalResult finish(mlir::MLIRContext *context,
+                             const Settings &settings) const;
+
+  Report report;
+  std::optional<CalibrationTable> newTable = std::nullopt;
+  /// As TOML.
+  std::string config = "";
+};
+
+/// Checks, before the work starts, that the files which `settings` name can be
+/// written, and are none of `others`.
+mlir::LogicalResult checkSideFiles(mlir::MLIRContext *context,
+                                   const Settings &settings,
+                                   llvm::ArrayRef<llvm::StringRef> others);
+
+/// Quantizes `model` in place, from samples or else from the table of
+/// `settings`. A model that is already quantized keeps its scales, and needs
+/// neither. With `forOnnx`, it leaves the model as qopt-to-qdq does, and
 /// measures that form. Frees the float weights, so no other IR may share the
 /// context.
 mlir::FailureOr<Quantization> quantizeModel(mlir::ModuleOp model,
-                                            BatchSource *samples,
+                                            const QuantizationData &data,
                                             const Settings &settings,
                                             bool forOnnx);
 

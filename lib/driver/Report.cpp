@@ -119,6 +119,46 @@ std::string formatBytes(uint64_t bytes) {
                     : formatv("{0:F1} MB", size / 1e6).str();
 }
 
+std::string formatSqnr(double sqnrDb) {
+  return sqnrDb == INFINITY ? "exact" : formatv("{0:F1} dB", sqnrDb).str();
+}
+
+std::string Report::formatScore(double value) const {
+  return hasOwnMetric ? formatv("{0:F4}", value).str()
+                      : formatv("{0:P2}", value).str();
+}
+
+std::string Report::describeSamples() const {
+  return isHeldOut ? formatv("{0} held-out samples", numSqnrSamples).str()
+                   : formatv("{0} of the {1} calibration samples",
+                             numSqnrSamples, numCalibrationSamples)
+                         .str();
+}
+
+std::string Report::describeGoal() const {
+  Goal goal = tuning ? tuning->goal : Goal();
+  SmallVector<std::string> parts;
+  if (goal.minSqnrDb)
+    parts.push_back(formatSqnr(*goal.minSqnrDb) + " at every output");
+  if (goal.minScore)
+    parts.push_back((hasOwnMetric ? "a metric of " : "an accuracy of ") +
+                    formatScore(*goal.minScore));
+  return llvm::join(parts, " and ");
+}
+
+std::string Report::describeFigures() const {
+  double worst = INFINITY;
+  for (const Output &output : outputs)
+    worst = std::min(worst, output.sqnrDb);
+  std::string text = formatSqnr(worst);
+  if (score)
+    text += (hasOwnMetric ? " and a metric of " : " and an accuracy of ") +
+            formatScore(score->ofInt8);
+  return text + formatv(" on {0}, with {1} of {2} layers in int8",
+                        describeSamples(), numInt8Layers, numLayers)
+                    .str();
+}
+
 /// A few ops by name, or many by kind.
 static std::string listOps(ArrayRef<const Report::FloatOp *> ops) {
   SmallVector<std::string> parts;
@@ -165,12 +205,21 @@ void Report::printSummary(raw_ostream &os) const {
                     raw->zeroPoint);
 
   for (const Output &output : outputs)
-    os << "SQNR:   "
-       << (output.sqnrDb == INFINITY
-               ? "exact"
-               : formatv("{0:F1} dB", output.sqnrDb).str())
-       << " at '" << printable(output.name) << "', on " << numSqnrSamples
-       << " of the " << numCalibrationSamples << " calibration samples\n";
+    os << "SQNR:   " << formatSqnr(output.sqnrDb) << " at '"
+       << printable(output.name) << "', on " << describeSamples() << '\n';
+  if (score)
+    os << (hasOwnMetric ? "metric: " : "top-1:  ") << formatScore(score->ofInt8)
+       << ", and " << formatScore(score->ofFloat) << " in float, on "
+       << describeSamples() << '\n';
+  if (tuning) {
+    const SearchResult &result = tuning->result;
+    os << "goal:   " << describeGoal()
+       << (result.isMet ? " is met" : " is missed")
+       << "; trials: " << result.numTrials;
+    if (result.numResumed > 0)
+      os << ", and " << result.numResumed << " from the journal";
+    os << (result.wasCutShort ? "; the budget ran out\n" : "\n");
+  }
   os << "size:   " << formatBytes(floatBytes) << " of weights became "
      << formatBytes(int8Bytes);
   if (fileBytes)
@@ -206,6 +255,17 @@ static json::Value describePorts(ArrayRef<TensorSpec> ports) {
   return described;
 }
 
+static json::Value describeTuning(const Report::Tuning &tuning) {
+  return json::Object{{"met", tuning.result.isMet},
+                      {"min_sqnr_db", tuning.goal.minSqnrDb},
+                      {"min_score", tuning.goal.minScore},
+                      {"float_layers", tuning.movedLayers},
+                      {"trials", tuning.result.numTrials},
+                      {"resumed_trials", tuning.result.numResumed},
+                      {"compiled_stages", tuning.numCompiledStages},
+                      {"out_of_budget", tuning.result.wasCutShort}};
+}
+
 void Report::writeJson(raw_ostream &os) const {
   json::Array floats, measured;
   for (const FloatOp &op : floatOps)
@@ -229,7 +289,11 @@ void Report::writeJson(raw_ostream &os) const {
       {"float_ops", std::move(floats)},
       {"calibration_samples", numCalibrationSamples},
       {"sqnr_samples", numSqnrSamples},
+      {"held_out", isHeldOut},
       {"outputs", std::move(measured)},
+      {"score", score ? json::Value(score->ofInt8) : nullptr},
+      {"float_score", score ? json::Value(score->ofFloat) : nullptr},
+      {"goal", tuning ? describeTuning(*tuning) : nullptr},
       {"float_weight_bytes", floatBytes},
       {"int8_weight_bytes", int8Bytes}};
   if (fileBytes)

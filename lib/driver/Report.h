@@ -5,6 +5,8 @@
 
 #include "dialects/qnn/QnnInterfaces.h"
 #include "lib/data/Tensor.h"
+#include "lib/tuning/Inspect.h"
+#include "lib/tuning/Search.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -31,6 +33,15 @@ struct Report {
     /// Infinite if the two models agree exactly.
     double sqnrDb;
   };
+  struct Tuning {
+    Goal goal;
+    SearchResult result;
+    std::vector<std::string> movedLayers;
+    int64_t numCompiledStages = 0;
+  };
+  struct Comparison {
+    double ofFloat, ofInt8;
+  };
 
   /// Fills in the layer counts, the float ops and the tensors from a quantized
   /// model. The multiply-adds are counted only if its shapes are static.
@@ -38,10 +49,19 @@ struct Report {
 
   void printSummary(llvm::raw_ostream &os) const;
   void writeJson(llvm::raw_ostream &os) const;
+  void writeHtml(llvm::raw_ostream &os) const;
+
+  std::string formatScore(double value) const;
+  /// As in "25 held-out samples".
+  std::string describeSamples() const;
+  /// As in "25.0 dB at every output".
+  std::string describeGoal() const;
+  /// The figures that a goal is about.
+  std::string describeFigures() const;
 
   /// The model had its scales already, and nothing was calibrated.
   bool cameQuantized = false;
-  bool isIntegerOnly = false;
+  bool isIntegerOnly = false, isThorough = false, limitsPairs = false;
   int64_t numLayers = 0, numInt8Layers = 0;
   std::optional<double> int8MacFraction;
   std::vector<FloatOp> floatOps;
@@ -49,13 +69,26 @@ struct Report {
   /// Those that are taken or returned as integers with a scale.
   std::vector<TensorSpec> rawInputs, rawOutputs;
   int64_t numCalibrationSamples = 0, numSqnrSamples = 0;
+  /// Calibration did not see the samples that the figures are from.
+  bool isHeldOut = false;
   std::vector<Output> outputs;
+  /// The top-1 accuracy, unless the user has a metric.
+  std::optional<Comparison> score;
+  bool hasOwnMetric = false;
+  std::optional<double> agreement;
+  std::optional<Tuning> tuning;
+  /// These are measured only for a page.
+  std::optional<Comparison> latencyMs;
+  int threads = 0;
+  std::vector<LayerFindings> layers;
   /// Of the weights and other constants.
   uint64_t floatBytes = 0, int8Bytes = 0;
   std::optional<uint64_t> fileBytes;
 };
 
 uint64_t countConstantBytes(mlir::ModuleOp model);
+/// As in "31.2 dB", or "exact".
+std::string formatSqnr(double sqnrDb);
 /// In kB or MB.
 std::string formatBytes(uint64_t bytes);
 

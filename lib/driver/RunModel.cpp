@@ -1,7 +1,7 @@
 #include "lib/driver/RunModel.h"
 
+#include "lib/data/Progress.h"
 #include "lib/driver/Command.h"
-#include "lib/driver/Progress.h"
 
 #include "llvm/Support/Format.h"
 
@@ -25,8 +25,8 @@ static LogicalResult dropFiller(MLIRContext *context, const Batch &batch,
   return success();
 }
 
-static FailureOr<Timing> benchmark(Runner &runner, ArrayRef<Tensor> inputs,
-                                   unsigned runs) {
+FailureOr<Timing> benchmark(Runner &runner, ArrayRef<Tensor> inputs,
+                            unsigned runs) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times(size_t{runs} + std::min(runs, kWarmUpRuns));
   for (double &time : times) {

@@ -12,6 +12,10 @@ struct Timing {
   double medianMs, minMs, maxMs;
 };
 
+/// After a warm-up. `runs` is at least 1.
+mlir::FailureOr<Timing> benchmark(Runner &runner, llvm::ArrayRef<Tensor> inputs,
+                                  unsigned runs);
+
 struct RunResult {
   /// Each output has its batches stacked on axis 0. If their other dimensions
   /// differ, each batch is a tensor of its own, named `output/batch`.

@@ -22,6 +22,11 @@ struct Settings {
   unsigned sliceStep = 0;
   bool fullRangeWeights = false;
   Scheme scheme = Scheme::Affine;
+  std::vector<std::string> plugins;
+
+  std::optional<double> minSqnr, maxDrop, maxTime;
+  int maxTrials = 100;
+  std::string journal, savedConfig, report;
 
   bool externalData = false;
   std::optional<Target> target;
@@ -30,6 +35,10 @@ struct Settings {
   /// 0 is all cores.
   int threads = 0;
 
+  bool hasGoal() const { return minSqnr || maxDrop; }
+  bool wantsPage() const {
+    return llvm::StringRef(report).ends_with_insensitive(".html");
+  }
   Machine getMachine() const {
     return {target.value_or(Target::OneDnn), gpuArch};
   }

@@ -9,6 +9,8 @@
 #define TOML_EXCEPTIONS 0
 #include <toml++/toml.h>
 
+#include <sstream>
+
 using namespace mlir;
 
 namespace qopt {
@@ -137,14 +139,101 @@ private:
   Builder b;
   StringRef path;
 };
-} // namespace
 
-FailureOr<Config> Config::read(MLIRContext *context, StringRef path) {
+FailureOr<Config> readFile(MLIRContext *context, StringRef path) {
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
     return emitError(UnknownLoc::get(context))
            << "cannot read '" << path << "': " << file.getError().message();
   return ConfigReader(context, path).read((*file)->getBuffer());
+}
+
+void appendToml(toml::array &list, Attribute value) {
+  if (auto flag = dyn_cast<BoolAttr>(value)) {
+    list.push_back(flag.getValue());
+  } else if (auto integer = dyn_cast<IntegerAttr>(value)) {
+    list.push_back(integer.getInt());
+  } else if (auto real = dyn_cast<FloatAttr>(value)) {
+    list.push_back(real.getValueAsDouble());
+  } else if (auto text = dyn_cast<StringAttr>(value)) {
+    list.push_back(text.str());
+  } else {
+    toml::array entries;
+    for (Attribute entry : cast<ArrayAttr>(value))
+      appendToml(entries, entry);
+    list.push_back(std::move(entries));
+  }
+}
+
+toml::table toToml(const NamedAttrList &keys) {
+  toml::table table;
+  for (NamedAttribute key : keys) {
+    toml::array holder;
+    appendToml(holder, key.getValue());
+    table.insert(key.getName().str(), std::move(holder.front()));
+  }
+  return table;
+}
+} // namespace
+
+FailureOr<Config> Config::read(MLIRContext *context,
+                               const ConfigurePassOptions &options) {
+  FailureOr<Config> config =
+      options.config.empty() ? Config() : readFile(context, options.config);
+  if (failed(config))
+    return failure();
+  Builder b(context);
+  if (options.integerOnly)
+    config->defaults.set("integer_only", b.getBoolAttr(true));
+  for (auto [key, bits] : {std::pair("weight_bits", options.weightBits),
+                           {"activation_bits", options.activationBits}})
+    if (bits)
+      config->defaults.set(key, b.getI64IntegerAttr(bits));
+  for (auto [key, text] : {std::pair("method", options.method),
+                           {"observer", options.observer},
+                           {"effort", options.effort},
+                           {"mode", options.mode}})
+    if (!text.empty())
+      config->defaults.set(key, b.getStringAttr(text));
+  config->addRule(context, "restore", options.exclude);
+  config->addRule(context, "restore", {}, options.excludeOps);
+  return config;
+}
+
+void Config::addRule(MLIRContext *context, StringRef key,
+                     ArrayRef<std::string> names, ArrayRef<std::string> types) {
+  if (names.empty() && types.empty())
+    return;
+  Rule &rule = rules.emplace_back();
+  for (const std::string &name : names)
+    rule.names.push_back({name, UnknownLoc::get(context)});
+  for (const std::string &type : types)
+    rule.ops.push_back({type, UnknownLoc::get(context)});
+  rule.keys.set(key, BoolAttr::get(context, true));
+}
+
+void Config::write(raw_ostream &os) const {
+  toml::table root = toToml(defaults);
+  toml::array tables;
+  for (const Rule &rule : rules) {
+    toml::table table = toToml(rule.keys);
+    for (auto [key, selectors] :
+         {std::pair("names", &rule.names), {"ops", &rule.ops}}) {
+      toml::array texts;
+      for (const Selector &selector : *selectors)
+        texts.push_back(selector.text);
+      if (!texts.empty())
+        table.insert(key, std::move(texts));
+    }
+    if (rule.isInverted)
+      table.insert("except", true);
+    tables.push_back(std::move(table));
+  }
+  if (!tables.empty())
+    root.insert("rules", std::move(tables));
+  std::ostringstream text;
+  text << root << '\n';
+  os << text.str();
 }
 
 } // namespace qopt

@@ -3,6 +3,8 @@
 #ifndef QOPT_PASSES_PREPARE_CONFIG_H
 #define QOPT_PASSES_PREPARE_CONFIG_H
 
+#include "passes/prepare/Passes.h"
+
 #include "mlir/IR/Location.h"
 #include "mlir/IR/OperationSupport.h"
 
@@ -22,9 +24,17 @@ struct Config {
     mlir::NamedAttrList keys;
   };
 
-  /// Reports what is wrong with the file, and where.
+  /// The file, if there is one, with the other options over it. Reports what is
+  /// wrong with the file, and where.
   static mlir::FailureOr<Config> read(mlir::MLIRContext *context,
-                                      llvm::StringRef path);
+                                      const ConfigurePassOptions &options);
+  /// As TOML.
+  void write(llvm::raw_ostream &os) const;
+
+  /// Sets the flag `key` on the ops with these names, or types.
+  void addRule(mlir::MLIRContext *context, llvm::StringRef key,
+               llvm::ArrayRef<std::string> names,
+               llvm::ArrayRef<std::string> types = {});
 
   mlir::NamedAttrList defaults;
   std::vector<Rule> rules;

@@ -178,12 +178,12 @@ struct ConfigurePass final : impl::ConfigurePassBase<ConfigurePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    FailureOr<Config> read = Config();
-    if (!config.empty())
-      read = Config::read(&getContext(), config);
+    FailureOr<Config> read = Config::read(
+        &getContext(),
+        {config, integerOnly, weightBits, activationBits, method, observer,
+         effort, mode, llvm::to_vector(exclude), llvm::to_vector(excludeOps)});
     if (failed(read))
       return signalPassFailure();
-    addOptions(read->defaults);
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       if (failed(qnn::verifyRecipe(
               function, read->defaults.getDictionary(&getContext()))))
@@ -195,18 +195,6 @@ struct ConfigurePass final : impl::ConfigurePassBase<ConfigurePass> {
     Targets targets(getOperation());
     for (const Config::Rule &rule : read->rules)
       targets.apply(rule);
-  }
-
-  void addOptions(NamedAttrList &keys) {
-    Builder b(&getContext());
-    if (integerOnly)
-      keys.set("integer_only", b.getBoolAttr(true));
-    if (weightBits)
-      keys.set("weight_bits", b.getI64IntegerAttr(weightBits));
-    if (activationBits)
-      keys.set("activation_bits", b.getI64IntegerAttr(activationBits));
-    if (!method.empty())
-      keys.set("method", b.getStringAttr(method));
   }
 };
 } // namespace

@@ -76,7 +76,13 @@ def ConfigurePass : PreparePass<"qopt-configure"> {
     Option<"weightBits", "weight-bits", "unsigned", "0", "Sets weight_bits">,
     Option<"activationBits", "activation-bits", "unsigned", "0",
            "Sets activation_bits">,
-    Option<"method", "method", "std::string", "", "Sets method">
+    Option<"method", "method", "std::string", "", "Sets method">,
+    Option<"observer", "observer", "std::string", "", "Sets observer">,
+    Option<"effort", "effort", "std::string", "", "Sets effort">,
+    Option<"mode", "mode", "std::string", "", "Sets mode">,
+    ListOption<"exclude", "exclude", "std::string",
+               "Names or globs of nodes and tensors to restore">,
+    ListOption<"excludeOps", "exclude-ops", "std::string", "Op types to restore">
   ];
 }
 

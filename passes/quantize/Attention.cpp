@@ -24,7 +24,10 @@ static void deferDivision(qnn::SoftmaxOp softmax, qnn::MatMulOp product) {
       qnn::changeResultType(b, product, product.getType(), [&](Value sum) {
         return qnn::DivOp::create(b, loc, sum.getType(), sum, total);
       });
+  Attribute recipe = product->getDiscardableAttr(qnn::kRecipeAttr);
   qnn::moveIdentity(product, result);
+  if (recipe)
+    product->setDiscardableAttr(qnn::kRecipeAttr, recipe);
 }
 
 void deferSoftmaxDivisions(Block &body) {

@@ -1,6 +1,9 @@
 qopt_add_passes(Quantize
   ApplyTable.cpp
   Attention.cpp
+  ChannelFactors.cpp
+  ChannelFlow.cpp
+  ChannelMap.cpp
   Embedding.cpp
   Equalize.cpp
   Filter.cpp
@@ -10,6 +13,8 @@ qopt_add_passes(Quantize
   Plan.cpp
   Quantize.cpp
   QuantizePorts.cpp
+  Rescale.cpp
+  SmoothChannels.cpp
   SplitReductions.cpp
   Weights.cpp
 )

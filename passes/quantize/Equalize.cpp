@@ -1,206 +1,93 @@
-#include "passes/quantize/Equalize.h"
-
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/Recipe.h"
-#include "passes/quantize/Filter.h"
-#include "passes/quantize/Plan.h"
+#include "passes/quantize/ChannelFactors.h"
+#include "passes/quantize/Passes.h"
+#include "passes/quantize/Rescale.h"
 
 using namespace mlir;
 
 namespace qopt {
+#define GEN_PASS_DEF_EQUALIZEPASS
+#include "passes/quantize/Passes.h.inc"
+
 namespace {
+class Equalizer {
+public:
+  Equalizer(const ChannelFlow &flow, std::vector<float> factors)
+      : flow(flow), factors(std::move(factors)) {}
 
-/// Enough to estimate a layer's noise.
-constexpr int64_t kSampledFilters = 128;
-/// The multiply must buy at least 1 dB.
-constexpr double kMaxNoiseRatio = 0.8;
-/// Ordinary channels keep this much room for values that calibration missed.
-constexpr float kHeadroom = 2;
-
-/// The layers that read one tensor, and what is known of it.
-struct Group {
-  std::vector<float> getFactors(float limit) const {
-    std::vector<float> factors;
-    for (float peak : levels.peaks)
-      factors.push_back(std::max(1.0F, peak / limit));
-    return factors;
+  void run() {
+    for (qnn::ContractionOpInterface layer : flow.writers) {
+      std::vector<float> outputs = getFactors(layer.getResult()), inputs;
+      if (llvm::is_contained(flow.readers, layer))
+        inputs = invertFactors(getFactors(layer.getInput()));
+      if (!inputs.empty() || !outputs.empty())
+        scaleWeights(layer, inputs, outputs);
+    }
+    for (OpOperand *addend : flow.addends)
+      if (auto own = getFactors(addend->getOwner()->getResult(0)); !own.empty())
+        scaleConstant(*addend, own);
+    for (const auto &[value, map] : flow.maps)
+      if (auto own = getFactors(value); !own.empty())
+        update(value, map, own);
   }
-  qnn::RealRange getRange(float limit) const {
-    return {std::max(range.min, -limit), std::min(range.max, limit)};
-  }
-  double estimateNoise(float limit) const;
-  std::optional<float> chooseLimit() const;
 
-  SmallVector<qnn::DenseOp> layers;
-  qnn::RealRange range;
-  qnn::ChannelLevels levels;
+private:
+  /// Nothing if they are all 1.
+  std::vector<float> getFactors(Value value) const {
+    std::vector<float> own;
+    for (int id : flow.find(value)->ids)
+      own.push_back(factors[flow.getClass(id)]);
+    if (llvm::all_of(own, [](float factor) { return factor == 1; }))
+      own.clear();
+    return own;
+  }
+
+  void update(Value value, const ChannelMap &map, ArrayRef<float> own) const {
+    std::optional<qnn::RealRange> seen = qnn::getCalibratedRange(value), chosen;
+    if (qnn::getAnnotation(value, qnn::kChosenRangeAttr))
+      chosen = qnn::getChosenRange(value);
+    if (llvm::is_contained(flow.multiplied, value)) {
+      Value product =
+          multiplyChannels(value, own, seen.value_or(qnn::RealRange()));
+      value.replaceAllUsesExcept(product, product.getDefiningOp());
+      value = product;
+    } else if (auto levels = qnn::getChannelLevels(value);
+               levels && map.variesOnlyLast() &&
+               levels->isComplete(own.size())) {
+      levels->scale(own);
+      qnn::setChannelLevels(value, *levels);
+    } else {
+      qnn::removeChannelLevels(value);
+    }
+    if (seen)
+      qnn::setCalibratedRange(value, coverRaised(*seen, map, flow, factors));
+    if (chosen)
+      qnn::setChosenRange(value, coverRaised(*chosen, map, flow, factors));
+  }
+
+  const ChannelFlow &flow;
+  /// One for each class.
+  std::vector<float> factors;
 };
 
-/// Proportional to the power of the error in the layers' results. Each
-/// operand's step is weighted by the power of the other operand.
-double Group::estimateNoise(float limit) const {
-  std::vector<float> factors = getFactors(limit);
-  auto numChannels = static_cast<int64_t>(factors.size());
-  double inputStep = getRange(limit).getWidth() / UINT8_MAX, inputPower = 0,
-         noise = 0;
-  for (auto [rms, factor] : llvm::zip(levels.rms, factors))
-    inputPower += std::pow(rms / factor, 2);
-  for (qnn::DenseOp layer : layers) {
-    qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
-    int64_t numFilters = layer.getWeights().getType().getDimSize(0);
-    int64_t stride = llvm::divideCeilSigned(numFilters, kSampledFilters);
-    for (int64_t filter = 0; filter < numFilters; filter += stride) {
-      double peak = 0, power = 0;
-      for (int64_t i = 0; i < numChannels; ++i) {
-        double weight = weights[filter * numChannels + i] * factors[i];
-        peak = std::max(peak, std::abs(weight));
-        power += weight * weight;
-      }
-      noise += static_cast<double>(stride) *
-               (power * std::pow(inputStep, 2) +
-                inputPower * std::pow(peak / kMaxWeight, 2));
-    }
-  }
-  return noise;
-}
-
-/// The magnitude to which the larger channels are brought down, if any.
-std::optional<float> Group::chooseLimit() const {
-  constexpr int kMaxHalfOctaves = 32;
-  std::vector<float> peaks = levels.peaks;
-  llvm::sort(peaks);
-  // Channels that never fired say nothing of the usual size.
-  ArrayRef<float> live = ArrayRef(peaks).drop_while(std::logical_not<>());
-  std::optional<float> best;
-  double lowest = kMaxNoiseRatio * estimateNoise(INFINITY);
-  for (int i = 1; i <= kMaxHalfOctaves && !live.empty(); ++i) {
-    float limit = live.back() * std::exp2(-0.5F * static_cast<float>(i));
-    if (limit < kHeadroom * live[(live.size() - 1) / 2])
-      break;
-    if (double noise = estimateNoise(limit); noise < lowest) {
-      lowest = noise;
-      best = limit;
-    }
-  }
-  return best;
-}
-
-/// Multiplies each weight by the factor of the input channel that it reads.
-/// Those channels are the weights' last axis.
-void scaleWeights(qnn::ContractionOpInterface layer, ArrayRef<float> factors) {
-  RankedTensorType type = qnn::getTensorType(layer.getWeights());
-  qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
-  AsmResourceBlob blob = qnn::allocateBlob(type);
-  auto *scaled = reinterpret_cast<float *>(blob.getMutableData().data());
-  int64_t channels = type.getShape().back();
-  int64_t perGroup = type.getNumElements() / layer.getNumGroups();
-  for (int64_t i = 0, count = type.getNumElements(); i < count;)
-    for (float factor : factors.slice(i / perGroup * channels, channels)) {
-      scaled[i] = weights[i] * factor;
-      ++i;
-    }
-  OpBuilder b(layer);
-  layer->setOperand(
-      1, qnn::createConstant(b, layer.getWeights().getLoc(),
-                             qnn::makeElements(type, std::move(blob))));
-}
-
-Value divideChannels(Value input, std::vector<float> factors,
-                     qnn::RealRange range) {
-  for (float &factor : factors)
-    factor = 1 / factor;
-  OpBuilder b(input.getContext());
-  b.setInsertionPointAfterValue(input);
-  auto type = RankedTensorType::get(static_cast<int64_t>(factors.size()),
-                                    b.getF32Type());
-  Value equalized = qnn::MulOp::create(
-      b, input.getLoc(), input.getType(), input,
-      qnn::createConstant(b, input.getLoc(), qnn::makeElements(type, factors)));
-  qnn::setCalibratedRange(equalized, range);
-  qnn::copyTensorKeys(input, equalized);
-  if (StringAttr name = qnn::getTensorName(input))
-    qnn::setTensorName(equalized, name.strref() + "_equalized");
-  return equalized;
-}
-
-void apply(Value input, const Group &group, float limit) {
-  std::vector<float> factors = group.getFactors(limit);
-  Value equalized = divideChannels(input, factors, group.getRange(limit));
-  for (qnn::DenseOp layer : group.layers) {
-    scaleWeights(layer, factors);
-    layer.getInputMutable().assign(equalized);
-  }
-}
-
-/// Raises each group of the input to the peak of the largest.
-void scaleGroupsOf(qnn::ConvOp layer) {
-  // A group that calibration found silent may not stay so.
-  constexpr float kLeastFactor = 0x1p-10F;
-  Value input = skipPad(layer.getInput());
-  std::optional<qnn::ChannelLevels> levels = findInputLevels(layer);
-  std::optional<qnn::RealRange> range = findRange(input);
-  if (!levels || !range || !range->isFinite() || range->getMagnitude() == 0)
-    return;
-  auto peak = static_cast<float>(range->getMagnitude());
-  size_t size = levels->peaks.size() / layer.getNumGroups();
-  std::vector<float> factors;
-  for (size_t first = 0; first < levels->peaks.size(); first += size) {
-    float own = *llvm::max_element(ArrayRef(levels->peaks).slice(first, size));
-    factors.insert(factors.end(), size,
-                   own == 0 ? 1 : std::clamp(own / peak, kLeastFactor, 1.0F));
-  }
-  scaleWeights(layer, factors);
-  Value raised =
-      divideChannels(input, factors, {range->min < 0 ? -peak : 0, peak});
-  if (input != layer.getInput()) {
-    Operation *pad = OpBuilder(layer).clone(*layer.getInput().getDefiningOp());
-    pad->setOperand(0, raised);
-    raised = pad->getResult(0);
-  }
-  layer.getInputMutable().assign(raised);
-}
-
-} // namespace
-
-void scaleGroups(func::FuncOp function) {
-  for (qnn::ConvOp layer : function.getOps<qnn::ConvOp>()) {
-    qnn::Recipe recipe = qnn::Recipe::of(layer);
-    if (recipe.granularity == qnn::Granularity::Group && !recipe.restore &&
-        layer.getNumGroups() > 1 && isFloatTensor(layer) &&
-        qnn::getConstant(layer.getWeights()))
-      scaleGroupsOf(layer);
-  }
-  qnn::eraseDeadOps(function.front());
-}
-
-void equalizeChannels(func::FuncOp function) {
+LogicalResult equalize(func::FuncOp function) {
+  // A change rests on each channel's own levels, so it should be worth it.
+  constexpr double kFastGain = 2, kThoroughGain = 1.1;
+  bool isFast = qnn::Recipe::ofModel(function).effort == qnn::Effort::Fast;
   QuantizationPlan plan(function.front());
-  SmallVector<std::pair<Value, Group>> groups;
-  qnn::forEachValue(function, [&](Value value) {
-    std::optional<qnn::ChannelLevels> levels = qnn::takeChannelLevels(value);
-    std::optional<qnn::RealRange> range = qnn::getCalibratedRange(value);
-    // Between two integer ops, a multiply would split one kernel in three.
-    Operation *producer = value.getDefiningOp();
-    if (!levels || !range || !range->isFinite() ||
-        qnn::hasOwnKey(value, "threshold") ||
-        (producer && plan.getFloatReason(producer).empty()))
-      return;
-    Group group{{}, *range, std::move(*levels)};
-    for (Operation *user : value.getUsers()) {
-      auto layer = dyn_cast<qnn::DenseOp>(user);
-      if (layer && layer.getInput() == value &&
-          plan.getFloatReason(layer).empty() &&
-          llvm::all_equal(
-              {static_cast<size_t>(layer.getWeights().getType().getDimSize(1)),
-               group.levels.peaks.size(), group.levels.rms.size()}))
-        group.layers.push_back(layer);
-    }
-    if (!group.layers.empty())
-      groups.emplace_back(value, std::move(group));
-  });
-  for (const auto &[value, group] : groups)
-    if (std::optional<float> limit = group.chooseLimit())
-      apply(value, group, *limit);
+  ChannelFlow flow(function.front(), plan);
+  Equalizer(flow, chooseFactors(flow, plan, isFast ? kFastGain : kThoroughGain))
+      .run();
+  qnn::eraseDeadOps(function.front());
+  return success();
 }
 
+struct EqualizePass final : impl::EqualizePassBase<EqualizePass> {
+  void runOnOperation() override {
+    if (failed(forEachGraph(getOperation(), equalize)))
+      signalPassFailure();
+  }
+};
+} // namespace
 } // namespace qopt

@@ -113,4 +113,14 @@ std::vector<int8_t> Filter::roundToNearest(float scale) const {
   return stored;
 }
 
+float Filter::getMeanError(const std::vector<int8_t> &stored, float scale,
+                           const float *inputMeans) const {
+  double error = 0;
+  for (size_t tap = 0; tap < values.size(); tap += numInputChannels)
+    for (size_t channel = 0, i = tap; channel < numInputChannels;
+         ++channel, ++i)
+      error += (stored[i] * double{scale} - values[i]) * inputMeans[channel];
+  return static_cast<float>(error);
+}
+
 } // namespace qopt

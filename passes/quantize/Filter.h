@@ -25,6 +25,9 @@ struct Filter {
   std::vector<int8_t> round(float scale, bool limitPairs) const;
   /// Rounds each of `values / scale` on its own, and saturates.
   std::vector<int8_t> roundToNearest(float scale) const;
+  /// What `stored` adds to the output, given the mean of each input channel.
+  float getMeanError(const std::vector<int8_t> &stored, float scale,
+                     const float *inputMeans) const;
 
   /// Tap by tap, with each tap's input channels together.
   std::vector<float> values;

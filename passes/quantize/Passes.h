@@ -5,6 +5,7 @@
 
 #include "passes/quantize/Scheme.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -15,6 +16,8 @@ namespace qopt {
 
 /// What qopt-apply-table does. An empty path does nothing.
 mlir::LogicalResult applyTable(mlir::ModuleOp module, llvm::StringRef path);
+/// What qopt-smooth-channels does.
+void smoothChannels(mlir::func::FuncOp function, Scheme scheme);
 
 #define GEN_PASS_REGISTRATION
 #include "passes/quantize/Passes.h.inc"

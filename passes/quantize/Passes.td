@@ -18,6 +18,42 @@ def ApplyTablePass : QuantizationPass<"qopt-apply-table"> {
   ];
 }
 
+def EqualizePass : QuantizationPass<"qopt-equalize"> {
+  let summary = "Raises a tensor's quiet channels, at the cost of its readers' weights";
+  let description = [{
+    Cross-layer equalization. All channels of a tensor share one scale, so a quiet
+    one gets few steps. Multiplying its filter by `s` and dividing the weights that
+    read it by `s` leaves the float result as it was, and costs nothing at run time.
+
+    A channel is followed through relus, pools, pads, resizes, sums, concats, slices
+    and shuffles. It is left alone if any other op reads it, if it is an output, or
+    if a tensor on its way has no full `qnn.channels`. It is raised only into range
+    that the tensor uses anyway, and only as far as the finer input outweighs the
+    coarser weights.
+
+    Where a float op such as a hard swish feeds a convolution, the factors are a
+    multiply in that op's loop.
+  }];
+}
+
+def SmoothChannelsPass : QuantizationPass<"qopt-smooth-channels"> {
+  let summary = "Moves a float tensor's outlier channels into the weights that read it";
+  let description = [{
+    SmoothQuant. A float tensor with `qnn.channels` whose few large channels would
+    set the scale has those divided down, and their dense weights multiplied to
+    match, as far as that lowers the layers' rounding noise. A recipe with
+    `granularity = "group"` scales the groups of a convolution in the same way. In
+    the affine scheme, a softmax before a matmul divides by its sum after that
+    matmul.
+
+    `qopt-quantize` starts with this pass, unless told that it has run.
+  }];
+  let options = [
+    Option<"scheme", "scheme", "Scheme", "Scheme::Affine",
+           "As in qopt-quantize", "getSchemeValues()">
+  ];
+}
+
 def QuantizePass : QuantizationPass<"qopt-quantize"> {
   let summary = "Chooses which ops run in 8 bits, and their scales";
   let description = [{
@@ -27,12 +63,9 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     embedding table before one gets a scale per row. The others stay float, and
     say why in `qnn.float_reason`; a contraction that does also gets a remark.
 
-    A float tensor with `qnn.channels` whose few large channels would set the scale
-    has those divided down, and their dense weights multiplied to match. In the
-    affine scheme, a softmax before a matmul divides by its sum after that matmul.
-
     Weights are rounded so that their errors cancel within each filter, which is
-    not always to the nearest step.
+    not always to the nearest step, or as `qnn.rounded` says. If the means of a
+    layer's input channels are known, its bias takes up the mean error that is left.
 
     A `qnn.recipe` changes the bits, the form and the granularity of scales,
     overrides ranges, or keeps ops in float.
@@ -47,7 +80,9 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
            "Let neighbouring weights sum past 128, which is slower without VNNI">,
     Option<"scheme", "scheme", "Scheme", "Scheme::Affine",
            "How ranges become scales: affine, symmetric or mxnet",
-           "getSchemeValues()">
+           "getSchemeValues()">,
+    Option<"smoothed", "smoothed", "bool", "false",
+           "qopt-smooth-channels has run already">
   ];
 }
 

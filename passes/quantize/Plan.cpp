@@ -4,11 +4,37 @@
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/MinMax.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace mlir;
 
 namespace qopt {
 
 using qnn::QuantizationRule;
+
+static bool holdsQnnOps(Operation &parent) {
+  return parent
+      .walk([&](qnn::ShapeInferenceOpInterface op) {
+        return op == &parent ? WalkResult::advance() : WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
+LogicalResult forEachGraph(ModuleOp module,
+                           function_ref<LogicalResult(func::FuncOp)> visit) {
+  for (auto function : module.getOps<func::FuncOp>()) {
+    // Such as a harness that calls the model.
+    if (!holdsQnnOps(*function))
+      continue;
+    if (!function.getBody().hasOneBlock() ||
+        llvm::any_of(function.front(), holdsQnnOps))
+      return emitError(function.getLoc(),
+                       "cannot quantize across control flow");
+    if (failed(visit(function)))
+      return failure();
+  }
+  return success();
+}
 
 Operation *getOnlyReader(Value value) {
   auto readers = llvm::make_filter_range(value.getUsers(), [](Operation *user) {
@@ -23,6 +49,7 @@ static constexpr StringLiteral kFineReader =
     "a reader takes values far smaller than its range";
 
 static constexpr StringLiteral kRestored = "the configuration restores it";
+static constexpr StringLiteral kFallback = "the accuracy goal needs it";
 
 Value skipPad(Value value) {
   auto pad = value.getDefiningOp<qnn::PadOp>();
@@ -98,8 +125,6 @@ static StringRef findProductObstacle(qnn::ContractionOpInterface op) {
 }
 
 static StringRef findLayerObstacle(qnn::ContractionOpInterface op) {
-  if (qnn::Recipe::of(op.getResult()).restore)
-    return kRestored;
   if (!hasFilters(op))
     return findProductObstacle(op);
   if (op.getBias() && !qnn::getConstant(op.getBias()))
@@ -131,8 +156,10 @@ static bool hasCoarseOperand(Operation *op, qnn::RealRange result) {
   });
 }
 
-QuantizationPlan::QuantizationPlan(Block &body) {
-  findLayers(body);
+QuantizationPlan::QuantizationPlan(Block &body, bool withFallbacks)
+    : body(body), withFallbacks(withFallbacks),
+      full(qnn::Recipe::ofModel(body.getParentOp()).mode == qnn::Mode::Full) {
+  findLayers();
   for (Operation &op : llvm::reverse(body)) {
     llvm::for_each(op.getResults(), [&](Value result) { settleRange(result); });
     if (!isa<qnn::ContractionOpInterface>(op))
@@ -143,11 +170,21 @@ QuantizationPlan::QuantizationPlan(Block &body) {
     settleRange(argument);
 }
 
-void QuantizationPlan::findLayers(Block &body) {
+/// Why the recipe keeps `result` in float, or nothing.
+StringRef QuantizationPlan::findRequest(Value result) const {
+  qnn::Recipe recipe = qnn::Recipe::of(result);
+  if (recipe.restore)
+    return kRestored;
+  return recipe.fallback && withFallbacks ? StringRef(kFallback) : "";
+}
+
+void QuantizationPlan::findLayers() {
   for (auto op : body.getOps<qnn::ContractionOpInterface>()) {
     Value result = op.getResult();
     StringRef obstacle =
-        isFloatTensor(result) ? findLayerObstacle(op) : "it is not float";
+        isFloatTensor(result) ? findRequest(result) : "it is not float";
+    if (obstacle.empty())
+      obstacle = findLayerObstacle(op);
     floatReasons[op] = obstacle;
     if (!obstacle.empty() || !hasFilters(op))
       continue;
@@ -159,7 +196,7 @@ void QuantizationPlan::findLayers(Block &body) {
 
 void QuantizationPlan::settleRange(Value value) {
   Demand demand = getDemand(value);
-  if (!isFloatTensor(value) || !demand.reachesLayer)
+  if (!isFloatTensor(value) || !(demand.reachesLayer || full))
     return;
   Operation *reader = getOnlyReader(value);
   demand.hasOneReader = reader != nullptr;
@@ -181,16 +218,21 @@ void QuantizationPlan::settleRange(Value value) {
 
 StringRef QuantizationPlan::findFloatReason(Operation *op) const {
   QuantizationRule rule = qnn::getQuantizationRule(op);
-  if (op->getNumResults() == 1 && qnn::Recipe::of(op->getResult(0)).restore)
-    return kRestored;
+  if (op->getNumResults() == 1)
+    if (StringRef request = findRequest(op->getResult(0)); !request.empty())
+      return request;
   if (rule == QuantizationRule::StaysFloat ||
       rule == QuantizationRule::Converts || !isFloatTensor(op->getResult(0)))
     return "it has no int8 form";
   Demand demand = getDemand(op->getResult(0));
-  if (demand.reachesOutput)
+  if (demand.reachesOutput && !full)
     return "it leads to an output, which keeps full precision";
-  if (!demand.wantsInt8)
+  if (!demand.wantsInt8 && !full)
     return "only float ops read it";
+  if (full && !isa<qnn::PadOp>(op) && qnn::getConstant(op->getOperand(0)))
+    return "its input is a constant";
+  if (full && !demand.wantsInt8 && !(demand.range && demand.range->isFinite()))
+    return "it has no finite range";
   if (isa<qnn::ElementwiseOpInterface>(op) &&
       llvm::any_of(op->getOperands(), qnn::getConstant))
     return "it has a constant operand that is no layer's bias";
@@ -211,7 +253,7 @@ void QuantizationPlan::passDemandToOperands(Operation *op) {
       });
   // Going on past a sum would leave a whole residual stream in float.
   bool readsFinely =
-      getFloatReason(op) == kCoarseOperand ||
+      getFloatReason(op) == kCoarseOperand || getFloatReason(op) == kFallback ||
       (getFloatReason(op) == kFineReader && !isa<qnn::AddOp, qnn::SubOp>(op));
   for (Value operand : op->getOperands()) {
     Demand &demand = demands[operand];
@@ -220,6 +262,46 @@ void QuantizationPlan::passDemandToOperands(Operation *op) {
     demand.reachesLayer |= reachesLayer;
     demand.reachesOutput |= !reachesLayer;
   }
+}
+
+/// Whether `value` is a layer's result that a sum takes as its accumulator.
+bool QuantizationPlan::staysWide(Value value) const {
+  Operation *sum = getOnlyReader(value);
+  auto isLoneLayer = [&](Value operand) {
+    Operation *op = operand.getDefiningOp();
+    return op && getOnlyReader(operand) &&
+           (isa<qnn::ContractionOpInterface>(op) ||
+            llvm::any_of(op->getOperands(), [&](Value product) {
+              return getBiasAdd(product.getDefiningOp()) == op;
+            }));
+  };
+  return isa_and_present<qnn::AddOp, qnn::SubOp>(sum) && isLoneLayer(value) &&
+         (sum->getOperand(0) == value || !isLoneLayer(sum->getOperand(0)));
+}
+
+std::vector<Value> QuantizationPlan::findScaleOwners() const {
+  auto selects = [&](Operation *op) {
+    return op && qnn::getQuantizationRule(op) == QuantizationRule::KeepsScale &&
+           getFloatReason(op).empty();
+  };
+  llvm::SetVector<Value> owners;
+  qnn::forEachValue(body.getParentOp(), [&](Value value) {
+    if (!isFloatTensor(value) || !getDemand(value).wantsInt8 ||
+        qnn::getConstant(value) || selects(value.getDefiningOp()) ||
+        staysWide(value))
+      return;
+    // The only reader, if it selects or joins, passes its own range on.
+    Value owner = qnn::getCalibratedRange(value) ? value : nullptr;
+    for (Operation *reader = getOnlyReader(value);
+         selects(reader) || (isa_and_present<qnn::ConcatOp>(reader) &&
+                             getFloatReason(reader).empty());
+         reader = getOnlyReader(reader->getResult(0)))
+      if (qnn::getCalibratedRange(reader->getResult(0)))
+        owner = reader->getResult(0);
+    if (owner)
+      owners.insert(owner);
+  });
+  return {owners.begin(), owners.end()};
 }
 
 } // namespace qopt

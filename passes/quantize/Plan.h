@@ -6,6 +6,9 @@
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/QnnOps.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
 namespace qopt {
 
 /// What the users of one float tensor need of it.
@@ -30,8 +33,12 @@ struct Demand {
 
 class QuantizationPlan {
 public:
-  explicit QuantizationPlan(mlir::Block &body);
+  /// The steps before rounding ignore fallbacks, so that one prepared graph
+  /// serves any choice of them.
+  explicit QuantizationPlan(mlir::Block &body, bool withFallbacks = false);
 
+  /// Every op that has an int8 form takes it.
+  bool isFull() const { return full; }
   Demand getDemand(mlir::Value value) const { return demands.lookup(value); }
   /// Why `op` should stay float whatever its operands are, or nothing.
   llvm::StringRef getFloatReason(mlir::Operation *op) const {
@@ -41,17 +48,28 @@ public:
   qnn::AddOp getBiasAdd(mlir::Operation *layer) const {
     return biasAdds.lookup(layer);
   }
+  /// The tensors whose ranges become 8-bit scales, in order.
+  std::vector<mlir::Value> findScaleOwners() const;
 
 private:
-  void findLayers(mlir::Block &body);
+  llvm::StringRef findRequest(mlir::Value result) const;
+  bool staysWide(mlir::Value value) const;
+  void findLayers();
   void settleRange(mlir::Value value);
   llvm::StringRef findFloatReason(mlir::Operation *op) const;
   void passDemandToOperands(mlir::Operation *op);
 
+  mlir::Block &body;
+  bool withFallbacks, full;
   llvm::DenseMap<mlir::Value, Demand> demands;
   llvm::DenseMap<mlir::Operation *, llvm::StringRef> floatReasons;
   llvm::DenseMap<mlir::Operation *, qnn::AddOp> biasAdds;
 };
+
+/// Visits the functions that hold qnn ops, which must have no control flow.
+mlir::LogicalResult
+forEachGraph(mlir::ModuleOp module,
+             llvm::function_ref<mlir::LogicalResult(mlir::func::FuncOp)> visit);
 
 inline bool isFloatTensor(mlir::Value value) {
   auto type = llvm::dyn_cast<mlir::RankedTensorType>(value.getType());

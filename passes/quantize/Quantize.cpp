@@ -1,7 +1,5 @@
 #include "dialects/qnn/Builders.h"
-#include "passes/quantize/Attention.h"
 #include "passes/quantize/Embedding.h"
-#include "passes/quantize/Equalize.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Plan.h"
 #include "passes/quantize/Sums.h"
@@ -35,8 +33,9 @@ StringAttr findSourceName(Value value) {
 class Quantizer {
 public:
   Quantizer(Block &body, bool fullRangeWeights, Scheme scheme)
-      : body(body), plan(body), b(body.getParentOp()->getContext()),
-        fullRangeWeights(fullRangeWeights), scheme(scheme) {}
+      : body(body), plan(body, /*withFallbacks=*/true),
+        b(body.getParentOp()->getContext()), fullRangeWeights(fullRangeWeights),
+        scheme(scheme) {}
 
   LogicalResult run() {
     SmallVector<Operation *> ops(llvm::make_pointer_range(body));
@@ -68,7 +67,8 @@ private:
           });
       if (llvm::all_of(readers, [&](qnn::GatherOp op) {
             return op && plan.getDemand(op).reachesLayer && isEmbedding(op) &&
-                   !qnn::Recipe::of(op).restore;
+                   !qnn::Recipe::of(op).restore &&
+                   !qnn::Recipe::of(op).fallback;
           }))
         quantizeEmbedding(readers);
     }
@@ -80,7 +80,7 @@ private:
     if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op))
       return hasFilters(layer) ? convertLayer(layer) : convertProduct(layer);
     // A kernel absorbs a pad only if no rounding comes in between.
-    if (!isa<qnn::PadOp>(op) &&
+    if (!isa<qnn::PadOp>(op) && !plan.isFull() &&
         llvm::none_of(op->getOperands(), [&](Value operand) {
           return integers.contains(operand);
         }))
@@ -98,6 +98,7 @@ private:
         return failure();
       operand.set(value);
     }
+    op->removeDiscardableAttr(qnn::kRoundedAttr);
     if (!isa<qnn::QuantizableOpInterface>(op) || isa<qnn::ConstantOp>(op) ||
         qnn::getQuantizationRule(op) == QuantizationRule::Converts ||
         !isFloatTensor(op->getResult(0)))
@@ -123,9 +124,11 @@ private:
         value = values[static_cast<int64_t>(channel)];
     }
 
-    QuantizedWeights weights =
-        quantizeWeights(layer, bias, QuantParams::of(input).getScale(),
-                        fullRangeWeights, scheme);
+    QuantizedWeights weights = quantizeWeights(
+        layer, bias, QuantParams::of(input).getScale(), fullRangeWeights,
+        scheme, findInputMeans(layer, QuantParams::of(input)));
+    for (auto [value, error] : llvm::zip(bias, weights.meanErrors))
+      value -= error;
     b.setInsertionPoint(layer);
     Value stored = qnn::ConstantOp::create(
         b, layer.getLoc(),
@@ -142,6 +145,23 @@ private:
     return success();
   }
 
+  /// Nothing if they are unknown, or if the bias is to stay as it is.
+  std::vector<float> findInputMeans(qnn::ContractionOpInterface layer,
+                                    const QuantParams &params) const {
+    RankedTensorType input = getTensorType(layer.getInput());
+    std::optional<qnn::ChannelLevels> levels =
+        qnn::getChannelLevels(skipPad(layer.getInput()));
+    if (scheme == Scheme::Mxnet ||
+        !qnn::Recipe::of(layer.getResult()).correctBias || !levels ||
+        layer.getAxes().input != input.getRank() - 1 ||
+        !levels->isComplete(input.getShape().back()))
+      return {};
+    qnn::RealRange held = getHeldRange(params);
+    for (float &mean : levels->means)
+      mean = std::clamp(mean, held.min, held.max);
+    return std::move(levels->means);
+  }
+
   LogicalResult convertProduct(qnn::ContractionOpInterface layer) {
     Value lhs = getInt8(layer.getInput());
     Value rhs = lhs ? getInt8(layer.getWeights()) : nullptr;
@@ -155,6 +175,7 @@ private:
     b.setInsertionPoint(layer);
     auto clone = cast<qnn::ContractionOpInterface>(b.clone(*layer));
     clone->setOperands({input, weights});
+    clone->removeDiscardableAttr(qnn::kRoundedAttr);
     QuantParams accumulator = qnn::getAccumulatorParams(clone);
     if (llvm::all_of(accumulator.scales,
                      [](double scale) { return std::isfinite(scale); }))
@@ -318,55 +339,24 @@ private:
   DenseMap<std::pair<Value, Type>, Value> conversions;
 };
 
-void applyThreshold(Value value) {
-  qnn::Recipe recipe = qnn::Recipe::of(value);
-  if (!isFloatTensor(value) || qnn::getConstant(value) ||
-      !(recipe.threshold || recipe.range))
-    return;
-  qnn::RealRange range =
-      recipe.getRange(findRange(value).value_or(qnn::RealRange{-1, 1}));
-  qnn::setCalibratedRange(value, range);
-  qnn::setChosenRange(value, range);
-}
-
-bool holdsQnnOps(Operation &parent) {
-  return parent
-      .walk([&](qnn::ShapeInferenceOpInterface op) {
-        return op == &parent ? WalkResult::advance() : WalkResult::interrupt();
-      })
-      .wasInterrupted();
-}
-
 struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(applyTable(getOperation(), table)))
-      return signalPassFailure();
-    for (auto function : getOperation().getOps<func::FuncOp>()) {
-      // Such as a harness that calls the model.
-      if (!holdsQnnOps(*function))
-        continue;
-      if (!function.getBody().hasOneBlock() ||
-          llvm::any_of(function.front(), holdsQnnOps)) {
-        emitError(function.getLoc(), "cannot quantize across control flow");
-        return signalPassFailure();
-      }
-      qnn::forEachValue(function, applyThreshold);
-      scaleGroups(function);
-      // TensorRT, for which the symmetric scheme is, fuses attention as
-      // written. In integers, a softmax has a rule of its own.
-      if (scheme == Scheme::Affine &&
-          !qnn::Recipe::ofModel(function).integerOnly)
-        deferSoftmaxDivisions(function.front());
-      if (scheme == Scheme::Mxnet)
-        qnn::forEachValue(function,
-                          [](Value value) { qnn::takeChannelLevels(value); });
-      else
-        equalizeChannels(function);
-      if (failed(Quantizer(function.front(), fullRangeWeights, scheme).run()))
-        return signalPassFailure();
-    }
+    if (failed(applyTable(getOperation(), table)) ||
+        failed(forEachGraph(getOperation(), [&](func::FuncOp function) {
+          return quantize(function);
+        })))
+      signalPassFailure();
+  }
+
+  LogicalResult quantize(func::FuncOp function) {
+    if (!smoothed)
+      smoothChannels(function, scheme);
+    if (failed(Quantizer(function.front(), fullRangeWeights, scheme).run()))
+      return failure();
+    qnn::forEachValue(function, qnn::removeChannelLevels);
+    return success();
   }
 };
 } // namespace

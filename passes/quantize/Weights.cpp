@@ -63,6 +63,20 @@ qnn::QuantParams getSymmetricParams(double magnitude, int bits) {
   return params;
 }
 
+qnn::RealRange getHeldRange(const qnn::QuantParams &params) {
+  auto toReal = [&](int64_t stored) {
+    return static_cast<float>(
+        static_cast<double>(stored - params.getZeroPoint()) *
+        params.getScale());
+  };
+  return {toReal(params.min), toReal(params.max)};
+}
+
+bool limitsPairs(const qnn::Recipe &recipe, bool fullRange, Scheme scheme) {
+  // No pair of smaller weights can saturate.
+  return !fullRange && scheme != Scheme::Mxnet && recipe.weightBits == 8;
+}
+
 /// For each weight of a filter, its distance from the filter's first.
 static std::vector<int64_t> getFilterOffsets(ArrayRef<int64_t> shape,
                                              qnn::ContractionAxes axes) {
@@ -103,9 +117,28 @@ static float chooseScale(const Filter &filter, double bias, double inputScale,
       std::min(std::max({scale, productGuard, biasGuard, kMinScale}), 0x1p127));
 }
 
+/// A filter's weights from `qnn.rounded`, if they are for this scale and fit.
+static std::optional<std::vector<int8_t>>
+findRounded(Operation *layer, size_t channel, int64_t first,
+            ArrayRef<int64_t> offsets, float scale, int largestStored) {
+  auto parts = layer->getAttrOfType<ArrayAttr>(qnn::kRoundedAttr);
+  if (!parts)
+    return std::nullopt;
+  ArrayRef<float> scales = cast<DenseF32ArrayAttr>(parts[1]);
+  if (channel >= scales.size() || scales[channel] != scale)
+    return std::nullopt;
+  qnn::ElementsView<int8_t> all(cast<ElementsAttr>(parts[0]));
+  std::vector<int8_t> stored(offsets.size());
+  for (size_t i = 0; i < offsets.size(); ++i)
+    if (std::abs(stored[i] = all[first + offsets[i]]) > largestStored)
+      return std::nullopt;
+  return stored;
+}
+
 QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
                                  ArrayRef<float> bias, double inputScale,
-                                 bool fullRange, Scheme scheme) {
+                                 bool fullRange, Scheme scheme,
+                                 ArrayRef<float> inputMeans) {
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
   qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
   qnn::ContractionAxes axes = layer.getAxes();
@@ -115,8 +148,7 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
 
   qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
   bool isPlain = scheme == Scheme::Mxnet;
-  // No pair of smaller weights can saturate.
-  fullRange |= isPlain || recipe.weightBits < 8;
+  fullRange = !limitsPairs(recipe, fullRange, scheme);
   Filter filter{std::vector<float>(offsets.size()),
                 static_cast<size_t>(type.getDimSize(axes.weightsInput)),
                 static_cast<int>(qnn::getLargest(recipe.weightBits))};
@@ -139,6 +171,7 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
       qnn::QuantParams::perTensor(recipe.weightBits, /*isSigned=*/true, 1);
   params.scales.clear();
   std::vector<int8_t> stored(type.getNumElements());
+  std::vector<float> meanErrors(inputMeans.empty() ? 0 : bias.size());
   for (size_t first = 0; first < bias.size(); first += sharing) {
     float scale = 0;
     for (size_t channel : llvm::seq(first, first + sharing)) {
@@ -151,10 +184,20 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
       if (sharing > 1)
         load(channel);
       params.scales.push_back(scale);
-      std::vector<int8_t> rounded = isPlain ? filter.roundToNearest(scale)
-                                            : filter.round(scale, !fullRange);
+      auto start = static_cast<int64_t>(channel) * filterStride;
+      std::optional<std::vector<int8_t>> rounded = findRounded(
+          layer, channel, start, offsets, scale, filter.largestStored);
+      // Weights that were rounded with the samples at hand have no mean error.
+      if (!rounded) {
+        rounded = isPlain ? filter.roundToNearest(scale)
+                          : filter.round(scale, !fullRange);
+        size_t group = channel / (bias.size() / layer.getNumGroups());
+        if (!inputMeans.empty())
+          meanErrors[channel] = filter.getMeanError(
+              *rounded, scale, &inputMeans[group * filter.numInputChannels]);
+      }
       for (size_t i = 0; i < offsets.size(); ++i)
-        stored[channel * filterStride + offsets[i]] = rounded[i];
+        stored[start + offsets[i]] = (*rounded)[i];
     }
   }
   if (recipe.granularity == qnn::Granularity::Tensor)
@@ -164,7 +207,8 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
   params.zeroPoints.resize(params.scales.size());
   return {params,
           qnn::makeElements(type.clone(IntegerType::get(type.getContext(), 8)),
-                            stored)};
+                            stored),
+          std::move(meanErrors)};
 }
 
 } // namespace qopt

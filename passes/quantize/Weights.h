@@ -17,16 +17,26 @@ qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme,
 /// Signed, with `magnitude` at the largest value of `bits`, on both sides.
 qnn::QuantParams getSymmetricParams(double magnitude, int bits);
 
+/// The real values that a type with one scale can stand for.
+qnn::RealRange getHeldRange(const qnn::QuantParams &params);
+
 struct QuantizedWeights {
   qnn::QuantParams params;
   mlir::ElementsAttr values;
+  /// What rounding adds to each output channel on average, if that is known.
+  std::vector<float> meanErrors;
 };
 
 /// Signed, as the layer's recipe says, on scales coarse enough that neither
 /// the accumulator nor `bias`, which has one entry per channel, can overflow.
+/// `inputMeans` has one entry per input channel, or none.
 QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
                                  llvm::ArrayRef<float> bias, double inputScale,
-                                 bool fullRange, Scheme scheme);
+                                 bool fullRange, Scheme scheme,
+                                 llvm::ArrayRef<float> inputMeans = {});
+
+/// Whether paired weights must keep within `kMaxPairSum`.
+bool limitsPairs(const qnn::Recipe &recipe, bool fullRange, Scheme scheme);
 
 } // namespace qopt
 

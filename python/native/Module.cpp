@@ -15,6 +15,8 @@ static std::string getAnnotation(const Option &option) {
     return "bool";
   case Option::Kind::Count:
     return "int";
+  case Option::Kind::Number:
+    return "float";
   case Option::Kind::Choice:
     return "Literal[" +
            llvm::join(llvm::map_range(option.choices, quote), ", ") + "]";

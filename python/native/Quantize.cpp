@@ -1,3 +1,4 @@
+#include "lib/data/Labels.h"
 #include "lib/driver/QuantizeModel.h"
 #include "lib/execution/Signature.h"
 #include "python/native/Model.h"
@@ -12,11 +13,49 @@ using ItemIterator =
     nb::typed<nb::callable, nb::iterator(std::vector<nb::str>)>;
 using Samples = std::variant<std::filesystem::path, ItemIterator>;
 
-/// Gets batches while the GIL is released, and takes it for each visit to
-/// Python. An exception from there must not pass through MLIR, so it waits
-/// here.
+using Labels = std::variant<std::filesystem::path, std::vector<int64_t>>;
+/// Takes, for each batch, the name, type and shape of each output, and its
+/// bytes.
+using MetricCallback =
+    nb::typed<nb::callable,
+              double(
+                  std::vector<std::vector<std::pair<SpecTuple, nb::bytes>>>)>;
+
+/// Takes the GIL for each visit to Python. An exception from there must not
+/// pass through MLIR, so it waits here.
+class PythonVisits {
+public:
+  llvm::Error operator()(function_ref<void()> visit) {
+    nb::gil_scoped_acquire acquired;
+    try {
+      visit();
+      return llvm::Error::success();
+    } catch (const std::exception &) {
+      exception = std::current_exception();
+      return llvm::createStringError("Python raised an exception");
+    }
+  }
+
+  llvm::Error checkSignals() {
+    return (*this)([] {
+      if (PyErr_CheckSignals() != 0)
+        throw nb::python_error();
+    });
+  }
+
+  void rethrow() const {
+    if (exception)
+      std::rethrow_exception(exception);
+  }
+
+private:
+  std::exception_ptr exception;
+};
+
 class PythonSamples final : public BatchSource {
 public:
+  explicit PythonSamples(PythonVisits &visits) : visitPython(visits) {}
+
   llvm::Error open(const Samples &samples, ItemKind kind,
                    ArrayRef<TensorSpec> inputs, const ImageOptions &images) {
     if (const auto *path = std::get_if<std::filesystem::path>(&samples))
@@ -35,10 +74,7 @@ public:
   }
 
   llvm::Expected<std::optional<Batch>> nextIfAny() override {
-    if (llvm::Error error = visitPython([] {
-          if (PyErr_CheckSignals() != 0)
-            throw nb::python_error();
-        }))
+    if (llvm::Error error = visitPython.checkSignals())
       return error;
     return source->nextIfAny();
   }
@@ -47,23 +83,7 @@ public:
     return source->getNumSamplesIfKnown();
   }
 
-  void rethrow() const {
-    if (exception)
-      std::rethrow_exception(exception);
-  }
-
 private:
-  llvm::Error visitPython(function_ref<void()> visit) {
-    nb::gil_scoped_acquire acquired;
-    try {
-      visit();
-      return llvm::Error::success();
-    } catch (const std::exception &) {
-      exception = std::current_exception();
-      return llvm::createStringError("the samples raised an exception");
-    }
-  }
-
   llvm::Expected<std::optional<std::vector<ArrayView>>> readItem() {
     std::optional<std::vector<ArrayView>> views;
     if (llvm::Error error = visitPython([&] {
@@ -82,42 +102,90 @@ private:
   nb::object items;
   /// Those of the current item.
   std::vector<InputArray> arrays;
-  std::exception_ptr exception;
+  PythonVisits &visitPython;
 };
+
+Metric wrapMetric(const MetricCallback &callback, PythonVisits &visitPython,
+                  const std::vector<TensorSpec> &outputs) {
+  return [&, outputs](
+             ArrayRef<std::vector<Tensor>> batches) -> llvm::Expected<double> {
+    double score = 0;
+    if (llvm::Error error = visitPython([&] {
+          std::vector<std::vector<std::pair<SpecTuple, nb::bytes>>> copies;
+          for (const std::vector<Tensor> &batch : batches) {
+            auto &copy = copies.emplace_back();
+            for (auto [spec, tensor] : llvm::zip(outputs, batch))
+              copy.emplace_back(
+                  toTuples(TensorSpec{spec.name, tensor.type, tensor.shape})[0],
+                  nb::bytes(tensor.bytes.data(), tensor.bytes.size()));
+          }
+          score = nb::cast<double>(callback(copies));
+        }))
+      return error;
+    return score;
+  };
+}
+
+llvm::Expected<std::vector<int64_t>> getLabels(const Labels &labels) {
+  if (const auto *path = std::get_if<std::filesystem::path>(&labels))
+    return readLabels(path->native());
+  return std::get<std::vector<int64_t>>(labels);
+}
+
+/// With whether the one item holds all the samples.
+using SampleSet = std::optional<std::pair<Samples, bool>>;
 
 /// Returns the model, the report as JSON, and the summary.
 std::tuple<std::unique_ptr<Model>, nb::str, nb::str>
-quantize(const Source &source, const std::optional<Samples> &samples,
-         bool isStacked, const Keywords &keywords) {
+quantize(const Source &source, const SampleSet &samples,
+         const SampleSet &validation, const std::optional<Labels> &labels,
+         const std::optional<MetricCallback> &metric,
+         const Keywords &keywords) {
   Settings settings = parseKeywords(keywords, kQuantizeSteps);
-  PythonSamples batches;
+  PythonVisits visits;
+  PythonSamples calibrationBatches(visits), validationBatches(visits);
   std::unique_ptr<Model> model;
   std::string json, summary;
   auto body = [&](MLIRContext *context) {
+    if (failed(checkSideFiles(context, settings, {})))
+      return failure();
     OwningOpRef<ModuleOp> module = openSource(source, context, settings);
     if (!module)
       return failure();
-    if (samples &&
-        failed(check(
-            context,
-            batches.open(*samples,
-                         isStacked ? ItemKind::Stacked : ItemKind::Separate,
-                         getInputSpecs(getEntry(*module)), settings.images))))
+    auto open = [&](const SampleSet &set, PythonSamples &batches) {
+      return !set || succeeded(check(
+                         context, batches.open(set->first,
+                                               set->second ? ItemKind::Stacked
+                                                           : ItemKind::Separate,
+                                               getInputSpecs(getEntry(*module)),
+                                               settings.images)));
+    };
+    QuantizationData data{samples ? &calibrationBatches : nullptr,
+                          validation ? &validationBatches : nullptr,
+                          {},
+                          [&] { return visits.checkSignals(); }};
+    if (!open(samples, calibrationBatches) ||
+        !open(validation, validationBatches) ||
+        (labels && failed(check(context, getLabels(*labels).moveInto(
+                                             data.scorer.labels)))))
       return failure();
-    FailureOr<Quantization> result = quantizeModel(
-        *module, samples ? &batches : nullptr, settings, /*forOnnx=*/false);
+    if (metric)
+      data.scorer.metric =
+          wrapMetric(*metric, visits, getOutputSpecs(getEntry(*module)));
+    FailureOr<Quantization> result =
+        quantizeModel(*module, data, settings, /*forOnnx=*/false);
     if (failed(result))
       return failure();
     model = std::make_unique<Model>(*module);
     llvm::raw_string_ostream jsonStream(json), summaryStream(summary);
     result->report.writeJson(jsonStream);
     result->report.printSummary(summaryStream);
-    return result->saveTable(context, settings);
+    return result->finish(context, settings);
   };
   try {
     callReleased(createContext().get(), body);
   } catch (const Error &) {
-    batches.rethrow();
+    visits.rethrow();
     throw;
   }
   return {std::move(model), toText(json), toText(summary)};
@@ -127,7 +195,8 @@ quantize(const Source &source, const std::optional<Samples> &samples,
 
 void bindQuantize(nb::module_ &module) {
   module.def("quantize", quantize, nb::arg("source"), nb::arg("samples").none(),
-             nb::arg("is_stacked"), nb::arg("keywords"));
+             nb::arg("validation").none(), nb::arg("labels").none(),
+             nb::arg("metric").none(), nb::arg("keywords"));
 }
 
 } // namespace qopt::python

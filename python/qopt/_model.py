@@ -10,6 +10,7 @@ from . import _core
 from ._arrays import is_array, read_items
 from ._compiled import CompiledModel, describe
 from ._encode import encode
+from ._scoring import Metric, to_labels, wrap_metric
 from .options import CompileOptions, LibraryOptions, LoadOptions, QuantizeOptions, SaveOptions
 
 Path = str | PathLike[str]
@@ -57,6 +58,17 @@ class RawPort(TypedDict):
     max: int
 
 
+class Goal(TypedDict):
+    met: bool
+    min_sqnr_db: float | None
+    min_score: float | None
+    float_layers: list[str]
+    trials: int
+    resumed_trials: int
+    compiled_stages: int
+    out_of_budget: bool
+
+
 class Report(TypedDict):
     """What `qopt-quantize --report` writes, without the size of a file."""
 
@@ -71,7 +83,11 @@ class Report(TypedDict):
     raw_outputs: dict[str, RawPort]
     calibration_samples: int
     sqnr_samples: int
+    held_out: bool
     outputs: list[OutputError]
+    score: float | None
+    float_score: float | None
+    goal: Goal | None
     float_weight_bytes: int
     int8_weight_bytes: int
 
@@ -127,9 +143,22 @@ def load(model: Path | ModelProto, **options: Unpack[LoadOptions]) -> Model:
     return Model(_core.load(_to_source(model), encode(options)))
 
 
+def _to_reader(samples: Path | Iterable[Any] | None) -> tuple[Any, bool] | None:
+    if samples is None:
+        return None
+    if isinstance(samples, str | PathLike):
+        return samples, False
+    is_stacked = is_array(samples) or isinstance(samples, Mapping)
+    return partial(read_items, [samples] if is_stacked else samples), is_stacked
+
+
 def quantize(
     model: Path | ModelProto | Model,
     samples: Path | Iterable[Any] | None = None,
+    *,
+    validation: Path | Iterable[Any] | None = None,
+    labels: Path | Iterable[int] | None = None,
+    metric: Metric | None = None,
     **options: Unpack[QuantizeOptions],
 ) -> QuantizedModel:
     """Quantizes a .onnx, .mlir or .mlirbc file, a ModelProto or a Model.
@@ -138,14 +167,17 @@ def quantize(
     arrays by input name, or a tuple that starts with the inputs. One array or dict in place of the
     iterable holds all samples along axis 0. A path is read as by qopt-quantize. Without samples,
     give a `table`.
+
+    `min_sqnr` and `max_drop` are judged on `validation`, or else on every fourth batch of the
+    samples. `labels` are the classes of the one or the other. In their place, `metric` takes the
+    outputs for all of `validation` by name, and returns a score of which more is better.
     """
-    is_stacked = is_array(samples) or isinstance(samples, Mapping)
-    reader = (
-        samples
-        if samples is None or isinstance(samples, str | PathLike)
-        else partial(read_items, [samples] if is_stacked else samples)
-    )
     quantized, report, summary = _core.quantize(
-        _to_source(model), reader, is_stacked, encode(options)
+        _to_source(model),
+        _to_reader(samples),
+        _to_reader(validation),
+        labels if labels is None or isinstance(labels, str | PathLike) else to_labels(labels),
+        None if metric is None else wrap_metric(metric),
+        encode(options),
     )
     return QuantizedModel(quantized, json.loads(report), summary)

@@ -1,10 +1,13 @@
 // Quantizes a float model to int8.
 
+#include "lib/data/Labels.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/QuantizeModel.h"
 #include "lib/execution/Signature.h"
 #include "tools/common/CommonOptions.h"
+
+#include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
 using namespace qopt;
@@ -19,46 +22,75 @@ cl::opt<std::string>
     outputPath("o", cl::value_desc("file"),
                cl::desc("The int8 model: .onnx, .mlirbc or .mlir"),
                cl::cat(tool::getCategory()));
-cl::opt<std::string> reportPath("report", cl::value_desc("file.json"),
-                                cl::desc("Write the summary as JSON too"),
-                                cl::cat(tool::getCategory()));
+cl::opt<std::string>
+    validationPath("validation", cl::value_desc("data"),
+                   cl::desc("Other samples to judge on (default, for a goal: "
+                            "every fourth calibration sample)"),
+                   cl::cat(tool::getCategory()));
+cl::opt<std::string>
+    labelsPath("labels", cl::value_desc("file"),
+               cl::desc("The class of each validation sample, or else of each "
+                        "calibration sample: .txt, .npy or .npz"),
+               cl::cat(tool::getCategory()));
+
+/// A search keeps its files beside the model, unless they have other names.
+Settings nameSearchFiles(Settings settings) {
+  if (!settings.hasGoal())
+    return settings;
+  if (settings.journal.empty())
+    settings.journal = outputPath + ".journal.json";
+  // The user's own configuration may have that name.
+  if (settings.savedConfig.empty() &&
+      !llvm::sys::fs::equivalent(outputPath + ".toml", settings.config.config))
+    settings.savedConfig = outputPath + ".toml";
+  return settings;
+}
 
 LogicalResult quantize(MLIRContext *context, StringRef modelPath,
-                       const Settings &settings) {
+                       const Settings &given) {
   if (outputPath.empty())
     return fail(context) << "name the output file with -o";
+  Settings settings = nameSearchFiles(given);
   if (failed(checkModelPath(context, outputPath, settings.externalData,
                             {modelPath})) ||
-      failed(checkOptionalPath(context, reportPath, ".json", {settings.table})))
+      failed(checkSideFiles(context, settings, {labelsPath})))
     return failure();
   OwningOpRef<ModuleOp> model = loadModel(modelPath, context, settings.import);
   if (!model)
     return failure();
-  std::unique_ptr<SampleStream> samples;
-  if (!dataPath.empty() &&
-      failed(check(context,
-                   SampleStream::open(dataPath, getInputSpecs(getEntry(*model)),
-                                      settings.images, OpenBatch::OneSample)
-                       .moveInto(samples))))
+  auto open = [&](StringRef path, std::unique_ptr<SampleStream> &stream) {
+    return path.empty() ||
+           succeeded(check(context, SampleStream::open(
+                                        path, getInputSpecs(getEntry(*model)),
+                                        settings.images, OpenBatch::OneSample)
+                                        .moveInto(stream)));
+  };
+  std::unique_ptr<SampleStream> calibration, validation;
+  Scorer scorer;
+  if (!open(dataPath, calibration) || !open(validationPath, validation) ||
+      (!labelsPath.empty() &&
+       failed(check(context, readLabels(labelsPath).moveInto(scorer.labels)))))
     return failure();
 
   bool forOnnx = isOnnxPath(outputPath);
-  FailureOr<Quantization> result =
-      quantizeModel(*model, samples.get(), settings, forOnnx);
+  FailureOr<Quantization> result = quantizeModel(
+      *model, {calibration.get(), validation.get(), scorer}, settings, forOnnx);
   if (failed(result))
     return failure();
   Report &report = result->report;
-  report.fileBytes = forOnnx
-                         ? saveOnnx(*model, outputPath, settings.externalData)
-                         : saveMlir(*model, outputPath);
-  if (!report.fileBytes || failed(result->saveTable(context, settings)))
-    return failure();
-  if (!reportPath.empty() &&
-      failed(writeFile(context, reportPath,
-                       [&](raw_ostream &os) { report.writeJson(os); })))
-    return failure();
-  report.printSummary(llvm::outs());
-  return success();
+  if (!result->missesGoal()) {
+    report.fileBytes = forOnnx
+                           ? saveOnnx(*model, outputPath, settings.externalData)
+                           : saveMlir(*model, outputPath);
+    if (!report.fileBytes)
+      return failure();
+  }
+  LogicalResult finished = result->finish(context, settings);
+  if (succeeded(finished) || result->missesGoal())
+    report.printSummary(llvm::outs());
+  if (succeeded(finished) && !settings.savedConfig.empty())
+    llvm::outs() << "config: " << printable(settings.savedConfig) << '\n';
+  return finished;
 }
 } // namespace
 

@@ -1,7 +1,7 @@
 // A progress bar, drawn only on a terminal.
 
-#ifndef QOPT_LIB_DRIVER_PROGRESS_H
-#define QOPT_LIB_DRIVER_PROGRESS_H
+#ifndef QOPT_LIB_DATA_PROGRESS_H
+#define QOPT_LIB_DATA_PROGRESS_H
 
 #include "llvm/Support/raw_ostream.h"
 
@@ -25,7 +25,8 @@ public:
     lastDrawn = now;
     llvm::errs() << label << ' ';
     if (total) {
-      auto filled = static_cast<size_t>(kWidth * done / *total);
+      auto filled =
+          static_cast<size_t>(kWidth * std::min(done, *total) / *total);
       llvm::errs() << '[' << std::string(filled, '#')
                    << std::string(kWidth - filled, '.') << "] " << done << '/'
                    << *total;
@@ -52,4 +53,4 @@ private:
 
 } // namespace qopt
 
-#endif // QOPT_LIB_DRIVER_PROGRESS_H
+#endif // QOPT_LIB_DATA_PROGRESS_H

@@ -1,0 +1,19 @@
+// Reads the class of each sample.
+
+#ifndef QOPT_LIB_DATA_LABELS_H
+#define QOPT_LIB_DATA_LABELS_H
+
+#include "llvm/Support/Error.h"
+
+#include <vector>
+
+namespace qopt {
+
+/// In the samples' natural order. Takes a .npy file, a .npz file with an array
+/// "labels", or a .txt file with a class, or a file's name and its class, on
+/// each line.
+llvm::Expected<std::vector<int64_t>> readLabels(llvm::StringRef path);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DATA_LABELS_H

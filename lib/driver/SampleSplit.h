@@ -1,0 +1,32 @@
+// Sets samples aside for later steps, as calibration reads them.
+
+#ifndef QOPT_LIB_DRIVER_SAMPLESPLIT_H
+#define QOPT_LIB_DRIVER_SAMPLESPLIT_H
+
+#include "lib/data/SampleStore.h"
+
+namespace qopt {
+
+class SampleSplit final : public BatchSource {
+public:
+  /// Every `holdOut`th batch goes to `heldOut` instead; 0 holds none out. The
+  /// others are copied to `kept`, unless that is null.
+  SampleSplit(BatchSource &source, int holdOut, SampleStore &heldOut,
+              SampleStore *kept)
+      : source(source), holdOut(holdOut), heldOut(heldOut), kept(kept) {}
+
+  llvm::Expected<std::optional<Batch>> nextIfAny() override;
+  /// Exact if each batch is one sample.
+  std::optional<int64_t> getNumSamplesIfKnown() const override;
+
+private:
+  BatchSource &source;
+  int holdOut;
+  SampleStore &heldOut, *kept;
+};
+
+llvm::Error storeAll(BatchSource &source, SampleStore &store);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DRIVER_SAMPLESPLIT_H

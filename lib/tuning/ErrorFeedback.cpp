@@ -1,0 +1,89 @@
+#include "lib/tuning/ErrorFeedback.h"
+
+#include "passes/quantize/Filter.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace qopt {
+
+/// The mean products, in `order`, scaled to a mean diagonal of 1. Few rows
+/// show correlations that are only chance, so those shrink.
+static std::vector<float> estimateMoments(const MomentBlock &block,
+                                          llvm::ArrayRef<size_t> order) {
+  constexpr double kDamping = 0.003;
+  size_t size = block.size();
+  double rows = block.numRows, trace = 0;
+  double trust = rows / (rows + static_cast<double>(size));
+  for (size_t i = 0; i < size; ++i)
+    trace += block.products[i * size + i];
+  bool isUsable = trace > 0 && std::isfinite(trace);
+  std::vector<float> moments(size * size);
+  for (size_t i = 0; i < size; ++i) {
+    for (size_t j = 0; j <= i && isUsable; ++j) {
+      double whole = block.products[order[i] * size + order[j]];
+      double ofMeans =
+          double{block.sums[order[i]]} * block.sums[order[j]] / rows;
+      moments[i * size + j] = static_cast<float>(
+          (i == j ? whole : ofMeans + trust * (whole - ofMeans)) *
+          static_cast<double>(size) / trace);
+    }
+    moments[i * size + i] += kDamping;
+  }
+  return moments;
+}
+
+/// With moments `U D U'`, and `U` unit upper triangular, the squared output
+/// error is the sum over `j` of `D[j] * (e[j] + sum of U[i][j] * e[i])^2`. So
+/// each weight is best rounded from its value plus that inner sum.
+ErrorFeedback::ErrorFeedback(const MomentBlock &block)
+    : numChannels(block.numChannels), order(block.size()),
+      feedback(block.size() * block.size()) {
+  size_t size = block.size();
+  std::iota(order.begin(), order.end(), 0);
+  if (llvm::all_of(block.products, [](float x) { return std::isfinite(x); }))
+    llvm::stable_sort(order, [&](size_t a, size_t b) {
+      return block.products[a * size + a] > block.products[b * size + b];
+    });
+  std::vector<float> lower = estimateMoments(block, order);
+  for (size_t j = size; j-- > 0;) {
+    const float *__restrict pivot = &lower[j * size];
+    if (!(pivot[j] > 0))
+      continue;
+    for (size_t i = 0; i < j; ++i) {
+      float share = feedback[i * size + j] = pivot[i] / pivot[j];
+      float *__restrict row = &lower[i * size];
+      for (size_t k = 0; k <= i; ++k)
+        row[k] -= share * pivot[k];
+    }
+  }
+}
+
+void ErrorFeedback::round(llvm::MutableArrayRef<float> steps, int largest,
+                          bool limitPairs) const {
+  size_t size = order.size();
+  std::vector<float> shifts(size);
+  std::vector<bool> isDone(size);
+  for (size_t i = 0; i < size; ++i) {
+    size_t own = order[i], channel = own % numChannels;
+    auto high = static_cast<float>(largest), low = -high;
+    if (size_t partner = own - channel + (channel ^ 1U);
+        limitPairs && (channel ^ 1U) < numChannels && isDone[partner]) {
+      high = std::min(high, kMaxPairSum - steps[partner]);
+      low = std::max(low, -kMaxPairSum - steps[partner]);
+    }
+    float stored =
+        std::clamp(std::nearbyint(steps[own] + shifts[i]), low, high);
+    float error = steps[own] - stored;
+    steps[own] = stored;
+    isDone[own] = true;
+    const float *__restrict row = &feedback[i * size];
+    float *__restrict later = shifts.data();
+    for (size_t j = i + 1; j < size; ++j)
+      later[j] += error * row[j];
+  }
+}
+
+} // namespace qopt

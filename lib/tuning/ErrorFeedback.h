@@ -1,0 +1,31 @@
+// Rounds weights one at a time, and lets those not yet rounded make up for each
+// error, as GPTQ does (Frantar et al., 2023).
+
+#ifndef QOPT_LIB_TUNING_ERRORFEEDBACK_H
+#define QOPT_LIB_TUNING_ERRORFEEDBACK_H
+
+#include "lib/tuning/Moments.h"
+
+namespace qopt {
+
+class ErrorFeedback {
+public:
+  explicit ErrorFeedback(const MomentBlock &block);
+
+  /// `steps` are a filter's weights in the block, over its scale. They become
+  /// integers. With `limitPairs` no pair passes `kMaxPairSum`.
+  void round(llvm::MutableArrayRef<float> steps, int largest,
+             bool limitPairs) const;
+
+private:
+  size_t numChannels;
+  /// The inputs with the most power go first, while many others can still help.
+  std::vector<size_t> order;
+  /// In that order, row `i` has what a unit of error in weight `i` adds to each
+  /// later one.
+  std::vector<float> feedback;
+};
+
+} // namespace qopt
+
+#endif // QOPT_LIB_TUNING_ERRORFEEDBACK_H

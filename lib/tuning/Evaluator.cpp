@@ -1,0 +1,158 @@
+#include "lib/tuning/Evaluator.h"
+
+#include "dialects/qnn/Builders.h"
+#include "lib/data/Progress.h"
+#include "lib/execution/Signature.h"
+#include "lib/tuning/Layers.h"
+#include "passes/Pipelines.h"
+
+using namespace mlir;
+
+namespace qopt {
+
+void addOutputs(ModuleOp model, ArrayRef<Value> values) {
+  func::FuncOp entry = getEntry(model);
+  Operation *end = entry.front().getTerminator();
+  OpBuilder b(end);
+  for (Value value : values)
+    end->insertOperands(
+        end->getNumOperands(),
+        qnn::convertElements(b, value.getLoc(), value, b.getF32Type()));
+  entry.removeResAttrsAttr();
+  entry.setType(
+      b.getFunctionType(entry.getArgumentTypes(), end->getOperandTypes()));
+}
+
+Variant returning(std::vector<Value> values) {
+  return [values = std::move(values)](ModuleOp copy, const IRMapping &mapping) {
+    addOutputs(copy, llvm::map_to_vector(values, [&](Value value) {
+                 return mapping.lookup(value);
+               }));
+    return success();
+  };
+}
+
+LogicalResult runPasses(ModuleOp model, const PipelineBuilder &build) {
+  PassManager pm(model.getContext());
+  pm.enableVerifier(false);
+  build(pm);
+  return pm.run(model);
+}
+
+OwningOpRef<ModuleOp> specializeFor(ModuleOp model, ArrayRef<Tensor> inputs) {
+  std::vector<TensorSpec> specs = getInputSpecs(getEntry(model));
+  for (auto [spec, input] : llvm::zip(specs, inputs))
+    spec.shape = input.shape;
+  return cloneWithShapes(model, specs);
+}
+
+OwningOpRef<ModuleOp> Evaluator::makeCopy(const Variant &variant) const {
+  IRMapping mapping;
+  OwningOpRef<ModuleOp> copy = cast<ModuleOp>(model->clone(mapping));
+  return succeeded(variant(*copy, mapping)) ? std::move(copy) : nullptr;
+}
+
+/// Warnings about a copy say nothing of the model that the user gets.
+static LogicalResult dropWarning(Diagnostic &diagnostic) {
+  return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
+}
+
+static LogicalResult report(MLIRContext *context, llvm::Error error) {
+  if (!error)
+    return success();
+  return emitError(UnknownLoc::get(context), toString(std::move(error)));
+}
+
+OwningOpRef<ModuleOp> specializeFor(ModuleOp model,
+                                    const SampleStore &samples) {
+  Batch batch;
+  if (failed(report(model.getContext(),
+                    samples.get(samples.select(1)[0][0]).moveInto(batch))))
+    return nullptr;
+  return specializeFor(model, batch.inputs);
+}
+
+LogicalResult Evaluator::withCopy(const Variant &variant,
+                                  function_ref<LogicalResult(ModuleOp)> use) {
+  ScopedDiagnosticHandler quiet(model.getContext(), dropWarning);
+  StageCache::BlobScope scope(cache, model.getContext());
+  OwningOpRef<ModuleOp> copy = makeCopy(variant);
+  return copy ? use(*copy) : failure();
+}
+
+static FailureOr<std::vector<StagedModel>>
+stageAll(ArrayRef<OwningOpRef<ModuleOp>> copies, ArrayRef<Tensor> inputs,
+         StageCache &cache) {
+  std::vector<StagedModel> models;
+  for (const OwningOpRef<ModuleOp> &copy : copies) {
+    OwningOpRef<ModuleOp> fixed = specializeFor(*copy, inputs);
+    if (!fixed || failed(runPasses(*fixed, buildLoweringPreparation)))
+      return failure();
+    FailureOr<StagedModel> staged = StagedModel::build(*fixed, cache);
+    if (failed(staged))
+      return failure();
+    models.push_back(std::move(*staged));
+  }
+  return models;
+}
+
+LogicalResult
+Evaluator::forEachBatch(StringRef task, ArrayRef<Variant> variants,
+                        const SampleStore &samples, const Selection &selection,
+                        function_ref<LogicalResult(const Visit &)> visit) {
+  MLIRContext *context = model.getContext();
+  ScopedDiagnosticHandler quiet(context, dropWarning);
+  StageCache::BlobScope scope(cache, context);
+  ProgressBar progress(task);
+  int64_t done = 0, total = static_cast<int64_t>(countBatches(selection));
+  progress.update(done, total);
+  std::vector<OwningOpRef<ModuleOp>> copies;
+  for (const Variant &variant : variants)
+    if (!copies.emplace_back(makeCopy(variant)))
+      return failure();
+
+  for (const std::vector<size_t> &group : selection) {
+    StageCache::BlobScope shapeScope(cache, context);
+    FailureOr<std::vector<StagedModel>> models;
+    for (size_t position : group) {
+      Batch batch;
+      if ((poll && failed(report(context, poll()))) ||
+          failed(report(context, samples.get(position).moveInto(batch))))
+        return failure();
+      if (failed(models) &&
+          failed(models = stageAll(copies, batch.inputs, cache)))
+        return failure();
+      std::vector<SharedTensor> inputs;
+      for (Tensor &input : batch.inputs)
+        inputs.push_back(std::make_shared<Tensor>(std::move(input)));
+      batch.inputs.clear();
+      if (failed(visit({*models, batch, inputs, position})))
+        return failure();
+      progress.update(++done, total);
+    }
+  }
+  return success();
+}
+
+FailureOr<Selection> Evaluator::selectAffordable(const SampleStore &samples,
+                                                 double runs) const {
+  constexpr double kMultiplyAdds = 4e12, kPerElement = 64;
+  constexpr double kFewest = 4, kMost = 48;
+  constexpr size_t kShapes = 3;
+  OwningOpRef<ModuleOp> fixed = specializeFor(model, samples);
+  if (!fixed)
+    return failure();
+  double work = 1;
+  fixed->walk([&](qnn::ContractionOpInterface layer) {
+    work += countMultiplyAdds(layer) +
+            kPerElement *
+                static_cast<double>(
+                    qnn::getTensorType(layer.getResult()).getNumElements());
+  });
+  return samples.select(
+      static_cast<size_t>(std::clamp(
+          kMultiplyAdds / (work * std::max(runs, 1.0)), kFewest, kMost)),
+      kShapes);
+}
+
+} // namespace qopt

@@ -1,0 +1,71 @@
+// How close a quantized model comes to the float one, and to the truth.
+
+#ifndef QOPT_LIB_TUNING_FIGURES_H
+#define QOPT_LIB_TUNING_FIGURES_H
+
+#include "lib/data/Samples.h"
+
+#include <cmath>
+#include <functional>
+#include <map>
+
+namespace qopt {
+
+struct NoiseMeter {
+  void add(const Tensor &expected, const Tensor &got);
+  /// Noise over signal. NaN counts as infinite noise.
+  double getRatio() const {
+    return noise == 0 ? 0 : std::isnan(noise) ? INFINITY : noise / signal;
+  }
+  /// Infinite if the two agree exactly.
+  double getSqnrDb() const { return -10 * std::log10(getRatio()); }
+
+  double signal = 0, noise = 0;
+};
+
+struct Figures {
+  double getWorstSqnrDb() const;
+
+  /// Of each output.
+  std::vector<double> sqnrDb;
+  /// The top-1 accuracy, or the user's metric.
+  std::optional<double> score;
+  /// How often the float model's class wins, if the first output has classes.
+  std::optional<double> agreement;
+};
+
+/// Takes the outputs of each batch, in the samples' order. More is better.
+using Metric =
+    std::function<llvm::Expected<double>(llvm::ArrayRef<std::vector<Tensor>>)>;
+
+/// What a score comes from: labels in the samples' order, a metric, or neither.
+struct Scorer {
+  explicit operator bool() const { return labels || metric; }
+
+  std::optional<std::vector<int64_t>> labels;
+  Metric metric;
+};
+
+/// Gathers figures a batch at a time.
+class Tally {
+public:
+  explicit Tally(const Scorer &scorer) : scorer(scorer) {}
+
+  llvm::Error add(const Batch &batch, llvm::ArrayRef<Tensor> expected,
+                  std::vector<Tensor> got);
+  llvm::Expected<Figures> finish();
+
+private:
+  llvm::Error checkClasses(const Batch &batch, llvm::ArrayRef<int64_t> classes,
+                           const Tensor &scores);
+
+  const Scorer &scorer;
+  std::vector<NoiseMeter> meters;
+  int64_t numClassified = 0, numAgreeing = 0, numCorrect = 0;
+  /// For a metric, by each batch's first sample.
+  std::map<int64_t, std::vector<Tensor>> outputs;
+};
+
+} // namespace qopt
+
+#endif // QOPT_LIB_TUNING_FIGURES_H

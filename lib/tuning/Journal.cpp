@@ -1,0 +1,103 @@
+#include "lib/tuning/Journal.h"
+
+#include "lib/data/AtomicFile.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <cfloat>
+
+namespace json = llvm::json;
+
+namespace qopt {
+namespace {
+constexpr int64_t kJournalVersion = 1;
+
+struct SavedTrial {
+  std::vector<uint64_t> layers;
+  Journal::Trial trial;
+};
+
+bool fromJSON(const json::Value &value, SavedTrial &saved, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  Figures &figures = saved.trial.figures;
+  return fields && fields.map("layers", saved.layers) &&
+         fields.map("confirmed", saved.trial.isConfirmed) &&
+         fields.map("sqnr_db", figures.sqnrDb) &&
+         fields.map("score", figures.score) &&
+         fields.map("agreement", figures.agreement);
+}
+
+/// JSON has no infinity, so the largest number stands for it.
+json::Array toFiniteArray(llvm::ArrayRef<double> values) {
+  return json::Array(llvm::map_range(values, [](double value) {
+    return std::clamp(value, -DBL_MAX, DBL_MAX);
+  }));
+}
+
+void restoreInfinities(std::vector<double> &values) {
+  for (double &value : values)
+    if (std::abs(value) == DBL_MAX)
+      value *= 2;
+}
+} // namespace
+
+llvm::Expected<Journal> Journal::open(std::string path,
+                                      std::string fingerprint) {
+  Journal journal{std::move(path), std::move(fingerprint)};
+  if (journal.path.empty() || !llvm::sys::fs::exists(journal.path))
+    return journal;
+  auto refuse = [&](const llvm::Twine &cause) {
+    return llvm::createStringError(
+        "journal '" + journal.path + "': " + cause +
+        "; remove it, or name another with --journal");
+  };
+  auto file = llvm::MemoryBuffer::getFile(journal.path);
+  if (!file)
+    return refuse(file.getError().message());
+  llvm::Expected<json::Value> parsed = json::parse((*file)->getBuffer());
+  if (!parsed)
+    return refuse("not JSON: " + toString(parsed.takeError()));
+  json::Path::Root root("the journal");
+  json::ObjectMapper fields(*parsed, root);
+  int64_t version = 0;
+  std::string theirs;
+  if (!fields || !fields.map("journal_version", version) ||
+      !fields.map("fingerprint", theirs))
+    return refuse(toString(root.getError()));
+  if (version != kJournalVersion || theirs != journal.fingerprint)
+    return journal;
+  std::vector<SavedTrial> saved;
+  if (!fields.map("errors", journal.errors) || !fields.map("trials", saved))
+    return refuse(toString(root.getError()));
+  restoreInfinities(journal.errors);
+  for (auto &[layers, trial] : saved) {
+    restoreInfinities(trial.figures.sqnrDb);
+    journal.trials[Choice(layers.begin(), layers.end())] = trial;
+  }
+  return journal;
+}
+
+llvm::Error Journal::save() const {
+  if (path.empty())
+    return llvm::Error::success();
+  json::Array saved;
+  for (const auto &[choice, trial] : trials)
+    saved.push_back(
+        json::Object{{"layers", json::Array(choice)},
+                     {"confirmed", trial.isConfirmed},
+                     {"sqnr_db", toFiniteArray(trial.figures.sqnrDb)},
+                     {"score", trial.figures.score},
+                     {"agreement", trial.figures.agreement}});
+  json::Value whole = json::Object{{"journal_version", kJournalVersion},
+                                   {"fingerprint", fingerprint},
+                                   {"errors", toFiniteArray(errors)},
+                                   {"trials", std::move(saved)}};
+  return writeAtomically(path, [&](llvm::raw_ostream &os) {
+    os << whole << '\n';
+    return llvm::Error::success();
+  });
+}
+
+} // namespace qopt

@@ -1,0 +1,37 @@
+// What a search has measured so far, kept in a file so that it can resume.
+
+#ifndef QOPT_LIB_TUNING_JOURNAL_H
+#define QOPT_LIB_TUNING_JOURNAL_H
+
+#include "lib/tuning/Figures.h"
+
+#include <set>
+
+namespace qopt {
+
+/// The positions of the layers that stay in float.
+using Choice = std::set<size_t>;
+
+struct Journal {
+  struct Trial {
+    Figures figures;
+    /// Measured on the model as a whole, rather than in stages.
+    bool isConfirmed = false;
+  };
+
+  /// With no `path`, nothing is kept. A file of another `fingerprint` is
+  /// replaced, but one that is no journal is an error.
+  static llvm::Expected<Journal> open(std::string path,
+                                      std::string fingerprint);
+  llvm::Error save() const;
+
+  std::string path, fingerprint;
+  /// For each of the first layers, the relative noise at the outputs when it
+  /// alone is rounded.
+  std::vector<double> errors = {};
+  std::map<Choice, Trial> trials = {};
+};
+
+} // namespace qopt
+
+#endif // QOPT_LIB_TUNING_JOURNAL_H

@@ -1,0 +1,45 @@
+// The parts of a float model that can each stay in float, or not.
+
+#ifndef QOPT_LIB_TUNING_LAYERS_H
+#define QOPT_LIB_TUNING_LAYERS_H
+
+#include "dialects/qnn/QnnOps.h"
+#include "lib/tuning/Evaluator.h"
+
+namespace qopt {
+
+/// A contraction with its pad and bias, all the slices of one, or an embedding.
+struct Layer {
+  /// Of its result. A configuration selects the layer by it.
+  std::string name;
+  /// The contractions or the gather, in order.
+  llvm::SmallVector<mlir::Operation *, 1> ops;
+  mlir::Value output;
+  /// Why it is float before any search, or nothing.
+  std::string floatReason;
+  /// Of one batch.
+  double multiplyAdds = 0;
+};
+
+/// Multiply-adds are counted for the commonest shapes of `samples`.
+mlir::FailureOr<std::vector<Layer>> findLayers(mlir::ModuleOp model,
+                                               const SampleStore &samples);
+
+/// The first named tensor that `op` alone leads to, or null.
+mlir::Value findLayerOutput(mlir::Operation *op);
+
+/// For static shapes.
+double countMultiplyAdds(qnn::ContractionOpInterface layer);
+
+/// Keeps `layer` in float, in the copy that `mapping` leads to or else in its
+/// own model.
+void setFallback(const Layer &layer, const mlir::IRMapping &mapping = {});
+
+/// The model after `round`, with these layers in float and with float ports.
+Variant roundAllBut(std::vector<const Layer *> moved, PipelineBuilder round);
+/// The model with only `layer` rounded.
+Variant roundOnly(const Layer &layer, PipelineBuilder round);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_TUNING_LAYERS_H

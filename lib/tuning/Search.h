@@ -1,0 +1,56 @@
+// Finds the cheapest layers to keep in float, so that a model meets a goal.
+
+#ifndef QOPT_LIB_TUNING_SEARCH_H
+#define QOPT_LIB_TUNING_SEARCH_H
+
+#include "lib/tuning/Journal.h"
+
+#include "mlir/IR/MLIRContext.h"
+
+#include <chrono>
+
+namespace qopt {
+
+struct Goal {
+  /// The least score that loses no more than `percent` of `floatScore`.
+  static double findMinScore(double floatScore, double percent) {
+    return floatScore - std::abs(floatScore) * percent / 100;
+  }
+  bool isMetBy(const Figures &figures) const;
+
+  std::optional<double> minSqnrDb, minScore;
+};
+
+struct SearchProblem {
+  Goal goal;
+  /// Of keeping each layer in float.
+  std::vector<double> costs;
+  /// Trials that the journal already has do not count.
+  int maxTrials = 100;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+
+  /// These report their failures. The first gives `Journal::errors` for `count`
+  /// layers.
+  std::function<mlir::FailureOr<std::vector<double>>(size_t first,
+                                                     size_t count)>
+      measureErrors;
+  std::function<mlir::FailureOr<Figures>(const Choice &)> tryInStages, tryWhole;
+};
+
+struct SearchResult {
+  /// The cheapest that meets the goal, or else the most accurate.
+  Choice choice;
+  bool isMet = false;
+  /// A budget ended the search.
+  bool wasCutShort = false;
+  int numTrials = 0, numResumed = 0;
+};
+
+/// At least one layer stays in int8.
+mlir::FailureOr<SearchResult> search(mlir::MLIRContext *context,
+                                     const SearchProblem &problem,
+                                     Journal &journal);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_TUNING_SEARCH_H

@@ -1,0 +1,237 @@
+#include "lib/tuning/StagedModel.h"
+
+#include "dialects/qnn/Elements.h"
+#include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Recipe.h"
+#include "lib/execution/Signature.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace mlir;
+
+namespace qopt {
+
+/// Each cached stage holds its weights, packed once more for its kernel.
+static constexpr size_t kMaxCachedBytes = size_t{2} << 30;
+
+static DialectResourceBlobManager &getBlobManager(MLIRContext *context) {
+  return DenseResourceElementsHandle::getManagerInterface(context)
+      .getBlobManager();
+}
+
+static llvm::StringSet<> listBlobs(MLIRContext *context) {
+  llvm::StringSet<> keys;
+  getBlobManager(context).getBlobMap([&](const auto &blobs) {
+    for (const auto &entry : blobs)
+      if (const AsmResourceBlob *blob = entry.getValue().getBlob();
+          blob && !blob->getData().empty())
+        keys.insert(entry.getKey());
+  });
+  return keys;
+}
+
+StageCache::BlobScope::BlobScope(const StageCache &cache, MLIRContext *context)
+    : cache(cache), context(context), older(listBlobs(context)) {}
+
+StageCache::BlobScope::~BlobScope() {
+  llvm::StringSet<> present = listBlobs(context);
+  for (StringRef key : present.keys())
+    if (!older.contains(key) && !cache.usedBlobs.contains(key))
+      getBlobManager(context).update(key, AsmResourceBlob());
+}
+
+/// Only integer-only arithmetic has a say in how ops are lowered.
+static Attribute getLoweringRecipe(Operation *op) {
+  return qnn::Recipe::ofModel(op).integerOnly
+             ? op->getParentOp()->getDiscardableAttr(qnn::kRecipeAttr)
+             : nullptr;
+}
+
+/// Types and attributes are unique in their context, so addresses name them.
+StageCache::Key StageCache::describe(ArrayRef<Operation *> ops,
+                                     ArrayRef<Value> inputs) {
+  Key key;
+  auto add = [&](auto handle) {
+    key.push_back(reinterpret_cast<uintptr_t>(handle.getAsOpaquePointer()));
+  };
+  DenseMap<Value, uint64_t> numbers;
+  auto define = [&](Value value) {
+    numbers.try_emplace(value, numbers.size());
+    add(value.getType());
+  };
+  add(getLoweringRecipe(ops.back()));
+  llvm::for_each(inputs, define);
+  for (Operation *op : ops) {
+    add(op->getName());
+    if (auto constant = dyn_cast<qnn::ConstantOp>(op)) {
+      auto [hash, isNew] = contentHashes.try_emplace(constant.getValue());
+      ArrayRef<char> bytes = qnn::getRawBytes(constant.getValue());
+      if (isNew)
+        hash->second = llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size()));
+      key.push_back(hash->second);
+    } else {
+      add(op->getPropertiesAsAttribute());
+    }
+    for (Value operand : op->getOperands())
+      key.push_back(numbers.lookup(operand));
+    define(op->getResult(0));
+  }
+  return key;
+}
+
+static OwningOpRef<ModuleOp> outlineStage(ArrayRef<Operation *> ops,
+                                          ValueRange inputs) {
+  Operation *last = ops.back();
+  OwningOpRef<ModuleOp> module = ModuleOp::create(last->getLoc());
+  auto b = OpBuilder::atBlockEnd(module->getBody());
+  auto function = func::FuncOp::create(
+      b, last->getLoc(), "stage",
+      b.getFunctionType(inputs.getTypes(), last->getResultTypes()));
+  if (Attribute recipe = getLoweringRecipe(last))
+    function->setDiscardableAttr(qnn::kRecipeAttr, recipe);
+  b.setInsertionPointToStart(function.addEntryBlock());
+  IRMapping mapping;
+  mapping.map(inputs, function.getArguments());
+  for (Operation *op : ops)
+    b.clone(*op, mapping)->setDiscardableAttrs(b.getDictionaryAttr({}));
+  func::ReturnOp::create(b, last->getLoc(), mapping.lookup(last->getResult(0)));
+  return module;
+}
+
+std::shared_ptr<Executable> StageCache::getOrCompile(ArrayRef<Operation *> ops,
+                                                     ArrayRef<Value> inputs) {
+  Key key = describe(ops, inputs);
+  if (auto found = stages.find(key); found != stages.end())
+    return found->second;
+  OwningOpRef<ModuleOp> module = outlineStage(ops, inputs);
+  llvm::StringSet<> older = listBlobs(module->getContext());
+  std::shared_ptr<Executable> code = Executable::compile(
+      *module, getInputSpecs(getEntry(*module)), {Target::OneDnn});
+  ++numCompilations;
+  if (!code || weightBytes > kMaxCachedBytes)
+    return code;
+  // Lowering may have made blobs of its own.
+  llvm::StringSet<> present = listBlobs(module->getContext());
+  for (StringRef blob : present.keys())
+    if (!older.contains(blob))
+      usedBlobs.insert(blob);
+  module->walk([&](qnn::ConstantOp constant) {
+    weightBytes += qnn::getByteSize(constant.getType());
+    if (auto blob = dyn_cast<DenseResourceElementsAttr>(constant.getValue()))
+      usedBlobs.insert(blob.getRawHandle().getKey());
+  });
+  return stages[std::move(key)] = code;
+}
+
+/// A layer's stage starts here, whether the layer is float or not.
+static Value findStageInput(qnn::ContractionOpInterface layer) {
+  Value input = layer.getInput();
+  while (input.hasOneUse() &&
+         isa_and_present<qnn::PadOp, qnn::QuantizeOp>(input.getDefiningOp()))
+    input = input.getDefiningOp()->getOperand(0);
+  return input;
+}
+
+/// The ops of each stage but its constants, under the op that ends it.
+static llvm::MapVector<Operation *, SmallVector<Operation *>>
+cutIntoStages(Block &body) {
+  DenseSet<Value> cuts(llvm::from_range, body.getTerminator()->getOperands());
+  for (auto layer : body.getOps<qnn::ContractionOpInterface>())
+    if (Value input = findStageInput(layer); !qnn::getConstant(input))
+      cuts.insert(input);
+  DenseMap<Operation *, Operation *> ends;
+  llvm::MapVector<Operation *, SmallVector<Operation *>> stages;
+  for (Operation &op : llvm::reverse(body.without_terminator())) {
+    bool isCut = cuts.contains(op.getResult(0));
+    if (isa<qnn::ConstantOp>(op) && !isCut)
+      continue;
+    auto readers = llvm::map_to_vector(
+        op.getUsers(), [&](Operation *user) { return ends.lookup(user); });
+    Operation *end = isCut || readers.empty() || !llvm::all_equal(readers)
+                         ? &op
+                         : readers[0];
+    ends[&op] = end;
+    stages[end].push_back(&op);
+  }
+  return stages;
+}
+
+FailureOr<StagedModel> StagedModel::build(ModuleOp model, StageCache &cache) {
+  Block &body = getEntry(model).front();
+  StagedModel staged;
+  staged.context = model.getContext();
+  DenseMap<Value, size_t> slots;
+  for (Value argument : body.getArguments())
+    slots.try_emplace(argument, slots.size());
+  auto stages = cutIntoStages(body);
+  for (const auto &[end, reversed] : llvm::reverse(stages)) {
+    llvm::SetVector<Operation *> ops;
+    llvm::SetVector<Value> inputs;
+    for (Operation *op : llvm::reverse(reversed)) {
+      for (Value operand : op->getOperands()) {
+        if (auto constant = operand.getDefiningOp<qnn::ConstantOp>())
+          ops.insert(constant);
+        else if (slots.contains(operand))
+          inputs.insert(operand);
+      }
+      ops.insert(op);
+    }
+    Stage &stage = staged.stages.emplace_back();
+    stage.code = cache.getOrCompile(ops.getArrayRef(), inputs.getArrayRef());
+    if (!stage.code)
+      return failure();
+    for (Value input : inputs)
+      stage.inputSlots.push_back(slots.at(input));
+    slots.try_emplace(end->getResult(0), slots.size());
+  }
+  for (Value output : body.getTerminator()->getOperands())
+    staged.outputSlots.push_back(slots.at(output));
+  return staged;
+}
+
+static llvm::Expected<SharedTensor> runStage(Executable &code,
+                                             ArrayRef<SharedTensor> inputs) {
+  const TensorSpec &spec = code.getOutputSpecs().front();
+  auto result = std::make_shared<Tensor>(spec.type, spec.shape);
+  SmallVector<const void *> buffers;
+  for (const SharedTensor &input : inputs)
+    buffers.push_back(input->bytes.data());
+  buffers.push_back(result->bytes.data());
+  if (llvm::Error error = code.run(buffers))
+    return error;
+  return result;
+}
+
+FailureOr<StagedModel::Trace>
+StagedModel::run(ArrayRef<SharedTensor> inputs, const Trace *base,
+                 const std::optional<Override> &replaced) const {
+  std::vector<SharedTensor> slots;
+  auto fill = [&](const SharedTensor &value) {
+    bool isReplaced = replaced && outputSlots[replaced->output] == slots.size();
+    slots.push_back(isReplaced ? replaced->value : value);
+  };
+  llvm::for_each(inputs, fill);
+  Trace trace;
+  for (const Stage &stage : stages) {
+    std::pair<const Executable *, std::vector<SharedTensor>> call;
+    call.first = stage.code.get();
+    for (size_t slot : stage.inputSlots)
+      call.second.push_back(slots[slot]);
+    SharedTensor &result = trace.results[call];
+    if (base && base->results.count(call))
+      result = base->results.at(call);
+    else if (llvm::Error error =
+                 runStage(*stage.code, call.second).moveInto(result))
+      return emitError(UnknownLoc::get(context), toString(std::move(error)));
+    fill(result);
+  }
+  for (size_t slot : outputSlots)
+    trace.outputs.push_back(slots[slot]);
+  return trace;
+}
+
+} // namespace qopt
