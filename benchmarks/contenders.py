@@ -25,6 +25,12 @@ class Contender:
 CONTENDERS = {
     "ort-float": Contender("ONNX Runtime float", (*ONNX_RUNTIME, "run")),
     "qopt": Contender("qopt int8", (TOOLS / "qopt-run",), QOPT_QUANTIZE, ".mlirbc"),
+    "qopt-thorough": Contender(
+        "qopt int8, thorough",
+        (TOOLS / "qopt-run",),
+        (*QOPT_QUANTIZE, "--effort", "thorough"),
+        ".mlirbc",
+    ),
     "qopt-integer": Contender(
         "qopt integer-only", (TOOLS / "qopt-run",), (*QOPT_QUANTIZE, "--integer-only"), ".mlirbc"
     ),
@@ -37,6 +43,14 @@ CONTENDERS = {
     "qopt-ort": Contender("qopt's ONNX in ONNX Runtime", (*ONNX_RUNTIME, "run"), QOPT_QUANTIZE),
     "qopt-openvino": Contender("qopt's ONNX in OpenVINO", (*OPENVINO, "run"), QOPT_QUANTIZE),
     "ort": Contender("ONNX Runtime int8", (*ONNX_RUNTIME, "run"), (*ONNX_RUNTIME, "quantize")),
+    **{
+        f"ort-{method.lower()}": Contender(
+            f"ONNX Runtime int8, {method.lower()}",
+            (*ONNX_RUNTIME, "run"),
+            (*ONNX_RUNTIME, "quantize", "--method", method),
+        )
+        for method in ("Percentile", "Entropy")
+    },
     # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights can saturate.
     "ort-reduced": Contender(
         "ONNX Runtime int8, reduce_range",

@@ -24,6 +24,7 @@ class Recipe:
     reduce_range: bool
     transformer: bool
     dynamic: bool
+    method: str
 
 
 def named_shape(text: str) -> tuple[str, list[int]]:
@@ -63,6 +64,7 @@ def main(
     quantizer.add_argument("--reduce-range", action="store_true", help="use 7-bit weights")
     quantizer.add_argument("--transformer", action="store_true", help="use the set-up for those")
     quantizer.add_argument("--dynamic", action="store_true", help="find the ranges at run time")
+    quantizer.add_argument("--method", default="MinMax", help="ONNX Runtime's CalibrationMethod")
     runner.add_argument("model", type=Path)
     runner.add_argument("--input", type=Path, required=True)
     runner.add_argument("--output", type=Path)
@@ -73,7 +75,7 @@ def main(
     args = parser.parse_args()
 
     if args.command == "quantize":
-        recipe = Recipe(args.reduce_range, args.transformer, args.dynamic)
+        recipe = Recipe(args.reduce_range, args.transformer, args.dynamic, args.method)
         quantize(args.model, read_samples(args.calibration), args.output, recipe)
         return
     infer, samples = load(args.model, args.threads, dict(args.shape)), read_samples(args.input)

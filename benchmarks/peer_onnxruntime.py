@@ -1,5 +1,6 @@
 """ONNX Runtime's quantizers and CPU engine, set up as they perform best on x86."""
 
+import math
 import os
 from pathlib import Path
 
@@ -18,10 +19,16 @@ DYNAMIC_OPS = ["Attention", "EmbedLayerNormalization", "Gather", "MatMul"]
 
 class CalibrationReader:
     def __init__(self, samples: list[Tensors]) -> None:
-        self.samples = iter(samples)
+        self.samples, self.pending = samples, iter(samples)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def set_range(self, start_index: int, end_index: int) -> None:
+        self.pending = iter(self.samples[start_index:end_index])
 
     def get_next(self) -> Tensors | None:
-        return next(self.samples, None)
+        return next(self.pending, None)
 
 
 def upgrade(model: Path, output: Path) -> Path:
@@ -45,6 +52,8 @@ def quantize_static(model: Path, samples: list[Tensors], output: Path, recipe: R
     else:
         quantization.quant_pre_process(model, prepared)
     float_results = FLOAT_RESULTS if recipe.transformer else []
+    # Without a stride, the methods with histograms hold every tensor of every sample at once.
+    stride = None if recipe.method == "MinMax" else math.gcd(len(samples), 10)
     quantization.quantize_static(
         prepared,
         output,
@@ -55,8 +64,11 @@ def quantize_static(model: Path, samples: list[Tensors], output: Path, recipe: R
         reduce_range=recipe.reduce_range,
         activation_type=quantization.QuantType.QUInt8,
         weight_type=quantization.QuantType.QInt8,
-        calibrate_method=quantization.CalibrationMethod.MinMax,
-        extra_options={"OpTypesToExcludeOutputQuantization": float_results},
+        calibrate_method=quantization.CalibrationMethod[recipe.method],
+        extra_options={
+            "OpTypesToExcludeOutputQuantization": float_results,
+            "CalibStridedMinMax": stride,
+        },
     )
 
 

@@ -1,8 +1,9 @@
-"""Measures what channel slicing recovers, on the digit classifier with its channels made uneven."""
+"""Measures what slicing and equalization recover, on the digit classifier with uneven channels."""
 
 import json
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -49,10 +50,10 @@ def main() -> None:
             return np.asarray(np.load(results)["logits"])
 
         expected = run(uneven)
-        print("| `slice_step` | Layers | Top-1 | SQNR |\n|---|---:|---:|---:|")
-        print(f"| Float | | {np.mean(expected.argmax(1) == labels):.1%} | |")
-        for step in "0", "32", "16", '"auto"':
-            config.write_text(f"slice_step = {step}")
+        print("| `slice_step` | `equalize` | Layers | Top-1 | SQNR |\n|---|---|---:|---:|---:|")
+        print(f"| Float | | | {np.mean(expected.argmax(1) == labels):.1%} | |")
+        for step, equalize in [*product(["0", "32", "16", '"auto"'], ["false"]), ("0", "true")]:
+            config.write_text(f"slice_step = {step}\nequalize = {equalize}")
             arguments = "--calibration", DIGITS / "calibration.npz", "--config", config
             call("qopt-quantize", uneven, *arguments, "-o", quantized, "--report", report)
             got = run(quantized)
@@ -61,7 +62,7 @@ def main() -> None:
                 json.loads(report.read_text())["layers"],
                 np.mean(got.argmax(1) == labels),
             )
-            print(f"| `{step}` | {layers} | {top1:.1%} | {sqnr:.1f} dB |")
+            print(f"| `{step}` | `{equalize}` | {layers} | {top1:.1%} | {sqnr:.1f} dB |")
 
 
 if __name__ == "__main__":

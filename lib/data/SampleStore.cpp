@@ -23,7 +23,7 @@ static llvm::Error blameStore(std::error_code code) {
 }
 
 llvm::Error SampleStore::add(const Batch &batch) {
-  if (entries.size() == limit) {
+  if (entries.size() == limit && numOffered % stride == 0) {
     size_t position = 0;
     llvm::erase_if(entries, [&](const Entry &) { return position++ % 2 != 0; });
     stride *= 2;

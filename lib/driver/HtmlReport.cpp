@@ -139,7 +139,7 @@ void writePrecision(raw_ostream &os, const LayerFindings &layer) {
   else if (layer.inputBits == 0)
     os << "int8<small>a table with a scale for each row";
   else if (layer.inputBits == 8 && layer.weightBits == 8)
-    os << "int8<small>the default for a layer";
+    os << "int8<small>the default";
   else
     os << formatv("{0}-bit input, {1}-bit weights<small>as configured",
                   layer.inputBits, layer.weightBits);

@@ -9,14 +9,14 @@ namespace qopt {
 template <typename T>
 static void addNoise(NoiseMeter &meter, const T *expected, const T *got,
                      size_t count) {
-  double signal = 0, noise = 0;
+  // One running sum, so that batches of any size give the same bits.
+  auto [signal, noise] = meter;
   for (size_t i = 0; i < count; ++i) {
     double wanted = expected[i], error = wanted - got[i];
     signal += std::isfinite(wanted) ? wanted * wanted : 0;
     noise += wanted == got[i] ? 0 : error * error;
   }
-  meter.signal += signal;
-  meter.noise += noise;
+  meter = {signal, noise};
 }
 
 void NoiseMeter::add(const Tensor &expected, const Tensor &got) {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx_terms import X, build_model, noise, op
 from support import BUILD, DIGITS, ROOT, execute, read_build_setting
 
 CMAKE = read_build_setting("CMAKE_COMMAND")
@@ -106,3 +107,25 @@ def test_the_out_of_tree_example(tree, tmp_path):
     assert (imported.count("qnn.relu"), bounded.count("qnn.relu")) == (4, 0)
     assert len(re.findall(r"qnn.clip .* max 6.0+e\+00 \{qnn.name", bounded)) == 4
     assert "qnn.batch_norm" not in bounded
+
+
+def test_the_observer_example(tree, tools):
+    plugin = f"--load-plugin={build_example('observer', tree, tools.folder) / 'libtypical-peak.so'}"
+    model, rows = tools.save(build_model(["N", 4], [op("MatMul", X, noise(4, 4))])), noise(9, 4)
+    flags = "--observer=typical-peak", "--table", tools.path(".json")
+    path, report = tools.quantize(model, {X: rows}, plugin, *flags)
+    width = np.median(rows.max(axis=1)) - np.median(rows.min(axis=1))
+    assert report["tensors"][0]["scale"] == pytest.approx(width / 255)
+
+    # The table keeps what the observer chose.
+    tools.call("qopt-quantize", model, *flags, "-o", again := tools.path(".mlirbc"))
+    assert again.read_bytes() == path.read_bytes()
+
+    arguments = model, "--calibration", tools.save({X: rows}), "-o", tools.path(".mlirbc")
+    for wrong, cause in [
+        (["--observer=typical-peak"], "give its library with --load-plugin"),
+        (["--observer=other", plugin], "the plugins have typical-peak"),
+        ([f"--load-plugin={model}"], "cannot load the plugin"),
+        ([f"--load-plugin={tree}/lib/libqopt_runtime.so"], "does not define"),
+    ]:
+        assert cause in tools.refuse("qopt-quantize", *arguments, *wrong)

@@ -127,9 +127,9 @@ def test_options_reach_the_library(tools):
 
 
 def test_every_option_of_the_tools_is_a_typed_keyword(tools):
-    groups = qopt.options
+    groups, data = qopt.options, {"calibration", "validation", "labels"}
     for tool, files, keywords in [
-        ("qopt-quantize", {"calibration", "report"}, [groups.QuantizeOptions, groups.SaveOptions]),
+        ("qopt-quantize", data, [groups.QuantizeOptions, groups.SaveOptions]),
         ("qopt-compile", set(), [groups.LibraryOptions]),
     ]:
         flags = set(re.findall(r"^  --([\w-]+)", tools.call(tool, "--help").stdout, re.M))

@@ -1,0 +1,99 @@
+"""The HTML report."""
+
+import re
+import shlex
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from onnx_terms import X, build_model, noise, op
+from support import oracle, sqnr
+
+HOSTILE = "<script>alert('x')</script>\"&amp; $(id)"
+DATA = {X: noise(32, 16)}
+ROTATIONS = np.linalg.qr(noise(3, 16, 16))[0]
+FIRST = op("Gemm", X, ROTATIONS[0], name="first")
+SECOND = op("Gemm", FIRST, ROTATIONS[1], name=HOSTILE)
+MODEL = build_model(["N", 16], [op("Gemm", SECOND, ROTATIONS[2], name="last")])
+CLIP_SECOND = '[[rules]]\nnames = ["first_0"]\nthreshold = 1.0'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text, self.layers = set(), set(), "", []
+        self.in_layers = False
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+        if tag == "table":
+            self.in_layers = ("id", "layers") in attributes
+        elif self.in_layers and tag == "tr":
+            self.layers.append([])
+        elif self.in_layers and tag in ("th", "td"):
+            self.layers[-1].append("")
+
+    def handle_data(self, data):
+        self.text += data + "\n"
+        if self.in_layers and self.layers and self.layers[-1]:
+            self.layers[-1][-1] += data + "\n"
+
+    def list_layers(self):
+        """Each one's cells, by their headings."""
+        header, *rows = ([cell.strip() for cell in row] for row in self.layers)
+        return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def write_page(tools, *flags):
+    path, page = tools.path(".mlirbc"), tools.path(".html")
+    data = "--calibration", tools.save(DATA)
+    tools.call("qopt-quantize", tools.save(MODEL), *data, "-o", path, "--report", page, *flags)
+    return path, Page(page)
+
+
+def read_number(cell):
+    return float(re.match(r"-?[\d.]+", cell)[0])
+
+
+def test_the_worst_layer_comes_first_with_its_figures(tools):
+    path, page = write_page(tools, tools.configure(CLIP_SECOND))
+    worst, *others = page.list_layers()
+    hidden = oracle(build_model(["N", 16], [FIRST]), DATA)["first_0"]
+    clipped_db = sqnr({X: hidden.clip(-1, 1)}, {X: hidden})
+    assert worst["Layer"].startswith(HOSTILE) and len(others) == 2
+    assert read_number(worst["Clipped"]) == pytest.approx(100 * np.mean(abs(hidden) > 1), abs=1)
+    # Rotations keep the noise as it is.
+    for heading in "At the outputs", "Own SQNR", "Accumulated SQNR":
+        assert read_number(worst[heading]) == pytest.approx(clipped_db, abs=0.3)
+    last = next(layer for layer in others if layer["Layer"].startswith("last"))
+    whole_db = sqnr(tools.run(path, DATA), oracle(MODEL, DATA))
+    assert read_number(last["Accumulated SQNR"]) == pytest.approx(whole_db, abs=0.2)
+    assert read_number(last["Own SQNR"]) > 35
+    assert all(word in page.text for word in ("Weights", "Latency", f"{whole_db:.1f} dB"))
+
+
+def test_names_stay_text_and_nothing_is_fetched(tools):
+    _, page = write_page(tools, tools.configure(CLIP_SECOND))
+    assert HOSTILE in page.text and "svg" in page.tags
+    assert not page.tags & {"script", "link", "img", "iframe"}
+    assert not page.attributes & {"src", "href"}
+
+
+def test_its_advice_can_be_pasted(tools):
+    _, page = write_page(tools, config := tools.configure(CLIP_SECOND))
+    flags = shlex.split(re.search("--exclude=.*", page.text)[0])
+    assert flags == [f"--exclude={HOSTILE}_0"]
+    worst = write_page(tools, config, *flags)[1].list_layers()[0]
+    assert worst["Precision"].startswith("float\n")
+
+
+def test_a_missed_goal_still_has_its_page(tools):
+    flags = "--calibration", tools.save(DATA), "-o", tools.path(".mlirbc"), "--min-sqnr=90"
+    done = tools.start(
+        "qopt-quantize", tools.save(MODEL), *flags, "--report", path := tools.path(".html")
+    )
+    page = Page(path)
+    assert done.returncode == 1 and "is missed" in page.text
+    assert page.text.count("the accuracy goal needs it") >= 2

@@ -1,0 +1,79 @@
+// RUN: qopt %s --qopt-equalize | FileCheck %s
+
+!t = tensor<1x2xf32>
+!w = tensor<2x2xf32>
+
+// The second channel is 1/256 of the first, and its readers' weights make up for it.
+#span = array<f32: -8.0, 8.0>
+#levels = [array<f32: 8.0, 0.03125>, array<f32: 4.0, 0.015625>,
+           array<f32: -8.0, -0.03125>, array<f32: 8.0, 0.03125>, array<f32: 0.0, 0.0>]
+
+// It rises by 2^7.25, the last quarter octave that leaves it room to stray by half.
+// CHECK-LABEL: @two_layers
+// CHECK-DAG: %[[FIRST:.+]] = qnn.constant dense<{{\[}}[1.000000e+00, 0.000000e+00], [0.000000e+00, 0.5946{{[0-9]*}}]]>
+// CHECK-DAG: %[[BIAS:.+]] = qnn.constant dense<[0.000000e+00, 0.1522{{[0-9]*}}]>
+// CHECK-DAG: %[[SECOND:.+]] = qnn.constant dense<{{\[}}[1.000000e+00, 1.6817{{[0-9]*}}], [1.000000e+00, -1.6817{{[0-9]*}}]]>
+// CHECK-DAG: %[[HIDDEN:.+]] = qnn.dense %arg0, %[[FIRST]], %[[BIAS]] {{.*}}qnn.range = array<f32: -8.000000e+00, 8.000000e+00>
+// CHECK: qnn.dense %[[HIDDEN]], %[[SECOND]]
+func.func @two_layers(%x: !t {qnn.range = #span}) -> !t {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 0.00390625]]> : !w
+  %bias = qnn.constant dense<[0.0, 0.001]> : tensor<2xf32>
+  %b = qnn.constant dense<[[1.0, 256.0], [1.0, -256.0]]> : !w
+  %0 = qnn.dense %x, %a, %bias {qnn.range = #span, qnn.channels = #levels}
+      : (!t, !w, tensor<2xf32>) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %1 : !t
+}
+
+// CHECK-LABEL: @an_output
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 2.560000e+02]
+func.func @an_output(%x: !t {qnn.range = #span}) -> (!t, !t) {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 0.00390625]]> : !w
+  %b = qnn.constant dense<[[1.0, 256.0], [1.0, -256.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #levels} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %0, %1 : !t, !t
+}
+
+// CHECK-LABEL: @a_reader_that_does_not_commute
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 2.560000e+02]
+func.func @a_reader_that_does_not_commute(%x: !t {qnn.range = #span}) -> (!t, !t) {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 0.00390625]]> : !w
+  %b = qnn.constant dense<[[1.0, 256.0], [1.0, -256.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #levels} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  %2 = qnn.tanh %0 : !t
+  return %1, %2 : !t, !t
+}
+
+// CHECK-LABEL: @a_fixed_threshold
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 2.560000e+02]
+func.func @a_fixed_threshold(%x: !t {qnn.range = #span}) -> !t {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 0.00390625]]> : !w
+  %b = qnn.constant dense<[[1.0, 256.0], [1.0, -256.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #levels,
+                         qnn.recipe = {threshold = 4.0}} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %1 : !t
+}
+
+// CHECK-LABEL: @a_quiet_channel_that_hardly_counts
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 5.000000e-01]
+func.func @a_quiet_channel_that_hardly_counts(%x: !t {qnn.range = #span}) -> !t {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 0.00390625]]> : !w
+  %b = qnn.constant dense<[[1.0, 0.5], [1.0, -0.5]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #levels} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %1 : !t
+}
+
+// CHECK-LABEL: @after_a_float_op
+// CHECK: %[[REAL:.+]] = qnn.tanh
+// CHECK: %[[RAISED:.+]] = qnn.mul %[[REAL]]
+// CHECK: qnn.conv %[[RAISED]]
+func.func @after_a_float_op(%x: tensor<1x4x2xf32>) -> tensor<1x4x1xf32> {
+  %w = qnn.constant dense<[[[1.0, 256.0]]]> : tensor<1x1x2xf32>
+  %0 = qnn.tanh %x {qnn.range = #span, qnn.channels = #levels} : tensor<1x4x2xf32>
+  %1 = qnn.conv %0, %w : (tensor<1x4x2xf32>, tensor<1x1x2xf32>) -> tensor<1x4x1xf32>
+  return %1 : tensor<1x4x1xf32>
+}

@@ -1,0 +1,106 @@
+#include "lib/tuning/Search.h"
+
+#include <gmock/gmock.h>
+
+using namespace qopt;
+using testing::ElementsAre;
+
+namespace {
+
+/// A model whose noise is the sum of that of its int8 layers.
+class SearchTest : public testing::Test {
+protected:
+  Figures measure(const Choice &choice, double extra) const {
+    double total = extra;
+    for (size_t layer = 0; layer < noise.size(); ++layer)
+      total += choice.count(layer) ? 0 : noise[layer];
+    return {{-10 * std::log10(total)}, std::nullopt, std::nullopt};
+  }
+
+  SearchResult solve(double mostNoise) {
+    problem.goal.minSqnrDb = -10 * std::log10(mostNoise);
+    problem.costs.resize(noise.size(), 1);
+    problem.measureErrors = [&](size_t first, size_t count) {
+      numRanked += count;
+      return llvm::ArrayRef(noise).slice(first, count).vec();
+    };
+    problem.tryInStages = [&](const Choice &choice) {
+      return measure(choice, 0);
+    };
+    problem.tryWhole = [&](const Choice &choice) {
+      return measure(choice, noiseOfWhole);
+    };
+    return search(&context, problem, journal).value_or(SearchResult());
+  }
+
+  std::vector<double> noise = {1, 50, 2, 30, 4};
+  double noiseOfWhole = 0;
+  size_t numRanked = 0;
+  SearchProblem problem;
+  Journal journal;
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+};
+
+TEST_F(SearchTest, AGoalThatHoldsTakesOneTrial) {
+  SearchResult result = solve(100);
+  EXPECT_TRUE(result.isMet && result.choice.empty());
+  EXPECT_EQ(result.numTrials, 1);
+  EXPECT_EQ(numRanked, 0U);
+}
+
+TEST_F(SearchTest, MovesTheFewest) {
+  EXPECT_THAT(solve(40).choice, ElementsAre(1));
+  EXPECT_THAT(solve(8).choice, ElementsAre(1, 3));
+}
+
+TEST_F(SearchTest, PrefersTheCheaper) {
+  problem.costs = {1, 10, 1, 1, 1};
+  EXPECT_THAT(solve(60).choice, ElementsAre(3));
+}
+
+TEST_F(SearchTest, DropsLayersThatALaterOneMadeNeedless) {
+  problem.costs = {0.01, 10, 0.01, 100, 100};
+  EXPECT_THAT(solve(40).choice, ElementsAre(1));
+}
+
+TEST_F(SearchTest, AnImpossibleGoalGivesTheMostAccurate) {
+  SearchResult result = solve(0.5);
+  EXPECT_FALSE(result.isMet || result.wasCutShort);
+  EXPECT_THAT(result.choice, ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(SearchTest, TheWholeModelHasTheLastWord) {
+  noiseOfWhole = 2;
+  SearchResult result = solve(8);
+  EXPECT_TRUE(result.isMet);
+  EXPECT_THAT(result.choice, ElementsAre(1, 3, 4));
+}
+
+TEST_F(SearchTest, TrialsGrowWithTheLogarithmOfTheLayers) {
+  noise.assign(1000, 0.001);
+  noise[700] = noise[20] = noise[333] = 10;
+  SearchResult result = solve(2);
+  EXPECT_THAT(result.choice, ElementsAre(20, 333, 700));
+  EXPECT_LE(result.numTrials, 10);
+}
+
+TEST_F(SearchTest, GoesOnFromTheJournal) {
+  problem.maxTrials = 2;
+  SearchResult result = solve(4);
+  EXPECT_TRUE(result.wasCutShort && !result.isMet);
+  EXPECT_EQ(result.numTrials, 2);
+  problem.maxTrials = 100;
+  result = solve(4);
+  EXPECT_EQ(result.numResumed, 2);
+  EXPECT_THAT(result.choice, ElementsAre(1, 3, 4));
+  EXPECT_EQ(numRanked, noise.size());
+}
+
+TEST_F(SearchTest, StartsNoTrialAfterTheDeadline) {
+  problem.deadline = std::chrono::steady_clock::time_point();
+  SearchResult result = solve(8);
+  EXPECT_TRUE(result.wasCutShort && result.choice.empty());
+  EXPECT_EQ(result.numTrials, 1);
+}
+
+} // namespace
