@@ -34,10 +34,11 @@ def Qnn_Dialect : Dialect {
     | `qnn.name = "x"` | The tensor's name in the source model, and its key in a calibration table. Function results carry it too. |
     | `qnn.range = array<f32: -1.0, 2.0>` | The tensor's calibrated minimum and maximum. |
     | `qnn.chosen_range = array<f32: -1.0, 1.5>` | The part of that which a calibration method keeps in few bits. |
-    | `qnn.channels = [array<f32: 9.0, 1.0>, array<f32: 4.0, 0.5>]` | The calibrated peak, then the root mean square, at each index of the last axis. |
+    | `qnn.channels = [array<f32: 9.0, 1.0>, array<f32: 4.0, 0.5>]` | The calibrated peak, then the root mean square, at each index of the last axis. Three more arrays may give the minimum, maximum and mean. |
     | `qnn.dims = ["batch", ""]` | What the source model calls the dynamic dimensions of an argument or result. |
     | `qnn.recipe = {weight_bits = 4}` | Keys of the [configuration](../configuration.md). Those of the function are the defaults. |
     | `qnn.slice_step = 4` | Asks `qopt-slice-channel` to split this op. |
+    | `qnn.rounded = [dense<3> : tensor<1x2xi8>, array<f32: 0.5>]` | A layer's weights, rounded ahead of time, and each filter's scale. `qopt-quantize` takes a filter's if it arrives at that scale too. |
     | `qnn.float_reason = "..."` | Why `qopt-quantize` left this op in float. |
 
     The module of a saved model has `qnn.format_version = #qnn.version<1>`.

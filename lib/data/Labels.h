@@ -11,8 +11,9 @@ namespace qopt {
 
 /// In the samples' natural order. Takes a .npy file, a .npz file with an array
 /// "labels", or a .txt file with a class, or a file's name and its class, on
-/// each line.
-llvm::Expected<std::vector<int64_t>> readLabels(llvm::StringRef path);
+/// each line. Names are those in the folder `samples`.
+llvm::Expected<std::vector<int64_t>> readLabels(llvm::StringRef path,
+                                                llvm::StringRef samples);
 
 } // namespace qopt
 

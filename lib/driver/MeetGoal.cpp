@@ -61,6 +61,9 @@ FailureOr<Report::Tuning> meetGoal(Evaluator &evaluator,
   };
   SearchProblem problem = describeGoal(context);
   problem.costs = estimateCosts(layers);
+  for (auto [position, layer] : llvm::enumerate(layers))
+    if (!isa<qnn::ContractionOpInterface>(layer.ops.front()))
+      problem.dependents.insert(position);
   problem.measureErrors = [&](size_t first, size_t count) {
     return measureSensitivity(evaluator, ArrayRef(layers).slice(first, count),
                               context.round, context.calibration, *selection);

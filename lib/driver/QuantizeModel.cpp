@@ -214,9 +214,8 @@ private:
     for (const std::string &plugin : settings.plugins)
       if (failed(check(context, observers.loadPlugin(plugin))))
         return failure();
-    if (recipe.holdOut > 0 && data.validation)
-      return fail(context) << "--validation takes the place of hold_out";
-    SampleSplit split(*data.calibration, recipe.holdOut, judge.samples,
+    SampleSplit split(*data.calibration, recipe.holdOut,
+                      data.validation ? nullptr : &judge.samples,
                       rerunsSamples() || isInspected() ? &kept : nullptr);
     FailureOr<Calibration> calibration = calibrate(
         model, split, settings.table.empty() ? Detail::Needed : Detail::All,
@@ -226,7 +225,7 @@ private:
     table = std::move(calibration->table);
     references = std::move(calibration->references);
     report.numSqnrSamples = calibration->numReferenceSamples;
-    if (recipe.holdOut > 0 && judge.samples.empty())
+    if (recipe.holdOut > 0 && !data.validation && judge.samples.empty())
       return fail(context) << "one batch in " << recipe.holdOut
                            << " is held out to judge on, but there are fewer; "
                               "give more samples, or --validation";
@@ -251,7 +250,15 @@ private:
                            << labelled
                            << (data.validation ? " validation" : " calibration")
                            << " samples";
-    return judge.learnFrom(model);
+    if (failed(judge.learnFrom(model)))
+      return failure();
+    constexpr double kSuspectAccuracy = 0.25;
+    if (double score = judge.floatFigures.score.value_or(1);
+        labels && score <= kSuspectAccuracy)
+      emitWarning(UnknownLoc::get(context))
+          << "the float model gets only " << report.formatScore(score)
+          << " of the labels right; check that they fit the samples";
+    return success();
   }
 
   /// The steps that run copies of the balanced model.
@@ -306,9 +313,10 @@ private:
       config->defaults.set("hold_out",
                            Builder(context).getI64IntegerAttr(recipe.holdOut));
     if (report.tuning)
-      config->addRule(context, "fallback", report.tuning->movedLayers);
+      config->addRule(context, "fallback", &Config::Rule::tensors,
+                      report.tuning->movedLayers);
     llvm::raw_string_ostream os(text);
-    os << "# Gives the same model again from the same samples";
+    os << kSavedConfigMark;
     if (settings.scheme != Scheme::Affine)
       os << ", with --scheme "
          << (settings.scheme == Scheme::Mxnet ? "mxnet" : "symmetric");

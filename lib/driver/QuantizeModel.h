@@ -9,6 +9,9 @@
 
 namespace qopt {
 
+constexpr llvm::StringLiteral kSavedConfigMark =
+    "# Gives the same model again from the same samples";
+
 /// All of it may be absent.
 struct QuantizationData {
   BatchSource *calibration = nullptr;

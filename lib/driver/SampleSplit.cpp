@@ -11,7 +11,7 @@ llvm::Expected<std::optional<Batch>> SampleSplit::nextIfAny() {
     if (!batch)
       return next;
     bool isHeldOut = holdOut > 0 && batch->index % holdOut == holdOut - 1;
-    if (SampleStore *store = isHeldOut ? &heldOut : kept)
+    if (SampleStore *store = isHeldOut ? heldOut : kept)
       if (llvm::Error error = store->add(*batch))
         return error;
     if (!isHeldOut)

@@ -11,7 +11,7 @@ class SampleSplit final : public BatchSource {
 public:
   /// Every `holdOut`th batch goes to `heldOut` instead; 0 holds none out. The
   /// others are copied to `kept`, unless that is null.
-  SampleSplit(BatchSource &source, int holdOut, SampleStore &heldOut,
+  SampleSplit(BatchSource &source, int holdOut, SampleStore *heldOut,
               SampleStore *kept)
       : source(source), holdOut(holdOut), heldOut(heldOut), kept(kept) {}
 
@@ -22,7 +22,7 @@ public:
 private:
   BatchSource &source;
   int holdOut;
-  SampleStore &heldOut, *kept;
+  SampleStore *heldOut, *kept;
 };
 
 llvm::Error storeAll(BatchSource &source, SampleStore &store);

@@ -10,10 +10,11 @@
 namespace qopt {
 
 /// The mean products, in `order`, scaled to a mean diagonal of 1. Few rows
-/// show correlations that are only chance, so those shrink.
+/// show correlations that are only chance, so those shrink. They also miss
+/// inputs that are seldom large, so every input gets some power.
 static std::vector<float> estimateMoments(const MomentBlock &block,
                                           llvm::ArrayRef<size_t> order) {
-  constexpr double kDamping = 0.003;
+  constexpr double kDamping = 0.003, kUnseenPower = 0.2;
   size_t size = block.size();
   double rows = block.numRows, trace = 0;
   double trust = rows / (rows + static_cast<double>(size));
@@ -30,7 +31,8 @@ static std::vector<float> estimateMoments(const MomentBlock &block,
           (i == j ? whole : ofMeans + trust * (whole - ofMeans)) *
           static_cast<double>(size) / trace);
     }
-    moments[i * size + i] += kDamping;
+    moments[i * size + i] +=
+        static_cast<float>(kDamping + kUnseenPower * (1 - trust));
   }
   return moments;
 }

@@ -52,13 +52,27 @@ private:
       return journal.errors[a] / problem.costs[a] >
              journal.errors[b] / problem.costs[b];
     });
+    auto keepable = llvm::filter_to_vector(
+        ranked, [&](size_t layer) { return !problem.dependents.count(layer); });
+    if (keepable.empty())
+      return;
+    size_t quietest = *llvm::min_element(keepable, [&](size_t a, size_t b) {
+      return journal.errors[a] < journal.errors[b];
+    });
+    if (!moveHead(ranked, keepable.back()))
+      moveHead(ranked, quietest);
+  }
+
+  /// Finds the shortest head of `ranked`, without `kept`, that meets the goal.
+  bool moveHead(SmallVector<size_t> ranked, size_t kept) {
+    llvm::erase(ranked, kept);
     auto takeFirst = [&](size_t count) {
       return Choice(ranked.begin(), ranked.begin() + count);
     };
-    size_t tooFew = 0, enough = 1, most = ranked.size() - 1;
+    size_t tooFew = 0, enough = 1, most = ranked.size();
     while (!meets(takeFirst(enough))) {
       if (enough == most)
-        return;
+        return false;
       tooFew = std::exchange(enough, std::min(2 * enough, most));
     }
     while (enough - tooFew > 1) {
@@ -77,6 +91,7 @@ private:
       if (!meets(choice))
         choice.insert(layer);
     }
+    return true;
   }
 
   bool mayGoOn() {

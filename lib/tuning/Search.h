@@ -25,6 +25,8 @@ struct SearchProblem {
   Goal goal;
   /// Of keeping each layer in float.
   std::vector<double> costs;
+  /// The layers that are int8 only while a layer after them is.
+  Choice dependents;
   /// Trials that the journal already has do not count.
   int maxTrials = 100;
   std::optional<std::chrono::steady_clock::time_point> deadline;
@@ -46,7 +48,7 @@ struct SearchResult {
   int numTrials = 0, numResumed = 0;
 };
 
-/// At least one layer stays in int8.
+/// At least one layer that is no dependent stays in int8.
 mlir::FailureOr<SearchResult> search(mlir::MLIRContext *context,
                                      const SearchProblem &problem,
                                      Journal &journal);

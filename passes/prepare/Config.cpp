@@ -77,7 +77,7 @@ private:
     if (!key) {
       SmallVector<StringRef> known = {"rules"};
       if (isInRule)
-        known = {"names", "ops", "except"};
+        known = {"names", "tensors", "ops", "except"};
       for (const qnn::RecipeKey &other : qnn::getRecipeKeys())
         known.push_back(other.name);
       return emitError(loc) << "unknown key '" << StringRef(name.str()) << "'"
@@ -110,6 +110,8 @@ private:
                           Config::Rule &rule) {
     if (name == "names" || name == "ops")
       return readSelectors(name, value, name == "ops" ? rule.ops : rule.names);
+    if (name == "tensors")
+      return readSelectors(name, value, rule.tensors);
     if (name != "except")
       return readKey(name, value, /*isInRule=*/true, rule.keys);
     if (!value.is_boolean())
@@ -129,9 +131,9 @@ private:
       for (const auto &[name, value] : *table.as_table())
         if (failed(readEntry(name, value, rule)))
           return failure();
-      if (rule.names.empty() && rule.ops.empty())
+      if (rule.names.empty() && rule.tensors.empty() && rule.ops.empty())
         return emitError(locate(table.source()),
-                         "a rule needs 'names' or 'ops'");
+                         "a rule needs 'names' or 'ops', or else 'tensors'");
     }
     return success();
   }
@@ -195,20 +197,19 @@ FailureOr<Config> Config::read(MLIRContext *context,
                            {"mode", options.mode}})
     if (!text.empty())
       config->defaults.set(key, b.getStringAttr(text));
-  config->addRule(context, "restore", options.exclude);
-  config->addRule(context, "restore", {}, options.excludeOps);
+  config->addRule(context, "restore", &Rule::names, options.exclude);
+  config->addRule(context, "restore", &Rule::ops, options.excludeOps);
   return config;
 }
 
 void Config::addRule(MLIRContext *context, StringRef key,
-                     ArrayRef<std::string> names, ArrayRef<std::string> types) {
-  if (names.empty() && types.empty())
+                     std::vector<Selector> Rule::*kind,
+                     ArrayRef<std::string> texts) {
+  if (texts.empty())
     return;
   Rule &rule = rules.emplace_back();
-  for (const std::string &name : names)
-    rule.names.push_back({name, UnknownLoc::get(context)});
-  for (const std::string &type : types)
-    rule.ops.push_back({type, UnknownLoc::get(context)});
+  for (const std::string &text : texts)
+    (rule.*kind).push_back({text, UnknownLoc::get(context)});
   rule.keys.set(key, BoolAttr::get(context, true));
 }
 
@@ -217,8 +218,9 @@ void Config::write(raw_ostream &os) const {
   toml::array tables;
   for (const Rule &rule : rules) {
     toml::table table = toToml(rule.keys);
-    for (auto [key, selectors] :
-         {std::pair("names", &rule.names), {"ops", &rule.ops}}) {
+    for (auto [key, selectors] : {std::pair("names", &rule.names),
+                                  {"tensors", &rule.tensors},
+                                  {"ops", &rule.ops}}) {
       toml::array texts;
       for (const Selector &selector : *selectors)
         texts.push_back(selector.text);

@@ -17,7 +17,7 @@ struct Config {
     mlir::Location loc;
   };
   struct Rule {
-    std::vector<Selector> names, ops;
+    std::vector<Selector> names, tensors, ops;
     /// It applies to all that it does not select.
     bool isInverted = false;
     /// Keys of a recipe.
@@ -31,10 +31,10 @@ struct Config {
   /// As TOML.
   void write(llvm::raw_ostream &os) const;
 
-  /// Sets the flag `key` on the ops with these names, or types.
+  /// Sets the flag `key` on what `texts`, as selectors of this `kind`, select.
   void addRule(mlir::MLIRContext *context, llvm::StringRef key,
-               llvm::ArrayRef<std::string> names,
-               llvm::ArrayRef<std::string> types = {});
+               std::vector<Selector> Rule::*kind,
+               llvm::ArrayRef<std::string> texts);
 
   mlir::NamedAttrList defaults;
   std::vector<Rule> rules;

@@ -1,5 +1,6 @@
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/Recipe.h"
+#include "lib/calibration/Table.h"
 #include "passes/prepare/Config.h"
 #include "passes/prepare/ConstantValues.h"
 #include "passes/prepare/Passes.h"
@@ -47,6 +48,8 @@ public:
     llvm::BitVector selected(targets.size(), true);
     if (!rule.names.empty())
       selected &= selectAny(rule.names, &Targets::selectByName);
+    if (!rule.tensors.empty())
+      selected &= selectAny(rule.tensors, &Targets::selectTensor);
     if (!rule.ops.empty())
       selected &= selectAny(rule.ops, &Targets::selectByType);
     applyKeys(rule, selected, KeyScope::Layer, layers);
@@ -124,6 +127,17 @@ private:
       emitWarning(selector.loc)
           << "no tensor or node matches '" << selector.text << "'"
           << suggestNearest(selector.text, all);
+    return selected;
+  }
+
+  llvm::BitVector selectTensor(const Config::Selector &selector) const {
+    llvm::BitVector selected;
+    for (const Target &target : targets) {
+      StringAttr name = qnn::getTensorName(target.value);
+      selected.push_back(name && getTableKey(name) == selector.text);
+    }
+    if (selected.none())
+      emitWarning(selector.loc) << "no tensor is '" << selector.text << "'";
     return selected;
   }
 

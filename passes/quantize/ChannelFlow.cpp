@@ -6,6 +6,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <cfloat>
+
 using namespace mlir;
 
 namespace qopt {
@@ -13,8 +15,63 @@ namespace qopt {
 using qnn::getTensorType;
 using MaybeMap = std::optional<ChannelMap>;
 
-/// A channel may stray this many times as far from its mean as it was seen to.
-static constexpr float kStray = 1.5;
+/// A channel may be quiet only because no sample had what it looks for. So each
+/// may get as far from its mean, for its potential, as the most excited one was
+/// seen to, and half as far again.
+static std::vector<qnn::RealRange>
+estimateReaches(const qnn::ChannelLevels &levels, ArrayRef<float> potentials) {
+  constexpr float kStray = 1.5;
+  auto findStrays = [&](ArrayRef<float> ends) {
+    std::vector<float> strays;
+    float excitation = 0, largest = 0;
+    for (auto [end, mean, potential] :
+         llvm::zip(ends, levels.means, potentials)) {
+      largest = std::max(largest, strays.emplace_back(std::abs(end - mean)));
+      if (potential > 0)
+        excitation = std::max(excitation, strays.back() / potential);
+    }
+    for (auto [stray, potential] : llvm::zip(strays, potentials))
+      stray =
+          kStray *
+          (potential > 0 ? std::min(excitation * potential, largest) : largest);
+    return strays;
+  };
+  std::vector<qnn::RealRange> reaches;
+  for (auto [mean, below, above] : llvm::zip(
+           levels.means, findStrays(levels.mins), findStrays(levels.maxs)))
+    reaches.push_back({mean - below, mean + above});
+  return reaches;
+}
+
+/// Padding reads as 0, so even a constant channel varies.
+static float getSpan(qnn::RealRange reach) {
+  return std::max(reach.max, 0.0F) - std::min(reach.min, 0.0F);
+}
+
+/// For each filter, the norm of its weights times their inputs' potentials.
+static std::vector<float>
+findFilterPotentials(qnn::ContractionOpInterface layer,
+                     std::vector<float> inputs) {
+  RankedTensorType type = getTensorType(layer.getWeights());
+  qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
+  int64_t filters = type.getDimSize(0), width = type.getShape().back();
+  int64_t size = type.getNumElements() / filters;
+  inputs.resize(width * layer.getNumGroups());
+  float largest = *llvm::max_element(inputs);
+  llvm::replace(inputs, 0.0F, largest > 0 ? largest : 1.0F);
+  std::vector<float> potentials;
+  for (int64_t filter : llvm::seq(filters)) {
+    const float *own =
+        &inputs[filter / (filters / layer.getNumGroups()) * width];
+    double power = 0;
+    for (int64_t tap = filter * size; tap < (filter + 1) * size; tap += width)
+      for (int64_t i = 0; i < width; ++i)
+        power += std::pow(double{weights[tap + i]} * own[i], 2);
+    potentials.push_back(
+        std::max(static_cast<float>(std::sqrt(power)), FLT_MIN));
+  }
+  return potentials;
+}
 
 ChannelFlow::ChannelFlow(Block &body, const QuantizationPlan &plan)
     : channels(1), plan(plan), classes(1) {
@@ -42,33 +99,55 @@ void ChannelFlow::pin(Value value) {
       classes.join(id, kPinned);
 }
 
-ChannelMap ChannelFlow::derive(ChannelMap map, Value result) {
+std::vector<float> ChannelFlow::getPotentials(const ChannelMap &map) const {
+  std::vector<float> potentials;
+  for (int id : map.ids)
+    potentials.push_back(channels[id].potential);
+  return potentials;
+}
+
+ChannelMap ChannelFlow::derive(ChannelMap map, Value result,
+                               ArrayRef<float> potentials) {
+  std::vector<float> own =
+      potentials.empty() ? getPotentials(map) : potentials.vec();
   std::optional<qnn::ChannelLevels> levels = qnn::getChannelLevels(result);
-  bool isMeasured =
-      levels && map.variesOnlyLast() && levels->isComplete(map.ids.size());
+  std::vector<qnn::RealRange> reaches;
+  if (levels && map.variesOnlyLast() && levels->isComplete(map.ids.size()))
+    reaches = estimateReaches(*levels, own);
   classes.grow(channels.size() + map.ids.size());
   for (auto [i, id] : llvm::enumerate(map.ids)) {
     if (id >= 0)
       classes.join(id, channels.size());
     id = static_cast<int>(channels.size());
     Channel &channel = channels.emplace_back();
-    if (!isMeasured)
+    channel.potential = own[i];
+    if (reaches.empty() || !reaches[i].isFinite())
       continue;
-    float mean = levels->means[i];
-    channel.reach = {mean + kStray * (levels->mins[i] - mean),
-                     mean + kStray * (levels->maxs[i] - mean)};
+    channel.reach = reaches[i];
+    channel.potential = getSpan(reaches[i]);
     channel.rms = levels->rms[i];
   }
   return map;
 }
 
-void ChannelFlow::start(Value value) {
-  RankedTensorType type = getTensorType(value);
-  if (type.getRank() > 0 && type.getShape().back() > 0)
-    maps[value] = derive(
-        ChannelMap::alongLast(type.getRank(),
-                              std::vector<int>(type.getShape().back(), -1)),
-        value);
+void ChannelFlow::start(Value value, ArrayRef<float> potentials) {
+  maps[value] =
+      derive(ChannelMap::alongLast(getTensorType(value).getRank(),
+                                   std::vector<int>(potentials.size(), -1)),
+             value, potentials);
+}
+
+/// Such ops are activations, which rise no faster than their operands.
+void ChannelFlow::startAtFloatOp(Operation *op) {
+  Value result = op->getResult(0);
+  std::vector<float> potentials(getTensorType(result).getShape().back());
+  for (Value operand : op->getOperands())
+    if (const ChannelMap *map = find(operand);
+        map && map->variesOnlyLast() && map->ids.size() == potentials.size())
+      for (auto [potential, id] : llvm::zip(potentials, map->ids))
+        potential = std::max(potential, channels[id].potential);
+  start(result, potentials);
+  multiplied.push_back(result);
 }
 
 void ChannelFlow::visit(Operation *op) {
@@ -85,10 +164,8 @@ void ChannelFlow::visit(Operation *op) {
     }
   for (Value operand : op->getOperands())
     pin(operand);
-  if (isFloat && startsWithMultiply(op)) {
-    start(op->getResult(0));
-    multiplied.push_back(op->getResult(0));
-  }
+  if (isFloat && startsWithMultiply(op))
+    startAtFloatOp(op);
 }
 
 /// Dense layers are for qopt-smooth-channels.
@@ -113,14 +190,17 @@ void ChannelFlow::visitLayer(qnn::ContractionOpInterface layer) {
       axes.result == getTensorType(layer.getResult()).getRank() - 1 &&
       llvm::all_of(layer->getOperands().drop_front(), isFiniteConstant);
   const ChannelMap *input = find(layer.getInput());
+  std::vector<float> potentials;
   if (isPlain && input && input->variesOnlyLast() &&
-      input->shape.back() == weights.getShape().back() * layer.getNumGroups())
+      input->shape.back() == weights.getShape().back() * layer.getNumGroups()) {
     readers.push_back(layer);
-  else
+    potentials = getPotentials(*input);
+  } else {
     llvm::for_each(layer->getOperands(), [&](Value operand) { pin(operand); });
+  }
   if (!isPlain)
     return;
-  start(layer.getResult());
+  start(layer.getResult(), findFilterPotentials(layer, potentials));
   writers.push_back(layer);
   if (layer.getBias())
     addends.push_back(&layer->getOpOperand(2));
@@ -205,6 +285,8 @@ MaybeMap ChannelFlow::followAlong(Operation *op, ArrayRef<int64_t> mixedAxes,
               ? outer
               : qnn::RealRange{std::max(own.min, outer.min),
                                std::min(own.max, outer.max)};
+    if (own.isFinite())
+      channels[to].potential = getSpan(own);
   }
   return result;
 }
@@ -224,6 +306,7 @@ MaybeMap ChannelFlow::followClip(Operation *op, float min, float max) {
       continue;
     channel.reach = {std::clamp(channel.reach.min, min, max),
                      std::clamp(channel.reach.max, min, max)};
+    channel.potential = getSpan(channel.reach);
     if (max > 0 && channel.reach.max > 0)
       channel.cap = max / channel.reach.max;
     if (min < 0 && channel.reach.min < 0)
@@ -272,9 +355,13 @@ MaybeMap ChannelFlow::followSum(Operation *op) {
   auto operands = alignOperands(op, std::nullopt);
   if (!operands)
     return std::nullopt;
-  for (auto [lhs, rhs] : llvm::zip((*operands)[0].ids, (*operands)[1].ids))
+  std::vector<float> potentials;
+  for (auto [lhs, rhs] : llvm::zip((*operands)[0].ids, (*operands)[1].ids)) {
     classes.join(lhs, rhs);
-  return derive((*operands)[0], result);
+    potentials.push_back(
+        std::hypot(channels[lhs].potential, channels[rhs].potential));
+  }
+  return derive((*operands)[0], result, potentials);
 }
 
 /// A tensor's factors pass through a multiply by a constant or by a gate that

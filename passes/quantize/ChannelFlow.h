@@ -21,6 +21,9 @@ public:
     /// What it may reach on samples that calibration has not seen.
     qnn::RealRange reach = {-INFINITY, INFINITY};
     float rms = 0;
+    /// How widely it would vary if every input of its filter did, in a unit
+    /// that its tensor's channels share. 0 if that is unknown.
+    float potential = 0;
     /// Above this factor, a clip on its way would cut more than before.
     float cap = INFINITY;
   };
@@ -58,9 +61,12 @@ private:
   alignOperands(mlir::Operation *op, std::optional<int64_t> joinedAxis);
 
   bool startsWithMultiply(mlir::Operation *op) const;
-  void start(mlir::Value value);
+  void start(mlir::Value value, llvm::ArrayRef<float> potentials);
+  void startAtFloatOp(mlir::Operation *op);
   /// New channels in the classes of `map`'s, with the levels of `result`.
-  ChannelMap derive(ChannelMap map, mlir::Value result);
+  ChannelMap derive(ChannelMap map, mlir::Value result,
+                    llvm::ArrayRef<float> potentials = {});
+  std::vector<float> getPotentials(const ChannelMap &map) const;
   void pin(mlir::Value value);
 
   const QuantizationPlan &plan;

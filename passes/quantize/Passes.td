@@ -29,7 +29,8 @@ def EqualizePass : QuantizationPass<"qopt-equalize"> {
     and shuffles. It is left alone if any other op reads it, if it is an output, or
     if a tensor on its way has no full `qnn.channels`. It is raised only into range
     that the tensor uses anyway, and only as far as the finer input outweighs the
-    coarser weights.
+    coarser weights. A channel may be quiet only because no sample excited it, so
+    each keeps room for what its filter's size would let it reach.
 
     Where a float op such as a hard swish feeds a convolution, the factors are a
     multiply in that op's loop.

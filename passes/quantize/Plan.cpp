@@ -225,6 +225,8 @@ StringRef QuantizationPlan::findFloatReason(Operation *op) const {
       rule == QuantizationRule::Converts || !isFloatTensor(op->getResult(0)))
     return "it has no int8 form";
   Demand demand = getDemand(op->getResult(0));
+  if (full && demand.feedsSoftmax && !demand.wantsInt8)
+    return "it leads to a softmax, whose mask would set its scale";
   if (demand.reachesOutput && !full)
     return "it leads to an output, which keeps full precision";
   if (!demand.wantsInt8 && !full)
@@ -255,8 +257,14 @@ void QuantizationPlan::passDemandToOperands(Operation *op) {
   bool readsFinely =
       getFloatReason(op) == kCoarseOperand || getFloatReason(op) == kFallback ||
       (getFloatReason(op) == kFineReader && !isa<qnn::AddOp, qnn::SubOp>(op));
+  bool feedsSoftmax = isa<qnn::SoftmaxOp, qnn::ExpOp>(op) ||
+                      (!isa<qnn::ContractionOpInterface>(op) &&
+                       llvm::any_of(op->getResults(), [&](Value result) {
+                         return getDemand(result).feedsSoftmax;
+                       }));
   for (Value operand : op->getOperands()) {
     Demand &demand = demands[operand];
+    demand.feedsSoftmax |= feedsSoftmax;
     demand.isReadFinely |= readsFinely;
     demand.wantsInt8 |= runsInInt8;
     demand.reachesLayer |= reachesLayer;

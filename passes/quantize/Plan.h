@@ -22,6 +22,8 @@ struct Demand {
   bool reachesOutput = false;
   /// A reader needs values far smaller than its range, which 8 bits would lose.
   bool isReadFinely = false;
+  /// It goes to a softmax or an exponential with no layer in between.
+  bool feedsSoftmax = false;
   /// It has one reader, which could take it unrounded.
   bool hasOneReader = false;
   /// The range that its 8-bit form must cover. That is less than its own if,

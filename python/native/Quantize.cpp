@@ -126,14 +126,17 @@ Metric wrapMetric(const MetricCallback &callback, PythonVisits &visitPython,
   };
 }
 
-llvm::Expected<std::vector<int64_t>> getLabels(const Labels &labels) {
-  if (const auto *path = std::get_if<std::filesystem::path>(&labels))
-    return readLabels(path->native());
-  return std::get<std::vector<int64_t>>(labels);
-}
-
 /// With whether the one item holds all the samples.
 using SampleSet = std::optional<std::pair<Samples, bool>>;
+
+llvm::Expected<std::vector<int64_t>> getLabels(const Labels &labels,
+                                               const SampleSet &set) {
+  const auto *folder =
+      set ? std::get_if<std::filesystem::path>(&set->first) : nullptr;
+  if (const auto *path = std::get_if<std::filesystem::path>(&labels))
+    return readLabels(path->native(), folder ? folder->native() : "");
+  return std::get<std::vector<int64_t>>(labels);
+}
 
 /// Returns the model, the report as JSON, and the summary.
 std::tuple<std::unique_ptr<Model>, nb::str, nb::str>
@@ -166,8 +169,10 @@ quantize(const Source &source, const SampleSet &samples,
                           [&] { return visits.checkSignals(); }};
     if (!open(samples, calibrationBatches) ||
         !open(validation, validationBatches) ||
-        (labels && failed(check(context, getLabels(*labels).moveInto(
-                                             data.scorer.labels)))))
+        (labels &&
+         failed(check(context,
+                      getLabels(*labels, validation ? validation : samples)
+                          .moveInto(data.scorer.labels)))))
       return failure();
     if (metric)
       data.scorer.metric =

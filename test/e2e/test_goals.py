@@ -190,3 +190,20 @@ def test_the_full_mode_also_rounds_what_no_layer_reads(tools):
     assert "max_pool" in [each["op"] for each in smart[1]["float_ops"]]
     assert full[1]["float_ops"] == []
     assert sqnr(tools.run(full[0], data), oracle(model, data)) > 30
+
+
+def test_labels_by_file_name_follow_their_files(tools):
+    (folder := tools.path("")).mkdir()
+    for index in range(12):
+        np.save(folder / f"{index}.npy", ROWS[index : index + 1])
+    lines = [f"{index}.npy {LABELS[index]}" for index in reversed(range(14))]
+    (labels := tools.path(".txt")).write_text("\n".join(lines))
+    flags = "--max-drop=20", "--labels", labels, "--validation", folder
+    assert tools.quantize(MODEL, DATA, *flags)[1]["float_score"] == 1
+
+
+def test_the_saved_configuration_spares_a_file_of_the_user(tools):
+    (own := tools.folder / "q.mlirbc.toml").write_text("weight_bits = 7\n")
+    assert start(tools, "--min-sqnr=25").returncode == 0
+    assert own.read_text() == "weight_bits = 7\n"
+    assert "fragile_0" in (tools.folder / "q.mlirbc.2.toml").read_text()

@@ -145,3 +145,30 @@ def test_thorough_needs_samples(tools):
     tools.quantize(model, SEEN, "--table", table)
     flags = "--table", table, "-o", tools.path(".mlirbc"), THOROUGH
     assert "need samples" in tools.refuse("qopt-quantize", model, *flags)
+
+
+@pytest.mark.parametrize("effort", ["fast", "thorough"])
+def test_equalization_leaves_room_for_what_calibration_did_not_see(tools, effort):
+    features = op("Relu", op("Conv", X, np.eye(3, dtype=np.float32)[:, :, None, None]))
+    model = build_model(["N", 3, 8, 8], [op("Conv", features, noise(4, 3, 1, 1))])
+    dim = {X: SEEN[X] * np.float32([1, 1, 0.01])[:, None, None]}
+    assert measure(tools, model, f"--effort={effort}", seen=dim) > 30
+
+
+def test_gptq_does_no_harm_with_few_samples(tools):
+    model = build_model(["N", 256], [op("Gemm", X, noise(256, 16))])
+    sparse = np.maximum(noise(272, 256) - 1.5, 0)
+    plain, compensated = (
+        measure(
+            *[tools, model, "--weight-bits=4", tools.configure(f"gptq = {flag}")],
+            seen={X: sparse[:16]},
+            fresh={X: sparse[16:]},
+        )
+        for flag in ("false", "true")
+    )
+    assert compensated > plain - 1
+
+
+def test_the_full_mode_keeps_a_mask_from_setting_a_scale(tools):
+    data = {"seen": sentences(16, 8), "fresh": sentences(16, 10)}
+    assert measure(tools, encoder(), "--mode=full", **data) > 20

@@ -8,6 +8,7 @@
 #include "tools/common/CommonOptions.h"
 
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 using namespace qopt;
@@ -33,16 +34,24 @@ cl::opt<std::string>
                         "calibration sample: .txt, .npy or .npz"),
                cl::cat(tool::getCategory()));
 
+bool isUsersOwn(StringRef path, const Settings &settings) {
+  auto file = llvm::MemoryBuffer::getFile(path);
+  return file && (!(*file)->getBuffer().starts_with(kSavedConfigMark) ||
+                  llvm::sys::fs::equivalent(path, settings.config.config));
+}
+
 /// A search keeps its files beside the model, unless they have other names.
 Settings nameSearchFiles(Settings settings) {
   if (!settings.hasGoal())
     return settings;
   if (settings.journal.empty())
     settings.journal = outputPath + ".journal.json";
-  // The user's own configuration may have that name.
-  if (settings.savedConfig.empty() &&
-      !llvm::sys::fs::equivalent(outputPath + ".toml", settings.config.config))
-    settings.savedConfig = outputPath + ".toml";
+  for (int number = 1; settings.savedConfig.empty(); ++number) {
+    std::string path =
+        outputPath + (number > 1 ? "." + std::to_string(number) : "") + ".toml";
+    if (!isUsersOwn(path, settings))
+      settings.savedConfig = path;
+  }
   return settings;
 }
 
@@ -69,7 +78,9 @@ LogicalResult quantize(MLIRContext *context, StringRef modelPath,
   Scorer scorer;
   if (!open(dataPath, calibration) || !open(validationPath, validation) ||
       (!labelsPath.empty() &&
-       failed(check(context, readLabels(labelsPath).moveInto(scorer.labels)))))
+       failed(check(context, readLabels(labelsPath,
+                                        validation ? validationPath : dataPath)
+                                 .moveInto(scorer.labels)))))
     return failure();
 
   bool forOnnx = isOnnxPath(outputPath);

@@ -71,9 +71,23 @@ func.func @a_quiet_channel_that_hardly_counts(%x: !t {qnn.range = #span}) -> !t 
 // CHECK: %[[REAL:.+]] = qnn.tanh
 // CHECK: %[[RAISED:.+]] = qnn.mul %[[REAL]]
 // CHECK: qnn.conv %[[RAISED]]
-func.func @after_a_float_op(%x: tensor<1x4x2xf32>) -> tensor<1x4x1xf32> {
+func.func @after_a_float_op(%x: tensor<1x4x2xf32> {qnn.range = #span}) -> tensor<1x4x1xf32> {
+  %a = qnn.constant dense<[[[1.0, 0.0]], [[0.0, 0.00390625]]]> : tensor<2x1x2xf32>
   %w = qnn.constant dense<[[[1.0, 256.0]]]> : tensor<1x1x2xf32>
-  %0 = qnn.tanh %x {qnn.range = #span, qnn.channels = #levels} : tensor<1x4x2xf32>
-  %1 = qnn.conv %0, %w : (tensor<1x4x2xf32>, tensor<1x1x2xf32>) -> tensor<1x4x1xf32>
-  return %1 : tensor<1x4x1xf32>
+  %0 = qnn.conv %x, %a {qnn.range = #span, qnn.channels = #levels}
+      : (tensor<1x4x2xf32>, tensor<2x1x2xf32>) -> tensor<1x4x2xf32>
+  %1 = qnn.tanh %0 {qnn.range = #span, qnn.channels = #levels} : tensor<1x4x2xf32>
+  %2 = qnn.conv %1, %w : (tensor<1x4x2xf32>, tensor<1x1x2xf32>) -> tensor<1x4x1xf32>
+  return %2 : tensor<1x4x1xf32>
+}
+
+// Its filter is as large as the other, so another sample may excite it.
+// CHECK-LABEL: @quiet_only_in_calibration
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 2.560000e+02]
+func.func @quiet_only_in_calibration(%x: !t {qnn.range = #span}) -> !t {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 1.0]]> : !w
+  %b = qnn.constant dense<[[1.0, 256.0], [1.0, -256.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #levels} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %1 : !t
 }

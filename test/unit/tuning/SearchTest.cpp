@@ -69,6 +69,17 @@ TEST_F(SearchTest, AnImpossibleGoalGivesTheMostAccurate) {
   EXPECT_THAT(result.choice, ElementsAre(1, 2, 3, 4));
 }
 
+TEST_F(SearchTest, MovesEvenTheDearestBeforeItGivesUp) {
+  problem.costs = {1, 1000, 1, 1, 1};
+  EXPECT_THAT(solve(40).choice, ElementsAre(1));
+}
+
+TEST_F(SearchTest, ADependentIsNotTheOneThatStays) {
+  problem.dependents = {0};
+  EXPECT_FALSE(solve(1.5).isMet);
+  EXPECT_THAT(solve(2.5).choice, ElementsAre(0, 1, 3, 4));
+}
+
 TEST_F(SearchTest, TheWholeModelHasTheLastWord) {
   noiseOfWhole = 2;
   SearchResult result = solve(8);
