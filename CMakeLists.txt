@@ -5,6 +5,7 @@ option(QOPT_WERROR "Treat compiler warnings as errors" OFF)
 option(QOPT_USE_LLD "Link with lld" OFF)
 option(QOPT_BUILD_TESTS "Build the tests" ON)
 option(QOPT_BUILD_PYTHON "Build the Python package" ON)
+option(QOPT_RUNTIME_ONLY "Build only libqopt_runtime, which needs no MLIR and no oneDNN" OFF)
 option(QOPT_FUZZ "Build the fuzzers, with sanitizers and assertions throughout" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -17,6 +18,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+add_compile_definitions(QOPT_VERSION="${PROJECT_VERSION}")
+if(QOPT_RUNTIME_ONLY)
+  add_subdirectory(lib/runtime)
+  return()
 endif()
 
 if(QOPT_BUILD_TESTS AND NOT QOPT_BUILD_PYTHON)
@@ -51,8 +59,6 @@ include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
 
-include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-add_compile_definitions(QOPT_VERSION="${PROJECT_VERSION}")
 # Generated code is included as system headers, which keeps warnings to ours.
 include_directories(SYSTEM
   ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})

@@ -6,6 +6,7 @@ add_subdirectory(lower)
 add_subdirectory(prepare)
 add_subdirectory(quantize)
 add_subdirectory(raise)
+add_subdirectory(simd)
 
 qopt_add_library(QoptPipelines Pipelines.cpp)
 target_link_libraries(QoptPipelines

@@ -98,6 +98,21 @@ struct GpuOptions : PassPipelineOptions<GpuOptions> {
 };
 
 template <typename Derived>
+struct VectorOptions : PassPipelineOptions<Derived> {
+  detail::PassOptions::Option<std::string> isa{
+      *this, "isa", llvm::cl::desc("As in qopt-generate-cpu-kernels"),
+      llvm::cl::init(GenerateCpuKernelsPassOptions().isa)};
+};
+
+struct LlvmOptions : VectorOptions<LlvmOptions> {};
+
+struct OneDnnOptions : VectorOptions<OneDnnOptions> {
+  Option<Generated> layers{
+      *this, "layers", llvm::cl::desc("As in qopt-choose-cpu-kernels"),
+      llvm::cl::init(Generated::None), getGeneratedValues()};
+};
+
+template <typename Derived>
 struct ConfiguredOptions : PassPipelineOptions<Derived> {
   ConfigurePassOptions getConfig() const {
     ConfigurePassOptions options;
@@ -135,6 +150,7 @@ void registerPasses() {
   registerExportPasses();
   registerLowerPasses();
   registerCpuPasses();
+  registerSimdPasses();
   registerGpuPasses();
 
   PassPipelineRegistration<PrepareOptions>(
@@ -159,12 +175,16 @@ void registerPasses() {
                                pm.addPass(createLowerToLinalgPass());
                                pm.addPass(createExpandScalarsPass());
                              });
-  PassPipelineRegistration<>(
-      "qopt-to-onednn", "Lowers qnn to oneDNN kernels and generated loops",
-      [](OpPassManager &pm) { buildCpuPipeline(pm, {/*useKernels=*/true}); });
-  PassPipelineRegistration<>(
-      "qopt-to-llvm", "Lowers qnn to generated loops only",
-      [](OpPassManager &pm) { buildCpuPipeline(pm, {/*useKernels=*/false}); });
+  PassPipelineRegistration<OneDnnOptions>(
+      "qopt-to-onednn", "Lowers qnn to oneDNN kernels and generated code",
+      [](OpPassManager &pm, const OneDnnOptions &options) {
+        buildCpuPipeline(pm, {true, true, options.layers, {options.isa}});
+      });
+  PassPipelineRegistration<LlvmOptions>(
+      "qopt-to-llvm", "Lowers qnn to generated code only",
+      [](OpPassManager &pm, const LlvmOptions &options) {
+        buildCpuPipeline(pm, {true, true, Generated::All, {options.isa}});
+      });
   PassPipelineRegistration<GpuOptions>(
       "qopt-to-nvvm", "Lowers qnn to GPU kernels and their launches",
       [](OpPassManager &pm, const GpuOptions &options) {

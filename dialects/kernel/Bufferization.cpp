@@ -24,6 +24,20 @@ Value makeContiguous(OpBuilder &builder, Location loc, Value buffer,
   return copy;
 }
 
+bool hasRows(MemRefType type) {
+  auto [strides, offset] = type.getStridesAndOffset();
+  for (auto [stride, size] : llvm::zip(strides, type.getShape()))
+    stride = size == 1 ? 1 : stride;
+  return strides.back() == 1 && !ShapedType::isDynamic(offset) &&
+         !ShapedType::isDynamicShape(strides);
+}
+
+template <typename Op>
+bool isGenerated(Op op) {
+  return op.getGenerated();
+}
+bool isGenerated(ShuffleOp) { return true; }
+
 template <typename Op>
 struct KernelModel final
     : DstBufferizableOpInterfaceExternalModel<KernelModel<Op>, Op> {
@@ -45,8 +59,12 @@ struct KernelModel final
       bool isInit = cast<Op>(op).isDpsInit(&operand);
       if (isInit)
         destination = *buffer;
-      buffers.push_back(makeContiguous(rewriter, op->getLoc(), *buffer,
-                                       !isInit || cast<Op>(op).readsInit()));
+      auto type = cast<MemRefType>(buffer->getType());
+      buffers.push_back(
+          isGenerated(cast<Op>(op)) && hasRows(type)
+              ? *buffer
+              : makeContiguous(rewriter, op->getLoc(), *buffer,
+                               !isInit || cast<Op>(op).readsInit()));
     }
     Op::create(rewriter, op->getLoc(), TypeRange(), buffers, op->getAttrs());
     if (buffers.back() != destination)
@@ -93,6 +111,7 @@ void registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, KernelDialect *) {
     ConvOp::attachInterface<KernelModel<ConvOp>>(*context);
     MatMulOp::attachInterface<KernelModel<MatMulOp>>(*context);
+    ShuffleOp::attachInterface<KernelModel<ShuffleOp>>(*context);
     ObserveOp::attachInterface<ObserveModel>(*context);
   });
 }

@@ -95,6 +95,25 @@ LogicalResult MatMulOp::verify() {
   return success();
 }
 
+bool ShuffleOp::readsInit() { return false; }
+void ShuffleOp::getEffects(Effects &effects) {
+  getBufferEffects(*this, effects);
+}
+
+LogicalResult ShuffleOp::verify() {
+  ShapedType input = getInput().getType(), output = getInit().getType();
+  if (input.getRank() < 2 || output.getRank() != input.getRank() ||
+      input.getElementType() != output.getElementType() ||
+      input.getShape().drop_back() != output.getShape().drop_back())
+    return emitOpError("needs rows that differ in their length alone");
+  if (getIndicesAttr().getSize() != output.getShape().back() ||
+      llvm::any_of(getIndices(), [&](int64_t index) {
+        return index < 0 || index >= input.getShape().back();
+      }))
+    return emitOpError("needs an index into a row for each result of that row");
+  return success();
+}
+
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto task = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(
       *this, getTaskAttr());

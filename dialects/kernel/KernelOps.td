@@ -16,7 +16,8 @@ def Kernel_Dialect : Dialect {
     Sits beside linalg, below `qnn`. Shapes are static and integers signless.
     The scalar ops keep each change of scale in one piece inside
     `linalg.generic` bodies, where kernel matching can recognize it. The tensor
-    ops are whole fused layers, which a target hands to a library.
+    ops are whole fused layers, which a target hands to a library or generates.
+    One that is marked `generated` takes any view whose last axis is contiguous.
   }];
 }
 
@@ -119,7 +120,8 @@ def Kernel_ConvOp : Kernel_DestinationOp<"conv"> {
     OptionalAttr<F32Attr>:$min,
     OptionalAttr<F32Attr>:$max,
     DefaultValuedAttr<SI32Attr, "0">:$zero_point,
-    UnitAttr:$result_unsigned
+    UnitAttr:$result_unsigned,
+    UnitAttr:$generated
   );
   let assemblyFormat = [{
     $input `into` $init attr-dict `:` type($input) `,` type($init)
@@ -139,7 +141,7 @@ def Kernel_MatMulOp : Kernel_DestinationOp<"matmul"> {
     Kernel_Buffer<[F32, I32]>:$init,
     DefaultValuedAttr<SI32Attr, "0">:$lhs_zero_point,
     DefaultValuedAttr<SI32Attr, "0">:$rhs_zero_point,
-    UnitAttr:$rhs_transposed
+    UnitAttr:$rhs_transposed, UnitAttr:$generated
   );
   let assemblyFormat = [{
     $lhs `,` $rhs `into` $init attr-dict `:` type($lhs) `,` type($rhs) `,`
@@ -147,10 +149,30 @@ def Kernel_MatMulOp : Kernel_DestinationOp<"matmul"> {
   }];
 }
 
+def Kernel_ShuffleOp : Kernel_DestinationOp<"shuffle"> {
+  let summary = "Selects along the last axis: `init[..., i] = input[..., indices[i]]`";
+  let description = "Only the CPU has this kernel, and always generates it.";
+  let arguments = (ins
+    Kernel_Buffer<[F32, I8, I16, I32]>:$input,
+    Kernel_Buffer<[F32, I8, I16, I32]>:$init,
+    DenseI64ArrayAttr:$indices
+  );
+  let assemblyFormat = [{
+    $input $indices `into` $init attr-dict `:` type($input) `,` type($init)
+    (`->` type($result)^)?
+  }];
+}
+
 def Kernel_ObserveOp : Kernel_Op<"observe", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Passes a tensor to the runtime's observer";
   let arguments = (ins Kernel_Buffer<[F32]>:$input, I64Attr:$index);
   let assemblyFormat = "$input `as` $index attr-dict `:` type($input)";
+}
+
+def Kernel_MarkOp : Kernel_Op<"mark", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Tells the runtime's observer how far the run has got";
+  let arguments = (ins I64Attr:$index);
+  let assemblyFormat = "$index attr-dict";
 }
 
 def Kernel_LaunchOp : Kernel_Op<"launch", [

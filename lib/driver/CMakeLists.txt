@@ -9,7 +9,9 @@ qopt_add_library(QoptDriver
   MeetGoal.cpp
   ModelFile.cpp
   Options.cpp
+  Peaks.cpp
   Ports.cpp
+  Profile.cpp
   QuantizeModel.cpp
   Report.cpp
   RunModel.cpp

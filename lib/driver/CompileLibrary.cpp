@@ -36,13 +36,13 @@ static LogicalResult checkStatic(MLIRContext *context,
   return success();
 }
 
-static FailureOr<Lowered> lowerStatic(ModuleOp model,
-                                      const Settings &settings) {
+static FailureOr<Lowered> lowerStatic(ModuleOp model, const Settings &settings,
+                                      const Processor &processor) {
   std::vector<TensorSpec> inputs = getInputSpecs(getEntry(model));
   if (failed(checkStatic(model.getContext(), inputs)) ||
       failed(transform(model, buildLoweringPreparation)))
     return failure();
-  return lowerModel(model, inputs, settings.getMachine());
+  return lowerModel(model, inputs, settings.getMachine(), processor);
 }
 
 LogicalResult compilePtx(ModuleOp model, StringRef path,
@@ -52,7 +52,8 @@ LogicalResult compilePtx(ModuleOp model, StringRef path,
     return fail(context) << "a .ptx output needs --target cuda";
   if (failed(checkOutputPath(context, path, {".ptx"}, {})))
     return failure();
-  FailureOr<Lowered> lowered = lowerStatic(model, settings);
+  FailureOr<Lowered> lowered =
+      lowerStatic(model, settings, Processor::getHost());
   if (failed(lowered))
     return failure();
   return writeFile(context, path, [&](raw_ostream &os) { os << lowered->ptx; });
@@ -68,7 +69,7 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
       failed(checkHeaderPath(context, headerPath)) ||
       failed(check(context, Processor::find(settings.cpu).moveInto(processor))))
     return failure();
-  FailureOr<Lowered> lowered = lowerStatic(model, settings);
+  FailureOr<Lowered> lowered = lowerStatic(model, settings, processor);
   if (failed(lowered))
     return failure();
 
@@ -84,7 +85,8 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
         path,
         [&](raw_ostream &os) {
           llvm::Error error =
-              linkLibrary(writeObject, llvm::sys::path::filename(path), os);
+              linkLibrary(writeObject, llvm::sys::path::filename(path),
+                          processor.isArm, os);
           bytes = os.tell();
           return error;
         },

@@ -287,12 +287,15 @@ std::vector<Option> getAllOptions() {
            "Put an ONNX model's weights in a .data file, even below 2 GB"),
       choice<Target>(
           Step::Lower, "target", QOPT_FIELD(target), "What runs the layers",
-          cl::values(clEnumValN(Target::OneDnn, "onednn",
-                                "Fused oneDNN kernels (default)"),
-                     clEnumValN(Target::Llvm, "llvm",
-                                "Generated loops: slow, but with no oneDNN"),
-                     clEnumValN(Target::Cuda, "cuda",
-                                "Generated kernels on an NVIDIA GPU"))),
+          cl::values(
+              clEnumValN(
+                  Target::OneDnn, "onednn",
+                  "The fastest of oneDNN's and generated kernels (default)"),
+              clEnumValN(
+                  Target::Llvm, "llvm",
+                  "Generated code only, with each op rounded as specified"),
+              clEnumValN(Target::Cuda, "cuda",
+                         "Generated kernels on an NVIDIA GPU"))),
       getGpuArchOption(),
       text(Step::SaveLibrary, "cpu", Kind::Text, "name", QOPT_FIELD(cpu),
            "The oldest processor to run on, such as x86-64-v3 (default: this "

@@ -100,6 +100,7 @@ FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
       result.timing = benchmark(runner, batch.inputs, timedRuns);
       if (!result.timing)
         return failure();
+      result.timedInputs = std::move(batch.inputs);
     }
   }
   for (auto [index, spec] : llvm::enumerate(runner.getOutputSpecs()))

@@ -23,6 +23,8 @@ struct RunResult {
   std::vector<Tensor> tensors;
   /// Of the first batch, after a warm-up.
   std::optional<Timing> timing;
+  /// That batch, if it was timed.
+  std::vector<Tensor> timedInputs;
 };
 
 /// `samples` is null for a model without inputs.

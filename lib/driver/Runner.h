@@ -24,6 +24,7 @@ public:
     return executable->getOutputSpecs();
   }
   llvm::ArrayRef<TensorSpec> getInputSpecs() const { return specs; }
+  llvm::ArrayRef<ModelStep> getSteps() const { return executable->getSteps(); }
   int64_t getNumCompilations() const { return numCompilations; }
 
 private:

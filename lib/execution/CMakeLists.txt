@@ -2,6 +2,6 @@
 qopt_add_library(QoptJit Codegen.cpp Jit.cpp)
 target_link_libraries(QoptJit PUBLIC QoptQnn PRIVATE MLIRExecutionEngineShared)
 
-qopt_add_library(QoptExecution Executable.cpp Lowered.cpp Signature.cpp)
+qopt_add_library(QoptExecution Executable.cpp Lowered.cpp OwnConstants.cpp Processor.cpp Signature.cpp Steps.cpp)
 target_link_libraries(QoptExecution
   PUBLIC QoptData QoptOneDnn QoptPipelines QoptRuntimeCore)

@@ -1,6 +1,7 @@
 #include "lib/execution/Executable.h"
 
 #include "lib/execution/Jit.h"
+#include "lib/execution/OwnConstants.h"
 #include "lib/runtime/Library.h"
 #include "lib/runtime/Threads.h"
 #include "passes/gpu/Architecture.h"
@@ -53,12 +54,19 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp model,
       failed(diagnose(context,
                       catchFailure([&] { machine.gpuArch = findGpuArch(); }))))
     return nullptr;
-  FailureOr<Lowered> lowered = lowerModel(model, inputs, machine);
+  Processor host = Processor::getHost();
+  FailureOr<Lowered> lowered = lowerModel(model, inputs, machine, host);
+  if (failed(lowered))
+    return nullptr;
+  SmallVector<StringRef> excluded;
+  for (StringRef feature : {"avx2", "avxvnni", "avx512f", "avx512vnni"})
+    if (!llvm::is_contained(host.features, feature))
+      excluded.push_back(feature);
   JitProgram jit;
-  if (failed(lowered) ||
-      failed(
+  std::shared_ptr<void> constants = takeNewConstants(*lowered->module, model);
+  if (failed(
           diagnose(context, compileInMemory(*lowered->module, Lowered::kEntry,
-                                            JitEffort::RunOften)
+                                            JitEffort::RunOften, excluded)
                                 .moveInto(jit))))
     return nullptr;
 
@@ -69,9 +77,17 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp model,
   executable->model->program = jit.program;
   executable->model->backend = getOneDnn();
   executable->model->owner = std::move(jit.owner);
-  return succeeded(executable->prepareFirstContext(context))
-             ? std::move(executable)
-             : nullptr;
+  executable->constants = std::move(constants);
+  if (failed(executable->prepareFirstContext(context)))
+    return nullptr;
+  executable->steps = std::move(lowered->steps);
+  size_t kernel = 0;
+  for (ModelStep &step : executable->steps)
+    if (step.implementation.empty())
+      step.implementation = executable->idleContexts.front()
+                                ->getKernel(kernel++)
+                                .getImplementation();
+  return executable;
 }
 
 std::unique_ptr<Executable> Executable::load(MLIRContext *context,

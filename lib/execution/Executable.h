@@ -24,6 +24,8 @@ public:
 
   llvm::ArrayRef<TensorSpec> getInputSpecs() const { return inputs; }
   llvm::ArrayRef<TensorSpec> getOutputSpecs() const { return outputs; }
+  /// Empty unless it was compiled for a profile.
+  llvm::ArrayRef<ModelStep> getSteps() const { return steps; }
 
   /// `buffers` holds the inputs, then the outputs.
   llvm::Error run(llvm::ArrayRef<const void *> buffers,
@@ -35,6 +37,8 @@ private:
   std::unique_ptr<runtime::Context> takeContext();
 
   std::vector<TensorSpec> inputs, outputs;
+  std::vector<ModelStep> steps;
+  std::shared_ptr<void> constants;
   std::shared_ptr<runtime::Model> model;
   int threads;
   std::mutex mutex;

@@ -11,11 +11,14 @@ using namespace mlir;
 namespace qopt {
 
 static llvm::Expected<std::unique_ptr<ExecutionEngine>>
-createEngine(ModuleOp module, JitEffort effort) {
+createEngine(ModuleOp module, JitEffort effort,
+             ArrayRef<StringRef> excludedFeatures) {
   initializeNativeTarget();
   auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
   if (!host)
     return host.takeError();
+  for (StringRef feature : excludedFeatures)
+    host->getFeatures().AddFeature(feature, /*Enable=*/false);
   bool optimize = effort == JitEffort::RunOften;
   host->setCodeGenOptLevel(optimize ? llvm::CodeGenOptLevel::Default
                                     : llvm::CodeGenOptLevel::None);
@@ -32,11 +35,13 @@ createEngine(ModuleOp module, JitEffort effort) {
   return ExecutionEngine::create(module, options, std::move(*machine));
 }
 
-llvm::Expected<JitProgram> compileInMemory(ModuleOp module, StringRef entry,
-                                           JitEffort effort) {
+llvm::Expected<JitProgram>
+compileInMemory(ModuleOp module, StringRef entry, JitEffort effort,
+                ArrayRef<StringRef> excludedFeatures) {
   auto blobs = detachBlobs(module);
   std::unique_ptr<ExecutionEngine> engine;
-  if (llvm::Error error = createEngine(module, effort).moveInto(engine))
+  if (llvm::Error error =
+          createEngine(module, effort, excludedFeatures).moveInto(engine))
     return error;
   engine->registerSymbols([&](llvm::orc::MangleAndInterner intern) {
     llvm::orc::SymbolMap map;

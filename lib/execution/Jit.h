@@ -24,7 +24,8 @@ enum class JitEffort : uint8_t { RunOnce, RunOften };
 /// read where they are, so their blobs must outlive the result. `module` is
 /// changed, and may then be erased.
 llvm::Expected<JitProgram>
-compileInMemory(mlir::ModuleOp module, llvm::StringRef entry, JitEffort effort);
+compileInMemory(mlir::ModuleOp module, llvm::StringRef entry, JitEffort effort,
+                llvm::ArrayRef<llvm::StringRef> excludedFeatures = {});
 
 } // namespace qopt
 

@@ -29,8 +29,45 @@ static FailureOr<StringRef> lowerForGpu(ModuleOp module, StringRef arch) {
   return ptx;
 }
 
+/// Generated kernels are fixed to their instruction set, while oneDNN picks its
+/// own at load. So a library for an older processor than this has none.
+static Generated chooseGenerated(Machine machine, const Processor &processor) {
+  if (machine.target == Target::Llvm)
+    return Generated::All;
+  if (machine.purpose == Purpose::Trial)
+    return Generated::None;
+  if (getenv("GEN"))
+    return Generated(atoi(getenv("GEN"))); // TEMP
+  if (processor.getIsa().dot == simd::Dot::Vnni)
+    return processor.hasAmx ? Generated::Light : Generated::Int8;
+  return processor.isHost && processor.getIsa().dot == simd::Dot::Pairs
+             ? Generated::Light
+             : Generated::None;
+}
+
+static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
+                                 const Processor &processor) {
+  ModuleOp module = *lowered.module;
+  PassManager tasks(module.getContext()), code(module.getContext());
+  buildLoweringPreparation(tasks);
+  CpuOptions options;
+  options.generated = chooseGenerated(machine, processor);
+  options.vectors.isa = processor.getIsa().name;
+  buildCpuTasks(tasks, options);
+  func::FuncOp entry = getEntry(module);
+  if (failed(tasks.run(module)))
+    return failure();
+  if (machine.purpose == Purpose::Profile)
+    lowered.steps = markSteps(entry);
+  buildCpuCode(code);
+  return code.run(module);
+}
+
 FailureOr<Lowered> lowerModel(ModuleOp model, ArrayRef<TensorSpec> inputs,
-                              Machine machine) {
+                              Machine machine, const Processor &processor) {
+  if (processor.isArm && machine.target != Target::Llvm)
+    return emitError(UnknownLoc::get(model.getContext()),
+                     "an Arm --cpu needs --target llvm");
   if (machine.target != Target::Cuda && !machine.gpuArch.empty())
     return emitError(UnknownLoc::get(model.getContext()),
                      "--gpu-arch needs --target cuda");
@@ -39,17 +76,18 @@ FailureOr<Lowered> lowerModel(ModuleOp model, ArrayRef<TensorSpec> inputs,
     return failure();
   func::FuncOp entry = getEntry(*module);
   entry.setName(Lowered::kEntry);
-  std::vector<TensorSpec> outputs = getOutputSpecs(entry);
-
-  FailureOr<StringRef> ptx = StringRef();
-  PassManager pm(model.getContext());
-  if (machine.target == Target::Cuda)
-    ptx = lowerForGpu(*module, machine.gpuArch);
-  else
-    buildCpuPipeline(pm, {/*useKernels=*/machine.target == Target::OneDnn});
-  if (failed(ptx) || failed(pm.run(*module)))
+  Lowered lowered{
+      std::move(module), inputs.vec(), getOutputSpecs(entry), "", {}};
+  if (machine.target != Target::Cuda) {
+    if (failed(lowerForCpu(lowered, machine, processor)))
+      return failure();
+    return lowered;
+  }
+  FailureOr<StringRef> ptx = lowerForGpu(*lowered.module, machine.gpuArch);
+  if (failed(ptx))
     return failure();
-  return Lowered{std::move(module), inputs.vec(), std::move(outputs), *ptx};
+  lowered.ptx = *ptx;
+  return lowered;
 }
 
 } // namespace qopt

@@ -4,6 +4,8 @@
 #define QOPT_LIB_EXECUTION_LOWERED_H
 
 #include "lib/data/Tensor.h"
+#include "lib/execution/Processor.h"
+#include "lib/execution/Steps.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -11,10 +13,19 @@ namespace qopt {
 
 enum class Target : uint8_t { OneDnn, Llvm, Cuda };
 
+enum class Purpose : uint8_t {
+  Run,
+  /// The model tells the observer of each step.
+  Profile,
+  /// It runs too few times to repay generating kernels.
+  Trial,
+};
+
 struct Machine {
   Target target = Target::OneDnn;
   /// Empty for the default.
   llvm::StringRef gpuArch = {};
+  Purpose purpose = Purpose::Run;
 };
 
 struct Lowered {
@@ -26,12 +37,15 @@ struct Lowered {
   std::vector<TensorSpec> inputs, outputs;
   /// For a GPU. It lives as long as the context.
   llvm::StringRef ptx;
+  /// For a profile.
+  std::vector<ModelStep> steps;
 };
 
 /// Lowers a copy of `model` for `inputs`, which have static shapes.
 mlir::FailureOr<Lowered> lowerModel(mlir::ModuleOp model,
                                     llvm::ArrayRef<TensorSpec> inputs,
-                                    Machine machine);
+                                    Machine machine,
+                                    const Processor &processor);
 
 } // namespace qopt
 

@@ -23,10 +23,10 @@ static constexpr StringRef kSystemLibraries[] = {"libm.so.6", "libgcc_s.so.1",
 
 /// Linking against an empty stand-in records the dependency, but needs no
 /// development files and ties the result to no version of the C library.
-static Error writeStub(StringRef soName, StringRef path) {
+static Error writeStub(StringRef soName, bool isArm, StringRef path) {
   llvm::ifs::IFSStub stub;
   stub.SoName = soName.str();
-  stub.Target.Arch = llvm::ELF::EM_X86_64;
+  stub.Target.Arch = isArm ? llvm::ELF::EM_AARCH64 : llvm::ELF::EM_X86_64;
   stub.Target.BitWidth = llvm::ifs::IFSBitWidthType::IFS64;
   stub.Target.Endianness = llvm::ifs::IFSEndiannessType::Little;
   return llvm::ifs::writeBinaryStub(path, stub);
@@ -70,7 +70,7 @@ static Error runLinker(llvm::ArrayRef<std::string> arguments, StringRef log) {
 
 Error linkLibrary(
     llvm::function_ref<Error(llvm::raw_pwrite_stream &)> writeObject,
-    StringRef soName, llvm::raw_ostream &os) {
+    StringRef soName, bool isArm, llvm::raw_ostream &os) {
   llvm::SmallString<128> folder;
   if (std::error_code code = fs::createUniqueDirectory("qopt", folder))
     return llvm::createStringError("cannot create a temporary folder: " +
@@ -86,7 +86,7 @@ Error linkLibrary(
                                         "-o", library, object};
   for (StringRef name : kSystemLibraries) {
     arguments.push_back(inFolder(name));
-    if (Error error = writeStub(name, arguments.back()))
+    if (Error error = writeStub(name, isArm, arguments.back()))
       return error;
   }
   if (Error error = runLinker(arguments, inFolder("log")))

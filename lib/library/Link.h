@@ -10,7 +10,7 @@ namespace qopt {
 /// Runs ld.lld on what `writeObject` gives, and copies the library to `os`.
 llvm::Error linkLibrary(
     llvm::function_ref<llvm::Error(llvm::raw_pwrite_stream &)> writeObject,
-    llvm::StringRef soName, llvm::raw_ostream &os);
+    llvm::StringRef soName, bool isArm, llvm::raw_ostream &os);
 
 } // namespace qopt
 

@@ -4,7 +4,7 @@
 #define QOPT_LIB_LIBRARY_OBJECTCODE_H
 
 #include "lib/execution/Lowered.h"
-#include "lib/library/Processor.h"
+#include "lib/execution/Processor.h"
 
 namespace qopt {
 

@@ -1,39 +1,41 @@
-find_package(dnnl 3 REQUIRED CONFIG)
-
-add_library(QoptThreads STATIC Threads.cpp)
+add_library(QoptThreads STATIC Team.cpp Threads.cpp)
 target_link_libraries(QoptThreads PRIVATE gomp)
 
 add_library(QoptRuntimeCore STATIC Context.cpp Library.cpp cuda/Device.cpp cuda/Graph.cpp)
 target_link_libraries(QoptRuntimeCore PUBLIC QoptThreads ${CMAKE_DL_LIBS})
 
+# OpenMP's threads outlive any dlclose.
+set(link_options LINKER:-z,defs LINKER:-z,nodelete
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+
+# What users' programs link. The tools have it built in, and the kernels too.
+add_library(qopt_runtime SHARED CApi.cpp)
+target_link_libraries(qopt_runtime PRIVATE QoptRuntimeCore)
+target_link_options(qopt_runtime PRIVATE ${link_options})
+target_include_directories(qopt_runtime INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_definitions(qopt_runtime PRIVATE QOPT_ONEDNN_LIBRARY="libqopt_onednn.so")
+set_target_properties(qopt_runtime PROPERTIES SOVERSION 1 EXPORT_NAME Runtime)
+if(QOPT_RUNTIME_ONLY)
+  return()
+endif()
+
+find_package(dnnl 3 REQUIRED CONFIG)
 add_library(QoptOneDnn STATIC
   onednn/Backend.cpp
   onednn/Conv.cpp
   onednn/ExactSums.cpp
+  onednn/Features.cpp
   onednn/MatMul.cpp
   onednn/Winograd.cpp
 )
 target_link_libraries(QoptOneDnn PRIVATE DNNL::dnnl QoptThreads)
 
-# What users' programs link, and the kernels that it loads when a model has any.
-# The tools have both built in.
-add_library(qopt_runtime SHARED CApi.cpp)
-target_link_libraries(qopt_runtime PRIVATE QoptRuntimeCore)
-target_include_directories(qopt_runtime INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_definitions(qopt_runtime PRIVATE
-  QOPT_ONEDNN_LIBRARY="$<TARGET_FILE_NAME:qopt_onednn>")
-set_target_properties(qopt_runtime PROPERTIES SOVERSION 1 EXPORT_NAME Runtime)
-
+# The kernels that qopt_runtime loads when a model has any.
 add_library(qopt_onednn MODULE onednn/Backend.cpp)
 target_link_libraries(qopt_onednn PRIVATE QoptOneDnn)
+target_link_options(qopt_onednn PRIVATE ${link_options})
 add_dependencies(qopt_runtime qopt_onednn)
-
-foreach(library qopt_runtime qopt_onednn)
-  # OpenMP's threads outlive any dlclose.
-  target_link_options(${library} PRIVATE LINKER:-z,defs LINKER:-z,nodelete
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
-endforeach()
 
 # Both libraries define the backend, so it must stay an object of its own.
 set_source_files_properties(onednn/Backend.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -10,7 +10,7 @@
 namespace qopt::runtime {
 
 static AlignedMemory allocate(size_t bytes, const char *purpose) {
-  AlignedMemory memory = allocateAligned(bytes);
+  AlignedMemory memory = allocateOnHugePages(bytes);
   if (!memory)
     throw Failure(QOPT_ERROR_MEMORY, "out of memory for " +
                                          std::to_string(bytes) + " bytes of " +
@@ -144,7 +144,9 @@ Context::Context(std::shared_ptr<Model> sharedModel, int threads)
 void Context::run(const void *const *buffers, const Observer &observer) {
   currentObserver = &observer;
   ThreadScope scope(threads);
-  model->program.run(buffers, arena.get(), this);
+  auto runProgram = [&] { model->program.run(buffers, arena.get(), this); };
+  // oneDNN opens parallel regions of its own.
+  kernels.empty() ? runWithTeam(std::ref(runProgram)) : runProgram();
   rethrow();
 }
 

@@ -25,6 +25,7 @@ public:
   /// tensors of the model's `qnn.observe` ops.
   void run(const void *const *buffers, const Observer &observer = nullptr);
   std::vector<std::string> getSlowReasons() const;
+  const Kernel &getKernel(size_t index) const { return *kernels[index]; }
   /// Null unless the model runs on the GPU.
   cuda::Graph *getGraph() const { return graph; }
 

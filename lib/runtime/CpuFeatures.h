@@ -1,7 +1,6 @@
 // The instruction sets beyond x86-64 that a compiled library may use. The
 // compiler enables no others, so the runtime can check all that matter. LLVM
-// and
-// `__builtin_cpu_supports` agree on these names.
+// and `__builtin_cpu_supports` agree on these names.
 
 #ifndef QOPT_LIB_RUNTIME_CPUFEATURES_H
 #define QOPT_LIB_RUNTIME_CPUFEATURES_H

@@ -18,6 +18,7 @@ public:
   virtual ~Kernel() = default;
   virtual size_t getScratchBytes() const = 0;
   virtual void run(void *const *buffers, void *scratch) = 0;
+  virtual std::string getImplementation() const = 0;
   /// Why this kernel is slower than usual, or nothing.
   virtual std::string getSlowReason() const = 0;
 };

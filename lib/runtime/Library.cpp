@@ -9,18 +9,23 @@
 #include <elf.h>
 #include <fstream>
 #include <sstream>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <system_error>
 
 namespace qopt::runtime {
 
 static bool cpuSupports(const std::string &feature) {
+#ifdef __aarch64__
+  return feature == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
 #define QOPT_TEST_FEATURE(name)                                                \
   if (feature == (name))                                                       \
     return __builtin_cpu_supports(name);
   QOPT_FOR_EACH_CPU_FEATURE(QOPT_TEST_FEATURE)
 #undef QOPT_TEST_FEATURE
   return false;
+#endif
 }
 
 static void checkCompatible(const Image &image) {
@@ -69,6 +74,15 @@ static struct stat checkFile(const std::string &path) {
   file.read(reinterpret_cast<char *>(&header), sizeof(header));
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
     throw refuse("not a shared library; qopt-compile writes one from a model");
+#ifdef __aarch64__
+  constexpr int kMachine = EM_AARCH64;
+#else
+  constexpr int kMachine = EM_X86_64;
+#endif
+  if (file && header.e_machine != kMachine)
+    throw Failure(QOPT_ERROR_INCOMPATIBLE,
+                  "the library is for another kind of processor; compile it "
+                  "with another --cpu");
   // The table of sections comes last.
   if (!file || header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize >
                    static_cast<uint64_t>(status.st_size))

@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <sys/mman.h>
 
 namespace qopt::runtime {
 
@@ -19,6 +20,18 @@ using AlignedMemory = std::unique_ptr<void, FreeDeleter>;
 inline AlignedMemory allocateAligned(size_t bytes) {
   return AlignedMemory(
       std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment));
+}
+
+/// Likewise, but on huge pages if it is large and the system has them.
+inline AlignedMemory allocateOnHugePages(size_t bytes) {
+  constexpr size_t kPage = 2 << 20;
+  if (bytes < kPage / 4 || bytes > SIZE_MAX - kPage)
+    return allocateAligned(bytes);
+  bytes = (bytes + kPage - 1) / kPage * kPage;
+  AlignedMemory memory(std::aligned_alloc(kPage, bytes));
+  if (memory)
+    madvise(memory.get(), bytes, MADV_HUGEPAGE);
+  return memory;
 }
 
 } // namespace qopt::runtime

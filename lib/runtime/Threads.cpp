@@ -6,7 +6,10 @@
 
 #include "lib/runtime/Threads.h"
 
+#include "lib/runtime/Team.h"
+
 #include <pthread.h>
+#include <utility>
 
 // NOLINTBEGIN(readability-identifier-naming): OpenMP's names.
 extern "C" {
@@ -38,7 +41,34 @@ ThreadScope::ThreadScope(int count) : previous(getNumThreads()) {
 
 ThreadScope::~ThreadScope() { omp_set_num_threads(previous); }
 
+/// The one that this thread leads.
+static thread_local Team *currentTeam = nullptr;
+
+void runWithTeam(const std::function<void()> &work) {
+  if (getNumThreads() == 1)
+    return work();
+  struct Region {
+    const std::function<void()> &work;
+    Team team;
+  } region{work, Team(getNumThreads())};
+  auto join = [](void *data) {
+    auto &[work, team] = *static_cast<Region *>(data);
+    if (int member = omp_get_thread_num())
+      return team.serve(member);
+    Team *outer = std::exchange(currentTeam, &team);
+    team.setSize(omp_get_num_threads());
+    work();
+    team.dismiss();
+    currentTeam = outer;
+  };
+  GOMP_parallel(join, &region, /*threads=*/0, /*flags=*/0);
+}
+
 void runParallel(Task task, void *const *buffers, int64_t extent) {
+  if (currentTeam)
+    return currentTeam->run(task, buffers, extent);
+  if (getNumThreads() == 1)
+    return task(buffers, 0, extent);
   struct Job {
     Task task;
     void *const *buffers;

@@ -5,6 +5,8 @@
 
 #include "lib/runtime/Abi.h"
 
+#include <functional>
+
 namespace qopt::runtime {
 
 constexpr int kMaxThreads = 1024;
@@ -25,8 +27,12 @@ private:
   int previous;
 };
 
-/// Gives each thread an equal part of `[0, extent)`.
+/// Shares `[0, extent)` among the threads.
 void runParallel(Task task, void *const *buffers, int64_t extent);
+
+/// Calls `work` on this thread, within one parallel region. The other threads
+/// stand by for its calls to `runParallel`, which then cost far less.
+void runWithTeam(const std::function<void()> &work);
 
 } // namespace qopt::runtime
 

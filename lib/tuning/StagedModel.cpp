@@ -108,17 +108,12 @@ std::shared_ptr<Executable> StageCache::getOrCompile(ArrayRef<Operation *> ops,
   if (auto found = stages.find(key); found != stages.end())
     return found->second;
   OwningOpRef<ModuleOp> module = outlineStage(ops, inputs);
-  llvm::StringSet<> older = listBlobs(module->getContext());
-  std::shared_ptr<Executable> code = Executable::compile(
-      *module, getInputSpecs(getEntry(*module)), {Target::OneDnn});
+  std::shared_ptr<Executable> code =
+      Executable::compile(*module, getInputSpecs(getEntry(*module)),
+                          {Target::OneDnn, "", Purpose::Trial});
   ++numCompilations;
   if (!code || weightBytes > kMaxCachedBytes)
     return code;
-  // Lowering may have made blobs of its own.
-  llvm::StringSet<> present = listBlobs(module->getContext());
-  for (StringRef blob : present.keys())
-    if (!older.contains(blob))
-      usedBlobs.insert(blob);
   module->walk([&](qnn::ConstantOp constant) {
     weightBytes += qnn::getByteSize(constant.getType());
     if (auto blob = dyn_cast<DenseResourceElementsAttr>(constant.getValue()))

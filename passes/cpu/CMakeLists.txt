@@ -7,4 +7,7 @@ qopt_add_passes(Cpu
   PlanMemory.cpp
   RuntimeCalls.cpp
 )
-target_link_libraries(QoptCpuPasses PUBLIC QoptLowerPasses)
+target_link_libraries(QoptCpuPasses PUBLIC QoptSimdPasses)
+
+qopt_add_library(QoptTasks Tasks.cpp)
+target_link_libraries(QoptTasks PUBLIC QoptLowerPasses)

@@ -11,16 +11,35 @@
 using namespace mlir;
 
 void qopt::buildCpuLowering(OpPassManager &pm, const CpuOptions &options) {
+  buildCpuTasks(pm, options);
+  buildCpuCode(pm);
+}
+
+void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
+  bool generates = options.generated != Generated::None;
   pm.addPass(createLowerToLinalgPass());
-  if (options.useKernels)
-    pm.addPass(createMatchKernelsPass());
+  if (options.useKernels) {
+    pm.addPass(createMatchKernelsPass(
+        {/*keepEpilogues=*/options.generated == Generated::All}));
+    pm.addPass(createChooseCpuKernelsPass({options.generated}));
+  }
+  if (generates)
+    pm.addPass(createMatchShufflesPass());
   pm.addPass(createFuseElementwisePass());
   pm.addPass(createBufferizePass());
   // Removes the copies of buffers onto themselves.
   pm.addPass(createCSEPass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createExpandScalarsPass());
+  if (generates) {
+    pm.addPass(createWriteInPlacePass());
+    pm.addPass(createGenerateCpuKernelsPass(options.vectors));
+    pm.addPass(createVectorizeRowsPass({options.vectors.isa}));
+  }
   pm.addPass(createOutlineLoopsPass({options.useThreads}));
+}
+
+void qopt::buildCpuCode(OpPassManager &pm) {
   pm.addPass(createApproximateMathPass());
   pm.addPass(createPlanMemoryPass());
   pm.addPass(memref::createExpandStridedMetadataPass());

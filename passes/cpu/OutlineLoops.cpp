@@ -1,5 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
 #include "passes/cpu/Passes.h"
+#include "passes/cpu/Tasks.h"
 #include "passes/cpu/Unrolling.h"
 #include "passes/cpu/Views.h"
 
@@ -29,20 +30,30 @@ constexpr int64_t kEvenSplit = 16;
 /// vectorizer long inner loops.
 linalg::LinalgOp collapseLoops(RewriterBase &rewriter, linalg::LinalgOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  auto isContiguous = [](Type type) {
-    auto buffer = dyn_cast<MemRefType>(type);
-    return buffer && buffer.getLayout().isIdentity();
-  };
-  if (!isa<linalg::GenericOp>(op) || op.hasIndexSemantics() ||
+  if (!isa<linalg::GenericOp, linalg::CopyOp>(op) || op.hasIndexSemantics() ||
       !op.hasOnlyProjectedPermutations() ||
-      !llvm::all_of(op->getOperandTypes(), isContiguous))
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>))
     return op;
+  auto continuesInMemory = [&](int64_t loop) {
+    for (auto [operand, map] : llvm::zip(op->getOperands(), maps)) {
+      std::optional<unsigned> axis =
+          map.getResultPosition(rewriter.getAffineDimExpr(loop));
+      auto type = cast<MemRefType>(operand.getType());
+      SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+      if (axis &&
+          (ShapedType::isDynamic(strides[*axis]) ||
+           strides[*axis - 1] != strides[*axis] * type.getDimSize(*axis)))
+        return false;
+    }
+    return true;
+  };
   SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
   SmallVector<ReassociationIndices> groups;
   for (int64_t loop : llvm::seq<int64_t>(op.getNumLoops())) {
     if (loop == 0 || iterators[loop] != iterators[loop - 1] ||
-        !linalg::areDimSequencesPreserved(maps,
-                                          ReassociationIndices{loop - 1, loop}))
+        !linalg::areDimSequencesPreserved(
+            maps, ReassociationIndices{loop - 1, loop}) ||
+        !continuesInMemory(loop))
       groups.emplace_back();
     groups.back().push_back(loop);
   }
@@ -66,13 +77,6 @@ std::optional<unsigned> chooseSharedLoop(linalg::LinalgOp op) {
   });
 }
 
-/// One linalg op as a function that is in no module yet.
-struct Task {
-  OwningOpRef<func::FuncOp> function;
-  llvm::SetVector<Value> buffers;
-  int64_t extent = 1;
-};
-
 /// Repeats the views and constants that lead to `value` inside a task.
 void cloneProducers(OpBuilder &builder, Value value, IRMapping &mapping) {
   if (mapping.contains(value))
@@ -89,37 +93,20 @@ double estimateWork(linalg::LinalgOp op) {
   return work;
 }
 
-FailureOr<Task> buildTask(linalg::LinalgOp op) {
+LogicalResult buildTask(TaskBuilder &task, linalg::LinalgOp op) {
   llvm::SetVector<Value> captured(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), captured);
-  Task task;
+  IRMapping mapping;
   for (Value value : captured) {
     if (isa<MemRefType>(value.getType()))
-      task.buffers.insert(getRootBuffer(value));
+      mapping.map(getRootBuffer(value), task.capture(getRootBuffer(value)));
     else if (!matchPattern(value, m_Constant()))
       return op.emitOpError("uses a scalar that is not a constant");
+    cloneProducers(task, value, mapping);
   }
+  auto clone = cast<linalg::LinalgOp>(task.clone(*op, mapping));
 
   IRRewriter rewriter(op.getContext());
-  SmallVector<Type> types(ValueRange(task.buffers.getArrayRef()).getTypes());
-  types.append(2, rewriter.getIndexType());
-  task.function = func::FuncOp::create(op.getLoc(), "task",
-                                       rewriter.getFunctionType(types, {}));
-  task.function->setPrivate();
-
-  Block *body = task.function->addEntryBlock();
-  rewriter.setInsertionPointToStart(body);
-  IRMapping mapping;
-  for (auto [index, buffer] : llvm::enumerate(task.buffers)) {
-    mapping.map(buffer, body->getArgument(index));
-    task.function->setArgAttr(index, LLVM::LLVMDialect::getNoAliasAttrName(),
-                              rewriter.getUnitAttr());
-  }
-  for (Value value : captured)
-    cloneProducers(rewriter, value, mapping);
-  auto clone = cast<linalg::LinalgOp>(rewriter.clone(*op, mapping));
-  func::ReturnOp::create(rewriter, op.getLoc());
-
   rewriter.setInsertionPoint(clone);
   clone = collapseLoops(rewriter, clone);
   rewriter.setInsertionPoint(clone);
@@ -130,72 +117,50 @@ FailureOr<Task> buildTask(linalg::LinalgOp op) {
   if (std::optional<unsigned> shared = chooseSharedLoop(clone)) {
     task.extent = clone.getStaticLoopRanges()[*shared];
     // The list leaves out loops that the body never reads, so walk the nest.
-    auto loop = *body->getOps<scf::ForOp>().begin();
+    auto loop = *task.getInsertionBlock()->getOps<scf::ForOp>().begin();
     for (unsigned depth = 0; depth < *shared; ++depth)
       loop = *loop.getBody()->getOps<scf::ForOp>().begin();
-    loop.setLowerBound(body->getArgument(types.size() - 2));
-    loop.setUpperBound(body->getArgument(types.size() - 1));
+    loop.setLowerBound(task.getBegin());
+    loop.setUpperBound(task.getEnd());
   }
   rewriter.eraseOp(clone);
   // LLVM would unroll a short nest completely, which takes far longer to
   // compile than it could ever save.
   if (estimateWork(op) < kMinSharedWork)
-    task.function->walk(forbidUnrolling);
-  return task;
+    task.getFunction().walk(forbidUnrolling);
+  task.implementation = isa<linalg::FillOp>(op)                       ? "fill"
+                        : op.getBlock()->without_terminator().empty() ? "copy"
+                        : op.getNumReductionLoops() > 0 ? "reduction loops"
+                                                        : "loops";
+  task.work = Work::of(op);
+  return success();
 }
 
 struct OutlineLoopsPass final : impl::OutlineLoopsPassBase<OutlineLoopsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
-    getOperation().walk([&](memref::CopyOp copy) {
-      rewriter.setInsertionPoint(copy);
-      rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
-                                                  copy.getTarget());
-    });
+    turnCopiesIntoLinalg(getOperation());
     SmallVector<linalg::LinalgOp> ops;
     getOperation().walk([&](linalg::LinalgOp op) { ops.push_back(op); });
 
-    SymbolTable symbols(getOperation());
-    llvm::StringMap<func::FuncOp> tasksByText;
+    TaskSet tasks(getOperation(), "task");
     for (linalg::LinalgOp op : ops) {
       if (!op.hasPureBufferSemantics() || op.hasDynamicShape()) {
         op.emitOpError("needs buffers of static shape");
         return signalPassFailure();
       }
       if (estimateWork(op) == 0) {
-        rewriter.eraseOp(op);
+        op.erase();
         continue;
       }
-      FailureOr<Task> task = buildTask(op);
-      if (failed(task))
+      TaskBuilder task(op.getLoc());
+      if (failed(buildTask(task, op)))
         return signalPassFailure();
-      std::string text;
-      llvm::raw_string_ostream stream(text);
-      task->function->print(stream, OpPrintingFlags().assumeVerified());
-      func::FuncOp &function = tasksByText[text];
-      if (!function) {
-        function = task->function.release();
-        function.setName("task_" + std::to_string(tasksByText.size()));
-        symbols.insert(function);
-      }
-      replaceWithCall(op, function, *task);
+      task.isShared = threads && estimateWork(op) >= kMinSharedWork;
+      tasks.run(task, op);
+      op.erase();
     }
-  }
-
-  void replaceWithCall(linalg::LinalgOp op, func::FuncOp function,
-                       const Task &task) {
-    ImplicitLocOpBuilder b(op.getLoc(), op);
-    SmallVector<Value> operands(task.buffers.getArrayRef());
-    if (threads && task.extent > 1 && estimateWork(op) >= kMinSharedWork) {
-      kernel::LaunchOp::create(b, function.getName(), operands, task.extent);
-    } else {
-      operands.push_back(b.create<arith::ConstantIndexOp>(0));
-      operands.push_back(b.create<arith::ConstantIndexOp>(task.extent));
-      func::CallOp::create(b, function, operands);
-    }
-    op.erase();
   }
 };
 } // namespace

@@ -103,6 +103,9 @@ public:
     for (auto product : entry.getOps<kernel::MatMulOp>())
       if (product.getRhsTransposed())
         return product.emitOpError("has no CPU kernel with rhs_transposed");
+    for (Operation &op : entry.front())
+      if (isa<kernel::ConvOp, kernel::MatMulOp>(op) && op.hasAttr("generated"))
+        return op.emitOpError("is left; run qopt-generate-cpu-kernels");
     std::string sizeName = (entry.getName() + runtime::kArenaSuffix).str();
     std::string loadName = (entry.getName() + runtime::kLoadSuffix).str();
     std::string runName = (entry.getName() + runtime::kRunSuffix).str();
@@ -129,11 +132,11 @@ public:
       run.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
           .Case<kernel::ConvOp, kernel::MatMulOp, kernel::GraphOp,
-                kernel::LaunchOp, kernel::ObserveOp, cf::AssertOp>(
-              [&](auto kernel) {
-                lower(kernel);
-                kernel.erase();
-              });
+                kernel::LaunchOp, kernel::MarkOp, kernel::ObserveOp,
+                cf::AssertOp>([&](auto kernel) {
+            lower(kernel);
+            kernel.erase();
+          });
     });
     return success();
   }
@@ -333,6 +336,12 @@ private:
          {runHost, buildI64(run, op.getIndexAttr().getInt()),
           getAddress(op.getInput()),
           buildI64(run, op.getInput().getType().getNumElements())});
+  }
+
+  void lower(kernel::MarkOp op) {
+    call(run, kObserve,
+         {runHost, buildI64(run, op.getIndexAttr().getInt()),
+          LLVM::ZeroOp::create(run, pointer), buildI64(run, 0)});
   }
 
   /// The runtime calls every task in one way, through a thunk that unpacks it.

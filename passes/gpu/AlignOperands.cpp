@@ -39,11 +39,11 @@ Value buildPieces(Builder &b, Value input, const Pieces &pieces, int64_t fill,
   auto read = [&](Builder &inner, ValueRange) -> Value {
     SmallVector<Value> position = lower::buildPosition(inner, 3);
     auto narrow = [&](Value index) {
-      return simt::Int{&inner, arith::IndexCastUIOp::create(
-                                   inner, inner.getI32Type(), index)};
+      return Int{&inner, arith::IndexCastUIOp::create(inner, inner.getI32Type(),
+                                                      index)};
     };
-    simt::Int first = narrow(position[1]) * pieces.step + pieces.start;
-    simt::Int at = first + narrow(position[2]);
+    Int first = narrow(position[1]) * pieces.step + pieces.start;
+    Int at = first + narrow(position[2]);
     Value byte = tensor::ExtractOp::create(
         inner, input,
         ValueRange{position[0], at.atMost(pieces.length - 1).toIndex()});

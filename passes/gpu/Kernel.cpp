@@ -15,22 +15,6 @@ using namespace mlir;
 
 namespace qopt::simt {
 
-Int Int::lift(int64_t number) const {
-  return {b, arith::ConstantOp::create(
-                 *b, b->getI32IntegerAttr(static_cast<int32_t>(number)))};
-}
-
-Value Int::operator<(int64_t n) const {
-  return b->createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value,
-                                        lift(n).value);
-}
-
-Value Int::toIndex(int64_t offset) const {
-  Value index = b->createOrFold<arith::IndexCastUIOp>(b->getIndexType(), value);
-  return b->createOrFold<arith::AddIOp>(
-      index, b->create<arith::ConstantIndexOp>(offset));
-}
-
 Bounded::Bounded(Int position, int64_t size, int64_t limit)
     : clamped(limit > size ? position.atMost(size - 1) : position),
       isInside(limit > size ? position < size : nullptr) {}

@@ -3,6 +3,7 @@
 #ifndef QOPT_PASSES_GPU_KERNEL_H
 #define QOPT_PASSES_GPU_KERNEL_H
 
+#include "passes/cpu/Int.h"
 #include "passes/gpu/Tiles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -14,35 +15,6 @@
 namespace qopt::simt {
 
 using Values = llvm::SmallVector<mlir::Value>;
-
-/// An unsigned 32-bit value, which a GPU computes in half the instructions of
-/// an `index`. Its operators build ops.
-struct Int {
-  mlir::ImplicitLocOpBuilder *b;
-  mlir::Value value;
-
-  Int lift(int64_t number) const;
-  template <typename Op>
-  Int apply(Int other) const {
-    return {b, b->createOrFold<Op>(value, other.value)};
-  }
-
-  Int operator+(Int other) const { return apply<mlir::arith::AddIOp>(other); }
-  Int operator^(Int other) const { return apply<mlir::arith::XOrIOp>(other); }
-  Int operator+(int64_t n) const { return *this + lift(n); }
-  Int operator^(int64_t n) const { return *this ^ lift(n); }
-  Int operator*(int64_t n) const { return apply<mlir::arith::MulIOp>(lift(n)); }
-  Int operator/(int64_t n) const {
-    return apply<mlir::arith::DivUIOp>(lift(n));
-  }
-  Int operator%(int64_t n) const {
-    return apply<mlir::arith::RemUIOp>(lift(n));
-  }
-  mlir::Value operator<(int64_t n) const;
-  Int atMost(int64_t n) const { return apply<mlir::arith::MinUIOp>(lift(n)); }
-  /// This plus `offset` as an `index`. The offset becomes an immediate.
-  mlir::Value toIndex(int64_t offset = 0) const;
-};
 
 /// A position that may lie beyond the end of its axis.
 struct Bounded {
@@ -83,6 +55,7 @@ public:
          int64_t blocks, int64_t threads);
   void launch();
 
+  /// Of 32 bits, which a GPU computes in half the instructions of an `index`.
   Int number(int64_t value);
   mlir::Value real(float value);
   Int getThread();

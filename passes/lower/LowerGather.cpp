@@ -75,6 +75,15 @@ static Value lowerGather(Builder &b, qnn::GatherOp op, ValueRange operands) {
   int64_t axis = op.getAxisAttr().getInt();
   int64_t size = op.getInput().getType().getDimSize(axis);
   int64_t indexRank = op.getIndices().getType().getRank();
+  if (std::optional<qnn::Shape> known = qnn::getKnownIntegers(op.getIndices());
+      known && known->size() == 1 && op.getType().getNumElements() > 0) {
+    qnn::Shape sizes(op.getInput().getType().getShape());
+    qnn::Shape offsets(sizes.size(), 0), strides(sizes.size(), 1);
+    offsets[axis] = llvm::mod(known->front(), size);
+    sizes[axis] = 1;
+    return buildReshape(b, buildSlice(b, operands[0], offsets, sizes, strides),
+                        op.getType().getShape());
+  }
   checkIndices(b, op, operands[1], size);
   AffineMap all = b.getMultiDimIdentityMap(op.getType().getRank());
   return buildGather(

@@ -180,7 +180,8 @@ void warnOfLoops(Operation *op, StringRef reason) {
   emitWarning(op->getLoc()) << "runs as slow generated loops, as " << reason;
 }
 
-void matchConv(linalg::GenericOp op, const ConvLoops &loops) {
+void matchConv(linalg::GenericOp op, const ConvLoops &loops,
+               bool keepEpilogue) {
   std::optional<InputEncoding> encoding = matchMultiplyAdd(*op.getBody());
   if (!encoding || !startsAtZero(op))
     return warnOfLoops(
@@ -189,7 +190,7 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops) {
   ElementsAttr weights = qnn::getConstant(skipReshapes(op.getInputs()[1]));
   if (!weights)
     return warnOfLoops(op, "its weights are not constant");
-  if (weights.empty())
+  if (weights.empty() || getTensorType(op.getResult(0)).getNumElements() == 0)
     return;
 
   RankedTensorType weightsType = getTensorType(op.getInputs()[1]);
@@ -203,8 +204,8 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops) {
   }
 
   // A kernel's epilogue computes in f32.
-  bool isExact = weightsType.getElementType().isInteger() &&
-                 qnn::Recipe::ofModel(op).integerOnly;
+  bool isExact = keepEpilogue || (weightsType.getElementType().isInteger() &&
+                                  qnn::Recipe::ofModel(op).integerOnly);
   Epilogue epilogue =
       isExact ? getEmptyEpilogue(op.getResult(0), resultShape.back())
               : matchEpilogue(op.getResult(0), resultShape.back());
@@ -251,7 +252,8 @@ void matchMatMul(linalg::LinalgOp op) {
       (isQuantized &&
        (!getScalarConstant(inputs[2]) || !getScalarConstant(inputs[3]))))
     return warnOfLoops(op, "kernels need floats, or bytes with one zero point");
-  if (getTensorType(inputs[0]).getNumElements() == 0)
+  if (getTensorType(inputs[0]).getNumElements() == 0 ||
+      type.getNumElements() == 0)
     return;
 
   Builder b(op.getLoc(), op);
@@ -270,6 +272,8 @@ void matchMatMul(linalg::LinalgOp op) {
 }
 
 struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     // A match erases its epilogue, which lies ahead of any walk. Otherwise it
     // erases only ops before its contraction, which the loop has passed.
@@ -284,7 +288,7 @@ struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
         matchMatMul(cast<linalg::LinalgOp>(op));
       else if (auto generic = dyn_cast<linalg::GenericOp>(op))
         if (std::optional<ConvLoops> loops = matchLoops(generic))
-          matchConv(generic, *loops);
+          matchConv(generic, *loops, keepEpilogues);
     }
   }
 };

@@ -46,6 +46,10 @@ def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
     becomes one `kernel.conv`. Float and 8-bit matrix products become
     `kernel.matmul`. A contraction that is left to generated loops gets a warning.
   }];
+  let options = [
+    Option<"keepEpilogues", "keep-epilogues", "bool", "false",
+           "Absorb only the padding, so that each op rounds as it would alone">
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",
     "::qopt::kernel::KernelDialect"

@@ -3,6 +3,7 @@
 #include "lib/data/Npz.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/ModelFile.h"
+#include "lib/driver/Profile.h"
 #include "lib/driver/RunModel.h"
 #include "lib/runtime/Threads.h"
 #include "passes/Pipelines.h"
@@ -27,11 +28,18 @@ cl::opt<std::string>
 cl::opt<unsigned> runs("benchmark", cl::value_desc("runs"),
                        cl::desc("Time this many inferences on the first batch"),
                        cl::cat(tool::getCategory()));
-cl::opt<std::string> jsonPath("json", cl::value_desc("file.json"),
-                              cl::desc("Save the times of --benchmark"),
-                              cl::cat(tool::getCategory()));
+cl::opt<bool> wantsProfile(
+    "profile", cl::desc("Also time each kernel, against this machine's peaks"),
+    cl::cat(tool::getCategory()));
+cl::opt<std::string>
+    jsonPath("json", cl::value_desc("file.json"),
+             cl::desc("Save the times of --benchmark and --profile"),
+             cl::cat(tool::getCategory()));
 
-LogicalResult reportTiming(MLIRContext *context, const Timing &timing) {
+LogicalResult reportTiming(MLIRContext *context, const Timing &timing,
+                           const std::optional<Profile> &profile) {
+  if (profile)
+    profile->print(llvm::outs());
   llvm::outs() << llvm::formatv(
       "median {0:F3} ms, from {1:F3} to {2:F3} ms (runs: {3}, threads: {4})\n",
       timing.medianMs, timing.minMs, timing.maxMs, runs.getValue(),
@@ -44,12 +52,16 @@ LogicalResult reportTiming(MLIRContext *context, const Timing &timing) {
                          {"max_ms", timing.maxMs},
                          {"runs", runs.getValue()},
                          {"threads", runtime::getNumThreads()}};
+  if (profile)
+    (*json.getAsObject())["profile"] = profile->toJson();
   return writeFile(context, jsonPath, [&](raw_ostream &os) {
     os << llvm::formatv("{0:2}\n", json);
   });
 }
 
-LogicalResult runAndReport(Runner &runner, const Settings &settings) {
+/// `model` is null for a library.
+LogicalResult runAndReport(Runner &runner, ModuleOp model,
+                           const Settings &settings) {
   MLIRContext *context = runner.getContext();
   std::unique_ptr<SampleStream> samples;
   if (!runner.getInputSpecs().empty()) {
@@ -63,8 +75,16 @@ LogicalResult runAndReport(Runner &runner, const Settings &settings) {
   }
 
   FailureOr<RunResult> result = runSamples(runner, samples.get(), runs);
-  if (failed(result) ||
-      (result->timing && failed(reportTiming(context, *result->timing))))
+  if (failed(result))
+    return failure();
+  std::optional<Profile> profile;
+  if (wantsProfile) {
+    profile = Profile::measure(model, settings.getMachine(),
+                               result->timedInputs, runs);
+    if (!profile)
+      return failure();
+  }
+  if (result->timing && failed(reportTiming(context, *result->timing, profile)))
     return failure();
   if (!outputPath.empty())
     return check(context, writeNpz(outputPath, result->names, result->tensors));
@@ -84,11 +104,17 @@ LogicalResult runLibrary(MLIRContext *context, StringRef path,
   if (!executable)
     return failure();
   Runner runner(context, std::move(executable));
-  return runAndReport(runner, settings);
+  return runAndReport(runner, nullptr, settings);
 }
 
 LogicalResult run(MLIRContext *context, StringRef path,
                   const Settings &settings) {
+  constexpr unsigned kProfiledRuns = 30;
+  if (wantsProfile && runs.getNumOccurrences() == 0)
+    runs = kProfiledRuns;
+  if (wantsProfile && (isLibraryPath(path) || settings.target == Target::Cuda))
+    return fail(context)
+           << "--profile needs a model, not a library, and a CPU target";
   if (runs == 0 && (runs.getNumOccurrences() > 0 || !jsonPath.empty()))
     return fail(context) << "timing needs --benchmark with at least one run";
   if (failed(checkOptionalPath(context, outputPath, ".npz", {inputPath})) ||
@@ -103,7 +129,7 @@ LogicalResult run(MLIRContext *context, StringRef path,
   if (!model || failed(transform(*model, buildLoweringPreparation)))
     return failure();
   Runner runner(*model, settings.getMachine());
-  return runAndReport(runner, settings);
+  return runAndReport(runner, *model, settings);
 }
 } // namespace
 

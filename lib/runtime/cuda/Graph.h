@@ -52,6 +52,7 @@ public:
 
   size_t getScratchBytes() const override { return 0; }
   void run(void *const *buffers, void *scratch) override;
+  std::string getImplementation() const override { return "CUDA graph"; }
   std::string getSlowReason() const override { return ""; }
 
   /// Computes the last run again `count` times, with no copies, and waits.

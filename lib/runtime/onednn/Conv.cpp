@@ -248,6 +248,10 @@ public:
     primitives.back().run({buffers[0], buffers[1], partial}, rest);
   }
 
+  std::string getImplementation() const override {
+    return primitives.back().getImplementation();
+  }
+
   std::string getSlowReason() const override {
     std::string reason = primitives.back().getSlowReason();
     if (reason.empty() && primitives.size() > 1)

@@ -141,6 +141,9 @@ public:
   }
 
   size_t getScratchBytes() const override { return kernel->getScratchBytes(); }
+  std::string getImplementation() const override {
+    return kernel->getImplementation();
+  }
   std::string getSlowReason() const override {
     return trusted > 0
                ? kernel->getSlowReason()

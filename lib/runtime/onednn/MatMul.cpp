@@ -55,6 +55,10 @@ public:
     primitive.run({buffers[0], buffers[1], buffers[2]}, scratch);
   }
 
+  std::string getImplementation() const override {
+    return primitive.getImplementation();
+  }
+
   std::string getSlowReason() const override {
     std::string reason = primitive.getSlowReason();
     return reason.empty() ? "" : "a matrix product is slow: " + reason;

@@ -78,6 +78,8 @@ public:
 
   size_t getScratchBytes() const { return scratch.get_desc().get_size(); }
 
+  std::string getImplementation() const { return "oneDNN " + implementation; }
+
   std::string getSlowReason() const {
     if (implementation.find("ref") == std::string::npos)
       return "";

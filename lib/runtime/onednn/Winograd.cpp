@@ -118,6 +118,7 @@ public:
     runParallel(task, arguments, tileParts * channelParts);
   }
 
+  std::string getImplementation() const override { return "Winograd avx2"; }
   std::string getSlowReason() const override { return ""; }
 
 private:

@@ -32,7 +32,7 @@ func.func @main(%a: !small, %b: !small, %c: !large, %empty: memref<0xf32>) {
 
 // Two threads must not add to one sum, so the short loop is the one to share.
 // CHECK-LABEL: @reduction
-// THREADS: kernel.launch @{{.+}}(%arg0, %arg1) over 2 :
+// THREADS: kernel.launch @{{.+}}(%arg0, %arg1) over 2 {
 // CHECK: func.func private
 // CHECK: scf.for %{{.+}} = %c0
 // CHECK-NEXT: scf.for %{{.+}} = %arg2 to %arg3

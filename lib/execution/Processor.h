@@ -1,7 +1,9 @@
-// The processor that a library is compiled for.
+// The processor that a model is compiled for.
 
-#ifndef QOPT_LIB_LIBRARY_PROCESSOR_H
-#define QOPT_LIB_LIBRARY_PROCESSOR_H
+#ifndef QOPT_LIB_EXECUTION_PROCESSOR_H
+#define QOPT_LIB_EXECUTION_PROCESSOR_H
+
+#include "passes/simd/Isa.h"
 
 #include "llvm/Support/Error.h"
 
@@ -15,17 +17,23 @@ class TargetMachine;
 namespace qopt {
 
 struct Processor {
-  /// `name` is one of LLVM's, or "native".
+  /// `name` is one of LLVM's, "aarch64" or "native".
   static llvm::Expected<Processor> find(llvm::StringRef name);
+  /// This one, within the limit that ONEDNN_MAX_CPU_ISA sets.
+  static Processor getHost();
 
   /// It generates code with `features` and no others.
   std::unique_ptr<llvm::TargetMachine> createMachine() const;
+  const simd::Isa &getIsa() const;
 
   std::string name;
   /// Those that it has, among those that the runtime can check.
   std::vector<llvm::StringRef> features;
+  bool isArm = false, isHost = false;
+  /// Only oneDNN uses those matrix units.
+  bool hasAmx = false;
 };
 
 } // namespace qopt
 
-#endif // QOPT_LIB_LIBRARY_PROCESSOR_H
+#endif // QOPT_LIB_EXECUTION_PROCESSOR_H

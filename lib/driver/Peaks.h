@@ -1,0 +1,18 @@
+// Measures what this machine can do at best, on the current number of threads.
+
+#ifndef QOPT_LIB_DRIVER_PEAKS_H
+#define QOPT_LIB_DRIVER_PEAKS_H
+
+#include "passes/simd/Isa.h"
+
+namespace qopt {
+
+/// Int8 multiply-adds a second, with operands in registers.
+double measureMultiplyAddRate(const simd::Isa &isa);
+
+/// Bytes read and written a second, by copies within a buffer of that size.
+double measureCopyRate(int64_t bytes);
+
+} // namespace qopt
+
+#endif // QOPT_LIB_DRIVER_PEAKS_H

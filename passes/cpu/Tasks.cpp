@@ -1,0 +1,108 @@
+#include "passes/cpu/Tasks.h"
+
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/Elements.h"
+#include "passes/cpu/Views.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+
+namespace qopt {
+
+Work Work::of(ArrayRef<Operation *> ops, ArrayRef<Value> locals) {
+  Work work;
+  // A pool reads one buffer through several views.
+  llvm::SmallMapVector<Value, size_t, 4> touched;
+  auto sizeOf = [](Value buffer) {
+    return qnn::getByteSize(cast<ShapedType>(buffer.getType()));
+  };
+  for (Operation *op : ops)
+    for (Value operand : op->getOperands())
+      if (isa<MemRefType>(operand.getType()) &&
+          !llvm::is_contained(locals, getRootBuffer(operand)))
+        touched[getRootBuffer(operand)] += sizeOf(operand);
+  for (auto [root, bytes] : touched)
+    work.bytes += static_cast<int64_t>(std::min(bytes, sizeOf(root)));
+  return work;
+}
+
+Work Work::of(Operation *op) {
+  Work work = of(op, {});
+  int64_t depth = 0;
+  if (auto conv = dyn_cast<kernel::ConvOp>(op)) {
+    ShapedType weights = conv.getWeights().getShapedType();
+    depth = ShapedType::getNumElements(weights.getShape().drop_front());
+    work.bytes += static_cast<int64_t>(qnn::getByteSize(weights));
+  } else if (auto product = dyn_cast<kernel::MatMulOp>(op)) {
+    depth = product.getLhs().getType().getShape().back();
+  }
+  if (depth > 0 && getElementTypeOrSelf(op->getOperand(0)).isInteger())
+    work.multiplyAdds =
+        depth *
+        cast<ShapedType>(op->getOperands().back().getType()).getNumElements();
+  return work;
+}
+
+void turnCopiesIntoLinalg(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](memref::CopyOp copy) {
+    rewriter.setInsertionPoint(copy);
+    rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
+                                                copy.getTarget());
+  });
+}
+
+TaskBuilder::TaskBuilder(Location loc)
+    : ImplicitLocOpBuilder(loc, loc.getContext()),
+      function(func::FuncOp::create(
+          loc, "task", getFunctionType({getIndexType(), getIndexType()}, {}))) {
+  function->setPrivate();
+  setInsertionPointToStart(function->addEntryBlock());
+  setInsertionPoint(func::ReturnOp::create(*this));
+}
+
+Value TaskBuilder::capture(Value root) {
+  size_t index = llvm::find(buffers, root) - buffers.begin();
+  if (buffers.insert(root))
+    (void)function->insertArgument(
+        index, root.getType(),
+        getDictionaryAttr(getNamedAttr(LLVM::LLVMDialect::getNoAliasAttrName(),
+                                       getUnitAttr())),
+        getLoc());
+  return function->getArgument(index);
+}
+
+void TaskSet::run(TaskBuilder &task, Operation *anchor) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  task.function->print(stream,
+                       OpPrintingFlags().assumeVerified().printGenericOpForm());
+  func::FuncOp &function = functionsByText[text];
+  if (!function) {
+    function = task.function.release();
+    function.setName((prefix + "_" + Twine(functionsByText.size())).str());
+    symbols.insert(function);
+  }
+
+  ImplicitLocOpBuilder b(anchor->getLoc(), anchor);
+  SmallVector<Value> operands(task.buffers.getArrayRef());
+  Operation *call = nullptr;
+  if (task.isShared && task.extent > 1) {
+    call =
+        kernel::LaunchOp::create(b, function.getName(), operands, task.extent);
+  } else {
+    operands.push_back(b.create<arith::ConstantIndexOp>(0));
+    operands.push_back(b.create<arith::ConstantIndexOp>(task.extent));
+    call = func::CallOp::create(b, function, operands);
+  }
+  call->setAttr(kImplementationAttr, b.getStringAttr(task.implementation));
+  call->setAttr(kWorkAttr, b.getDenseI64ArrayAttr(
+                               {task.work.multiplyAdds, task.work.bytes}));
+}
+
+} // namespace qopt

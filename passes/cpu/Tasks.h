@@ -1,0 +1,76 @@
+// Tasks: functions of buffers and of a range, which threads can share.
+
+#ifndef QOPT_PASSES_CPU_TASKS_H
+#define QOPT_PASSES_CPU_TASKS_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace qopt {
+
+/// On a call or launch: what its task is, and the multiply-adds and the bytes
+/// that it is there for.
+constexpr llvm::StringLiteral kImplementationAttr = "kernel.implementation",
+                              kWorkAttr = "kernel.work";
+
+/// The int8 multiply-adds of a layer, and the bytes of its operands.
+struct Work {
+  /// Of a kernel or a linalg op on buffers.
+  static Work of(mlir::Operation *op);
+  /// Of ops that run as one, and keep `locals` out of memory.
+  static Work of(llvm::ArrayRef<mlir::Operation *> ops,
+                 llvm::ArrayRef<mlir::Value> locals);
+
+  int64_t multiplyAdds = 0, bytes = 0;
+};
+
+void turnCopiesIntoLinalg(mlir::ModuleOp module);
+
+/// Builds in the body of a task that is in no module yet.
+class TaskBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  explicit TaskBuilder(mlir::Location loc);
+
+  /// The task's argument for `root`, which aliases no other.
+  mlir::Value capture(mlir::Value root);
+  mlir::Value getBegin() { return function->getArguments().end()[-2]; }
+  mlir::Value getEnd() { return function->getArguments().back(); }
+  mlir::func::FuncOp getFunction() { return *function; }
+
+  /// The size of the whole range.
+  int64_t extent = 1;
+  /// Whether it is long enough to wake other threads for.
+  bool isShared = false;
+  std::string implementation;
+  Work work;
+
+private:
+  friend class TaskSet;
+
+  mlir::OwningOpRef<mlir::func::FuncOp> function;
+  llvm::SetVector<mlir::Value> buffers;
+};
+
+/// The tasks of a module. Equal ones are kept once.
+class TaskSet {
+public:
+  TaskSet(mlir::ModuleOp module, llvm::StringRef prefix)
+      : symbols(module), prefix(prefix) {}
+
+  /// Takes the task's function, and runs it just before `anchor`.
+  void run(TaskBuilder &task, mlir::Operation *anchor);
+
+  mlir::SymbolTable symbols;
+  /// The constants that tasks have added to the module.
+  unsigned numTables = 0;
+
+private:
+  llvm::StringRef prefix;
+  llvm::StringMap<mlir::func::FuncOp> functionsByText;
+};
+
+} // namespace qopt
+
+#endif // QOPT_PASSES_CPU_TASKS_H

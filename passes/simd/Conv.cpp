@@ -1,0 +1,162 @@
+// A convolution or dense layer as a product with weights that are packed here.
+
+#include "passes/simd/Generators.h"
+#include "passes/simd/Product.h"
+
+using namespace mlir;
+
+namespace qopt::simd {
+namespace {
+
+/// All of each weight, or one of two halves that add up to it.
+enum class Portion : uint8_t { Whole, Half, Rest };
+
+struct Step {
+  /// Of its first element, in a pixel's input and in a filter.
+  int64_t offset, weight;
+  /// The leading elements that the step before has covered.
+  int64_t repeated;
+  Portion portion = Portion::Whole;
+};
+
+class Filters {
+public:
+  explicit Filters(kernel::ConvOp op)
+      : weights(op.getWeights()), count(op.getScalesAttr().getSize()),
+        depth(weights.getNumElements() / count) {
+    // Neighbouring taps are often one run of memory.
+    int64_t channels = weights.getShapedType().getShape().back();
+    SmallVector<int64_t> taps = findTapOffsets(op);
+    int64_t together = op.getStrides().empty()
+                           ? 1
+                           : weights.getShapedType().getShape().end()[-2];
+    if (together > 1 && taps[1] != channels)
+      together = 1;
+    int64_t run = together * channels;
+    width = std::min(run, getStepDepth(weights.getElementType()));
+    // A last step overlaps the one before, rather than read beyond the run.
+    for (int64_t first = 0; first < depth; first += run)
+      for (int64_t i = 0; i < run; i += width) {
+        int64_t at = std::min(i, run - width);
+        steps.push_back({taps[first / channels] + at, first + at, i - at});
+      }
+  }
+
+  /// With inputs up to 255, a pair is exact while its weights sum to within
+  /// 128. No pair of halves exceeds that.
+  void halveWherePairsSaturate() {
+    std::vector<bool> saturates(steps.size());
+    for (int64_t filter : llvm::seq(count))
+      for (auto [index, step] : llvm::enumerate(steps)) {
+        Lane lane = readLane(filter, step);
+        if (std::abs(lane[0] + lane[1]) > 128 ||
+            std::abs(lane[2] + lane[3]) > 128)
+          saturates[index] = true;
+      }
+    std::vector<Step> whole = std::exchange(steps, {});
+    for (auto [index, step] : llvm::enumerate(whole)) {
+      steps.push_back(step);
+      if (!saturates[index])
+        continue;
+      steps.back().portion = Portion::Half;
+      steps.emplace_back(step).portion = Portion::Rest;
+    }
+  }
+
+  ElementsAttr pack(const Product &product, const Isa &isa) const {
+    int64_t panelWidth = product.getPanelWidth(isa);
+    int64_t panels = product.countPanels(isa);
+    auto type = RankedTensorType::get(
+        product.groups.extent * panels * static_cast<int64_t>(steps.size()) *
+            panelWidth * getStepDepth(weights.getElementType()),
+        weights.getElementType());
+    AsmResourceBlob blob = qnn::allocateBlob(type);
+    auto *next = reinterpret_cast<Lane *>(blob.getMutableData().data());
+    for (int64_t group : llvm::seq(product.groups.extent))
+      for (int64_t first = 0; first < product.columns; first += panelWidth)
+        for (const Step &step : steps)
+          for (int64_t column : llvm::seq(first, first + panelWidth))
+            *next++ = column < product.columns
+                          ? readLane(group * product.columns + column, step)
+                          : Lane();
+    return qnn::makeElements(type, std::move(blob));
+  }
+
+  std::vector<Step> steps;
+  int64_t width;
+
+private:
+  using Lane = std::array<int8_t, 4>;
+
+  Lane readLane(int64_t filter, const Step &step) const {
+    int64_t first = filter * depth + step.weight;
+    Lane lane = {};
+    if (isFloat)
+      return llvm::bit_cast<Lane>(reals[first]);
+    if (width == 4 && step.repeated == 0 && step.portion == Portion::Whole &&
+        bytes.size() > 1) {
+      std::memcpy(lane.data(), &bytes[first], sizeof(lane));
+      return lane;
+    }
+    for (int64_t i : llvm::seq(step.repeated, width)) {
+      auto whole = static_cast<int8_t>(bytes[bytes.size() > 1 ? first + i : 0]);
+      lane[i] = static_cast<int8_t>(step.portion == Portion::Whole ? whole
+                                    : step.portion == Portion::Half
+                                        ? whole / 2
+                                        : whole - whole / 2);
+    }
+    return lane;
+  }
+
+  ElementsAttr weights;
+  int64_t count, depth;
+  bool isFloat = weights.getElementType().isF32();
+  ArrayRef<char> bytes = qnn::getRawBytes(weights);
+  qnn::ElementsView<float> reals{weights};
+};
+
+} // namespace
+
+void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
+  Kernel k(tasks, isa, op);
+  k.implementation = "conv";
+  k.work = Work::of(op);
+
+  Filters filters(op);
+  if (isa.dot == Dot::Pairs && op.getWeights().getElementType().isInteger()) {
+    size_t whole = filters.steps.size();
+    filters.halveWherePairsSaturate();
+    // The first layer's pairs span taps, but it is too short to matter.
+    constexpr size_t kShort = 64;
+    if (filters.steps.size() > whole * 3 / 2 && whole > kShort)
+      emitWarning(op.getLoc(), "a layer is slow: it runs twice, as its weights "
+                               "would saturate without VNNI");
+  }
+  int64_t groups = op.getGroupsAttr().getInt();
+  int64_t columns = op.getScalesAttr().getSize() / groups;
+  Product product{
+      Pixels::of(op, /*mergesLines=*/true),
+      {groups, op.getWeights().getShapedType().getShape().back(), columns},
+      columns,
+      {},
+      filters.width};
+  for (const Step &step : filters.steps)
+    product.steps.push_back(step.offset);
+  product.chooseTile(isa);
+
+  int64_t width = product.getPanelWidth(isa);
+  Address input = k.open(op.getInput()), output = k.open(op.getInit());
+  Address weights = k.addTable(filters.pack(product, isa));
+  Results results(k, op, groups, product.countPanels(isa) * width);
+  product.build(
+      k, input, weights, output,
+      [&](Int panel, int64_t vector) {
+        return results.start(results.findLane(panel * width) +
+                             vector * isa.lanes);
+      },
+      [&](Int panel, Sums sums, Destination to) {
+        results.finish(std::move(sums), results.findLane(panel * width), to);
+      });
+}
+
+} // namespace qopt::simd

@@ -1,0 +1,80 @@
+#include "passes/cpu/Views.h"
+#include "passes/simd/Generators.h"
+#include "passes/simd/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_GENERATECPUKERNELSPASS
+#include "passes/simd/Passes.h.inc"
+
+namespace {
+LogicalResult checkBuffers(Operation *op) {
+  for (Value operand : op->getOperands()) {
+    auto type = dyn_cast<MemRefType>(operand.getType());
+    std::optional<StaticLayout> layout =
+        type ? getStaticLayout(operand) : std::nullopt;
+    if (!layout || layout->strides.back() > 1 || type.getNumElements() == 0)
+      return op->emitOpError("needs buffers that are not empty, with static "
+                             "strides and a contiguous last axis");
+  }
+  if (auto product = dyn_cast<kernel::MatMulOp>(op);
+      product && product.getRhsTransposed())
+    return op->emitOpError("has no CPU kernel with rhs_transposed");
+  return success();
+}
+
+struct GenerateCpuKernelsPass final
+    : impl::GenerateCpuKernelsPassBase<GenerateCpuKernelsPass> {
+  using Base::Base;
+
+  template <typename Op>
+  SmallVector<Op> findGenerated() {
+    SmallVector<Op> ops;
+    getOperation().walk([&](Op op) {
+      if (op.getGenerated())
+        ops.push_back(op);
+    });
+    return ops;
+  }
+
+  void runOnOperation() override {
+    const simd::Isa *target = simd::findIsa(isa);
+    if (!target) {
+      emitError(getOperation().getLoc()) << "unknown isa '" << isa << "'";
+      return signalPassFailure();
+    }
+    auto convs = findGenerated<kernel::ConvOp>();
+    auto products = findGenerated<kernel::MatMulOp>();
+    auto isFit = [](Operation *op) { return succeeded(checkBuffers(op)); };
+    SmallVector<kernel::ShuffleOp> shuffles;
+    getOperation().walk([&](kernel::ShuffleOp op) { shuffles.push_back(op); });
+    if (!llvm::all_of(convs, isFit) || !llvm::all_of(products, isFit) ||
+        !llvm::all_of(shuffles, isFit))
+      return signalPassFailure();
+
+    TaskSet tasks(getOperation(), "kernel");
+    simd::makePaddingExplicit(tasks, *target, convs);
+    for (kernel::ConvOp op : convs) {
+      (simd::isDepthwise(op) ? simd::generateDepthwise
+                             : simd::generateConv)(tasks, *target, op);
+      op.erase();
+    }
+    for (kernel::MatMulOp op : products) {
+      simd::generateMatMul(tasks, *target, op);
+      op.erase();
+    }
+    for (kernel::ShuffleOp op : shuffles) {
+      simd::generateShuffle(tasks, *target, op);
+      op.erase();
+    }
+  }
+};
+} // namespace
+} // namespace qopt

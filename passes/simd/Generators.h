@@ -1,0 +1,32 @@
+// Each of these puts tasks that do the work of an op on buffers before it.
+
+#ifndef QOPT_PASSES_SIMD_GENERATORS_H
+#define QOPT_PASSES_SIMD_GENERATORS_H
+
+#include "dialects/kernel/KernelOps.h"
+#include "passes/simd/Kernel.h"
+
+namespace qopt::simd {
+
+/// Whether each channel has one filter of its own, short enough to unroll.
+inline bool isDepthwise(kernel::ConvOp op) {
+  constexpr int64_t kMaxTaps = 128;
+  mlir::ShapedType weights = op.getWeights().getShapedType();
+  return op.getGroups() > 1 && weights.getShape().back() == 1 &&
+         weights.getDimSize(0) == op.getGroupsAttr().getInt() &&
+         weights.getNumElements() / weights.getDimSize(0) <= kMaxTaps;
+}
+
+/// Leaves `convs` without pads. A buffer gets room around it where its writers
+/// allow that, and is copied otherwise.
+void makePaddingExplicit(TaskSet &tasks, const Isa &isa,
+                         llvm::ArrayRef<kernel::ConvOp> convs);
+
+void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
+void generateDepthwise(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
+void generateMatMul(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op);
+void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op);
+
+} // namespace qopt::simd
+
+#endif // QOPT_PASSES_SIMD_GENERATORS_H

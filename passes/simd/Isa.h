@@ -1,0 +1,53 @@
+// The vector instruction sets that kernels are generated for.
+
+#ifndef QOPT_PASSES_SIMD_ISA_H
+#define QOPT_PASSES_SIMD_ISA_H
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringRef.h"
+
+namespace qopt::simd {
+
+/// How four products of bytes are added to a 32-bit lane.
+enum class Dot : uint8_t {
+  /// As two pairs of 16-bit values.
+  Words,
+  /// pmaddubsw, whose sums of two products saturate at 16 bits.
+  Pairs,
+  Vnni,
+  /// Arm's sdot, which takes both sides as signed.
+  Signed,
+};
+
+struct Isa {
+  /// As LLVM calls the feature that it needs.
+  llvm::StringLiteral name;
+  bool isX86;
+  Dot dot;
+  /// Of 32 bits.
+  int64_t lanes;
+  /// Those that the dot product leaves for sums and weights.
+  int64_t registers;
+};
+
+/// Fastest first.
+constexpr Isa kIsas[] = {
+    {"avx512vnni", true, Dot::Vnni, 16, 31},
+    {"avxvnni", true, Dot::Vnni, 8, 15},
+    {"avx512bw", true, Dot::Pairs, 16, 29},
+    {"avx2", true, Dot::Pairs, 8, 13},
+    {"sse2", true, Dot::Words, 4, 10},
+    {"dotprod", false, Dot::Signed, 4, 28},
+    {"portable", false, Dot::Words, 4, 14},
+};
+
+/// Null for an unknown name.
+inline const Isa *findIsa(llvm::StringRef name) {
+  const Isa *isa =
+      llvm::find_if(kIsas, [&](const Isa &each) { return each.name == name; });
+  return isa == std::end(kIsas) ? nullptr : isa;
+}
+
+} // namespace qopt::simd
+
+#endif // QOPT_PASSES_SIMD_ISA_H

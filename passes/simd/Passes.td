@@ -1,0 +1,75 @@
+// Passes that generate vector kernels for the CPU.
+
+include "mlir/Pass/PassBase.td"
+
+def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
+  let summary = "Marks the kernels to generate; oneDNN gets the others";
+  let description = [{
+    Runs before bufferization, as a `generated` kernel reads and writes slices in
+    place. Short of `all`, groups of under four filters stay with oneDNN, unless
+    the layer is depthwise.
+  }];
+  let options = [
+    Option<"layers", "layers", "Generated", "Generated::Int8",
+           "none, light, int8 or all", "getGeneratedValues()">
+  ];
+}
+
+def MatchShufflesPass : Pass<"qopt-match-shuffles", "::mlir::ModuleOp"> {
+  let summary = "Turns chains of moves that only select channels into `kernel.shuffle`";
+  let description = [{
+    A channel shuffle is written as reshapes, transposes and slices of a
+    channels-first tensor. With channels last, they often amount to one selection
+    within each pixel.
+  }];
+  let dependentDialects = [
+    "::mlir::tensor::TensorDialect", "::qopt::kernel::KernelDialect"
+  ];
+}
+
+def WriteInPlacePass : Pass<"qopt-write-in-place", "::mlir::ModuleOp"> {
+  let summary = "Computes the parts of a concat or a pad where they end up";
+  let description = [{
+    Replaces a buffer by the slice that it is copied to, if all its users take a
+    strided view, and nothing else needs that slice meanwhile.
+  }];
+}
+
+def GenerateCpuKernelsPass : Pass<"qopt-generate-cpu-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turns each `generated` kernel into tasks of vector code";
+  let description = [{
+    Weights are packed here, and zero points folded into where the sums start. A
+    padded input gets real borders, and its writer stores between them. Sums of
+    bytes are exact on every instruction set.
+  }];
+  let options = [
+    Option<"isa", "isa", "std::string", "\"portable\"",
+           "avx512vnni, avxvnni, avx512bw, avx2, sse2, dotprod or portable">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+def VectorizeRowsPass : Pass<"qopt-vectorize-rows", "::mlir::ModuleOp"> {
+  let summary = "Turns linalg ops on contiguous rows into tasks of vector code";
+  let description = [{
+    A reduction along rows is merged with the ops around it that walk the same
+    rows, so a softmax, or a residual sum with its norm and quantize, is one pass
+    over memory. A buffer that only they use shrinks to one row on the stack. Other
+    ops are left to `qopt-outline-loops`.
+  }];
+  let options = [
+    Option<"isa", "isa", "std::string", "\"portable\"",
+           "As in qopt-generate-cpu-kernels">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect", "::qopt::kernel::KernelDialect"
+  ];
+}

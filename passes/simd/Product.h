@@ -1,0 +1,51 @@
+// The loops that convolutions and matrix products share. A tile of results
+// stays in registers while it steps through the depth: each step broadcasts 32
+// bits of each row, and multiplies them by a row of packed weights.
+
+#ifndef QOPT_PASSES_SIMD_PRODUCT_H
+#define QOPT_PASSES_SIMD_PRODUCT_H
+
+#include "passes/simd/Pixels.h"
+#include "passes/simd/Results.h"
+
+namespace qopt::simd {
+
+/// The elements of `type` in one lane.
+inline int64_t getStepDepth(mlir::Type type) { return type.isF32() ? 1 : 4; }
+
+struct Product {
+  /// Sets `rows` and `vectors`.
+  void chooseTile(const Isa &isa);
+  /// A panel is the weights of one tile's columns, step by step.
+  int64_t countPanels(const Isa &isa) const {
+    return llvm::divideCeilSigned(columns, vectors * isa.lanes);
+  }
+  /// In lanes, with the extra vectors.
+  int64_t getPanelWidth(const Isa &isa) const {
+    return (vectors + extraVectors) * isa.lanes;
+  }
+
+  /// `start` gives the first sums of a vector of a panel, and `finish` takes a
+  /// tile. Panels are numbered through all groups.
+  void
+  build(Kernel &k, Address input, Address weights, Address output,
+        llvm::function_ref<mlir::Value(Int panel, int64_t vector)> start,
+        llvm::function_ref<void(Int panel, Sums, Destination)> finish) const;
+
+  Pixels pixels;
+  /// Each has weights of its own, and `columns` results per pixel.
+  Axis groups;
+  int64_t columns;
+  /// Where in a pixel's input each step reads `stepWidth` elements.
+  std::vector<int64_t> steps;
+  int64_t stepWidth;
+  /// They follow a panel's own vectors, and are not results.
+  int64_t extraVectors = 0;
+  bool hasConstantWeights = true;
+  /// The size of a tile.
+  int64_t rows = 0, vectors = 0;
+};
+
+} // namespace qopt::simd
+
+#endif // QOPT_PASSES_SIMD_PRODUCT_H

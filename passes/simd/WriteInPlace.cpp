@@ -1,0 +1,129 @@
+#include "passes/cpu/Views.h"
+#include "passes/simd/Layouts.h"
+#include "passes/simd/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_WRITEINPLACEPASS
+#include "passes/simd/Passes.h.inc"
+
+namespace {
+using memref::SubViewOp;
+
+bool isPlainSlice(SubViewOp view) {
+  return view && view->getNumOperands() == 1 && view.hasUnitStride() &&
+         view.getType().getRank() == view.getSourceType().getRank();
+}
+
+/// Where `view` starts in its root, if only plain slices lead to it.
+std::optional<SmallVector<int64_t>> findCorner(Value view) {
+  SmallVector<int64_t> corner(cast<MemRefType>(view.getType()).getRank());
+  while (isPlainSlice(view.getDefiningOp<SubViewOp>())) {
+    auto slice = view.getDefiningOp<SubViewOp>();
+    for (auto [total, offset] : llvm::zip(corner, slice.getStaticOffsets()))
+      total += offset;
+    view = slice.getSource();
+  }
+  return view == getRootBuffer(view) ? std::optional(corner) : std::nullopt;
+}
+
+bool areDisjoint(Value first, Value second) {
+  auto firstCorner = findCorner(first), secondCorner = findCorner(second);
+  if (!firstCorner || !secondCorner)
+    return false;
+  for (auto [a, aSize, b, bSize] :
+       llvm::zip(*firstCorner, cast<MemRefType>(first.getType()).getShape(),
+                 *secondCorner, cast<MemRefType>(second.getType()).getShape()))
+    if (a + aSize <= b || b + bSize <= a)
+      return true;
+  return false;
+}
+
+bool mayWrite(OpOperand *access) {
+  auto op = dyn_cast<MemoryEffectOpInterface>(access->getOwner());
+  return !op || op.getEffectOnValue<MemoryEffects::Write>(access->get());
+}
+
+bool isConstantFill(Operation *op, Value buffer) {
+  auto fill = dyn_cast<linalg::FillOp>(op);
+  return fill && fill.output() == buffer &&
+         matchPattern(fill.value(), m_Constant());
+}
+
+/// Moves `op`, and what it depends on, to just before `anchor` if it is later.
+void hoist(Operation *op, Operation *anchor) {
+  if (!op || op->getBlock() != anchor->getBlock() ||
+      op->isBeforeInBlock(anchor))
+    return;
+  for (Value operand : op->getOperands())
+    hoist(operand.getDefiningOp(), anchor);
+  op->moveBefore(anchor);
+}
+
+void writeInPlace(memref::CopyOp copy) {
+  auto source = copy.getSource().getDefiningOp<memref::AllocOp>();
+  Value target = copy.getTarget(), root = getRootBuffer(target);
+  Block *block = copy->getBlock();
+  if (!source || source->getBlock() != block || source.getResult() == root ||
+      !findCorner(target) || !getStaticLayout(target) ||
+      !cast<MemRefType>(root.getType()).getLayout().isIdentity() ||
+      !simd::takesAnyLayout(source))
+    return;
+  auto getStep = [&](OpOperand *access) {
+    return block->findAncestorOpInBlock(*access->getOwner());
+  };
+
+  Operation *last = copy;
+  SmallPtrSet<Operation *, 8> users;
+  for (OpOperand *access : simd::findAccesses(source)) {
+    Operation *step = getStep(access);
+    if (copy->isBeforeInBlock(step) && mayWrite(access))
+      return;
+    last = last->isBeforeInBlock(step) ? step : last;
+    users.insert(step);
+  }
+  SmallVector<Operation *> earlier;
+  for (OpOperand *access : simd::findAccesses(root)) {
+    Operation *step = getStep(access);
+    if (!step)
+      return;
+    if (step == copy || step->isBeforeInBlock(source) ||
+        last->isBeforeInBlock(step))
+      continue;
+    // Loops vectorize only if what they read and write are separate buffers.
+    if (users.contains(step) && isa<linalg::LinalgOp>(step))
+      return;
+    bool isEarlier = step->isBeforeInBlock(copy);
+    if (!areDisjoint(access->get(), target) &&
+        (isEarlier || mayWrite(access)) &&
+        !(isEarlier && isConstantFill(step, root)))
+      return;
+    if (isEarlier)
+      earlier.push_back(step);
+  }
+  // A pad's fill can go first, if it passes no other use of its buffer.
+  bool isFilled = llvm::any_of(
+      earlier, [&](Operation *step) { return isConstantFill(step, root); });
+  if (isFilled && earlier.size() > 1)
+    return;
+
+  hoist(target.getDefiningOp(), source);
+  if (isFilled)
+    hoist(earlier.front(), source);
+  copy.erase();
+  simd::replaceWithView(source, target);
+}
+
+struct WriteInPlacePass final : impl::WriteInPlacePassBase<WriteInPlacePass> {
+  void runOnOperation() override {
+    SmallVector<memref::CopyOp> copies;
+    getOperation().walk([&](memref::CopyOp copy) { copies.push_back(copy); });
+    llvm::for_each(copies, writeInPlace);
+  }
+};
+} // namespace
+} // namespace qopt
