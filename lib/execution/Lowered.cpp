@@ -36,13 +36,12 @@ static Generated chooseGenerated(Machine machine, const Processor &processor) {
     return Generated::All;
   if (machine.purpose == Purpose::Trial)
     return Generated::None;
-  if (getenv("GEN"))
-    return Generated(atoi(getenv("GEN"))); // TEMP
   if (processor.getIsa().dot == simd::Dot::Vnni)
     return processor.hasAmx ? Generated::Light : Generated::Int8;
-  return processor.isHost && processor.getIsa().dot == simd::Dot::Pairs
-             ? Generated::Light
-             : Generated::None;
+  if (!processor.isHost || processor.getIsa().dot != simd::Dot::Pairs)
+    return Generated::None;
+  return processor.getIsa().name == "avx2" ? Generated::Direct
+                                           : Generated::Light;
 }
 
 static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
@@ -60,6 +59,8 @@ static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
   if (machine.purpose == Purpose::Profile)
     lowered.steps = markSteps(entry);
   buildCpuCode(code);
+  // This IR is large, and LLVM verifies what comes of it.
+  code.enableVerifier(false);
   return code.run(module);
 }
 

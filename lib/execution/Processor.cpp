@@ -101,8 +101,7 @@ llvm::Expected<Processor> Processor::find(llvm::StringRef name) {
       "'" + name +
       "' is not a 64-bit x86 or Arm processor; give native, x86-64, x86-64-v2, "
       "x86-64-v3, x86-64-v4, aarch64, or a model such as cascadelake, znver4 "
-      "or "
-      "neoverse-n1");
+      "or neoverse-n1");
 }
 
 std::unique_ptr<llvm::TargetMachine> Processor::createMachine() const {

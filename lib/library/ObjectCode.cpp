@@ -1,9 +1,9 @@
 #include "lib/library/ObjectCode.h"
 
 #include "lib/execution/Codegen.h"
+#include "lib/execution/Optimize.h"
 #include "lib/runtime/Abi.h"
 
-#include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Instructions.h"
@@ -139,9 +139,7 @@ llvm::Error writeObjectCode(Lowered &lowered, const Processor &processor,
   exportImage(*module, ImageBuilder(*module).buildImage(lowered, processor),
               accessor);
 
-  if (llvm::Error error = mlir::makeOptimizingTransformer(
-          /*optLevel=*/2, /*sizeLevel=*/0, machine.get())(module.get()))
-    return error;
+  optimize(*module, *machine, llvm::OptimizationLevel::O2);
   attachBlobs(*module, blobs);
   llvm::legacy::PassManager passes;
   if (machine->addPassesToEmitFile(passes, os, /*DwoOut=*/nullptr,

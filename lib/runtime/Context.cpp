@@ -145,8 +145,12 @@ void Context::run(const void *const *buffers, const Observer &observer) {
   currentObserver = &observer;
   ThreadScope scope(threads);
   auto runProgram = [&] { model->program.run(buffers, arena.get(), this); };
-  // oneDNN opens parallel regions of its own.
-  kernels.empty() ? runWithTeam(std::ref(runProgram)) : runProgram();
+  // A team would spin against the parallel regions that oneDNN opens.
+  if (std::any_of(kernels.begin(), kernels.end(),
+                  std::mem_fn(&Kernel::hasOwnThreading)))
+    runProgram();
+  else
+    runWithTeam(std::ref(runProgram));
   rethrow();
 }
 

@@ -21,6 +21,8 @@ public:
   virtual std::string getImplementation() const = 0;
   /// Why this kernel is slower than usual, or nothing.
   virtual std::string getSlowReason() const = 0;
+  /// False if it shares out its work through `runParallel` alone.
+  virtual bool hasOwnThreading() const { return true; }
 };
 
 /// One layer's weights as its kernels read them, shared by a model's contexts.

@@ -9,5 +9,5 @@ qopt_add_passes(Cpu
 )
 target_link_libraries(QoptCpuPasses PUBLIC QoptSimdPasses)
 
-qopt_add_library(QoptTasks Tasks.cpp)
+qopt_add_library(QoptTasks Descriptors.cpp Tasks.cpp)
 target_link_libraries(QoptTasks PUBLIC QoptLowerPasses)

@@ -9,6 +9,7 @@ qopt_add_passes(Simd
   MatchShuffles.cpp
   MatMul.cpp
   Padding.cpp
+  Pairing.cpp
   Pixels.cpp
   Product.cpp
   Results.cpp
@@ -19,5 +20,6 @@ qopt_add_passes(Simd
   WriteInPlace.cpp
 )
 target_link_libraries(QoptSimdPasses PUBLIC QoptTasks)
-# These loop over every weight.
-set_source_files_properties(Conv.cpp Results.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# These go through every weight.
+set_source_files_properties(Conv.cpp Pairing.cpp Results.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -1,3 +1,5 @@
+#include "lib/runtime/onednn/WinogradShapes.h"
+#include "passes/cpu/Descriptors.h"
 #include "passes/simd/Generators.h"
 #include "passes/simd/Passes.h"
 
@@ -23,6 +25,16 @@ bool suitsVectors(kernel::ConvOp op) {
              kMinFilters;
 }
 
+bool isChosen(kernel::ConvOp op, Generated layers) {
+  if (layers == Generated::All)
+    return true;
+  if (!op.getWeights().getElementType().isInteger() || !suitsVectors(op))
+    return false;
+  if (layers == Generated::Direct)
+    return !runtime::winograd::suitsKernel(describe(op));
+  return layers == Generated::Int8 || isLight(op);
+}
+
 struct ChooseCpuKernelsPass final
     : impl::ChooseCpuKernelsPassBase<ChooseCpuKernelsPass> {
   using Base::Base;
@@ -30,16 +42,12 @@ struct ChooseCpuKernelsPass final
   void runOnOperation() override {
     if (layers == Generated::None)
       return;
-    getOperation().walk([&](kernel::ConvOp op) {
-      op.setGenerated(layers == Generated::All ||
-                      (op.getWeights().getElementType().isInteger() &&
-                       suitsVectors(op) &&
-                       (layers == Generated::Int8 || isLight(op))));
-    });
+    getOperation().walk(
+        [&](kernel::ConvOp op) { op.setGenerated(isChosen(op, layers)); });
     getOperation().walk([&](kernel::MatMulOp op) {
       op.setGenerated(layers == Generated::All ||
                       (op.getLhs().getType().getElementType().isInteger() &&
-                       layers == Generated::Int8));
+                       layers != Generated::Light));
     });
   }
 };

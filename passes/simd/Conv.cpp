@@ -1,6 +1,7 @@
 // A convolution or dense layer as a product with weights that are packed here.
 
 #include "passes/simd/Generators.h"
+#include "passes/simd/Pairing.h"
 #include "passes/simd/Product.h"
 
 using namespace mlir;
@@ -14,14 +15,14 @@ enum class Portion : uint8_t { Whole, Half, Rest };
 struct Step {
   /// Of its first element, in a pixel's input and in a filter.
   int64_t offset, weight;
-  /// The leading elements that the step before has covered.
-  int64_t repeated;
+  /// The elements that count. Other steps cover the rest.
+  int64_t begin, end;
   Portion portion = Portion::Whole;
 };
 
 class Filters {
 public:
-  explicit Filters(kernel::ConvOp op)
+  Filters(kernel::ConvOp op, const Isa &isa)
       : weights(op.getWeights()), count(op.getScalesAttr().getSize()),
         depth(weights.getNumElements() / count) {
     // Neighbouring taps are often one run of memory.
@@ -35,35 +36,36 @@ public:
     int64_t run = together * channels;
     width = std::min(run, getStepDepth(weights.getElementType()));
     // A last step overlaps the one before, rather than read beyond the run.
-    for (int64_t first = 0; first < depth; first += run)
-      for (int64_t i = 0; i < run; i += width) {
-        int64_t at = std::min(i, run - width);
-        steps.push_back({taps[first / channels] + at, first + at, i - at});
-      }
-  }
-
-  /// With inputs up to 255, a pair is exact while its weights sum to within
-  /// 128. No pair of halves exceeds that.
-  void halveWherePairsSaturate() {
-    std::vector<bool> saturates(steps.size());
-    for (int64_t filter : llvm::seq(count))
-      for (auto [index, step] : llvm::enumerate(steps)) {
-        Lane lane = readLane(filter, step);
-        if (std::abs(lane[0] + lane[1]) > 128 ||
-            std::abs(lane[2] + lane[3]) > 128)
-          saturates[index] = true;
-      }
-    std::vector<Step> whole = std::exchange(steps, {});
-    for (auto [index, step] : llvm::enumerate(whole)) {
-      steps.push_back(step);
-      if (!saturates[index])
-        continue;
-      steps.back().portion = Portion::Half;
-      steps.emplace_back(step).portion = Portion::Rest;
+    auto cutIntoSteps = [&](int64_t piece) {
+      steps.clear();
+      for (int64_t first = 0; first < depth; first += run)
+        for (int64_t end = piece; end <= run; end += piece)
+          for (int64_t i = end - piece; i < end; i += width) {
+            int64_t at = std::min(i, run - width);
+            steps.push_back({taps[first / channels] + at, first + at, i - at,
+                             std::min(width, end - at)});
+          }
+    };
+    cutIntoSteps(run);
+    if (isa.dot != Dot::Pairs || isFloat)
+      return;
+    size_t whole = steps.size();
+    halveWherePairsSaturate();
+    // The quantizer bounds no pair that spans two taps.
+    if (channels % 2 != 0 && steps.size() > whole) {
+      std::vector<Step> halved = steps;
+      cutIntoSteps(channels);
+      halveWherePairsSaturate();
+      if (steps.size() >= halved.size())
+        steps = halved;
     }
+    constexpr int64_t kFewChannels = 8;
+    if (steps.size() > whole * 3 / 2 && channels >= kFewChannels)
+      emitWarning(op.getLoc(), "a layer is slow: it runs twice, as its weights "
+                               "would saturate without VNNI");
   }
 
-  ElementsAttr pack(const Product &product, const Isa &isa) const {
+  ElementsAttr pack(Product &product, const Isa &isa, bool inPairs) const {
     int64_t panelWidth = product.getPanelWidth(isa);
     int64_t panels = product.countPanels(isa);
     auto type = RankedTensorType::get(
@@ -79,6 +81,9 @@ public:
             *next++ = column < product.columns
                           ? readLane(group * product.columns + column, step)
                           : Lane();
+    if (inPairs)
+      product.orders = pairSteps(blob.getMutableData(), product.steps,
+                                 panelWidth * sizeof(Lane));
     return qnn::makeElements(type, std::move(blob));
   }
 
@@ -88,17 +93,37 @@ public:
 private:
   using Lane = std::array<int8_t, 4>;
 
+  /// No pair of halves can saturate.
+  void halveWherePairsSaturate() {
+    std::vector<bool> saturates(steps.size());
+    for (int64_t filter : llvm::seq(count))
+      for (auto [index, step] : llvm::enumerate(steps)) {
+        Lane lane = readLane(filter, step);
+        if (std::abs(lane[0] + lane[1]) > kMaxWeightSum ||
+            std::abs(lane[2] + lane[3]) > kMaxWeightSum)
+          saturates[index] = true;
+      }
+    std::vector<Step> whole = std::exchange(steps, {});
+    for (auto [index, step] : llvm::enumerate(whole)) {
+      steps.push_back(step);
+      if (!saturates[index])
+        continue;
+      steps.back().portion = Portion::Half;
+      steps.emplace_back(step).portion = Portion::Rest;
+    }
+  }
+
   Lane readLane(int64_t filter, const Step &step) const {
     int64_t first = filter * depth + step.weight;
     Lane lane = {};
     if (isFloat)
       return llvm::bit_cast<Lane>(reals[first]);
-    if (width == 4 && step.repeated == 0 && step.portion == Portion::Whole &&
+    if (step.end - step.begin == 4 && step.portion == Portion::Whole &&
         bytes.size() > 1) {
       std::memcpy(lane.data(), &bytes[first], sizeof(lane));
       return lane;
     }
-    for (int64_t i : llvm::seq(step.repeated, width)) {
+    for (int64_t i : llvm::seq(step.begin, step.end)) {
       auto whole = static_cast<int8_t>(bytes[bytes.size() > 1 ? first + i : 0]);
       lane[i] = static_cast<int8_t>(step.portion == Portion::Whole ? whole
                                     : step.portion == Portion::Half
@@ -115,6 +140,16 @@ private:
   qnn::ElementsView<float> reals{weights};
 };
 
+/// Wider vectors hold too many filters for two steps to fit. Few rows wait for
+/// their weights instead, and few steps for their results.
+bool gainsFromPairing(const Product &product, const Isa &isa) {
+  constexpr int64_t kMaxLanes = 8, kMinRows = 3, kMinSteps = 8;
+  return isa.dot == Dot::Pairs && isa.lanes <= kMaxLanes &&
+         product.pixels.along.extent >= kMinRows &&
+         product.steps.size() >= kMinSteps &&
+         llvm::all_of(product.steps, llvm::isInt<32>);
+}
+
 } // namespace
 
 void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
@@ -122,16 +157,7 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
   k.implementation = "conv";
   k.work = Work::of(op);
 
-  Filters filters(op);
-  if (isa.dot == Dot::Pairs && op.getWeights().getElementType().isInteger()) {
-    size_t whole = filters.steps.size();
-    filters.halveWherePairsSaturate();
-    // The first layer's pairs span taps, but it is too short to matter.
-    constexpr size_t kShort = 64;
-    if (filters.steps.size() > whole * 3 / 2 && whole > kShort)
-      emitWarning(op.getLoc(), "a layer is slow: it runs twice, as its weights "
-                               "would saturate without VNNI");
-  }
+  Filters filters(op, isa);
   int64_t groups = op.getGroupsAttr().getInt();
   int64_t columns = op.getScalesAttr().getSize() / groups;
   Product product{
@@ -142,11 +168,13 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
       filters.width};
   for (const Step &step : filters.steps)
     product.steps.push_back(step.offset);
-  product.chooseTile(isa);
+  bool inPairs = op.getWeights().getElementType().isInteger() &&
+                 gainsFromPairing(product, isa);
+  inPairs ? product.choosePairedTile(isa) : product.chooseTile(isa);
 
   int64_t width = product.getPanelWidth(isa);
   Address input = k.open(op.getInput()), output = k.open(op.getInit());
-  Address weights = k.addTable(filters.pack(product, isa));
+  Address weights = k.addTable(filters.pack(product, isa, inPairs));
   Results results(k, op, groups, product.countPanels(isa) * width);
   product.build(
       k, input, weights, output,

@@ -84,6 +84,18 @@ static std::pair<Value, Value> splitIntoWords(Kernel &k, Value bytes) {
   return {even, ShiftRight::create(k, words, eight)};
 }
 
+Value multiplyPairs(Kernel &k, Value inputs, Value weights) {
+  return callIntrinsic(k,
+                       k.isa.lanes == 16 ? "x86.avx512.pmaddubs.w.512"
+                                         : "x86.avx2.pmadd.ub.sw",
+                       k.getI16Type(), {inputs, weights});
+}
+
+Value addPairs(Kernel &k, Value sums, Value pairs) {
+  return multiplyAdd(k, sums, pairs,
+                     k.splat(k.getI16Type(), 1, getWidth(pairs)));
+}
+
 Value multiplyAdd(Kernel &k, Value sums, Value inputs, Value weights) {
   Type element = getElementTypeOrSelf(inputs), i32 = k.getI32Type();
   // Not fused, so that every machine rounds as the plain loops do.
@@ -102,14 +114,8 @@ Value multiplyAdd(Kernel &k, Value sums, Value inputs, Value weights) {
     inputs = arith::XOrIOp::create(
         k, inputs, k.splat(element, INT8_MIN, getWidth(inputs)));
     return callIntrinsic(k, "aarch64.neon.sdot", i32, {sums, inputs, weights});
-  case Dot::Pairs: {
-    Value pairs = callIntrinsic(k,
-                                k.isa.lanes == 16 ? "x86.avx512.pmaddubs.w.512"
-                                                  : "x86.avx2.pmadd.ub.sw",
-                                k.getI16Type(), {inputs, weights});
-    return multiplyAdd(k, sums, pairs,
-                       k.splat(k.getI16Type(), 1, getWidth(pairs)));
-  }
+  case Dot::Pairs:
+    return addPairs(k, sums, multiplyPairs(k, inputs, weights));
   case Dot::Words:
     break;
   }

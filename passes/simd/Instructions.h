@@ -20,6 +20,10 @@ mlir::Value gatherLanes(Kernel &k, llvm::ArrayRef<mlir::Value> rows,
 /// `getInputShift` lower.
 mlir::Value multiplyAdd(Kernel &k, mlir::Value sums, mlir::Value inputs,
                         mlir::Value weights);
+/// The first half of that with `Dot::Pairs`: 16-bit sums of two products.
+mlir::Value multiplyPairs(Kernel &k, mlir::Value inputs, mlir::Value weights);
+/// The second half.
+mlir::Value addPairs(Kernel &k, mlir::Value sums, mlir::Value pairs);
 inline int32_t getInputShift(const Isa &isa) {
   return isa.dot == Dot::Signed ? 128 : 0;
 }

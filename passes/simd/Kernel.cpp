@@ -111,8 +111,14 @@ Values Kernel::loop(int64_t count, Values carried,
                     function_ref<Values(Int, Values)> body) {
   if (count == 1)
     return body(number(0), std::move(carried));
-  Value begin = number(0).value, end = number(count).value;
-  auto loop = scf::ForOp::create(*this, begin, end, number(1).value, carried);
+  Int begin = number(0);
+  return loop(begin, number(count), 1, carried, body);
+}
+
+Values Kernel::loop(Int begin, Int end, int64_t step, const Values &carried,
+                    function_ref<Values(Int, Values)> body) {
+  auto loop = scf::ForOp::create(*this, begin.value, end.value,
+                                 number(step).value, carried);
   forbidUnrolling(loop);
   InsertionGuard guard(*this);
   setInsertionPointToStart(loop.getBody());

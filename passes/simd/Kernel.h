@@ -66,6 +66,8 @@ public:
   /// Passes `carried` through `body` for each of `[0, count)`.
   Values loop(int64_t count, Values carried,
               llvm::function_ref<Values(Int, Values)> body);
+  Values loop(Int begin, Int end, int64_t step, const Values &carried,
+              llvm::function_ref<Values(Int, Values)> body);
   void loop(int64_t count, llvm::function_ref<void(Int)> body);
   /// Builds `body` for the size of part `index`, where `total` is cut into
   /// parts of `size`.

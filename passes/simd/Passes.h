@@ -9,12 +9,14 @@
 namespace qopt {
 
 /// The layers that get generated kernels.
-enum class Generated : uint8_t { None, Light, Int8, All };
+enum class Generated : uint8_t { None, Light, Direct, Int8, All };
 
 inline llvm::cl::ValuesClass getGeneratedValues() {
   return llvm::cl::values(
       clEnumValN(Generated::None, "none", "No layer"),
       clEnumValN(Generated::Light, "light", "Int8 layers with short filters"),
+      clEnumValN(Generated::Direct, "direct",
+                 "As int8, less what suits the Winograd kernel"),
       clEnumValN(Generated::Int8, "int8", "Int8 layers and products"),
       clEnumValN(Generated::All, "all", "Every layer and product"));
 }

@@ -11,7 +11,7 @@ def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"layers", "layers", "Generated", "Generated::Int8",
-           "none, light, int8 or all", "getGeneratedValues()">
+           "none, light, direct, int8 or all", "getGeneratedValues()">
   ];
 }
 

@@ -47,6 +47,13 @@ void Product::chooseTile(const Isa &isa) {
   }
 }
 
+void Product::choosePairedTile(const Isa &isa) {
+  // The more filters, the less likely that two steps fit for all of them.
+  constexpr int64_t kMaxVectors = 2, kSums = 6;
+  vectors = std::min(divideCeilSigned(columns, isa.lanes), kMaxVectors);
+  rows = std::min(pixels.along.extent, kSums / vectors);
+}
+
 namespace {
 class ProductBuilder {
 public:
@@ -59,40 +66,49 @@ public:
             divideCeilSigned(product.pixels.along.extent, product.rows)),
         numTiles(tilesPerLine * product.pixels.countLines()),
         numPanels(product.countPanels(k.isa) * product.groups.extent) {
-    for (auto [step, offset] : llvm::enumerate(product.steps))
-      if (offset != static_cast<int64_t>(step) * stepDepth) {
-        offsets = k.addTable(product.steps);
-        break;
-      }
+    auto isInOrder = [&](auto step) {
+      return step.value() == static_cast<int64_t>(step.index()) * stepDepth;
+    };
+    if (!product.orders.empty())
+      offsets = k.addTable(product.orders);
+    else if (!llvm::all_of(llvm::enumerate(product.steps), isInOrder))
+      offsets = k.addTable(product.steps);
     chooseChunk();
   }
 
   /// Passes a tile's sums through all the steps.
-  Sums accumulate(Address input, Address panel, Int tileInChunk, int64_t rows,
-                  ArrayRef<int64_t> vectors, const Values &starts) {
+  Sums accumulate(Address input, Address weights, Int panel, Int tileInChunk,
+                  int64_t rows, ArrayRef<int64_t> vectors,
+                  const Values &starts) {
     Values sums;
     for ([[maybe_unused]] int64_t row : llvm::seq(rows))
       llvm::append_range(sums, starts);
-    int64_t size = k.isa.lanes * stepDepth;
-    sums = k.loop(numSteps, sums, [&](Int step, Values next) {
-      Address from =
-          input + (offsets ? k.loadIndex(*offsets + step) : step * stepDepth);
-      Values weights = llvm::map_to_vector(vectors, [&](int64_t vector) {
-        return k.load(panel + step * stepSize + vector * size, size);
+    Address packed = weights + panel * (numSteps * stepSize);
+    std::optional<Address> order = offsets;
+    if (!product.orders.empty())
+      order = *offsets + panel * (numSteps + 1) + 1;
+    auto loadStep = [&](Int step) {
+      int64_t size = k.isa.lanes * stepDepth;
+      prefetchNextPanel(packed, tileInChunk * numSteps + step);
+      return Operands{
+          input + (order ? k.loadIndex(*order + step) : step * stepDepth),
+          llvm::map_to_vector(vectors, [&](int64_t vector) {
+            return k.load(packed + step * stepSize + vector * size, size);
+          })};
+    };
+    auto takeOne = [&](Int step, Values next) {
+      return addStep(loadStep(step), std::move(next));
+    };
+    if (product.orders.empty()) {
+      sums = k.loop(numSteps, sums, takeOne);
+    } else {
+      Int paired = k.loadIndex(*order + -1) * 2;
+      sums = k.loop(k.number(0), paired, 2, sums, [&](Int step, Values next) {
+        Operands first = loadStep(step);
+        return addSteps(first, loadStep(step + 1), std::move(next));
       });
-      prefetchNextPanel(panel, tileInChunk * numSteps + step);
-      Value *sum = next.begin();
-      for (int64_t row : llvm::seq(rows)) {
-        Value lane = k.load(from + row * product.pixels.along.inputStride,
-                            product.stepWidth, stepDepth);
-        lane = broadcastLane(k, lane);
-        for (Value vector : weights) {
-          *sum = multiplyAdd(k, *sum, lane, vector);
-          ++sum;
-        }
-      }
-      return next;
-    });
+      sums = k.loop(paired, k.number(numSteps), 1, sums, takeOne);
+    }
     Sums tile;
     for (int64_t row : llvm::seq(rows))
       tile.emplace_back(
@@ -107,6 +123,45 @@ public:
   int64_t chunk = 0;
 
 private:
+  struct Operands {
+    Address input;
+    Values weights;
+  };
+
+  Value loadRow(const Operands &step, size_t row) {
+    return broadcastLane(
+        k, k.load(step.input + static_cast<int64_t>(row) *
+                                   product.pixels.along.inputStride,
+                  product.stepWidth, stepDepth));
+  }
+
+  Values addStep(const Operands &step, Values sums) {
+    Value *sum = sums.begin();
+    for (size_t row = 0; sum != sums.end(); ++row) {
+      Value lane = loadRow(step, row);
+      for (Value vector : step.weights) {
+        *sum = multiplyAdd(k, *sum, lane, vector);
+        ++sum;
+      }
+    }
+    return sums;
+  }
+
+  Values addSteps(const Operands &first, const Operands &second, Values sums) {
+    Value *sum = sums.begin();
+    for (size_t row = 0; sum != sums.end(); ++row) {
+      Value lanes[] = {loadRow(first, row), loadRow(second, row)};
+      for (auto [one, other] : llvm::zip(first.weights, second.weights)) {
+        Value pairs = multiplyPairs(k, lanes[0], one);
+        pairs =
+            arith::AddIOp::create(k, pairs, multiplyPairs(k, lanes[1], other));
+        *sum = addPairs(k, *sum, pairs);
+        ++sum;
+      }
+    }
+    return sums;
+  }
+
   int64_t getPanelBytes() const {
     return numSteps * product.getPanelWidth(k.isa) * 4;
   }
@@ -159,7 +214,6 @@ void Product::build(Kernel &k, Address input, Address weights, Address output,
     Address from = input + offsets.first + group * groups.inputStride;
     Address to = output + offsets.second + group * groups.outputStride +
                  ownPanel * width;
-    Address packed = weights + panel * (builder.numSteps * builder.stepSize);
     k.withPart(ownPanel, columns, width, [&](int64_t count) {
       auto used =
           llvm::to_vector(llvm::seq(divideCeilSigned(count, k.isa.lanes)));
@@ -167,10 +221,10 @@ void Product::build(Kernel &k, Address input, Address weights, Address output,
       Values starts = llvm::map_to_vector(
           used, [&](int64_t vector) { return start(panel, vector); });
       k.withPart(position, pixels.along.extent, rows, [&](int64_t height) {
-        finish(
-            panel,
-            builder.accumulate(from, packed, tileInChunk, height, used, starts),
-            {to, pixels.along.outputStride, count});
+        finish(panel,
+               builder.accumulate(from, weights, panel, tileInChunk, height,
+                                  used, starts),
+               {to, pixels.along.outputStride, count});
       });
     });
   };

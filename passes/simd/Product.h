@@ -16,6 +16,8 @@ inline int64_t getStepDepth(mlir::Type type) { return type.isF32() ? 1 : 4; }
 struct Product {
   /// Sets `rows` and `vectors`.
   void chooseTile(const Isa &isa);
+  /// The same, with registers left to take two steps at a time.
+  void choosePairedTile(const Isa &isa);
   /// A panel is the weights of one tile's columns, step by step.
   int64_t countPanels(const Isa &isa) const {
     return llvm::divideCeilSigned(columns, vectors * isa.lanes);
@@ -42,6 +44,9 @@ struct Product {
   /// They follow a panel's own vectors, and are not results.
   int64_t extraVectors = 0;
   bool hasConstantWeights = true;
+  /// If steps are paired, then for each panel: the number of its pairs, and
+  /// `steps` in its own order.
+  std::vector<int32_t> orders = {};
   /// The size of a tile.
   int64_t rows = 0, vectors = 0;
 };

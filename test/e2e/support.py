@@ -84,6 +84,13 @@ class Tools:
         self.call("qopt-run", self.save(model), *inputs, "--output", output, *flags, env=env)
         return dict(np.load(output))
 
+    def profile(self, model, data, *flags, env=None):
+        """The profile that qopt-run saves, and its process."""
+        path = self.path(".json")
+        flags = "--profile", "--benchmark=1", "--json", path, *flags
+        done = self.call("qopt-run", self.save(model), "--input", self.save(data), *flags, env=env)
+        return json.loads(path.read_text())["profile"], done
+
     def quantize(self, model, data, *flags, suffix=".mlirbc"):
         """The quantized model's path, and its report."""
         output, report = self.path(suffix), self.path(".json")

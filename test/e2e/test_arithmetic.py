@@ -12,8 +12,10 @@ S8, S8_AT_ZERO = Quant("i8", 2**-5, -7), Quant("i8", 2**-5)
 U8_RESULT, S8_RESULT = Quant("u8", 0.047, 99), Quant("i8", 0.053, 11)
 SAME = {"pads": [1, 1, 1, 1]}
 
-# The target, and the widest instruction set that oneDNN may use.
-MACHINES = [("llvm", "ALL"), ("onednn", "ALL"), ("onednn", "AVX2"), ("onednn", "SSE41")]
+# The target, and the widest instruction set to use. A library for the oldest processor leaves
+# every layer to oneDNN.
+MACHINES = [(target, isa) for target in ("onednn", "library", "llvm") for isa in ("ALL", "AVX2")]
+MACHINES += [("onednn", "SSE41"), ("llvm", "SSE41")]
 GPU = ("cuda", "ALL")
 
 
@@ -152,6 +154,18 @@ def full_range_weights(f):
     return results
 
 
+def nearly_full_pairs(f):
+    """With AVX2, two steps share 16 bits if the weights of each sign add up to 128 at most."""
+    x = f.random((1, 4, 5, 64), U8_AT_ZERO, low=253)
+    results = {}
+    for sign in 1, -1:
+        for name, choices in {"fit": [32], "overflow": [33], "mixed": [0, 31, 32, 33, 64]}.items():
+            values = np.tile(sign * f.rng.choice(choices, 64), (19, 1, 1, 1))
+            filters = weights(f, 19, 1, 1, 64, limit=300, values=values)
+            results[f"{name}, {sign}"] = f.layer(x, filters, bias=False)
+    return results
+
+
 def residual_sums(f):
     shape = (2, 5, 6, 16)
     x = f.random(shape, U8)
@@ -286,7 +300,11 @@ def find_mismatches(tools, build, target, isa, seed=0):
     f = Function(np.random.default_rng(seed))
     f.results = build(f)
     inputs = {argument.name: argument.data for argument in f.arguments}
-    outputs = tools.run(str(f), inputs, "--target", target, env={"ONEDNN_MAX_CPU_ISA": isa})
+    if target == "library":
+        model, flags = tools.compile(str(f), "--cpu=x86-64"), []
+    else:
+        model, flags = str(f), ["--target", target]
+    outputs = tools.run(model, inputs, *flags, env={"ONEDNN_MAX_CPU_ISA": isa})
     mismatches = {}
     for name, expected in f.results.items():
         got = outputs[name]
@@ -310,6 +328,10 @@ def test_generated_loops_match_numpy(tools, build, target):
 @pytest.mark.parametrize("build", [layers, unusual_layers, full_range_weights, residual_sums])
 def test_layers_match_numpy(tools, build, target, isa):
     assert find_mismatches(tools, build, target, isa) == {}
+
+
+def test_sums_at_the_limit_of_16_bits(tools):
+    assert find_mismatches(tools, nearly_full_pairs, "llvm", "AVX2") == {}
 
 
 @pytest.mark.parametrize("threads", ["1", "2", "5"])

@@ -78,10 +78,9 @@ def rows(tmp_path_factory):
 def networks(tmp_path_factory):
     tools = Tools(tmp_path_factory.mktemp("networks"))
     quantized, _ = tools.quantize(residual_network(), {X: noise(4, 3, 8, 8)})
-    return {
-        target: tools.compile(quantized, "--shape=x=1x3x8x8", "--target", target)
-        for target in TARGETS
-    }
+    # For the oldest processor, oneDNN gets every layer.
+    flags = "--shape=x=1x3x8x8", "--cpu=x86-64"
+    return {target: tools.compile(quantized, *flags, "--target", target) for target in TARGETS}
 
 
 def test_a_model_describes_itself_and_outlives_its_handle(rows):

@@ -1,13 +1,12 @@
 """The vector code around the layers, for each instruction set, and its profile."""
 
-import json
 import struct
 
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
 from small_networks import encoder, residual_network, sentences
-from support import assert_close, assert_equal, execute, oracle, read_build_setting
+from support import ROOT, assert_close, assert_equal, execute, oracle, read_build_setting
 
 IMAGE = (2, 24, 9, 7)
 IMAGES = {X: noise(6, 3, 12, 12)}
@@ -61,13 +60,6 @@ def rows():
     return terms
 
 
-def profile(tools, model, data, *flags):
-    path = tools.path(".json")
-    arguments = tools.save(model), "--input", tools.save(data), "--profile", "--json", path
-    text = tools.call("qopt-run", *arguments, *flags).stdout
-    return json.loads(path.read_text())["profile"], text
-
-
 @pytest.mark.parametrize("isa", ["ALL", "SSE41"])
 @pytest.mark.parametrize("build", [shuffles, concats, rows])
 def test_moves_and_rows_match_onnx_runtime(tools, build, isa):
@@ -87,7 +79,7 @@ def test_moves_of_bytes_give_the_same_bits_with_any_threads(tools, build):
 
 def test_a_channel_shuffle_needs_no_transpose(tools):
     model = build_model(IMAGE, [conv(shuffle(conv(X, 24, 70), 70, 7), 70, 1)])
-    steps = profile(tools, model, {X: noise(*IMAGE)}, "--target=llvm")[0]["steps"]
+    steps = tools.profile(model, {X: noise(*IMAGE)}, "--target=llvm")[0]["steps"]
     kinds = [step["implementation"].split()[0] for step in steps]
     assert kinds[kinds.index("conv") :][:3] == ["conv", "shuffle", "conv"]
 
@@ -97,7 +89,7 @@ def test_the_profile_accounts_for_each_layer(tools, target):
     first = op("Conv", X, noise(32, 24, 3, 3), name="first")
     model = build_model(IMAGE, [op("Conv", op("Relu", first), noise(8, 32, 1, 1), name="second")])
     data = {X: noise(*IMAGE)}
-    figures, text = profile(tools, tools.quantize(model, data)[0], data, f"--target={target}")
+    figures, done = tools.profile(tools.quantize(model, data)[0], data, f"--target={target}")
     layers = [step for step in figures["steps"] if step["int8_multiply_adds"]]
     pixels = 2 * 7 * 5
     assert [step["int8_multiply_adds"] for step in layers] == [
@@ -106,7 +98,7 @@ def test_the_profile_accounts_for_each_layer(tools, target):
     ]
     for step, name in zip(layers, ["first", "second"], strict=True):
         assert name in step["layer"]
-        assert step["implementation"] in text
+        assert step["implementation"] in done.stdout
         rate = step["int8_multiply_adds"] / step["median_ms"] * 1e3
         assert step["int8_peak_share"] == pytest.approx(rate / figures["int8_peak_per_second"])
 
@@ -131,3 +123,26 @@ def test_each_x86_generation_gives_the_same_bits(tools, cpu):
     if "lacks" in tools.start("qopt-run", library, "--input", tools.save(data)).stderr:
         pytest.skip(f"this processor cannot run code for {cpu}")
     assert_equal(tools.run(library, data), tools.run(quantized, data))
+
+
+def test_the_runtime_builds_alone(tools):
+    """As it must for Arm."""
+    compilers = [
+        f"-D{name}={read_build_setting(name)}"
+        for name in ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER", "CMAKE_MAKE_PROGRAM")
+    ]
+    cmake = read_build_setting("CMAKE_COMMAND")
+    execute(
+        cmake,
+        "-S",
+        ROOT,
+        "-B",
+        tools.folder,
+        "-G",
+        read_build_setting("CMAKE_GENERATOR"),
+        "-DQOPT_RUNTIME_ONLY=ON",
+        "-DCMAKE_BUILD_TYPE=None",
+        *compilers,
+    )
+    execute(cmake, "--build", tools.folder)
+    assert [path.name for path in (tools.folder / "lib").glob("*.so")] == ["libqopt_runtime.so"]

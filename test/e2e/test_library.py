@@ -145,7 +145,7 @@ def test_bad_requests_leave_no_file(tools):
     assert "must end in .so" in tools.refuse("qopt-compile", *fixed, "-o", tools.path(".a"))
     for cpu in "toaster", "i386":
         message = tools.refuse("qopt-compile", *fixed, "-o", library, "--cpu", cpu)
-        assert f"'{cpu}' is not a 64-bit x86 processor" in message
+        assert f"'{cpu}' is not a 64-bit x86 or Arm processor" in message
 
     (header := library.with_suffix(".h")).write_text("// Mine.")
     assert "qopt-compile did not write it" in tools.refuse("qopt-compile", *fixed, "-o", library)

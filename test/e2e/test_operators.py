@@ -92,6 +92,13 @@ def test_extreme_values(target, tools):
     assert_close(got, expected, rtol=1e-5, atol=1e-37)
 
 
+def test_erf_is_within_a_few_roundings(tools):
+    x = np.linspace(-5, 5, 20001, dtype=np.float32)
+    got = tools.run(build_untyped(x.shape, [op("Erf", X, name="erf")]), {X: x})["erf_0"]
+    np.testing.assert_allclose(got, np.vectorize(math.erf)(x), rtol=4e-7)
+    assert (got[0], got[-1], np.abs(got).max()) == (-1, 1, 1)
+
+
 def test_corners_of_a_size_from_a_factor(tools):
     def resized(factor):
         term = resize(floats(factor), nearest_mode="ceil", coordinates="align_corners")

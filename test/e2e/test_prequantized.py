@@ -26,13 +26,10 @@ def run(tools, model, data, backend):
     """The outputs, once every product is seen to have an int8 kernel."""
     flag, env = BACKENDS[backend]
     output = tools.path(".npz")
-    arguments = [tools.save(model), "--input", tools.save(data), "--output", output, flag]
-    done = tools.call("qopt-run", *arguments, env={**env, "ONEDNN_VERBOSE": "1"})
+    profile, done = tools.profile(model, data, "--output", output, flag, env=env)
     assert all(RUNS_TWICE in line for line in done.stderr.splitlines()), done.stderr
-    if backend != "llvm":
-        kernels = re.findall(r"exec,cpu,(?:convolution|matmul),.*", done.stdout)
-        products = sum(bool(PRODUCTS.search(node.op_type)) for node in model.graph.node)
-        assert sum(" wei:s8" in kernel for kernel in kernels) >= products, done.stdout
+    products = sum(bool(PRODUCTS.search(node.op_type)) for node in model.graph.node)
+    assert sum(step["int8_multiply_adds"] > 0 for step in profile["steps"]) >= products, done.stdout
     return dict(np.load(output))
 
 

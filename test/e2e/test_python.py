@@ -69,8 +69,13 @@ def test_saving_onnx_or_a_library_leaves_the_model_as_it_was(tools, network):
     onnx.checker.check_model(exported)
     assert exported.with_suffix(".onnx.data").exists()
     assert sqnr(oracle(exported, {X: IMAGES}), expected) > 30
-    network.save_library(library := tools.path(".so"), shape={X: IMAGES.shape}, cpu="x86-64-v2")
+    network.save_library(library := tools.path(".so"), shape={X: IMAGES.shape})
     assert_equal(qopt.load_library(library, threads=2)(IMAGES), expected)
+    # It has oneDNN's kernels, which scale a sum and add its bias in two roundings.
+    network.save_library(older := tools.path(".so"), shape={X: IMAGES.shape}, cpu="x86-64-v2")
+    np.testing.assert_allclose(
+        qopt.load_library(older)(IMAGES)["logits_0"], expected["logits_0"], 0, 1e-6
+    )
     assert_equal(network.compile()(IMAGES), expected)
     assert network.inputs == [(X, np.float32, (None, 3, None, None))]
 
@@ -270,7 +275,7 @@ def test_a_slow_kernel_is_a_warning(tools):
             qopt.quantize(sys.argv[1], numpy.eye(64), full_range_weights=True)
         print(*[(warning.category is qopt.Warning, str(warning.message)) for warning in caught])"""
     model = tools.save(build_model([1, 64], [op("MatMul", X, np.ones((64, 64), np.float32))]))
-    assert re.match(r"\(True, '.*runs twice", run_python(code, model, ONEDNN_MAX_CPU_ISA="AVX2"))
+    assert re.match(r"\(True, .*runs twice", run_python(code, model, ONEDNN_MAX_CPU_ISA="AVX2"))
 
 
 @pytest.mark.parametrize("order", ["qopt, onnx, onnxruntime", "onnxruntime, onnx, qopt"])

@@ -66,7 +66,9 @@ def test_digits_keep_their_accuracy(digits):
 def test_inference_runs_one_primitive_per_layer_and_sets_nothing_up(tools, digits):
     data = tools.save({"image": np.load(TEST)["image"][:7]})
     flags = ["--input", data, "--output", tools.path(".npz")]
-    log = tools.call("qopt-run", digits.model, *flags, env={"ONEDNN_VERBOSE": "all"}).stdout
+    # For the oldest processor, oneDNN gets every layer.
+    library = tools.compile(digits.model, "--shape=image=1x1x8x8", "--cpu=x86-64")
+    log = tools.call("qopt-run", library, *flags, env={"ONEDNN_VERBOSE": "all"}).stdout
     events = re.findall(r"primitive,(create|exec)(?::cache_\w+)?,cpu,(\w+),([^,]+),", log)
     start = [event[:2] for event in events].index(("exec", "convolution"))
     assert Counter(event[:2] for event in events[:start])["create", "convolution"] == LAYERS

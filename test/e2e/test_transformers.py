@@ -24,13 +24,11 @@ def test_masks_set_no_range(tools, hidden_score):
 def test_every_product_is_an_int8_kernel_and_the_tables_shrink(tools):
     quantized, report = tools.quantize(encoder(), CALIBRATION)
     assert report["float_weight_bytes"] / report["int8_weight_bytes"] > 3
-    data = tools.save(sentences(1, 16))
-    done = tools.call("qopt-run", quantized, "--input", data, env={"ONEDNN_VERBOSE": "1"})
+    profile, done = tools.profile(quantized, sentences(1, 16))
     assert done.stderr == ""
-    kernels = [line for line in done.stdout.splitlines() if "exec,cpu" in line]
-    products = [line for line in kernels if ",reorder," not in line]
-    assert len(products) >= 8
-    assert all("u8" in line and ",ref" not in line for line in products)
+    products = [step["implementation"] for step in profile["steps"] if step["int8_multiply_adds"]]
+    assert len(products) == 8
+    assert not any("ref" in name for name in products)
 
 
 def test_an_outlier_channel_costs_little(tools):

@@ -7,6 +7,7 @@
 
 #include "lib/runtime/Threads.h"
 #include "lib/runtime/onednn/Kernels.h"
+#include "lib/runtime/onednn/WinogradShapes.h"
 
 #include <algorithm>
 #include <array>
@@ -18,6 +19,7 @@
 
 namespace qopt::runtime {
 namespace {
+using namespace winograd;
 
 using Shorts = int16_t __attribute__((vector_size(32)));
 /// Unsigned, since sums may wrap on the way to a result that fits.
@@ -25,19 +27,10 @@ using Sums = uint32_t __attribute__((vector_size(32)));
 
 /// The elements of a transformed 4x4 tile.
 constexpr int64_t kPoints = 16;
-/// Channels per step: one vector of inputs, or two of sums.
-constexpr int64_t kBlock = 16;
 /// Tiles per product kernel, whose sums fill twelve of the sixteen registers.
 constexpr int64_t kMaxRows = 6;
 /// Tiles transformed at a time, so that they stay in the L2 cache.
 constexpr int64_t kChunk = 30;
-/// With fewer, the gain is small, and such layers hold most of a network's
-/// weights, which would take 3.6 times the memory.
-constexpr int64_t kMinTiles = 64;
-/// With fewer, the transforms cost more than the products save.
-constexpr int64_t kMinChannels = 32;
-/// With more, four times the accumulator could overflow.
-constexpr int64_t kMaxChannels = 1024;
 
 int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -45,11 +38,6 @@ int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 std::pair<int64_t, int64_t> getPart(int64_t size, int64_t index,
                                     int64_t count) {
   return {size * index / count, size * (index + 1) / count};
-}
-
-int64_t countTiles(const ConvDescriptor &conv) {
-  return conv.outputShape[0] * divideUp(conv.outputShape[1], 2) *
-         divideUp(conv.outputShape[2], 2);
 }
 
 /// `sums[row] = inputs[row] x weights` at one point, for one output block.
@@ -120,6 +108,7 @@ public:
 
   std::string getImplementation() const override { return "Winograd avx2"; }
   std::string getSlowReason() const override { return ""; }
+  bool hasOwnThreading() const override { return false; }
 
 private:
   struct Position {
@@ -312,18 +301,7 @@ private:
 
 std::unique_ptr<Kernel> createWinogradConv(const ConvDescriptor &conv,
                                            const ConvConstants &constants) {
-  bool isBytes =
-      conv.inputType == DataType::U8 &&
-      (conv.outputType == DataType::U8 || conv.outputType == DataType::S8);
-  if (!isBytes || conv.spatialRank != 2 || conv.groups != 1)
-    return nullptr;
-  for (int axis : {0, 1})
-    if (conv.weightsShape[1 + axis] != 3 || conv.strides[axis] != 1 ||
-        conv.dilations[axis] != 1)
-      return nullptr;
-  int64_t inputs = conv.inputShape[3], outputs = conv.outputShape[3];
-  if (inputs % kBlock != 0 || outputs % kBlock != 0 || inputs < kMinChannels ||
-      inputs > kMaxChannels || countTiles(conv) < kMinTiles)
+  if (!suitsKernel(conv))
     return nullptr;
   return std::make_unique<WinogradConv>(conv, constants);
 }
