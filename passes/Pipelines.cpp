@@ -102,6 +102,8 @@ struct VectorOptions : PassPipelineOptions<Derived> {
   detail::PassOptions::Option<std::string> isa{
       *this, "isa", llvm::cl::desc("As in qopt-generate-cpu-kernels"),
       llvm::cl::init(GenerateCpuKernelsPassOptions().isa)};
+  detail::PassOptions::Option<bool> amx{
+      *this, "amx", llvm::cl::desc("As in qopt-generate-cpu-kernels")};
 };
 
 struct LlvmOptions : VectorOptions<LlvmOptions> {};
@@ -178,12 +180,14 @@ void registerPasses() {
   PassPipelineRegistration<OneDnnOptions>(
       "qopt-to-onednn", "Lowers qnn to oneDNN kernels and generated code",
       [](OpPassManager &pm, const OneDnnOptions &options) {
-        buildCpuPipeline(pm, {true, true, options.layers, {options.isa}});
+        buildCpuPipeline(
+            pm, {true, true, options.layers, {options.isa, options.amx}});
       });
   PassPipelineRegistration<LlvmOptions>(
       "qopt-to-llvm", "Lowers qnn to generated code only",
       [](OpPassManager &pm, const LlvmOptions &options) {
-        buildCpuPipeline(pm, {true, true, Generated::All, {options.isa}});
+        buildCpuPipeline(
+            pm, {true, true, Generated::All, {options.isa, options.amx}});
       });
   PassPipelineRegistration<GpuOptions>(
       "qopt-to-nvvm", "Lowers qnn to GPU kernels and their launches",

@@ -55,7 +55,31 @@ static runtime::Task getProducts(const simd::Isa &isa) {
 #undef QOPT_PAIRS
 #undef QOPT_REPEAT_PRODUCTS
 
-double measureMultiplyAddRate(const simd::Isa &isa) {
+static double measureAmxRate() {
+  static constexpr int kAmxRounds = 1 << 14, kSums = 4;
+  static constexpr uint8_t kRows = 16, kRowBytes = 64;
+  auto multiply = [](void *const *, int64_t, int64_t) {
+    struct {
+      uint8_t palette = 1, reserved[15] = {};
+      uint16_t widths[16] = {};
+      uint8_t heights[16] = {};
+    } shapes;
+    std::fill_n(shapes.widths, kSums + 2, kRowBytes);
+    std::fill_n(shapes.heights, kSums + 2, kRows);
+    asm volatile("ldtilecfg %0" ::"m"(shapes));
+    for (int round = 0; round < kAmxRounds; ++round)
+      asm volatile(
+          ".irp n,0,1,2,3\ntdpbusd %%tmm5, %%tmm4, %%tmm\\n\n.endr" ::);
+    asm volatile("tilerelease");
+  };
+  return 1.0 * kAmxRounds * kSums * kRows * kRows * kRowBytes *
+         runtime::getNumThreads() / timeOnAllThreads(multiply, nullptr);
+}
+
+double measureMultiplyAddRate(const Processor &host) {
+  if (host.hasAmx())
+    return measureAmxRate();
+  const simd::Isa &isa = host.getIsa();
   return 4.0 * kRounds * kChains * static_cast<double>(isa.lanes) *
          runtime::getNumThreads() / timeOnAllThreads(getProducts(isa), nullptr);
 }

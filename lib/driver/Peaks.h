@@ -3,12 +3,12 @@
 #ifndef QOPT_LIB_DRIVER_PEAKS_H
 #define QOPT_LIB_DRIVER_PEAKS_H
 
-#include "passes/simd/Isa.h"
+#include "lib/execution/Processor.h"
 
 namespace qopt {
 
 /// Int8 multiply-adds a second, with operands in registers.
-double measureMultiplyAddRate(const simd::Isa &isa);
+double measureMultiplyAddRate(const Processor &host);
 
 /// Bytes read and written a second, by copies within a buffer of that size.
 double measureCopyRate(int64_t bytes);

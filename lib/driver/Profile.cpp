@@ -33,8 +33,7 @@ FailureOr<Profile> Profile::measure(ModuleOp model, Machine machine,
     return failure();
 
   Profile profile;
-  profile.multiplyAddRate =
-      measureMultiplyAddRate(Processor::getHost().getIsa());
+  profile.multiplyAddRate = measureMultiplyAddRate(Processor::getHost());
   std::map<int64_t, double> copyRates;
   double idealSeconds = 0;
   for (auto [step, all] : llvm::zip_equal(runner.getSteps(), times)) {

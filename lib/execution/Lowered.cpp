@@ -37,7 +37,7 @@ static Generated chooseGenerated(Machine machine, const Processor &processor) {
   if (machine.purpose == Purpose::Trial)
     return Generated::None;
   if (processor.getIsa().dot == simd::Dot::Vnni)
-    return processor.hasAmx ? Generated::Light : Generated::Int8;
+    return Generated::Int8;
   if (!processor.isHost || processor.getIsa().dot != simd::Dot::Pairs)
     return Generated::None;
   return processor.getIsa().name == "avx2" ? Generated::Direct
@@ -52,6 +52,7 @@ static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
   CpuOptions options;
   options.generated = chooseGenerated(machine, processor);
   options.vectors.isa = processor.getIsa().name;
+  options.vectors.amx = processor.hasAmx();
   buildCpuTasks(tasks, options);
   func::FuncOp entry = getEntry(module);
   if (failed(tasks.run(module)))

@@ -69,6 +69,8 @@ Processor Processor::getHost() {
   llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
   auto allowed = runtime::OneDnnFeatures::find();
   auto isAllowed = [&](llvm::StringRef feature) {
+    if (feature.starts_with("amx"))
+      return allowed.amx;
     if (feature.starts_with("avx512"))
       return feature == "avx512vnni" ? allowed.avx512Vnni : allowed.avx512;
     return feature == "avxvnni" ? allowed.avxVnni
@@ -79,19 +81,15 @@ Processor Processor::getHost() {
     if (host.lookup(feature) && isAllowed(feature))
       processor.features.push_back(feature);
   processor.isHost = true;
-  processor.hasAmx = allowed.amx;
   return processor;
 }
 
 llvm::Expected<Processor> Processor::find(llvm::StringRef name) {
   if (name == "native")
     return getHost();
-  if (auto info = kX86.describe(name); info && info->checkFeatures("+64bit")) {
-    Processor processor{name.str(),
-                        findFeatures(*info, llvm::ArrayRef(kX86Features))};
-    processor.hasAmx = info->checkFeatures("+amx-int8");
-    return processor;
-  }
+  if (auto info = kX86.describe(name); info && info->checkFeatures("+64bit"))
+    return Processor{name.str(),
+                     findFeatures(*info, llvm::ArrayRef(kX86Features))};
   llvm::StringRef model =
       name == "aarch64" ? llvm::StringRef(kArm.baseline) : name;
   if (auto info = kArm.describe(model); info && name != kArm.baseline)

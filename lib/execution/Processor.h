@@ -25,13 +25,12 @@ struct Processor {
   /// It generates code with `features` and no others.
   std::unique_ptr<llvm::TargetMachine> createMachine() const;
   const simd::Isa &getIsa() const;
+  bool hasAmx() const { return llvm::is_contained(features, "amx-int8"); }
 
   std::string name;
   /// Those that it has, among those that the runtime can check.
   std::vector<llvm::StringRef> features;
   bool isArm = false, isHost = false;
-  /// Only oneDNN uses those matrix units.
-  bool hasAmx = false;
 };
 
 } // namespace qopt

@@ -11,7 +11,8 @@
   X("avx") X("avx2") X("fma") X("f16c") X("bmi") X("bmi2") X("lzcnt")          \
   X("avxvnni") X("sse4a") X("fma4") X("xop")                                   \
   X("avx512f") X("avx512bw") X("avx512cd") X("avx512dq") X("avx512vl")         \
-  X("avx512vbmi") X("avx512vbmi2") X("avx512vnni") X("avx512fp16")
+  X("avx512vbmi") X("avx512vbmi2") X("avx512vnni") X("avx512fp16")             \
+  X("amx-tile") X("amx-int8")
 // clang-format on
 
 #endif // QOPT_LIB_RUNTIME_CPUFEATURES_H

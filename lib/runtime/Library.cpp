@@ -11,7 +11,9 @@
 #include <sstream>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <system_error>
+#include <unistd.h>
 
 namespace qopt::runtime {
 
@@ -19,6 +21,11 @@ static bool cpuSupports(const std::string &feature) {
 #ifdef __aarch64__
   return feature == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #else
+  // Linux lends the matrix registers only to a process that asks.
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  if (feature == "amx-tile" &&
+      syscall(SYS_arch_prctl, kRequestPermission, kTileData) != 0)
+    return false;
 #define QOPT_TEST_FEATURE(name)                                                \
   if (feature == (name))                                                       \
     return __builtin_cpu_supports(name);

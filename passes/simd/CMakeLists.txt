@@ -1,4 +1,5 @@
 qopt_add_passes(Simd
+  Amx.cpp
   ChooseCpuKernels.cpp
   Conv.cpp
   Depthwise.cpp
@@ -15,6 +16,7 @@ qopt_add_passes(Simd
   Results.cpp
   RowOp.cpp
   Rows.cpp
+  Schedule.cpp
   Shuffle.cpp
   VectorizeRows.cpp
   WriteInPlace.cpp

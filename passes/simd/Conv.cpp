@@ -1,5 +1,6 @@
 // A convolution or dense layer as a product with weights that are packed here.
 
+#include "passes/simd/Amx.h"
 #include "passes/simd/Generators.h"
 #include "passes/simd/Pairing.h"
 #include "passes/simd/Product.h"
@@ -22,7 +23,7 @@ struct Step {
 
 class Filters {
 public:
-  Filters(kernel::ConvOp op, const Isa &isa)
+  Filters(kernel::ConvOp op, const Isa &isa, const Pixels &pixels)
       : weights(op.getWeights()), count(op.getScalesAttr().getSize()),
         depth(weights.getNumElements() / count) {
     // Neighbouring taps are often one run of memory.
@@ -34,6 +35,14 @@ public:
     if (together > 1 && taps[1] != channels)
       together = 1;
     int64_t run = together * channels;
+    int64_t extent = taps.back() + channels;
+    if (!isFloat)
+      block = chooseAmxBlock(isa, pixels, run, depth / run, extent);
+    if (block > 0) {
+      for (int64_t first = 0; first < depth; first += run)
+        cutIntoBlocks(taps[first / channels], first, run, extent);
+      return;
+    }
     width = std::min(run, getStepDepth(weights.getElementType()));
     // A last step overlaps the one before, rather than read beyond the run.
     auto cutIntoSteps = [&](int64_t piece) {
@@ -88,10 +97,23 @@ public:
   }
 
   std::vector<Step> steps;
-  int64_t width;
+  /// The elements in a step, and with AMX in a block of steps.
+  int64_t width = 4, block = 0;
 
 private:
   using Lane = std::array<int8_t, 4>;
+
+  /// A block may read beyond its run, but not beyond the window's `extent`.
+  void cutIntoBlocks(int64_t offset, int64_t weight, int64_t run,
+                     int64_t extent) {
+    for (int64_t begin = 0; begin < run; begin += block) {
+      int64_t first = std::min(begin, extent - offset - block);
+      for (int64_t at = first; at < first + block; at += width)
+        steps.push_back({offset + at, weight + at,
+                         std::clamp<int64_t>(begin - at, 0, width),
+                         std::clamp<int64_t>(run - at, 0, width)});
+    }
+  }
 
   /// No pair of halves can saturate.
   void halveWherePairsSaturate() {
@@ -157,11 +179,12 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
   k.implementation = "conv";
   k.work = Work::of(op);
 
-  Filters filters(op, isa);
+  Pixels pixels = Pixels::of(op, /*mergesLines=*/true);
+  Filters filters(op, isa, pixels);
   int64_t groups = op.getGroupsAttr().getInt();
   int64_t columns = op.getScalesAttr().getSize() / groups;
   Product product{
-      Pixels::of(op, /*mergesLines=*/true),
+      pixels,
       {groups, op.getWeights().getShapedType().getShape().back(), columns},
       columns,
       {},
@@ -170,7 +193,11 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
     product.steps.push_back(step.offset);
   bool inPairs = op.getWeights().getElementType().isInteger() &&
                  gainsFromPairing(product, isa);
-  inPairs ? product.choosePairedTile(isa) : product.chooseTile(isa);
+  product.blockSteps = filters.block / filters.width;
+  if (product.blockSteps > 0)
+    chooseAmxTile(isa, product);
+  else
+    inPairs ? product.choosePairedTile(isa) : product.chooseTile(isa);
 
   int64_t width = product.getPanelWidth(isa);
   Address input = k.open(op.getInput()), output = k.open(op.getInit());

@@ -45,11 +45,17 @@ struct GenerateCpuKernelsPass final
   }
 
   void runOnOperation() override {
-    const simd::Isa *target = simd::findIsa(isa);
-    if (!target) {
+    const simd::Isa *found = simd::findIsa(isa);
+    if (!found) {
       emitError(getOperation().getLoc()) << "unknown isa '" << isa << "'";
       return signalPassFailure();
     }
+    if (amx && found->name != "avx512vnni") {
+      emitError(getOperation().getLoc(), "amx needs isa=avx512vnni");
+      return signalPassFailure();
+    }
+    simd::Isa target = *found;
+    target.hasAmx = amx;
     auto convs = findGenerated<kernel::ConvOp>();
     auto products = findGenerated<kernel::MatMulOp>();
     auto isFit = [](Operation *op) { return succeeded(checkBuffers(op)); };
@@ -60,18 +66,18 @@ struct GenerateCpuKernelsPass final
       return signalPassFailure();
 
     TaskSet tasks(getOperation(), "kernel");
-    simd::makePaddingExplicit(tasks, *target, convs);
+    simd::makePaddingExplicit(tasks, target, convs);
     for (kernel::ConvOp op : convs) {
       (simd::isDepthwise(op) ? simd::generateDepthwise
-                             : simd::generateConv)(tasks, *target, op);
+                             : simd::generateConv)(tasks, target, op);
       op.erase();
     }
     for (kernel::MatMulOp op : products) {
-      simd::generateMatMul(tasks, *target, op);
+      simd::generateMatMul(tasks, target, op);
       op.erase();
     }
     for (kernel::ShuffleOp op : shuffles) {
-      simd::generateShuffle(tasks, *target, op);
+      simd::generateShuffle(tasks, target, op);
       op.erase();
     }
   }

@@ -28,6 +28,8 @@ struct Isa {
   int64_t lanes;
   /// Those that the dot product leaves for sums and weights.
   int64_t registers;
+  /// Whether the matrix unit is there beside the vectors.
+  bool hasAmx = false;
 };
 
 /// Fastest first.

@@ -12,12 +12,13 @@ using namespace mlir;
 namespace qopt::simd {
 
 void Kernel::runJobs(int64_t count, function_ref<void(Int)> body) {
+  runRange(count, [&](Int begin, Int end) { loop(begin, end, body); });
+}
+
+void Kernel::runRange(int64_t count, function_ref<void(Int, Int)> body) {
   // About a microsecond's work.
   constexpr int64_t kMinSharedBytes = 1 << 14, kMinSharedProducts = 1 << 18;
-  auto jobs = scf::ForOp::create(*this, getBegin(), getEnd(), number(1).value);
-  forbidUnrolling(jobs);
-  setInsertionPointToStart(jobs.getBody());
-  body({this, jobs.getInductionVar()});
+  body({this, getBegin()}, {this, getEnd()});
   extent = count;
   isShared =
       work.bytes >= kMinSharedBytes || work.multiplyAdds >= kMinSharedProducts;
@@ -131,6 +132,13 @@ Values Kernel::loop(Int begin, Int end, int64_t step, const Values &carried,
 
 void Kernel::loop(int64_t count, function_ref<void(Int)> body) {
   loop(count, {}, [&](Int index, const Values &) {
+    body(index);
+    return Values();
+  });
+}
+
+void Kernel::loop(Int begin, Int end, function_ref<void(Int)> body) {
+  loop(begin, end, 1, {}, [&](Int index, const Values &) {
     body(index);
     return Values();
   });

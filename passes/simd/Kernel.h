@@ -31,6 +31,8 @@ public:
 
   /// Builds `body` for each of `count` jobs, and runs the task.
   void runJobs(int64_t count, llvm::function_ref<void(Int)> body);
+  /// The same, with `body` given one thread's range of jobs.
+  void runRange(int64_t count, llvm::function_ref<void(Int, Int)> body);
 
   Int number(int64_t value);
   /// The first element of a view of the host's.
@@ -69,6 +71,7 @@ public:
   Values loop(Int begin, Int end, int64_t step, const Values &carried,
               llvm::function_ref<Values(Int, Values)> body);
   void loop(int64_t count, llvm::function_ref<void(Int)> body);
+  void loop(Int begin, Int end, llvm::function_ref<void(Int)> body);
   /// Builds `body` for the size of part `index`, where `total` is cut into
   /// parts of `size`.
   void withPart(Int index, int64_t total, int64_t size,

@@ -44,7 +44,9 @@ def GenerateCpuKernelsPass : Pass<"qopt-generate-cpu-kernels", "::mlir::ModuleOp
   }];
   let options = [
     Option<"isa", "isa", "std::string", "\"portable\"",
-           "avx512vnni, avxvnni, avx512bw, avx2, sse2, dotprod or portable">
+           "avx512vnni, avxvnni, avx512bw, avx2, sse2, dotprod or portable">,
+    Option<"amx", "amx", "bool", "false",
+           "With avx512vnni: multiply on the matrix unit where that is faster">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",

@@ -1,7 +1,8 @@
 #include "passes/simd/Product.h"
 
-#include "lib/runtime/Abi.h"
+#include "passes/simd/Amx.h"
 #include "passes/simd/Instructions.h"
+#include "passes/simd/Schedule.h"
 
 using namespace mlir;
 using llvm::divideCeilSigned;
@@ -54,18 +55,17 @@ void Product::choosePairedTile(const Isa &isa) {
   rows = std::min(pixels.along.extent, kSums / vectors);
 }
 
+SmallVector<int64_t> Product::findVectors(const Isa &isa, int64_t count) const {
+  auto used = llvm::to_vector(llvm::seq(divideCeilSigned(count, isa.lanes)));
+  llvm::append_range(used, llvm::seq(vectors, vectors + extraVectors));
+  return used;
+}
+
 namespace {
 class ProductBuilder {
 public:
-  ProductBuilder(Kernel &k, const Product &product, Address input)
-      : k(k), product(product),
-        stepDepth(getStepDepth(getElementTypeOrSelf(input.buffer))),
-        numSteps(static_cast<int64_t>(product.steps.size())),
-        stepSize(product.getPanelWidth(k.isa) * stepDepth),
-        tilesPerLine(
-            divideCeilSigned(product.pixels.along.extent, product.rows)),
-        numTiles(tilesPerLine * product.pixels.countLines()),
-        numPanels(product.countPanels(k.isa) * product.groups.extent) {
+  ProductBuilder(Kernel &k, const Product &product, const Schedule &schedule)
+      : k(k), product(product), schedule(schedule) {
     auto isInOrder = [&](auto step) {
       return step.value() == static_cast<int64_t>(step.index()) * stepDepth;
     };
@@ -73,23 +73,22 @@ public:
       offsets = k.addTable(product.orders);
     else if (!llvm::all_of(llvm::enumerate(product.steps), isInOrder))
       offsets = k.addTable(product.steps);
-    chooseChunk();
   }
 
   /// Passes a tile's sums through all the steps.
-  Sums accumulate(Address input, Address weights, Int panel, Int tileInChunk,
+  Sums accumulate(Address input, Address weights, const Schedule::Job &job,
                   int64_t rows, ArrayRef<int64_t> vectors,
                   const Values &starts) {
     Values sums;
     for ([[maybe_unused]] int64_t row : llvm::seq(rows))
       llvm::append_range(sums, starts);
-    Address packed = weights + panel * (numSteps * stepSize);
+    Address packed = weights + job.weights;
     std::optional<Address> order = offsets;
     if (!product.orders.empty())
-      order = *offsets + panel * (numSteps + 1) + 1;
+      order = *offsets + job.panel * (numSteps + 1) + 1;
     auto loadStep = [&](Int step) {
       int64_t size = k.isa.lanes * stepDepth;
-      prefetchNextPanel(packed, tileInChunk * numSteps + step);
+      schedule.prefetchNextPanel(weights, job, step, 1);
       return Operands{
           input + (order ? k.loadIndex(*order + step) : step * stepDepth),
           llvm::map_to_vector(vectors, [&](int64_t vector) {
@@ -115,12 +114,6 @@ public:
           ArrayRef(sums).slice(row * starts.size(), starts.size()));
     return tile;
   }
-
-  Kernel &k;
-  const Product &product;
-  int64_t stepDepth, numSteps, stepSize, tilesPerLine, numTiles, numPanels;
-  /// The tiles that go through one panel before the next is started.
-  int64_t chunk = 0;
 
 private:
   struct Operands {
@@ -162,80 +155,47 @@ private:
     return sums;
   }
 
-  int64_t getPanelBytes() const {
-    return numSteps * product.getPanelWidth(k.isa) * 4;
-  }
-
-  /// A chunk's input is read once for each panel, and the weights once for each
-  /// chunk. So a chunk grows with the weights, while it fits the second cache.
-  /// Threads then split the larger of the two between them.
-  void chooseChunk() {
-    constexpr int64_t kLeastBytes = 1 << 13, kMostBytes = 1 << 18;
-    int64_t bytes =
-        std::clamp(numPanels * getPanelBytes(), kLeastBytes, kMostBytes);
-    int64_t pixelBytes =
-        std::max(product.pixels.along.inputStride * 4 / stepDepth, int64_t{1});
-    int64_t chunks =
-        divideCeilSigned(numTiles * product.rows * pixelBytes, bytes);
-    chunk = divideCeilSigned(numTiles, product.hasConstantWeights ? chunks : 1);
-  }
-
-  /// Weights come from main memory, far slower than a panel's first tile would
-  /// use them. So each step of the chunk fetches its share of the next panel.
-  void prefetchNextPanel(Address panel, Int stepInChunk) {
-    constexpr int64_t kLeastBytes = 1 << 15;
-    if (!product.hasConstantWeights || numPanels == 1 || chunk == 1 ||
-        numPanels * getPanelBytes() < kLeastBytes)
-      return;
-    int64_t share = divideCeilSigned(stepSize, chunk);
-    Address next = panel + stepInChunk * share + numSteps * stepSize;
-    for (int64_t i = 0; i < share; i += runtime::kAlignment * stepDepth / 4)
-      k.prefetch(next + i);
-  }
-
+  Kernel &k;
+  const Product &product;
+  const Schedule &schedule;
+  int64_t stepDepth = schedule.stepDepth, numSteps = schedule.numSteps,
+          stepSize = schedule.stepSize;
   /// Absent if the steps follow each other.
   std::optional<Address> offsets;
 };
 } // namespace
 
 void Product::build(Kernel &k, Address input, Address weights, Address output,
-                    function_ref<Value(Int, int64_t)> start,
-                    function_ref<void(Int, Sums, Destination)> finish) const {
-  ProductBuilder builder(k, *this, input);
-  int64_t chunk = builder.chunk, panels = countPanels(k.isa);
+                    Start start, Finish finish) const {
+  if (blockSteps > 0)
+    return buildWithAmx(k, *this, input, weights, output, start, finish);
+  int64_t tilesPerLine = divideCeilSigned(pixels.along.extent, rows);
+  Schedule schedule(k, *this, getElementTypeOrSelf(input.buffer),
+                    tilesPerLine * pixels.countLines(), rows);
+  ProductBuilder builder(k, *this, schedule);
   int64_t width = vectors * k.isa.lanes;
   k.implementation += " " + std::to_string(rows) + "x" + std::to_string(width);
 
-  auto buildTile = [&](Int tile, Int tileInChunk, Int panel) {
-    Int position = tile % builder.tilesPerLine;
-    Int group = groups.extent == 1 ? k.number(0) : panel / panels;
-    Int ownPanel = groups.extent == 1 ? panel : panel % panels;
-    auto offsets = pixels.locate(tile / builder.tilesPerLine, position * rows);
-    Address from = input + offsets.first + group * groups.inputStride;
-    Address to = output + offsets.second + group * groups.outputStride +
-                 ownPanel * width;
-    k.withPart(ownPanel, columns, width, [&](int64_t count) {
-      auto used =
-          llvm::to_vector(llvm::seq(divideCeilSigned(count, k.isa.lanes)));
-      llvm::append_range(used, llvm::seq(vectors, vectors + extraVectors));
+  auto buildTile = [&](const Schedule::Job &job) {
+    Int position = job.tile % tilesPerLine;
+    auto offsets = pixels.locate(job.tile / tilesPerLine, position * rows);
+    Address from = input + offsets.first + job.input;
+    Address to = output + offsets.second + job.output;
+    k.withPart(job.panelInGroup, columns, width, [&](int64_t count) {
+      SmallVector<int64_t> used = findVectors(k.isa, count);
       Values starts = llvm::map_to_vector(
-          used, [&](int64_t vector) { return start(panel, vector); });
+          used, [&](int64_t vector) { return start(job.panel, vector); });
       k.withPart(position, pixels.along.extent, rows, [&](int64_t height) {
-        finish(panel,
-               builder.accumulate(from, weights, panel, tileInChunk, height,
-                                  used, starts),
+        finish(job.panel,
+               builder.accumulate(from, weights, job, height, used, starts),
                {to, pixels.along.outputStride, count});
       });
     });
   };
-  int64_t jobsPerChunk = chunk * builder.numPanels;
-  k.runJobs(
-      divideCeilSigned(builder.numTiles, chunk) * jobsPerChunk, [&](Int job) {
-        Int tileInChunk = job % chunk, panel = job / chunk % builder.numPanels;
-        Int tile = job / jobsPerChunk * chunk + tileInChunk;
-        k.when(tile < builder.numTiles,
-               [&] { buildTile(tile, tileInChunk, panel); });
-      });
+  k.runJobs(schedule.countJobs(), [&](Int index) {
+    Schedule::Job job = schedule.locate(index);
+    k.when(job.tile < schedule.numTiles, [&] { buildTile(job); });
+  });
 }
 
 } // namespace qopt::simd

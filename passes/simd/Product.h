@@ -27,12 +27,15 @@ struct Product {
     return (vectors + extraVectors) * isa.lanes;
   }
 
-  /// `start` gives the first sums of a vector of a panel, and `finish` takes a
-  /// tile. Panels are numbered through all groups.
-  void
-  build(Kernel &k, Address input, Address weights, Address output,
-        llvm::function_ref<mlir::Value(Int panel, int64_t vector)> start,
-        llvm::function_ref<void(Int panel, Sums, Destination)> finish) const;
+  /// Those of a panel of `count` columns.
+  llvm::SmallVector<int64_t> findVectors(const Isa &isa, int64_t count) const;
+
+  /// Gives the first sums of a vector. Panels are numbered through all groups.
+  using Start = llvm::function_ref<mlir::Value(Int panel, int64_t vector)>;
+  /// Takes a tile, or some of its rows.
+  using Finish = llvm::function_ref<void(Int panel, Sums, Destination)>;
+  void build(Kernel &k, Address input, Address weights, Address output,
+             Start start, Finish finish) const;
 
   Pixels pixels;
   /// Each has weights of its own, and `columns` results per pixel.
@@ -47,6 +50,8 @@ struct Product {
   /// If steps are paired, then for each panel: the number of its pairs, and
   /// `steps` in its own order.
   std::vector<int32_t> orders = {};
+  /// With AMX, this many steps are one run of the input, and are taken at once.
+  int64_t blockSteps = 0;
   /// The size of a tile.
   int64_t rows = 0, vectors = 0;
 };

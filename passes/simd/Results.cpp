@@ -39,8 +39,7 @@ Results::Results(Kernel &k, kernel::ConvOp op, int64_t groups,
   int64_t filters = op.getScalesAttr().getSize();
   int64_t depth = op.getWeights().getNumElements() / filters;
   bool isFloat = op.getWeights().getElementType().isF32();
-  int64_t inputOffset =
-      isFloat ? 0 : getInputShift(k.isa) - op.getInputZeroPoint();
+  inputOffset = isFloat ? 0 : getInputShift(k.isa) - op.getInputZeroPoint();
   auto zeroPoint = static_cast<float>(op.getZeroPoint());
   float sumScale = getOr(op.getSumScale(), 0);
 
@@ -81,7 +80,8 @@ Results::Results(Kernel &k, kernel::ConvOp op, int64_t groups,
 Value Results::start(Address lane) {
   if (op.getWeights().getElementType().isF32())
     return k.splat(k.getF32Type(), 0);
-  return k.load(lane, k.isa.lanes);
+  return inputOffset == 0 ? k.splat(k.getI32Type(), 0)
+                          : k.load(lane, k.isa.lanes);
 }
 
 static Value convertToReals(Kernel &k, Value vector, bool isUnsigned = false) {

@@ -41,7 +41,7 @@ private:
   mlir::Type type;
   /// The starts of all lanes, then their scales, then their biases.
   Address table;
-  int64_t numLanes;
+  int64_t numLanes, inputOffset;
   bool returnsSums;
   /// With the result's zero point.
   float min, max;
