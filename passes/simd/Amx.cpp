@@ -187,7 +187,7 @@ public:
     });
   }
 
-  int64_t countJobs() const { return schedule.countJobs(); }
+  const Schedule &getSchedule() const { return schedule; }
 
 private:
   /// The last strip of a line shares rows with the one before.
@@ -239,7 +239,7 @@ void buildWithAmx(Kernel &k, const Product &product, Address input,
                   Product::Finish finish) {
   using Job = const Schedule::Job &;
   AmxBuilder builder(k, product);
-  k.runRange(builder.countJobs(), [&](Int begin, Int end) {
+  k.runRange(builder.getSchedule().countJobs(), [&](Int begin, Int end) {
     builder.configure();
     // Vectors finish one job while the matrix unit works on the next.
     k.loop(begin, end + 1, [&](Int index) {
@@ -250,6 +250,7 @@ void buildWithAmx(Kernel &k, const Product &product, Address input,
       builder.withJob(differsFrom(end), index, [&](Job job, int64_t count) {
         builder.multiply(job, count, input, weights);
       });
+      builder.getSchedule().prefetchNextChunk(input, output, index);
       builder.withJob(differsFrom(begin), index + -1,
                       [&](Job job, int64_t count) {
                         builder.finishSums(job, count, output, start, finish);

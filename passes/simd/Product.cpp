@@ -194,6 +194,7 @@ void Product::build(Kernel &k, Address input, Address weights, Address output,
   };
   k.runJobs(schedule.countJobs(), [&](Int index) {
     Schedule::Job job = schedule.locate(index);
+    schedule.prefetchNextChunk(input, output, index);
     k.when(job.tile < schedule.numTiles, [&] { buildTile(job); });
   });
 }

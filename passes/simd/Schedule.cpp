@@ -63,4 +63,31 @@ void Schedule::prefetchNextPanel(Address weights, const Job &job, Int step,
     k.prefetch(next + i);
 }
 
+/// A tensor too large for the second cache streams through it. Each job fetches
+/// its share of what the next chunk reads and writes.
+void Schedule::prefetchNextChunk(Address input, Address output, Int job) const {
+  constexpr int64_t kLeastBytes = 1 << 20, kMostLines = 128;
+  if (!product.hasConstantWeights || chunk == numTiles)
+    return;
+  const Pixels &pixels = product.pixels;
+  const Axis &outermost =
+      pixels.outer.empty() ? pixels.along : pixels.outer.back();
+  auto stream = [&](Address first, int64_t stride, int64_t usedPerPixel) {
+    int64_t bytes =
+        getElementTypeOrSelf(first.buffer).getIntOrFloatBitWidth() / 8;
+    int64_t extent = outermost.extent * stride, jobs = numTiles * numPanels;
+    int64_t used = pixels.countLines() * pixels.along.extent * usedPerPixel;
+    int64_t share = divideCeilSigned(extent, jobs);
+    int64_t lines = divideCeilSigned(share * bytes, runtime::kAlignment);
+    if (extent * bytes < kLeastBytes || extent > 2 * used || lines > kMostLines)
+      return;
+    Address next = first + ((job + chunk * numPanels) * extent / jobs);
+    for (int64_t line : llvm::seq(lines))
+      k.prefetch(next + line * runtime::kAlignment / bytes);
+  };
+  stream(input, outermost.inputStride, pixels.along.inputStride);
+  stream(output, outermost.outputStride,
+         product.groups.extent * product.columns);
+}
+
 } // namespace qopt::simd

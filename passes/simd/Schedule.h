@@ -25,6 +25,7 @@ public:
   /// For `count` steps of the job, from `step` on.
   void prefetchNextPanel(Address weights, const Job &job, Int step,
                          int64_t count) const;
+  void prefetchNextChunk(Address input, Address output, Int job) const;
 
   const int64_t stepDepth, numSteps, stepSize, numTiles;
 

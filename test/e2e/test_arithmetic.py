@@ -16,6 +16,8 @@ SAME = {"pads": [1, 1, 1, 1]}
 # every layer to oneDNN.
 MACHINES = [(target, isa) for target in ("onednn", "library", "llvm") for isa in ("ALL", "AVX2")]
 MACHINES += [("onednn", "SSE41"), ("llvm", "SSE41")]
+# Those that a processor with AMX would never choose.
+MACHINES += [("onednn", isa) for isa in ("AVX512_CORE_VNNI", "AVX512_CORE", "AVX2_VNNI")]
 GPU = ("cuda", "ALL")
 
 
@@ -102,6 +104,18 @@ def unusual_layers(f):
         "padded with another value": after_pad(0),
         "32 filters per channel": f.layer(
             x, weights(f, 256, 3, 3, 1), result=U8_RESULT, groups=8, strides=[2, 2], **SAME
+        ),
+        "17 channels and 32 filters per group": f.layer(
+            f.random((1, 5, 18, 34), S8), weights(f, 64, 3, 3, 17), groups=2, **SAME
+        ),
+        "padded column": f.layer(
+            f.random((2, 14, 16, 8), S8_AT_ZERO), weights(f, 8, 5, 1, 8), pads=[3, 0, 2, 0]
+        ),
+        "dilated volume": f.layer(
+            f.random((1, 5, 9, 14, 32), U8),
+            weights(f, 4, 5, 3, 3, 32),
+            dilations=[1, 2, 2],
+            pads=[0, 2, 0, 2, 2, 2],
         ),
         "taps that miss the input": f.layer(
             column, weights(f, 32, 3, 2, 32), result=U8_RESULT, dilations=[1, 2], **SAME
@@ -230,6 +244,27 @@ def winograd_layers(f):
     return results | {"largest sums": f.layer(bright, filters, result=S8_RESULT, **SAME)}
 
 
+def uneven_tiles(f):
+    """AMX takes up to 16 pixels of a line, by 64 input channels, by 16 filters."""
+    cases = {
+        "odd number of strips": ((1, 1, 35, 64), (48, 1, 1, 64), {}),
+        "strips that overlap": ((1, 3, 17, 40), (70, 3, 3, 40), SAME),
+        "stem": ((1, 12, 39, 3), (16, 7, 7, 3), {"strides": [2, 2], "pads": [3] * 4}),
+        "blocks that overlap": ((1, 1, 19, 131), (33, 1, 1, 131), {}),
+        "panel beyond the cache": ((2, 7, 7, 130), (40, 3, 3, 130), SAME),
+        "groups": ((1, 2, 21, 90), (72, 2, 2, 30), {"groups": 3, "dilations": [1, 2]}),
+        "streamed": ((1, 130, 131, 64), (65, 1, 1, 64), {}),
+    }
+    results = {}
+    for name, (shape, filters, geometry) in cases.items():
+        x, w = f.random(shape, U8), weights(f, *filters)
+        y = results[name] = f.layer(x, w, result=S8_RESULT, **geometry)
+        # This sum is made in place, so no pixel may be finished twice.
+        residual = f.requantize(f.random(y.data.shape, U8), U8_AT_ZERO)
+        results[f"{name}, summed"] = f.add(f.layer(x, w, **geometry), residual, U8_RESULT)
+    return results
+
+
 def random_layers(f):
     """oneDNN picks a kernel by shape, and each has its own code for zero points and sums."""
 
@@ -328,6 +363,12 @@ def test_generated_loops_match_numpy(tools, build, target):
 @pytest.mark.parametrize("build", [layers, unusual_layers, full_range_weights, residual_sums])
 def test_layers_match_numpy(tools, build, target, isa):
     assert find_mismatches(tools, build, target, isa) == {}
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_uneven_tiles_match_numpy(tools, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    assert find_mismatches(tools, uneven_tiles, "onednn", "ALL") == {}
 
 
 def test_sums_at_the_limit_of_16_bits(tools):

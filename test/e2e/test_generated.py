@@ -114,7 +114,9 @@ def test_cross_compiling_for_arm(tools, cpu, has_dot):
     assert "--target llvm" in tools.refuse("qopt-compile", quantized, *flags, "-o", library)
 
 
-@pytest.mark.parametrize("cpu", ["x86-64", "haswell", "alderlake", "skylake-avx512", "cascadelake"])
+@pytest.mark.parametrize(
+    "cpu", ["x86-64", "haswell", "alderlake", "skylake-avx512", "cascadelake", "sapphirerapids"]
+)
 def test_each_x86_generation_gives_the_same_bits(tools, cpu):
     data = sentences(2, 19)
     quantized, _ = tools.quantize(encoder(), sentences(32, 16), "--integer-only")

@@ -83,11 +83,34 @@ bool hasWindowOfOnlyPadding(const ConvDescriptor &conv) {
   return false;
 }
 
-/// The brgemm kernels of oneDNN 3.13 subtract the input's zero point wrongly in
-/// these cases, and give no error.
-bool breaksBrgemm(const ConvDescriptor &conv) {
-  bool spreadsEachChannel = conv.groups > 1 &&
-                            conv.weightsShape[conv.spatialRank + 1] == 1 &&
+/// Whether a brgemm kernel copies several taps into one run of channels. Its
+/// weights then have no block of input channels.
+bool mergesTaps(const ConvDescriptor &conv, const ConvPrimitiveDesc &kernel) {
+  Dims blocked = kernel.weights_desc().get_inner_idxs();
+  return !blocked.empty() && blocked.back() != (conv.groups > 1 ? 2 : 1);
+}
+
+/// In these cases the int8 kernels of oneDNN 3.13 can give wrong sums with no
+/// error, or crash.
+bool isFaulty(const ConvDescriptor &conv, const ConvPrimitiveDesc &kernel) {
+  std::string implementation = kernel.impl_info_str();
+  auto mentions = [&](const char *word) {
+    return implementation.find(word) != std::string::npos;
+  };
+  if (conv.inputType == DataType::F32)
+    return false;
+  int64_t channels = conv.weightsShape[conv.spatialRank + 1];
+  bool isPlainWindow = conv.spatialRank == 2 && channels % 32 == 0 &&
+                       conv.dilations[0] == 1 && conv.dilations[1] == 1;
+  if (mentions("amx") &&
+      (conv.groups > 1 || !(isPlainWindow || mentions("1x1"))))
+    return true;
+  if (!mentions("brg"))
+    return false;
+  // Without VNNI, a pair of products that spans two taps can saturate.
+  if (addsPairsIn16Bits(implementation) && mergesTaps(conv, kernel))
+    return true;
+  bool spreadsEachChannel = conv.groups > 1 && channels == 1 &&
                             conv.weightsShape[0] / conv.groups > 16;
   return conv.inputZeroPoint != 0 &&
          (spreadsEachChannel || hasWindowOfOnlyPadding(conv));
@@ -137,9 +160,8 @@ ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv, bool addsPartial) {
       list(conv.padsBefore),
       list(conv.padsAfter),
       attributes};
-  if (breaksBrgemm(conv))
-    while (std::strstr(kernel.impl_info_str(), "brg") && kernel.next_impl())
-      ;
+  while (isFaulty(conv, kernel) && kernel.next_impl())
+    ;
   return kernel;
 }
 
