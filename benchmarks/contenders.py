@@ -25,6 +25,10 @@ class Contender:
 CONTENDERS = {
     "ort-float": Contender("ONNX Runtime float", (*ONNX_RUNTIME, "run")),
     "qopt": Contender("qopt int8", (TOOLS / "qopt-run",), QOPT_QUANTIZE, ".mlirbc"),
+    "qopt-float": Contender("qopt float", (TOOLS / "qopt-run",)),
+    "qopt-llvm": Contender(
+        "qopt int8, llvm target", (TOOLS / "qopt-run", "--target", "llvm"), QOPT_QUANTIZE, ".mlirbc"
+    ),
     "qopt-thorough": Contender(
         "qopt int8, thorough",
         (TOOLS / "qopt-run",),
