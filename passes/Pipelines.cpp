@@ -58,12 +58,16 @@ void buildRounding(OpPassManager &pm, QuantizePassOptions options) {
   pm.addPass(createIntegerOnlyPass({/*ifConfigured=*/true}));
 }
 
-void buildQdqPipeline(OpPassManager &pm) {
+void buildQdqRounding(OpPassManager &pm) {
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
   pm.addPass(createRoundConvolutionsPass());
   // Fewer sums can overflow now.
   pm.addPass(createInsertClipPass({/*overflowOnly=*/true}));
+}
+
+void buildQdqPipeline(OpPassManager &pm) {
+  buildQdqRounding(pm);
   pm.addPass(createMergeBiasPass());
   pm.addPass(createMergePadPass());
   pm.addPass(createLayoutPass({/*channelsFirst=*/true}));

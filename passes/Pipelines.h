@@ -21,6 +21,8 @@ void buildBalancing(mlir::OpPassManager &pm, Scheme scheme);
 void buildRounding(mlir::OpPassManager &pm, QuantizePassOptions options);
 /// qopt-to-qdq: from any qnn graph to one that `exportOnnx` takes.
 void buildQdqPipeline(mlir::OpPassManager &pm);
+/// Its first part, which changes the numbers but no layout.
+void buildQdqRounding(mlir::OpPassManager &pm);
 /// Whatever a graph may still need before it can be lowered well. Its shapes
 /// may be dynamic.
 void buildLoweringPreparation(mlir::OpPassManager &pm);

@@ -285,7 +285,13 @@ private:
     }
     if (!isInspected())
       return success();
-    auto layers = inspectLayers(evaluator, round, kept);
+    // A layer's results are compared with the float model's, in its layout.
+    PipelineBuilder roundInLayout = [&](OpPassManager &pm) {
+      buildRounding(pm, options);
+      if (forOnnx)
+        buildQdqRounding(pm);
+    };
+    auto layers = inspectLayers(evaluator, roundInLayout, kept);
     if (succeeded(layers))
       report.layers = std::move(*layers);
     return layers;

@@ -5,6 +5,7 @@
 #include "dialects/qnn/Recipe.h"
 #include "lib/execution/Signature.h"
 
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"

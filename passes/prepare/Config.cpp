@@ -191,10 +191,10 @@ FailureOr<Config> Config::read(MLIRContext *context,
                            {"activation_bits", options.activationBits}})
     if (bits)
       config->defaults.set(key, b.getI64IntegerAttr(bits));
-  for (auto [key, text] : {std::pair("method", options.method),
-                           {"observer", options.observer},
-                           {"effort", options.effort},
-                           {"mode", options.mode}})
+  for (const auto &[key, text] : {std::pair("method", options.method),
+                                  {"observer", options.observer},
+                                  {"effort", options.effort},
+                                  {"mode", options.mode}})
     if (!text.empty())
       config->defaults.set(key, b.getStringAttr(text));
   config->addRule(context, "restore", &Rule::names, options.exclude);

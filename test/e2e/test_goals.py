@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-import qopt
 from onnx_terms import X, build_model, noise, op
 from support import assert_equal, oracle, sqnr
+
+import qopt
 
 ROWS = np.random.default_rng(3).normal(size=(400, 16)).astype(np.float32)
 DATA, FRESH = {X: ROWS[:200]}, {X: ROWS[200:]}

@@ -74,6 +74,21 @@ def test_the_worst_layer_comes_first_with_its_figures(tools):
     assert all(word in page.text for word in ("Weights", "Latency", f"{whole_db:.1f} dB"))
 
 
+@pytest.mark.parametrize("suffix", [".mlirbc", ".onnx"])
+def test_a_convolution_is_compared_in_one_layout(tools, suffix):
+    """With as many channels as rows and columns, a wrong layout has the right shape."""
+    first = op("Relu", op("Conv", X, noise(8, 8, 3, 3), pads=[1] * 4))
+    model = build_model([1, 8, 8, 8], [op("Conv", first, noise(5, 8, 3, 3))])
+    page, data = tools.path(".html"), tools.save({X: noise(16, 8, 8, 8)})
+    flags = "--calibration", data, "-o", tools.path(suffix), "--report", page
+    tools.call("qopt-quantize", tools.save(model), *flags)
+    layers = Page(page).list_layers()
+    assert len(layers) == 2
+    for layer in layers:
+        assert 25 < read_number(layer["Own SQNR"]) < 50
+        assert 25 < read_number(layer["Accumulated SQNR"]) < 50
+
+
 def test_names_stay_text_and_nothing_is_fetched(tools):
     _, page = write_page(tools, tools.configure(CLIP_SECOND))
     assert HOSTILE in page.text and "svg" in page.tags
