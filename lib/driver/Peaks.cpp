@@ -2,6 +2,8 @@
 
 #include "lib/runtime/Threads.h"
 
+#include "llvm/ADT/Sequence.h"
+
 #include <chrono>
 #include <cstring>
 #include <vector>
@@ -12,10 +14,17 @@ namespace qopt {
 static double timeOnAllThreads(runtime::Task task, void *const *arguments) {
   using Clock = std::chrono::steady_clock;
   constexpr int kTrials = 20;
+  // OpenMP may grant fewer threads, so one can have several shares.
+  auto runShares = [](void *const *given, int64_t begin, int64_t end) {
+    for (int64_t share : llvm::seq(begin, end))
+      (*static_cast<runtime::Task *>(given[0]))(
+          *static_cast<void *const **>(given[1]), share, share + 1);
+  };
+  void *work[] = {static_cast<void *>(&task), static_cast<void *>(&arguments)};
   std::chrono::duration<double> best = std::chrono::hours(1);
   for (int trial = 0; trial < kTrials; ++trial) {
     Clock::time_point start = Clock::now();
-    runtime::runParallel(task, arguments, runtime::getNumThreads());
+    runtime::runParallel(runShares, work, runtime::getNumThreads());
     best = std::min<decltype(best)>(best, Clock::now() - start);
   }
   return best.count();

@@ -59,19 +59,19 @@ FailureOr<Profile> Profile::measure(ModuleOp model, Machine machine,
 }
 
 void Profile::print(raw_ostream &os) const {
-  constexpr const char *kHeader = "{0,9} {1,6}  {2,-12} {3,-30} {4}\n";
+  constexpr const char *kHeader = "{0,9} {1,6}  {2,-12} {3,-36} {4}\n";
   os << llvm::formatv(kHeader, "us", "share", "of the peak", "implementation",
                       "layer");
   for (const Row &row : rows)
-    os << llvm::formatv("{0,9:F1} {1,6:P1}  {2,4:P0} {3,-7} {4,-30} {5}\n",
+    os << llvm::formatv("{0,9:F1} {1,6:P1}  {2,4:P0} {3,-7} {4,-36} {5}\n",
                         row.seconds * 1e6, row.seconds / seconds,
                         std::max(row.int8Share, row.memoryShare),
                         row.int8Share > row.memoryShare ? "int8" : "memory",
                         row.step.implementation, printable(row.step.layer));
   os << llvm::formatv(
-      "{0:F3} ms in {1} steps: {2:P0} of the int8 peak, which is "
-      "{3:F0} billion multiply-adds a second\n",
-      seconds * 1e3, rows.size(), int8Share, multiplyAddRate / 1e9);
+      "all steps: {0:F3} ms, and {1:P0} of the int8 peak, which is "
+      "{2:F0} billion multiply-adds a second\n",
+      seconds * 1e3, int8Share, multiplyAddRate / 1e9);
 }
 
 llvm::json::Value Profile::toJson() const {

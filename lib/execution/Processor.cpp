@@ -93,7 +93,7 @@ llvm::Expected<Processor> Processor::find(llvm::StringRef name) {
   llvm::StringRef model =
       name == "aarch64" ? llvm::StringRef(kArm.baseline) : name;
   if (auto info = kArm.describe(model); info && name != kArm.baseline)
-    return Processor{model.str(), findFeatures(*info, {"dotprod"}),
+    return Processor{name.str(), findFeatures(*info, {"dotprod"}),
                      /*isArm=*/true};
   return llvm::createStringError(
       "'" + name +

@@ -43,7 +43,7 @@ void chooseAmxTile(const Isa &isa, Product &product) {
                    kShallowBlocks * product.blockSteps;
   product.rows = findStripHeight(product.pixels);
   product.vectors = std::min(divideCeilSigned(product.columns, isa.lanes),
-                             isShallow ? kSumTiles : 2);
+                             isShallow ? kMaxRowVectors : 2);
 }
 
 namespace {
@@ -164,7 +164,7 @@ public:
               first));
       finish(job.panel, std::move(part), {to, along.outputStride, count});
     };
-    int64_t together = kSumTiles / static_cast<int64_t>(vectors.size());
+    int64_t together = kMaxRowVectors / static_cast<int64_t>(vectors.size());
     k.loop(strips, [&](Int stripInTile) {
       Int strip = job.tile * strips + stripInTile;
       Address to = output + job.output + locate(strip).second;

@@ -5,6 +5,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/bit.h"
 
 namespace qopt::simd {
 
@@ -20,6 +21,12 @@ enum class Dot : uint8_t {
 };
 
 struct Isa {
+  /// The most of `count` elements of `bits` that make a whole vector.
+  int64_t fitRegister(int64_t count, int64_t bits) const {
+    return std::min<int64_t>(llvm::bit_floor<uint64_t>(count),
+                             lanes * 32 / bits);
+  }
+
   /// As LLVM calls the feature that it needs.
   llvm::StringLiteral name;
   bool isX86;

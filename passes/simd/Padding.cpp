@@ -42,9 +42,7 @@ Value buildView(ImplicitLocOpBuilder &b, Value buffer,
 
 void fillRun(Kernel &k, Address first, int64_t count, int64_t fill) {
   Type element = getElementTypeOrSelf(first.buffer);
-  int64_t width =
-      std::min<int64_t>(llvm::bit_floor<uint64_t>(count),
-                        k.isa.lanes * 32 / element.getIntOrFloatBitWidth());
+  int64_t width = k.isa.fitRegister(count, element.getIntOrFloatBitWidth());
   Value values = k.splat(element, static_cast<int8_t>(fill), width);
   k.loop(llvm::divideCeilSigned(count, width), [&](Int i) {
     k.store(first + (i * width).atMost(count - width), values);

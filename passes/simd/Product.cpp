@@ -22,13 +22,13 @@ static double estimateStep(int64_t rows, int64_t vectors) {
 
 void Product::chooseTile(const Isa &isa) {
   // More rows would evict each other from the first cache.
-  constexpr int64_t kMaxRows = 14, kMaxVectors = 4;
+  constexpr int64_t kMaxRows = 14;
   // Each size of tile is code to compile.
   constexpr double kRemainderPenalty = 1.01;
   int64_t length = pixels.along.extent;
   int64_t width = divideCeilSigned(columns, isa.lanes);
   double best = INFINITY;
-  for (int64_t v = std::min(width, kMaxVectors); v > 0; --v) {
+  for (int64_t v = std::min(width, kMaxRowVectors); v > 0; --v) {
     int64_t room = isa.registers / (v + extraVectors) - 1;
     for (int64_t r = std::min({length, room, kMaxRows}); r > 0; --r) {
       auto estimatePanel = [&](int64_t count) {

@@ -10,6 +10,10 @@ using namespace mlir;
 
 namespace qopt::simd {
 
+namespace {
+enum TablePart : uint8_t { Starts, Scales, Biases, NumParts };
+} // namespace
+
 void storeSums(Kernel &k, const Sums &sums, Destination to) {
   for (auto [row, vectors] : llvm::enumerate(sums))
     for (int64_t column = 0; column < to.columns; column += k.isa.lanes)
@@ -43,7 +47,7 @@ Results::Results(Kernel &k, kernel::ConvOp op, int64_t groups,
   auto zeroPoint = static_cast<float>(op.getZeroPoint());
   float sumScale = getOr(op.getSumScale(), 0);
 
-  std::vector<int32_t> entries(3 * numLanes);
+  std::vector<int32_t> entries(NumParts * numLanes);
   double largest = 0;
   for (int64_t filter : llvm::seq(filters)) {
     int64_t lane = filter / (filters / groups) * paddedFilters +
@@ -54,8 +58,8 @@ Results::Results(Kernel &k, kernel::ConvOp op, int64_t groups,
     if (inputOffset != 0)
       entries[lane] = static_cast<int32_t>(
           inputOffset * sumBytes(op.getWeights(), filter * depth, depth));
-    entries[numLanes + lane] = llvm::bit_cast<int32_t>(scale);
-    entries[2 * numLanes + lane] = llvm::bit_cast<int32_t>(bias);
+    entries[Scales * numLanes + lane] = llvm::bit_cast<int32_t>(scale);
+    entries[Biases * numLanes + lane] = llvm::bit_cast<int32_t>(bias);
     largest = std::max(largest,
                        std::abs(scale) * 0x1p15 * static_cast<double>(depth) +
                            std::abs(bias) + std::abs(sumScale) * 0x1p8);
@@ -121,7 +125,7 @@ Value Results::clamp(Value y) {
 
 /// Short rows are packed together.
 void Results::storeBytes(const Sums &integers, Destination to) {
-  size_t vectors = integers.front().size(), together = 4 / vectors;
+  size_t vectors = integers.front().size(), together = kMaxRowVectors / vectors;
   for (size_t first = 0; first < integers.size(); first += together) {
     ArrayRef<Values> rows =
         ArrayRef(integers).drop_front(first).take_front(together);
@@ -141,11 +145,11 @@ void Results::finish(Sums sums, Address lane, Destination to) {
     return storeSums(k, sums, to);
   int64_t lanes = k.isa.lanes;
   for (int64_t column = 0; column < to.columns; column += lanes) {
-    auto loadReals = [&](int64_t part) {
+    auto loadReals = [&](TablePart part) {
       return k.reinterpret(k.load(lane + (part * numLanes + column), lanes),
                            k.getF32Type());
     };
-    Value scale = loadReals(1), bias = loadReals(2);
+    Value scale = loadReals(Scales), bias = loadReals(Biases);
     for (auto [row, vectors] : llvm::enumerate(sums)) {
       Value &y = vectors[column / lanes];
       y = vector::FMAOp::create(k, convertToReals(k, y), scale, bias);

@@ -8,6 +8,9 @@
 
 namespace qopt::simd {
 
+/// As many pack into one vector of bytes.
+constexpr int64_t kMaxRowVectors = 4;
+
 /// Rows of vectors of sums.
 using Sums = llvm::SmallVector<Values>;
 

@@ -42,8 +42,7 @@ private:
     widen(body.getArgumentTypes());
     for (Operation &each : body)
       widen(each.getResultTypes());
-    return std::min<int64_t>(llvm::bit_floor<uint64_t>(length),
-                             k.isa.lanes * 32 / bits);
+    return k.isa.fitRegister(length, bits);
   }
 
   Operation *cloneOnVectors(Operation *scalar, ValueRange operands) {

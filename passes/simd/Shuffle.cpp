@@ -40,9 +40,8 @@ void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op) {
   k.implementation = "shuffle";
   k.work = Work::of(op);
   auto fitRegister = [&](int64_t count) {
-    return std::min<int64_t>(
-        llvm::bit_floor<uint64_t>(count),
-        isa.lanes * 32 / op.getInit().getType().getElementTypeBitWidth());
+    return isa.fitRegister(count,
+                           op.getInit().getType().getElementTypeBitWidth());
   };
   int64_t length = op.getInput().getType().getShape().back();
   int64_t count = op.getIndicesAttr().getSize(), width = fitRegister(count);

@@ -98,9 +98,10 @@ void writeInPlace(memref::CopyOp copy) {
     if (users.contains(step) && isa<linalg::LinalgOp>(step))
       return;
     bool isEarlier = step->isBeforeInBlock(copy);
-    if (!areDisjoint(access->get(), target) &&
-        (isEarlier || mayWrite(access)) &&
-        !(isEarlier && isConstantFill(step, root)))
+    // Before the copy, it would meet the source's values in the slice. After
+    // it, a write would reach the source's readers.
+    bool conflicts = isEarlier ? !isConstantFill(step, root) : mayWrite(access);
+    if (conflicts && !areDisjoint(access->get(), target))
       return;
     if (isEarlier)
       earlier.push_back(step);

@@ -72,7 +72,8 @@ def test_a_search_resumes(tools, budget):
     done = start(tools, "--min-sqnr=25", budget)
     assert done.returncode == 1 and "not met within the budget" in done.stderr
     assert [path.name for path in tools.folder.glob("q.*")] == ["q.mlirbc.journal.json"]
-    assert start(tools, "--min-sqnr=25", "--report", report := tools.path(".json")).returncode == 0
+    report = tools.path(".json")
+    assert start(tools, "--min-sqnr=25", "--report", report).returncode == 0
     resumed = json.loads(report.read_text())["goal"]
     whole = tools.quantize(MODEL, DATA, "--min-sqnr=25")[1]["goal"]
     assert resumed["float_layers"] == whole["float_layers"]
