@@ -30,7 +30,7 @@ th, td { padding: .3em .6em; border-bottom: 1px solid var(--line); text-align: r
 thead th { white-space: normal; vertical-align: bottom }
 th:first-child, .text { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 8em }
 tbody th { font-weight: normal } small { display: block; opacity: .7 }
-code { background: var(--faint); padding: .1em .3em; border-radius: 3px; overflow-wrap: anywhere; display: inline-block }
+code { background: var(--faint); padding: .1em .3em; border-radius: 3px; word-break: break-all }
 ol { margin: 0; padding-left: 1.3em } li { margin-bottom: .4em } .missed { color: var(--red) }
 .bar { height: 4px; background: var(--red) }
 .ends { display: flex; justify-content: space-between; width: 192px }
