@@ -1,6 +1,7 @@
 #include "lib/driver/Peaks.h"
 
 #include "lib/runtime/Threads.h"
+#include "passes/simd/TileShapes.h"
 
 #include "llvm/ADT/Sequence.h"
 
@@ -66,15 +67,12 @@ static runtime::Task getProducts(const simd::Isa &isa) {
 
 static double measureAmxRate() {
   static constexpr int kAmxRounds = 1 << 14, kSums = 4;
-  static constexpr uint8_t kRows = 16, kRowBytes = 64;
+  static constexpr int64_t kRows = simd::TileShapes::kMaxRows,
+                           kRowBytes = simd::TileShapes::kMaxRowBytes;
   auto multiply = [](void *const *, int64_t, int64_t) {
-    struct {
-      uint8_t palette = 1, reserved[15] = {};
-      uint16_t widths[16] = {};
-      uint8_t heights[16] = {};
-    } shapes;
-    std::fill_n(shapes.widths, kSums + 2, kRowBytes);
-    std::fill_n(shapes.heights, kSums + 2, kRows);
+    simd::TileShapes shapes;
+    for (int64_t tile : llvm::seq(simd::TileShapes::kCount))
+      shapes.set(tile, kRows, kRowBytes);
     asm volatile("ldtilecfg %0" ::"m"(shapes));
     for (int round = 0; round < kAmxRounds; ++round)
       asm volatile(

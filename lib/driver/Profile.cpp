@@ -75,10 +75,14 @@ void Profile::print(raw_ostream &os) const {
 }
 
 llvm::json::Value Profile::toJson() const {
+  auto toText = [](StringRef name) {
+    std::string text = printable(name);
+    return llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
+  };
   llvm::json::Array steps;
   for (const Row &row : rows)
     steps.push_back(
-        llvm::json::Object{{"layer", printable(row.step.layer)},
+        llvm::json::Object{{"layer", toText(row.step.layer)},
                            {"implementation", row.step.implementation},
                            {"median_ms", row.seconds * 1e3},
                            {"int8_multiply_adds", row.step.work.multiplyAdds},

@@ -2,6 +2,7 @@
 
 #include "lib/runtime/Abi.h"
 #include "passes/simd/Schedule.h"
+#include "passes/simd/TileShapes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -11,8 +12,8 @@ using llvm::divideCeilSigned;
 
 namespace qopt::simd {
 
-/// A register's size.
-static constexpr int64_t kTileRows = 16, kRowBytes = 64;
+static constexpr int64_t kTileRows = TileShapes::kMaxRows,
+                         kRowBytes = TileShapes::kMaxRowBytes;
 /// Of the eight registers, the first four hold sums.
 static constexpr int64_t kSumTiles = 4, kInputTile = 4, kWeightTile = 6;
 
@@ -74,18 +75,15 @@ public:
   }
 
   void configure() {
-    constexpr int64_t kWidths = 16, kHeights = 48, kTiles = 8;
-    std::vector<int8_t> shapes(kRowBytes);
-    shapes.front() = 1; // The palette.
-    for (int64_t tile : llvm::seq(kTiles)) {
+    TileShapes shapes;
+    for (int64_t tile : llvm::seq(TileShapes::kCount)) {
       bool isWeights = tile >= kWeightTile;
       bool isInput = tile >= kInputTile && !isWeights;
-      shapes[kWidths + 2 * tile] =
-          static_cast<int8_t>(isInput ? 4 * product.blockSteps : kRowBytes);
-      shapes[kHeights + tile] =
-          static_cast<int8_t>(isWeights ? product.blockSteps : product.rows);
+      shapes.set(tile, isWeights ? product.blockSteps : product.rows,
+                 isInput ? 4 * product.blockSteps : kRowBytes);
     }
-    call("ldtilecfg", {}, getPointer(k.addTable(shapes)));
+    auto bytes = llvm::bit_cast<std::array<int8_t, sizeof(shapes)>>(shapes);
+    call("ldtilecfg", {}, getPointer(k.addTable(ArrayRef(bytes).vec())));
   }
 
   void release() { call("tilerelease", {}); }

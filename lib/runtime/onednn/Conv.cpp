@@ -94,18 +94,15 @@ bool mergesTaps(const ConvDescriptor &conv, const ConvPrimitiveDesc &kernel) {
 /// error, or crash.
 bool isFaulty(const ConvDescriptor &conv, const ConvPrimitiveDesc &kernel) {
   std::string implementation = kernel.impl_info_str();
-  auto mentions = [&](const char *word) {
-    return implementation.find(word) != std::string::npos;
-  };
   if (conv.inputType == DataType::F32)
     return false;
   int64_t channels = conv.weightsShape[conv.spatialRank + 1];
   bool isPlainWindow = conv.spatialRank == 2 && channels % 32 == 0 &&
                        conv.dilations[0] == 1 && conv.dilations[1] == 1;
-  if (mentions("amx") &&
-      (conv.groups > 1 || !(isPlainWindow || mentions("1x1"))))
+  if (mentions(implementation, "amx") &&
+      (conv.groups > 1 || !(isPlainWindow || mentions(implementation, "1x1"))))
     return true;
-  if (!mentions("brg"))
+  if (!mentions(implementation, "brg"))
     return false;
   // Without VNNI, a pair of products that spans two taps can saturate.
   if (addsPairsIn16Bits(implementation) && mergesTaps(conv, kernel))
@@ -224,15 +221,13 @@ Primitive preparePrimitive(const ConvDescriptor &conv,
 /// With inputs up to 255, a pair is exact while its weights sum to within 128.
 bool maySaturate(const ConvDescriptor &conv, const std::string &implementation,
                  const int8_t *weights, int64_t count) {
-  auto mentions = [&](const char *word) {
-    return implementation.find(word) != std::string::npos;
-  };
   if (!addsPairsIn16Bits(implementation))
     return false;
   // Direct kernels pair the channels of one tap; gemm pairs across taps too.
-  int64_t run = mentions("gemm") && !mentions("brg")
-                    ? count / conv.weightsShape[0]
-                    : conv.weightsShape[conv.spatialRank + 1];
+  int64_t run =
+      mentions(implementation, "gemm") && !mentions(implementation, "brg")
+          ? count / conv.weightsShape[0]
+          : conv.weightsShape[conv.spatialRank + 1];
   for (int64_t start = 0; start < count; start += run)
     for (int64_t i = start; i + 1 < start + run; i += 2)
       if (std::abs(weights[i] + weights[i + 1]) > 128)

@@ -24,11 +24,15 @@ inline dnnl::primitive_attr makeAttributes() {
   return attributes;
 }
 
+inline bool mentions(const std::string &implementation, const char *word) {
+  return implementation.find(word) != std::string::npos;
+}
+
 /// Whether int8 kernels add two neighbouring products in 16 bits, saturating,
 /// as x86 does without VNNI.
 inline bool addsPairsIn16Bits(const std::string &implementation) {
   for (const char *exact : {"vnni", "amx", "avx10", "ref"})
-    if (implementation.find(exact) != std::string::npos)
+    if (mentions(implementation, exact))
       return false;
   return true;
 }
@@ -81,7 +85,7 @@ public:
   std::string getImplementation() const { return "oneDNN " + implementation; }
 
   std::string getSlowReason() const {
-    if (implementation.find("ref") == std::string::npos)
+    if (!mentions(implementation, "ref"))
       return "";
     return "oneDNN has only its slow reference kernel for it";
   }
