@@ -3,10 +3,12 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include <cfloat>
+#include <cmath>
 
 using namespace mlir;
 
@@ -20,6 +22,20 @@ Value buildConstantLike(ImplicitLocOpBuilder &b, Value x, double value) {
   if (auto vector = dyn_cast<VectorType>(x.getType()))
     constant = DenseElementsAttr::get(vector, constant);
   return arith::ConstantOp::create(b, constant);
+}
+
+/// GELU divides by a constant, and would wait for the divider. A product adds
+/// at most 1.2e-7 to the error of `erf`.
+Value avoidDivision(ImplicitLocOpBuilder &b, Value x) {
+  auto quotient = x.getDefiningOp<arith::DivFOp>();
+  APFloat divisor(0.0F);
+  if (!quotient ||
+      !matchPattern(quotient.getRhs(), m_ConstantFloat(&divisor)) ||
+      !std::isnormal(1 / divisor.convertToFloat()))
+    return x;
+  return arith::MulFOp::create(
+      b, quotient.getLhs(),
+      buildConstantLike(b, x, 1 / divisor.convertToFloat()));
 }
 
 /// One rational function, where upstream selects among three. It is a minimax
@@ -40,7 +56,7 @@ void approximateErf(math::ErfOp erf) {
     }
     return x;
   };
-  Value x = limit(erf.getOperand(), 4);
+  Value x = limit(avoidDivision(b, erf.getOperand()), 4);
   Value square = arith::MulFOp::create(b, x, x);
   auto evaluate = [&](ArrayRef<float> coefficients) {
     Value sum = buildConstantLike(b, x, coefficients.front());

@@ -99,6 +99,15 @@ def test_erf_is_within_a_few_roundings(tools):
     assert (got[0], got[-1], np.abs(got).max()) == (-1, 1, 1)
 
 
+@pytest.mark.parametrize("divisor", [2**0.5, -3, 1e-39, 3e38])
+def test_erf_of_a_quotient_is_as_close(tools, divisor):
+    divisor = np.float32(divisor)
+    x = np.linspace(-1, 1, 2001, dtype=np.float32) * divisor
+    model = build_untyped(x.shape, [op("Erf", op("Div", X, divisor), name="erf")])
+    expected = np.vectorize(math.erf)(np.float64(x) / divisor)
+    np.testing.assert_allclose(tools.run(model, {X: x})["erf_0"], expected, rtol=5.2e-7)
+
+
 def test_corners_of_a_size_from_a_factor(tools):
     def resized(factor):
         term = resize(floats(factor), nearest_mode="ceil", coordinates="align_corners")
