@@ -64,6 +64,39 @@ void hoist(Operation *op, Operation *anchor) {
   op->moveBefore(anchor);
 }
 
+/// Narrows `fill` to what lies around `inside`, where that saves more than the
+/// extra tasks cost.
+void fillOnlyAround(linalg::FillOp fill, Value inside) {
+  constexpr int64_t kMinElements = 1 << 15;
+  auto type = cast<MemRefType>(inside.getType());
+  if (type.getNumElements() < kMinElements)
+    return;
+  SmallVector<int64_t> corner = *findCorner(inside);
+  SmallVector<int64_t> sizes(
+      cast<MemRefType>(fill.output().getType()).getShape());
+  SmallVector<int64_t> offsets(sizes.size(), 0), steps(sizes.size(), 1);
+  // Margins within a row would be many short runs.
+  if (sizes.back() != type.getShape().back())
+    return;
+  ImplicitLocOpBuilder b(fill.getLoc(), fill);
+  for (auto [axis, size] : llvm::enumerate(type.getShape())) {
+    int64_t end = corner[axis] + size;
+    for (auto [first, count] : {std::pair<int64_t, int64_t>(0, corner[axis]),
+                                {end, sizes[axis] - end}}) {
+      offsets[axis] = first;
+      sizes[axis] = count;
+      if (count > 0)
+        linalg::FillOp::create(
+            b, fill.value(),
+            SubViewOp::create(b, fill.output(), offsets, sizes, steps)
+                .getResult());
+    }
+    offsets[axis] = corner[axis];
+    sizes[axis] = size;
+  }
+  fill.erase();
+}
+
 void writeInPlace(memref::CopyOp copy) {
   auto source = copy.getSource().getDefiningOp<memref::AllocOp>();
   Value target = copy.getTarget(), root = getRootBuffer(target);
@@ -113,8 +146,10 @@ void writeInPlace(memref::CopyOp copy) {
     return;
 
   hoist(target.getDefiningOp(), source);
-  if (isFilled)
+  if (isFilled) {
     hoist(earlier.front(), source);
+    fillOnlyAround(cast<linalg::FillOp>(earlier.front()), target);
+  }
   copy.erase();
   simd::replaceWithView(source, target);
 }
