@@ -133,7 +133,7 @@ def Kernel_MatMulOp : Kernel_DestinationOp<"matmul"> {
   let summary = "Product of `B x M x K` and `B x K x N` matrices";
   let description = [{
     Multiplies floats, or else unsigned by signed bytes, each minus its zero
-    point, into 32 bits. With `rhs_transposed`, which only the GPU's int8 kernels
+    point, into 32 bits. With `rhs_transposed`, which only generated int8 kernels
     take, the right side is `B x N x K`.
   }];
   let arguments = (ins

@@ -1,7 +1,6 @@
 #include "dialects/qnn/Elements.h"
 #include "passes/gpu/ConvParts.h"
 #include "passes/gpu/Passes.h"
-#include "passes/lower/Epilogue.h"
 #include "passes/lower/LinalgBuilders.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -138,19 +137,6 @@ LogicalResult alignConv(kernel::ConvOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Transposes before any merging of batch axes, so that it fuses with the op
-/// that wrote `matrices`.
-Value transposeMatrices(Builder &b, Value matrices) {
-  ArrayRef<int64_t> shape = getTensorType(matrices).getShape();
-  Value source = lower::skipReshapes(matrices);
-  if (getTensorType(source).getShape().take_back(2) != shape.take_back(2))
-    source = matrices;
-  auto order = llvm::to_vector(llvm::seq(getTensorType(source).getRank()));
-  std::swap(order.end()[-1], order.end()[-2]);
-  return lower::buildReshape(b, lower::buildTranspose(b, source, order),
-                             {shape[0], shape[2], shape[1]});
-}
-
 Value padDepth(Builder &b, Value matrices, int64_t zeroPoint) {
   qnn::Shape shape(getTensorType(matrices).getShape());
   Pieces pieces{shape.back(), 1, alignBytes(shape.back()), 0, 0};
@@ -165,8 +151,8 @@ LogicalResult alignMatMul(kernel::MatMulOp op, PatternRewriter &rewriter) {
       !op.getLhs().getType().getElementType().isInteger())
     return rewriter.notifyMatchFailure(op, "it uses no tensor cores");
   Builder b(op.getLoc(), rewriter);
-  Value rhs =
-      op.getRhsTransposed() ? op.getRhs() : transposeMatrices(b, op.getRhs());
+  Value rhs = op.getRhsTransposed() ? op.getRhs()
+                                    : lower::transposeMatrices(b, op.getRhs());
   rewriter.modifyOpInPlace(op, [&] {
     op.getLhsMutable().assign(padDepth(b, op.getLhs(), op.getLhsZeroPoint()));
     op.getRhsMutable().assign(padDepth(b, rhs, op.getRhsZeroPoint()));

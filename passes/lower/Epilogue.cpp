@@ -3,6 +3,7 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/QnnInterfaces.h"
+#include "passes/lower/LinalgBuilders.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -14,13 +15,6 @@ using namespace mlir;
 namespace qopt::lower {
 
 using qnn::getTensorType;
-
-Value skipReshapes(Value value) {
-  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
-      value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
 
 std::optional<double> getScalarConstant(Value value, bool isUnsigned) {
   if (!value || isa<ShapedType>(value.getType()))

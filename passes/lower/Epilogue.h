@@ -37,9 +37,6 @@ Epilogue getEmptyEpilogue(mlir::Value accumulator, int64_t channels);
 /// grouped, hold `channels`. It may be empty.
 Epilogue matchEpilogue(mlir::Value accumulator, int64_t channels);
 
-/// The tensor that `value` is a reshape of, or `value`.
-mlir::Value skipReshapes(mlir::Value value);
-
 /// The value of a constant scalar; an integer is read as `isUnsigned` says.
 std::optional<double> getScalarConstant(mlir::Value value,
                                         bool isUnsigned = false);

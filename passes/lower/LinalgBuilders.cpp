@@ -66,6 +66,13 @@ Value buildReshape(Builder &b, Value input, ArrayRef<int64_t> shape) {
   return input;
 }
 
+Value skipReshapes(Value value) {
+  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
 Value buildTranspose(Builder &b, Value input, ArrayRef<int64_t> permutation) {
   RankedTensorType type = getTensorType(input);
   if (isIdentityPermutation(permutation))
@@ -79,6 +86,17 @@ Value buildTranspose(Builder &b, Value input, ArrayRef<int64_t> permutation) {
                                     b.getContext()),
        b.getMultiDimIdentityMap(type.getRank())},
       [](Builder &, ValueRange args) { return args[0]; });
+}
+
+Value transposeMatrices(Builder &b, Value matrices) {
+  ArrayRef<int64_t> shape = getTensorType(matrices).getShape();
+  Value source = skipReshapes(matrices);
+  if (getTensorType(source).getShape().take_back(2) != shape.take_back(2))
+    source = matrices;
+  auto order = llvm::to_vector(llvm::seq(getTensorType(source).getRank()));
+  std::swap(order.end()[-1], order.end()[-2]);
+  return buildReshape(b, buildTranspose(b, source, order),
+                      {shape[0], shape[2], shape[1]});
 }
 
 Value buildPad(Builder &b, Value input, ArrayRef<int64_t> low,

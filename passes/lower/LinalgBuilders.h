@@ -27,8 +27,13 @@ mlir::Value buildFilled(Builder &b, llvm::ArrayRef<int64_t> shape,
                         mlir::Value scalar);
 mlir::Value buildReshape(Builder &b, mlir::Value input,
                          llvm::ArrayRef<int64_t> shape);
+/// The tensor that `value` is a reshape of, or `value`.
+mlir::Value skipReshapes(mlir::Value value);
 mlir::Value buildTranspose(Builder &b, mlir::Value input,
                            llvm::ArrayRef<int64_t> permutation);
+/// Of `B x M x N`. It transposes before any merging of batch axes, so that it
+/// fuses with the op that wrote `matrices`.
+mlir::Value transposeMatrices(Builder &b, mlir::Value matrices);
 mlir::Value buildPad(Builder &b, mlir::Value input, llvm::ArrayRef<int64_t> low,
                      llvm::ArrayRef<int64_t> high, mlir::Value fill);
 mlir::Value buildSlice(Builder &b, mlir::Value input,

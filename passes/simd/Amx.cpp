@@ -7,6 +7,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
+#include <numeric>
+
 using namespace mlir;
 using llvm::divideCeilSigned;
 
@@ -14,14 +16,76 @@ namespace qopt::simd {
 
 static constexpr int64_t kTileRows = TileShapes::kMaxRows,
                          kRowBytes = TileShapes::kMaxRowBytes;
-/// Of the eight registers, the first four hold sums.
-static constexpr int64_t kSumTiles = 4, kInputTile = 4, kWeightTile = 6;
+/// The last two registers hold weights. Before them is one for the input of
+/// each strip, and the others hold sums.
+static constexpr int64_t kWeightTile = 6;
 
-/// A line is cut into strips of equal height.
-static int64_t findStripHeight(const Pixels &pixels) {
-  int64_t length = pixels.along.extent;
-  return divideCeilSigned(length, divideCeilSigned(length, kTileRows));
-}
+namespace {
+/// Cuts each line of pixels into strips of equal height, for a register's rows.
+/// Where that takes fewer, neighbouring lines are joined into one, together
+/// with the padding between them.
+class Strips {
+public:
+  explicit Strips(const Pixels &pixels)
+      : lines(pixels), length(pixels.along.extent) {
+    int64_t step = pixels.along.inputStride;
+    if (pixels.outer.empty() || step == 0)
+      return;
+    Axis next = pixels.outer.front();
+    int64_t joined = (next.extent - 1) * (next.inputStride / step) + length;
+    if (next.inputStride % step != 0 || next.inputStride < length * step ||
+        divideCeilSigned(joined, kTileRows) >= next.extent * countPerLine())
+      return;
+    pitch = next.inputStride / step;
+    outputPitch = next.outputStride;
+    lines.along.extent = joined;
+    lines.outer.erase(lines.outer.begin());
+  }
+
+  int64_t getLineLength() const { return lines.along.extent; }
+  int64_t countPerLine() const {
+    return divideCeilSigned(getLineLength(), kTileRows);
+  }
+  int64_t count() const { return countPerLine() * lines.countLines(); }
+  int64_t getHeight() const {
+    return divideCeilSigned(getLineLength(), countPerLine());
+  }
+  /// How many rows, up to `most`, can be finished as a group.
+  int64_t fitGroup(int64_t most) const {
+    return pitch == 0
+               ? most
+               : std::gcd(std::gcd(most, getHeight()), std::gcd(pitch, length));
+  }
+
+  Int locateInput(Int strip) const {
+    return lines.locate(strip / countPerLine(), findStart(strip)).first;
+  }
+
+  /// Builds `body` for the offset of a row's results, unless it is padding.
+  void withOutput(Kernel &k, Int strip, Int row,
+                  function_ref<void(Int)> body) const {
+    Int line = strip / countPerLine(), position = findStart(strip) + row;
+    if (pitch == 0)
+      return body(lines.locate(line, position).second);
+    k.when(position % pitch < length, [&] {
+      body(lines.locate(line, position % pitch).second +
+           position / pitch * outputPitch);
+    });
+  }
+
+private:
+  /// The last strip of a line shares rows with the one before.
+  Int findStart(Int strip) const {
+    return (strip % countPerLine() * getHeight())
+        .atMost(getLineLength() - getHeight());
+  }
+
+  Pixels lines;
+  /// Of the lines that were joined: their pixels, the rows from one to the next
+  /// or else 0, and the elements from one to the next in the output.
+  int64_t length, pitch = 0, outputPitch = 0;
+};
+} // namespace
 
 int64_t chooseAmxBlock(const Isa &isa, const Pixels &pixels, int64_t run,
                        int64_t runs, int64_t extent) {
@@ -32,7 +96,7 @@ int64_t chooseAmxBlock(const Isa &isa, const Pixels &pixels, int64_t run,
   // In cycles, for one vector of a strip. The sums go through memory.
   constexpr int64_t kBlockCycles = 16, kStoreCycles = 40;
   int64_t withVectors =
-      runs * divideCeilSigned(run, 4) * findStripHeight(pixels) / 2;
+      runs * divideCeilSigned(run, 4) * Strips(pixels).getHeight() / 2;
   return runs * blocks * kBlockCycles + kStoreCycles < withVectors ? 4 * steps
                                                                    : 0;
 }
@@ -42,9 +106,10 @@ void chooseAmxTile(const Isa &isa, Product &product) {
   constexpr int64_t kShallowBlocks = 4;
   bool isShallow = static_cast<int64_t>(product.steps.size()) <=
                    kShallowBlocks * product.blockSteps;
-  product.rows = findStripHeight(product.pixels);
-  product.vectors = std::min(divideCeilSigned(product.columns, isa.lanes),
-                             isShallow ? kMaxRowVectors : 2);
+  product.rows = Strips(product.pixels).getHeight();
+  product.vectors =
+      std::min(divideCeilSigned(product.columns, isa.lanes),
+               isShallow || product.extraVectors > 0 ? kMaxRowVectors : 2);
 }
 
 namespace {
@@ -53,16 +118,15 @@ namespace {
 class AmxBuilder {
 public:
   AmxBuilder(Kernel &k, const Product &product)
-      : k(k), product(product), width(product.vectors),
-        stripsPerLine(
-            divideCeilSigned(product.pixels.along.extent, product.rows)),
-        numStrips(stripsPerLine * product.pixels.countLines()),
+      : k(k), product(product), cut(product.pixels),
+        width(product.vectors + product.extraVectors), numStrips(cut.count()),
         strips(width <= 2 && numStrips > 1 ? 2 : 1),
+        inputTile(kWeightTile - strips),
         schedule(k, product, k.getI8Type(), divideCeilSigned(numStrips, strips),
                  strips * product.rows),
         sums{memref::AllocaOp::create(
                  k,
-                 MemRefType::get(kSumTiles * kTileRows * k.isa.lanes,
+                 MemRefType::get(strips * width * kTileRows * k.isa.lanes,
                                  k.getI32Type()),
                  k.getI64IntegerAttr(runtime::kAlignment)),
              k.number(0)} {
@@ -78,7 +142,7 @@ public:
     TileShapes shapes;
     for (int64_t tile : llvm::seq(TileShapes::kCount)) {
       bool isWeights = tile >= kWeightTile;
-      bool isInput = tile >= kInputTile && !isWeights;
+      bool isInput = tile >= inputTile && !isWeights;
       shapes.set(tile, isWeights ? product.blockSteps : product.rows,
                  isInput ? 4 * product.blockSteps : kRowBytes);
     }
@@ -107,7 +171,7 @@ public:
     for (int64_t strip : llvm::seq(strips)) {
       inputs.push_back(
           input + job.input +
-          locate((job.tile * strips + strip).atMost(numStrips - 1)).first);
+          cut.locateInput((job.tile * strips + strip).atMost(numStrips - 1)));
       for (int64_t vector : vectors)
         call("tilezero", strip * width + vector);
     }
@@ -127,10 +191,10 @@ public:
              schedule.stepSize);
         for (int64_t strip : llvm::seq(strips)) {
           if (index == 0)
-            move("tileloadd64", kInputTile + strip, inputs[strip] + offset,
+            move("tileloadd64", inputTile + strip, inputs[strip] + offset,
                  product.pixels.along.inputStride);
           call("tdpbusd",
-               {strip * width + vector, kInputTile + strip, weightTile});
+               {strip * width + vector, inputTile + strip, weightTile});
         }
       }
       schedule.prefetchNextPanel(weights, job, step, product.blockSteps);
@@ -162,14 +226,16 @@ public:
               first));
       finish(job.panel, std::move(part), {to, along.outputStride, count});
     };
-    int64_t together = kMaxRowVectors / static_cast<int64_t>(vectors.size());
+    int64_t together = cut.fitGroup(std::max<int64_t>(
+        kMaxRowVectors / static_cast<int64_t>(vectors.size()), 1));
     k.loop(strips, [&](Int stripInTile) {
       Int strip = job.tile * strips + stripInTile;
-      Address to = output + job.output + locate(strip).second;
       auto finishStrip = [&](int64_t height) {
         auto finishFrom = [&](Int row, int64_t rows) {
-          finishRows(to + row * along.outputStride,
-                     stripInTile * product.rows + row, rows);
+          cut.withOutput(k, strip, row, [&](Int offset) {
+            finishRows(output + job.output + offset,
+                       stripInTile * product.rows + row, rows);
+          });
         };
         int64_t shared = product.rows - height, left = height % together;
         if (height >= together)
@@ -179,8 +245,8 @@ public:
           finishFrom(k.number(product.rows - left), left);
       };
       k.when(strip < numStrips, [&] {
-        k.withPart(strip % stripsPerLine, along.extent, product.rows,
-                   finishStrip);
+        k.withPart(strip % cut.countPerLine(), cut.getLineLength(),
+                   product.rows, finishStrip);
       });
     });
   }
@@ -188,14 +254,6 @@ public:
   const Schedule &getSchedule() const { return schedule; }
 
 private:
-  /// The last strip of a line shares rows with the one before.
-  std::pair<Int, Int> locate(Int strip) const {
-    return product.pixels.locate(
-        strip / stripsPerLine,
-        (strip % stripsPerLine * product.rows)
-            .atMost(product.pixels.along.extent - product.rows));
-  }
-
   Value getPointer(Address address) {
     Int base{&k,
              memref::ExtractAlignedPointerAsIndexOp::create(k, address.buffer)};
@@ -225,8 +283,9 @@ private:
 
   Kernel &k;
   const Product &product;
+  Strips cut;
   /// A tile is `strips` of `width` vectors.
-  int64_t width, stripsPerLine, numStrips, strips;
+  int64_t width, numStrips, strips, inputTile;
   Schedule schedule;
   Address sums, blockOffsets;
 };

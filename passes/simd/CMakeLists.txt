@@ -18,10 +18,11 @@ qopt_add_passes(Simd
   Rows.cpp
   Schedule.cpp
   Shuffle.cpp
+  StackRows.cpp
   VectorizeRows.cpp
   WriteInPlace.cpp
 )
-target_link_libraries(QoptSimdPasses PUBLIC QoptTasks)
+target_link_libraries(QoptSimdPasses PUBLIC QoptLowerPasses QoptTasks)
 # These go through every weight.
 set_source_files_properties(Conv.cpp Pairing.cpp Results.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -1,7 +1,11 @@
 #include "lib/runtime/onednn/WinogradShapes.h"
 #include "passes/cpu/Descriptors.h"
+#include "passes/lower/LinalgBuilders.h"
 #include "passes/simd/Generators.h"
 #include "passes/simd/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
@@ -35,6 +39,31 @@ bool isChosen(kernel::ConvOp op, Generated layers) {
   return layers == Generated::Int8 || isLight(op);
 }
 
+/// Whether the ops that give `matrices` read their source column by column.
+bool comesFromTranspose(Value matrices) {
+  auto op = matrices.getDefiningOp<linalg::GenericOp>();
+  if (!op || !op->hasOneUse() || op.getNumDpsInputs() != 1 ||
+      !op.getIndexingMapsArray().back().isIdentity())
+    return false;
+  AffineMap map = op.getIndexingMapsArray().front();
+  if (map.isIdentity())
+    return comesFromTranspose(op.getInputs().front());
+  return map.isPermutation() &&
+         map.getDimPosition(map.getNumResults() - 1) + 2 == map.getNumDims();
+}
+
+/// Bytes are slow to transpose, and a kernel can pack them either way. Fusion
+/// cancels the new transpose against the old.
+void takeUntransposed(kernel::MatMulOp op) {
+  if (op.getRhsTransposed() ||
+      !op.getRhs().getType().getElementType().isInteger() ||
+      !comesFromTranspose(lower::skipReshapes(op.getRhs())))
+    return;
+  lower::Builder b(op.getLoc(), op);
+  op.getRhsMutable().assign(lower::transposeMatrices(b, op.getRhs()));
+  op.setRhsTransposed(true);
+}
+
 struct ChooseCpuKernelsPass final
     : impl::ChooseCpuKernelsPassBase<ChooseCpuKernelsPass> {
   using Base::Base;
@@ -48,6 +77,8 @@ struct ChooseCpuKernelsPass final
       op.setGenerated(layers == Generated::All ||
                       (op.getLhs().getType().getElementType().isInteger() &&
                        layers != Generated::Light));
+      if (op.getGenerated())
+        takeUntransposed(op);
     });
   }
 };

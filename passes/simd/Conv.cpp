@@ -178,6 +178,7 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
   Kernel k(tasks, isa, op);
   k.implementation = "conv";
   k.work = Work::of(op);
+  stackRows(tasks, isa, op);
 
   Pixels pixels = Pixels::of(op, /*mergesLines=*/true);
   Filters filters(op, isa, pixels);

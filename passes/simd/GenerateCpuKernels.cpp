@@ -24,9 +24,6 @@ LogicalResult checkBuffers(Operation *op) {
       return op->emitOpError("needs buffers that are not empty, with static "
                              "strides and a contiguous last axis");
   }
-  if (auto product = dyn_cast<kernel::MatMulOp>(op);
-      product && product.getRhsTransposed())
-    return op->emitOpError("has no CPU kernel with rhs_transposed");
   return success();
 }
 

@@ -22,6 +22,10 @@ inline bool isDepthwise(kernel::ConvOp op) {
 void makePaddingExplicit(TaskSet &tasks, const Isa &isa,
                          llvm::ArrayRef<kernel::ConvOp> convs);
 
+/// Where AMX then needs fewer blocks, makes `op` read a copy of its input in
+/// which each pixel also holds the channels of those below it.
+void stackRows(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
+
 void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
 void generateDepthwise(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
 void generateMatMul(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op);

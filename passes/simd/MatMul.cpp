@@ -6,11 +6,13 @@
 // the sums start.
 
 #include "passes/cpu/Views.h"
+#include "passes/simd/Amx.h"
 #include "passes/simd/Generators.h"
 #include "passes/simd/Instructions.h"
 #include "passes/simd/Product.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
@@ -32,12 +34,20 @@ public:
     product.groups = {shape[0], lhs[0], result[0]};
     product.columns = shape[2];
     product.stepWidth = std::min(depth, stepDepth);
-    for (int64_t i = 0; i < depth; i += stepDepth)
-      product.steps.insert(product.steps.end(), copies,
-                           std::min(i, depth - product.stepWidth));
+    // With less depth, the time goes to storing the sums.
+    constexpr int64_t kMinAmxDepth = 64;
+    int64_t block = element.isF32() || depth < kMinAmxDepth
+                        ? 0
+                        : chooseAmxBlock(isa, product.pixels, depth, 1, depth);
+    piece = block > 0 ? block : product.stepWidth;
+    for (int64_t first = 0; first < depth; first += piece)
+      for (int64_t i = 0; i < piece; i += stepDepth)
+        product.steps.insert(product.steps.end(), copies,
+                             std::min(first, depth - piece) + i);
     product.extraVectors = op.getRhsZeroPoint() != 0 ? 1 : 0;
     product.hasConstantWeights = false;
-    product.chooseTile(isa);
+    product.blockSteps = block / stepDepth;
+    block > 0 ? chooseAmxTile(isa, product) : product.chooseTile(isa);
 
     width = product.getPanelWidth(isa);
     panelSize = static_cast<int64_t>(product.steps.size()) * width * stepDepth;
@@ -55,18 +65,18 @@ public:
     k.implementation = "pack";
     k.work.bytes =
         2 * static_cast<int64_t>(qnn::getByteSize(op.getRhs().getType()));
-    SmallVector<int64_t> strides = getStaticLayout(op.getRhs())->strides;
     Address rhs = k.open(op.getRhs()), panels = k.open(packed);
     Address sums = k.open(starts);
     int64_t perGroup = product.countPanels(isa);
     int64_t columns = product.vectors * isa.lanes;
     k.runJobs(product.groups.extent * perGroup, [&](Int panel) {
-      Address from =
-          rhs + panel / perGroup * strides[0] + panel % perGroup * columns;
+      Address from = rhs + panel / perGroup * strides[0] +
+                     panel % perGroup *
+                         (columns * (op.getRhsTransposed() ? strides[1] : 1));
       k.withPart(panel % perGroup, product.columns, columns,
                  [&](int64_t count) {
-                   packPanel(k, from, strides[1], count,
-                             panels + panel * panelSize, sums + panel * width);
+                   packPanel(k, from, count, panels + panel * panelSize,
+                             sums + panel * width);
                  });
     });
   }
@@ -113,46 +123,86 @@ private:
                        vector);
   }
 
-  void packPanel(Kernel &k, Address from, int64_t rowStride, int64_t count,
-                 Address to, Address startsOfPanel) {
+  /// Of each lane, keeps the rows of a step from `begin` on.
+  Value maskStep(Kernel &k, Value vector, int64_t begin) {
+    int64_t size = getWidth(vector);
+    if (begin == 0 && product.stepWidth == stepDepth)
+      return vector;
+    return k.shuffle(vector, k.splat(element, 0, size), size, [&](int64_t i) {
+      int64_t row = i % stepDepth;
+      return row >= begin && row < product.stepWidth ? i : size + i;
+    });
+  }
+
+  /// The step that starts at `row`, with a lane for each of `count` columns.
+  Value loadStep(Kernel &k, Address from, Int row, int64_t count) {
+    if (!op.getRhsTransposed())
+      return gatherLanes(k,
+                         llvm::map_to_vector(llvm::seq(product.stepWidth),
+                                             [&](int64_t i) {
+                                               return k.load(
+                                                   from + row * strides[1] +
+                                                       i * strides[1],
+                                                   count, isa.lanes);
+                                             }),
+                         stepDepth);
+    Value lanes = k.splat(k.getI32Type(), 0);
+    for (int64_t column : llvm::seq(count)) {
+      Value lane = k.load(from + row + column * strides[1], product.stepWidth,
+                          stepDepth);
+      lanes = vector::InsertOp::create(
+          k,
+          vector::ExtractOp::create(k, k.reinterpret(lane, k.getI32Type()), 0),
+          lanes, column);
+    }
+    return k.reinterpret(lanes, element);
+  }
+
+  void packPanel(Kernel &k, Address from, int64_t count, Address to,
+                 Address startsOfPanel) {
     int64_t lanes = isa.lanes, vectors = llvm::divideCeilSigned(count, lanes);
-    // Only the rows from `begin` to `end` of the step that starts at `row`
-    // count.
-    auto packStep = [&](Int step, Int row, int64_t begin, int64_t end,
-                        Values sums) {
+    int64_t vectorStride = lanes * (op.getRhsTransposed() ? strides[1] : 1);
+    auto packStep = [&](Int step, Int row, int64_t begin, Values sums) {
       Address target = to + step * (copies * width * stepDepth);
-      auto gather = [&](function_ref<Value(int64_t)> getRow) {
-        Values rows(stepDepth, k.splat(element, 0));
-        for (int64_t i : llvm::seq(begin, end))
-          rows[i] = getRow(i);
-        return gatherLanes(k, rows, stepDepth);
-      };
       for (int64_t vector : llvm::seq(vectors)) {
-        Value values = gather([&](int64_t i) {
-          return k.load(from + row * rowStride +
-                            (i * rowStride + vector * lanes),
-                        std::min(lanes, count - vector * lanes), lanes);
-        });
+        Value values =
+            maskStep(k,
+                     loadStep(k, from + vector * vectorStride, row,
+                              std::min(lanes, count - vector * lanes)),
+                     begin);
         sums[vector] = storeStep(k, values, target + vector * lanes * stepDepth,
                                  sums[vector]);
       }
       if (product.extraVectors > 0)
-        storeStep(k, gather([&](int64_t) {
-                    return k.splat(element, op.getRhsZeroPoint());
-                  }),
-                  target + product.vectors * lanes * stepDepth, sums.front());
+        storeStep(
+            k,
+            maskStep(k,
+                     k.splat(element, op.getRhsZeroPoint(), lanes * stepDepth),
+                     begin),
+            target + product.vectors * lanes * stepDepth, sums.front());
       return sums;
     };
 
     Type type = getElementTypeOrSelf(starts);
     Values sums(vectors, k.splat(type, 0));
-    int64_t whole = depth / stepDepth, left = depth % stepDepth;
-    sums = k.loop(whole, sums, [&](Int step, Values carried) {
-      return packStep(step, step * stepDepth, 0, stepDepth, std::move(carried));
-    });
-    if (left > 0)
-      sums = packStep(k.number(whole), k.number(depth - product.stepWidth),
-                      product.stepWidth - left, product.stepWidth, sums);
+    auto packSteps = [&](int64_t first, int64_t end, int64_t begin) {
+      if (first < end)
+        sums = k.loop(end - first, sums, [&](Int i, Values carried) {
+          return packStep(i + first,
+                          i * stepDepth + product.steps[first * copies], begin,
+                          std::move(carried));
+        });
+    };
+    // The last piece overlaps the one before, and has zeros for those rows.
+    int64_t steps = static_cast<int64_t>(product.steps.size()) / copies;
+    int64_t overlap = (piece - depth % piece) % piece;
+    int64_t last = overlap > 0 ? steps - piece / stepDepth : steps;
+    int64_t partial = last + overlap / stepDepth;
+    int64_t rest = last + llvm::divideCeilSigned(overlap, stepDepth);
+    packSteps(0, last, 0);
+    packSteps(last, partial, stepDepth);
+    packSteps(partial, rest, overlap % stepDepth);
+    packSteps(rest, steps, 0);
     for (auto [vector, sum] : llvm::enumerate(sums)) {
       if (element.isInteger()) {
         auto zeroPoints = static_cast<int32_t>(depth * op.getRhsZeroPoint());
@@ -170,6 +220,9 @@ private:
   Type element;
   /// Each step is there `copies` times.
   int64_t depth, stepDepth, copies, width = 0, panelSize = 0;
+  /// The depth is cut into pieces of this size: steps, or AMX's blocks of them.
+  int64_t piece = 0;
+  SmallVector<int64_t> strides = getStaticLayout(op.getRhs())->strides;
   Product product = {};
   Value packed, starts;
 };

@@ -7,8 +7,10 @@ def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
   let description = [{
     Runs before bufferization, as a `generated` kernel reads and writes slices in
     place. Short of `all`, groups of under four filters stay with oneDNN, unless
-    the layer is depthwise.
+    the layer is depthwise. A generated product of bytes whose right side comes
+    from a transpose, as attention's keys do, takes it as `rhs_transposed`.
   }];
+  let dependentDialects = ["::mlir::tensor::TensorDialect"];
   let options = [
     Option<"layers", "layers", "Generated", "Generated::Int8",
            "none, light, direct, int8 or all", "getGeneratedValues()">
@@ -31,7 +33,8 @@ def WriteInPlacePass : Pass<"qopt-write-in-place", "::mlir::ModuleOp"> {
   let summary = "Computes the parts of a concat or a pad where they end up";
   let description = [{
     Replaces a buffer by the slice that it is copied to, if all its users take a
-    strided view, and nothing else needs that slice meanwhile.
+    strided view, and nothing else needs that slice meanwhile. A large pad then fills
+    only its margins.
   }];
 }
 
@@ -40,7 +43,9 @@ def GenerateCpuKernelsPass : Pass<"qopt-generate-cpu-kernels", "::mlir::ModuleOp
   let description = [{
     Weights are packed here, and zero points folded into where the sums start. A
     padded input gets real borders, and its writer stores between them. Sums of
-    bytes are exact on every instruction set.
+    bytes are exact on every instruction set. With `amx`, short lines of pixels are
+    joined to fill its registers, and a layer with few channels reads a copy of its
+    input with several lines stacked in one.
   }];
   let options = [
     Option<"isa", "isa", "std::string", "\"portable\"",

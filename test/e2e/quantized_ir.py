@@ -165,6 +165,17 @@ class Function:
         op = "conv" if window else "dense"
         return self.emit(op, operands, text, data, result or accumulator, kernel_slack=1)
 
+    def transpose(self, x, order):
+        return self.emit(
+            "transpose", [x], f"{order} : {{types}} -> {{type}}", x.data.transpose(order), x.quant
+        )
+
+    def matmul(self, lhs, rhs):
+        """The scales must be powers of 2."""
+        sums = np.int32(lhs.centred @ rhs.centred)
+        quant = Quant("i32", lhs.quant.scale * rhs.quant.scale)
+        return self.emit("matmul", [lhs, rhs], ": ({types}) -> {type}", sums, quant)
+
     def add(self, lhs, rhs, quant, op="add"):
         real = lhs.real + rhs.real if op == "add" else lhs.real - rhs.real
         data = quant.store(real / quant.scales(real.ndim))

@@ -254,6 +254,15 @@ def uneven_tiles(f):
         "panel beyond the cache": ((2, 7, 7, 130), (40, 3, 3, 130), SAME),
         "groups": ((1, 2, 21, 90), (72, 2, 2, 30), {"groups": 3, "dilations": [1, 2]}),
         "streamed": ((1, 130, 131, 64), (65, 1, 1, 64), {}),
+        "joined lines, in pairs": ((2, 10, 6, 64), (32, 3, 3, 64), SAME),
+        "joined lines, in fours": ((1, 9, 4, 64), (9, 3, 5, 64), {"pads": [1, 2, 1, 2]}),
+        "joined lines of a volume": ((2, 3, 5, 6, 64), (20, 2, 2, 2, 64), {}),
+        "joined samples": ((5, 9, 64), (20, 3, 64), {"strides": [3], "pads": [2, 1]}),
+        "stacked in pairs": ((2, 11, 45, 3), (20, 5, 7, 3), {"strides": [2, 1]}),
+        "stacked in threes": ((1, 14, 37, 1), (33, 8, 9, 1), {"strides": [3, 2], **SAME}),
+        "stacked whole": ((2, 6, 19, 4), (16, 3, 4, 4), SAME),
+        "stacked patches": ((1, 13, 61, 3), (24, 4, 4, 3), {"strides": [4, 4]}),
+        "stacked short lines": ((1, 9, 13, 4), (24, 4, 4, 4), {"pads": [0, 1, 0, 1]}),
     }
     results = {}
     for name, (shape, filters, geometry) in cases.items():
@@ -263,6 +272,38 @@ def uneven_tiles(f):
         residual = f.requantize(f.random(y.data.shape, U8), U8_AT_ZERO)
         results[f"{name}, summed"] = f.add(f.layer(x, w, **geometry), residual, U8_RESULT)
     return results
+
+
+def products(f):
+    """A transposed right side is packed from where it lies."""
+    results = {}
+    sizes = [(17, 64, 70), (35, 197, 64), (16, 67, 16), (33, 130, 33), (5, 3, 19), (2, 9, 2)]
+    types = [(U8, U8), (U8_AT_ZERO, S8), (S8, S8_AT_ZERO)]
+    for index, (rows, depth, columns) in enumerate(sizes):
+        for turn in 0, 1:
+            left, right = types[(index + turn) % 3]
+            x = f.random((2, 3, rows, depth), left)
+            y = (
+                f.transpose(f.random((2, columns, 3, depth), right), [0, 2, 3, 1])
+                if turn
+                else f.random((2, 3, depth, columns), right)
+            )
+            results[f"{rows} x {depth} x {columns}, transposed: {turn}"] = f.matmul(x, y)
+    return results
+
+
+def large_pads(f):
+    """Only the margins of these are filled."""
+    x = f.relu(f.random((2, 31, 33, 20), S8))
+    return {
+        "around": f.max_pool(
+            f.pad(f.relu(f.random(x.data.shape, U8)), [1, 2, 0, 0], [0, 1, 3, 0], 250), [2, 2]
+        ),
+        "channels": f.max_pool(
+            f.pad(f.relu(f.random(x.data.shape, U8)), [0, 1, 0, 2], [0, 0, 0, 1], 250), [2, 2]
+        ),
+        "pool": f.max_pool(x, [3, 3], strides=[2, 2], **SAME),
+    }
 
 
 def random_layers(f):
@@ -354,7 +395,7 @@ def find_mismatches(tools, build, target, isa, seed=0):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("build", [conversions, other_ops])
+@pytest.mark.parametrize("build", [conversions, other_ops, large_pads])
 def test_generated_loops_match_numpy(tools, build, target):
     assert find_mismatches(tools, build, target, "ALL") == {}
 
@@ -369,6 +410,11 @@ def test_layers_match_numpy(tools, build, target, isa):
 def test_uneven_tiles_match_numpy(tools, threads, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", threads)
     assert find_mismatches(tools, uneven_tiles, "onednn", "ALL") == {}
+
+
+@pytest.mark.parametrize(("target", "isa"), MACHINES)
+def test_products_match_numpy(tools, target, isa):
+    assert find_mismatches(tools, products, target, isa) == {}
 
 
 def test_sums_at_the_limit_of_16_bits(tools):

@@ -103,6 +103,16 @@ def test_the_profile_accounts_for_each_layer(tools, target):
         assert step["int8_peak_share"] == pytest.approx(rate / figures["int8_peak_per_second"])
 
 
+def test_the_profile_is_json_whatever_the_names(tools):
+    model = """func.func @main(%x: tensor<9xf32> {qnn.name = "x"})
+        -> (tensor<9xf32> {qnn.name = "y"}) {
+      %y = qnn.exp %x : tensor<9xf32> loc("a\\FFb")
+      return %y : tensor<9xf32>
+    }"""
+    steps = tools.profile(model, {X: noise(9)})[0]["steps"]
+    assert steps[0]["layer"] == "a\N{REPLACEMENT CHARACTER}b"
+
+
 @pytest.mark.parametrize(("cpu", "has_dot"), [("aarch64", False), ("neoverse-n1", True)])
 def test_cross_compiling_for_arm(tools, cpu, has_dot):
     quantized, _ = tools.quantize(residual_network(), IMAGES)
