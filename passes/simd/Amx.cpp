@@ -87,6 +87,8 @@ private:
 };
 } // namespace
 
+int64_t countAmxStrips(const Pixels &pixels) { return Strips(pixels).count(); }
+
 int64_t chooseAmxBlock(const Isa &isa, const Pixels &pixels, int64_t run,
                        int64_t runs, int64_t extent) {
   int64_t blocks = divideCeilSigned(run, kRowBytes);

@@ -14,6 +14,9 @@ namespace qopt::simd {
 int64_t chooseAmxBlock(const Isa &isa, const Pixels &pixels, int64_t run,
                        int64_t runs, int64_t extent);
 
+/// The registers that `pixels` take, for each block.
+int64_t countAmxStrips(const Pixels &pixels);
+
 /// Sets `rows` and `vectors`.
 void chooseAmxTile(const Isa &isa, Product &product);
 

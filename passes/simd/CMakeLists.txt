@@ -24,5 +24,5 @@ qopt_add_passes(Simd
 )
 target_link_libraries(QoptSimdPasses PUBLIC QoptLowerPasses QoptTasks)
 # These go through every weight.
-set_source_files_properties(Conv.cpp Pairing.cpp Results.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_source_files_properties(Conv.cpp Pairing.cpp Results.cpp StackRows.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -22,7 +22,7 @@ inline bool isDepthwise(kernel::ConvOp op) {
 void makePaddingExplicit(TaskSet &tasks, const Isa &isa,
                          llvm::ArrayRef<kernel::ConvOp> convs);
 
-/// Where AMX then needs fewer blocks, makes `op` read a copy of its input in
+/// Where AMX then needs fewer products, makes `op` read a copy of its input in
 /// which each pixel also holds the channels of those below it.
 void stackRows(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
 

@@ -44,8 +44,8 @@ def GenerateCpuKernelsPass : Pass<"qopt-generate-cpu-kernels", "::mlir::ModuleOp
     Weights are packed here, and zero points folded into where the sums start. A
     padded input gets real borders, and its writer stores between them. Sums of
     bytes are exact on every instruction set. With `amx`, short lines of pixels are
-    joined to fill its registers, and a layer with few channels reads a copy of its
-    input with several lines stacked in one.
+    joined to fill its registers, and a layer that still leaves them part empty may
+    read a copy of its input with several lines stacked in one.
   }];
   let options = [
     Option<"isa", "isa", "std::string", "\"portable\"",

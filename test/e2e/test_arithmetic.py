@@ -261,6 +261,8 @@ def uneven_tiles(f):
         "stacked in pairs": ((2, 11, 45, 3), (20, 5, 7, 3), {"strides": [2, 1]}),
         "stacked in threes": ((1, 14, 37, 1), (33, 8, 9, 1), {"strides": [3, 2], **SAME}),
         "stacked whole": ((2, 6, 19, 4), (16, 3, 4, 4), SAME),
+        "stacked to join lines": ((2, 13, 10, 70), (130, 3, 3, 70), {"strides": [2, 2], **SAME}),
+        "every second line": ((1, 14, 14, 200), (128, 1, 1, 200), {"strides": [2, 2]}),
         "stacked patches": ((1, 13, 61, 3), (24, 4, 4, 3), {"strides": [4, 4]}),
         "stacked short lines": ((1, 9, 13, 4), (24, 4, 4, 4), {"pads": [0, 1, 0, 1]}),
     }
@@ -271,7 +273,9 @@ def uneven_tiles(f):
         # This sum is made in place, so no pixel may be finished twice.
         residual = f.requantize(f.random(y.data.shape, U8), U8_AT_ZERO)
         results[f"{name}, summed"] = f.add(f.layer(x, w, **geometry), residual, U8_RESULT)
-    return results
+    # Lines that continue each other in the input, but not in the result.
+    y = f.layer(f.random((2, 7, 5, 64), U8), weights(f, 24, 1, 1, 64), result=U8_RESULT)
+    return results | {"between borders": f.pad(y, [0, 1, 2, 0], [0, 1, 1, 0], 7)}
 
 
 def products(f):
