@@ -72,16 +72,24 @@ void buildQdqPipeline(OpPassManager &pm) {
   pm.addPass(createMergePadPass());
   pm.addPass(createLayoutPass({/*channelsFirst=*/true}));
   pm.addPass(createCanonicalizerPass());
-  pm.addPass(createFuseConstantPass());
+  pm.addPass(createFuseConstantPass({QuantizedConstants::Keep}));
 }
 
-void buildLoweringPreparation(OpPassManager &pm) {
+static void buildFusion(OpPassManager &pm, QuantizedConstants quantized) {
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
   pm.addPass(createLayoutPass());
   pm.addPass(createFoldBatchNormPass());
   pm.addPass(createCanonicalizerPass());
-  pm.addPass(createFuseConstantPass());
+  pm.addPass(createFuseConstantPass({quantized}));
+}
+
+void buildSavingPreparation(OpPassManager &pm) {
+  buildFusion(pm, QuantizedConstants::Keep);
+}
+
+void buildLoweringPreparation(OpPassManager &pm) {
+  buildFusion(pm, QuantizedConstants::Fold);
 }
 
 void buildCpuPipeline(OpPassManager &pm, const CpuOptions &options) {

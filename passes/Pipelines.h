@@ -26,6 +26,8 @@ void buildQdqRounding(mlir::OpPassManager &pm);
 /// Whatever a graph may still need before it can be lowered well. Its shapes
 /// may be dynamic.
 void buildLoweringPreparation(mlir::OpPassManager &pm);
+/// The same, but the constants of float ops stay quantized if they came so.
+void buildSavingPreparation(mlir::OpPassManager &pm);
 /// qopt-to-onednn and qopt-to-llvm: from any qnn graph of static shapes to the
 /// LLVM dialect.
 void buildCpuPipeline(mlir::OpPassManager &pm, const CpuOptions &options);

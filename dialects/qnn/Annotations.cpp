@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/FormatVersion.h"
+#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/QnnInterfaces.h"
 #include "dialects/qnn/Recipe.h"
 
@@ -178,6 +179,15 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
     auto names = dyn_cast<ArrayAttr>(value);
     return expect(names && llvm::all_of(names, llvm::IsaPred<StringAttr>),
                   "a list of strings");
+  }
+  if (key == kFormerNamesAttr) {
+    auto names = dyn_cast<DictionaryAttr>(value);
+    return expect(names &&
+                      llvm::all_of(names,
+                                   [](NamedAttribute entry) {
+                                     return isa<StringAttr>(entry.getValue());
+                                   }),
+                  "a dictionary of strings");
   }
   if (key == kSliceStepAttr) {
     auto step = dyn_cast<IntegerAttr>(value);

@@ -28,6 +28,7 @@ qopt_add_library(QoptQnn
   Limits.cpp
   LogicOps.cpp
   MovementOps.cpp
+  Nibbles.cpp
   NormalizationOps.cpp
   PoolOps.cpp
   QnnDialect.cpp

@@ -11,7 +11,8 @@
 namespace qopt::qnn {
 
 /// Rises whenever an older qopt would misread what this one writes.
-constexpr unsigned kFormatVersion = 1;
+/// Version 2 has packed constants.
+constexpr unsigned kFormatVersion = 2;
 constexpr llvm::StringLiteral kFormatVersionAttr = "qnn.format_version";
 
 void stampFormatVersion(mlir::ModuleOp model);

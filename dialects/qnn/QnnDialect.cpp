@@ -1,18 +1,41 @@
 #include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/Nibbles.h"
 #include "dialects/qnn/QnnOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
 #include "dialects/qnn/QnnDialect.cpp.inc"
 #include "dialects/qnn/QnnEnums.cpp.inc"
 
+/// Parses `<"0x...">: type`.
+static ParseResult parsePackedValue(OpAsmParser &parser, ElementsAttr &value,
+                                    Type &type) {
+  auto emitError = [&, loc = parser.getCurrentLocation()] {
+    return parser.emitError(loc);
+  };
+  std::string text, packed;
+  if (parser.parseLess() || parser.parseString(&text) ||
+      parser.parseGreater() || parser.parseColonType(type))
+    return failure();
+  StringRef digits = text;
+  if (!digits.consume_front("0x") || digits.size() % 2 != 0 ||
+      !llvm::tryGetFromHex(digits, packed))
+    return emitError() << "a packed constant needs \"0x\", then two "
+                          "hexadecimal digits for each byte";
+  value = qopt::qnn::unpackConstant(packed, type, emitError);
+  return success(value != nullptr);
+}
+
 static ParseResult parseConstantValue(OpAsmParser &parser, ElementsAttr &value,
                                       Type &type) {
+  if (succeeded(parser.parseOptionalKeyword("packed")))
+    return parsePackedValue(parser, value, type);
   if (parser.parseAttribute(value))
     return failure();
   type = value.getType();
@@ -23,6 +46,11 @@ static ParseResult parseConstantValue(OpAsmParser &parser, ElementsAttr &value,
 
 static void printConstantValue(OpAsmPrinter &printer, Operation *,
                                ElementsAttr value, Type type) {
+  std::optional<std::string> packed = qopt::qnn::packConstant(value, type);
+  if (packed && !OpPrintingFlags().shouldElideElementsAttr(value)) {
+    printer << "packed<\"0x" << llvm::toHex(*packed) << "\"> : " << type;
+    return;
+  }
   printer << value;
   if (type != value.getType())
     printer << " as " << type;

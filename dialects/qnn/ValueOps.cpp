@@ -1,4 +1,7 @@
+#include "dialects/qnn/Nibbles.h"
 #include "dialects/qnn/QnnOps.h"
+
+#include "mlir/Bytecode/BytecodeImplementation.h"
 
 using namespace mlir;
 
@@ -23,6 +26,37 @@ LogicalResult ConstantOp::verify() {
     return emitOpError() << "has a resource of " << getRawBytes(value).size()
                          << " bytes, expected " << getByteSize(expected);
   return success();
+}
+
+/// Bytecode has the value itself, or else `[type, packed bytes]`.
+void ConstantOp::writeProperties(DialectBytecodeWriter &writer) {
+  std::optional<std::string> packed = packConstant(getValue(), getType());
+  if (!packed)
+    return writer.writeAttribute(getValue());
+  Builder b(getContext());
+  writer.writeAttribute(b.getArrayAttr(
+      {TypeAttr::get(getType()),
+       b.getDenseI8ArrayAttr({reinterpret_cast<const int8_t *>(packed->data()),
+                              packed->size()})}));
+}
+
+LogicalResult ConstantOp::readProperties(DialectBytecodeReader &reader,
+                                         OperationState &state) {
+  Attribute written;
+  if (failed(reader.readAttribute(written)))
+    return failure();
+  ElementsAttr &value = state.getOrAddProperties<Properties>().value;
+  if ((value = dyn_cast<ElementsAttr>(written)))
+    return success();
+  auto parts = dyn_cast<ArrayAttr>(written);
+  if (!parts || parts.size() != 2 || !isa<TypeAttr>(parts[0]) ||
+      !isa<DenseI8ArrayAttr>(parts[1]))
+    return reader.emitError("a constant has neither elements nor packed data");
+  ArrayRef<char> packed = cast<DenseArrayAttr>(parts[1]).getRawData();
+  value = unpackConstant({packed.data(), packed.size()},
+                         cast<TypeAttr>(parts[0]).getValue(),
+                         [&] { return reader.emitError(); });
+  return success(value != nullptr);
 }
 
 OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }

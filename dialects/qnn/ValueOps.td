@@ -17,6 +17,7 @@ def Qnn_ConstantOp : Qnn_Op<"constant", "StaysFloat", [
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Qnn_Tensor:$result);
   let assemblyFormat = "attr-dict custom<ConstantValue>($value, type($result))";
+  let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
   let hasFolder = 1;
 }

@@ -1,5 +1,6 @@
 #include "lib/calibration/Table.h"
 
+#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/QnnOps.h"
 #include "lib/calibration/Methods.h"
 
@@ -9,6 +10,8 @@
 #include "llvm/Support/xxhash.h"
 
 #include <cmath>
+
+#include <list>
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -293,6 +296,11 @@ llvm::Error CalibrationTable::merge(const CalibrationTable &other) {
 
 llvm::Error CalibrationTable::applyTo(ModuleOp module) const {
   auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  std::list<qnn::FormerNamesScope> renamed;
+  for (func::FuncOp function : functions)
+    if (function->hasAttr(qnn::kFormerNamesAttr) &&
+        hashGraph(function) != graphHash)
+      renamed.emplace_back(function);
   llvm::erase_if(functions, [&](func::FuncOp function) {
     return hashGraph(function) != graphHash;
   });

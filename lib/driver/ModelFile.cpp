@@ -8,6 +8,7 @@
 #include "lib/driver/Ports.h"
 #include "lib/execution/Signature.h"
 #include "lib/onnx/Export.h"
+#include "passes/prepare/Passes.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
@@ -31,6 +32,24 @@ bool isLibraryPath(StringRef path) { return getExtension(path) == ".so"; }
 
 bool isPtxPath(StringRef path) { return getExtension(path) == ".ptx"; }
 
+/// The function that nothing calls is the model, whichever others are public.
+static LogicalResult inlineCalls(ModuleOp module) {
+  DenseSet<StringRef> called;
+  module.walk([&](func::CallOp call) { called.insert(call.getCallee()); });
+  if (called.empty())
+    return success();
+  auto functions = module.getOps<func::FuncOp>();
+  auto isCalled = [&](func::FuncOp function) {
+    return called.contains(function.getName());
+  };
+  // If all are, there is a cycle for the pass to report.
+  if (!llvm::all_of(functions, isCalled))
+    for (func::FuncOp function : llvm::make_filter_range(functions, isCalled))
+      function.setPrivate();
+  return transform(
+      module, [](OpPassManager &pm) { pm.addPass(createInlineCallsPass()); });
+}
+
 OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
                                  MLIRContext *context) {
   if (failed(check(context, qnn::checkNesting(*file))))
@@ -38,7 +57,8 @@ OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(file), SMLoc());
   OwningOpRef<ModuleOp> model = parseSourceFile<ModuleOp>(sources, context);
-  if (!model || failed(raiseLinalgModel(*model)) || failed(verifyModel(*model)))
+  if (!model || failed(raiseLinalgModel(*model)) ||
+      failed(inlineCalls(*model)) || failed(verifyModel(*model)))
     return nullptr;
   return model;
 }

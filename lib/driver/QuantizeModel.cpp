@@ -102,7 +102,7 @@ static LogicalResult keepQuantization(ModuleOp model, BatchSource *samples,
   if ((samples &&
        failed(check(context, samples->nextIfAny().moveInto(batch)))) ||
       failed(transform(model,
-                       forOnnx ? buildQdqPipeline : buildLoweringPreparation)))
+                       forOnnx ? buildQdqPipeline : buildSavingPreparation)))
     return failure();
   return describe(model, batch.value_or(Batch()).inputs, report);
 }

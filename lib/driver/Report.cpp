@@ -1,5 +1,6 @@
 #include "lib/driver/Report.h"
 
+#include "dialects/qnn/Nibbles.h"
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/RangeAnalysis.h"
 #include "lib/calibration/Table.h"
@@ -22,7 +23,9 @@ namespace qopt {
 uint64_t countConstantBytes(ModuleOp model) {
   uint64_t bytes = 0;
   model.walk([&](qnn::ConstantOp op) {
-    bytes += qnn::getByteSize(op.getType());
+    size_t size = qnn::getByteSize(op.getType());
+    bytes +=
+        qnn::fitsNibbles(op.getValue(), op.getType()) ? (size + 1) / 2 : size;
     if (qnn::isQuantized(op.getType()))
       bytes +=
           qnn::QuantParams::of(op.getType()).getNumChannels() * sizeof(float);

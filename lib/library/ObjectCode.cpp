@@ -2,6 +2,7 @@
 
 #include "lib/execution/Codegen.h"
 #include "lib/execution/Optimize.h"
+#include "lib/library/PackedWeights.h"
 #include "lib/runtime/Abi.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
@@ -99,15 +100,45 @@ void exportImage(llvm::Module &module, Constant *image, StringRef accessor) {
       llvm::BasicBlock::Create(module.getContext(), "", function));
 }
 
+bool isUsedIn(const llvm::Value *value, const llvm::Function *function) {
+  return llvm::any_of(value->users(), [&](const llvm::User *user) {
+    if (const auto *instruction = llvm::dyn_cast<llvm::Instruction>(user))
+      return instruction->getFunction() == function;
+    return isUsedIn(user, function);
+  });
+}
+
+/// The weights that can be packed. Those that the load function gives to the
+/// runtime cannot: it drops their pages, and counts on the file to have them.
+llvm::DenseSet<const char *>
+findPackable(llvm::Module &module,
+             const llvm::MapVector<StringRef, ArrayRef<char>> &blobs) {
+  llvm::Function *load = module.getFunction(
+      (Lowered::kEntry + StringRef(runtime::kLoadSuffix)).str());
+  llvm::DenseSet<const char *> packable;
+  for (auto [name, bytes] : blobs)
+    if (isWorthPacking(bytes))
+      packable.insert(bytes.data());
+  for (auto [name, bytes] : blobs)
+    if (llvm::GlobalVariable *global = module.getNamedGlobal(name);
+        global && isUsedIn(global, load))
+      packable.erase(bytes.data());
+  return packable;
+}
+
 /// Defines the symbols that `detachBlobs` left. Tied weights are stored once.
 void attachBlobs(llvm::Module &module,
-                 const llvm::MapVector<StringRef, ArrayRef<char>> &blobs) {
+                 const llvm::MapVector<StringRef, ArrayRef<char>> &blobs,
+                 const llvm::DenseSet<const char *> &packable) {
+  PackedWeights packed(module);
   llvm::DenseMap<const char *, llvm::GlobalVariable *> stored;
   for (auto [name, bytes] : blobs) {
     llvm::GlobalVariable *declaration = module.getNamedGlobal(name);
     if (!declaration)
       continue;
     llvm::GlobalVariable *&definition = stored[bytes.data()];
+    if (!definition && packable.contains(bytes.data()))
+      definition = packed.add(bytes);
     if (!definition) {
       definition =
           addGlobal(module, llvm::ConstantDataArray::getRaw(
@@ -139,8 +170,9 @@ llvm::Error writeObjectCode(Lowered &lowered, const Processor &processor,
   exportImage(*module, ImageBuilder(*module).buildImage(lowered, processor),
               accessor);
 
+  llvm::DenseSet<const char *> packable = findPackable(*module, blobs);
   optimize(*module, *machine, llvm::OptimizationLevel::O2);
-  attachBlobs(*module, blobs);
+  attachBlobs(*module, blobs, packable);
   llvm::legacy::PassManager passes;
   if (machine->addPassesToEmitFile(passes, os, /*DwoOut=*/nullptr,
                                    llvm::CodeGenFileType::ObjectFile))

@@ -4,6 +4,7 @@ qopt_add_library(QoptOnnx
   ElementwiseOperators.cpp
   Export.cpp
   ExportOps.cpp
+  Functions.cpp
   Graph.cpp
   GraphBuilder.cpp
   Import.cpp

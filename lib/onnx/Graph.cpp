@@ -3,6 +3,7 @@
 #include "lib/onnx/Graph.h"
 
 #include "dialects/qnn/Limits.h"
+#include "lib/onnx/Functions.h"
 #include "lib/onnx/Import.h"
 #include "lib/onnx/Tensors.h"
 
@@ -12,7 +13,6 @@
 
 #include <onnx/checker.h>
 #include <onnx/defs/schema.h>
-#include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
 
 // Its header defines every adapter inline, and is slow to compile.
@@ -314,6 +314,7 @@ private:
   void detachInitializers(GraphProto &proto, const llvm::StringSet<> &live);
   Attribute readAttribute(const AttributeProto &attribute);
   Node readNode(const NodeProto &node);
+  bool followNibbles(const NodeProto &node);
 
   StringRef folder;
   MLIRContext *context;
@@ -352,6 +353,8 @@ void GraphReader::detachInitializers(GraphProto &proto,
       continue;
     ElementsAttr elements = readTensor(tensor, folder, context);
     graph.constants[tensor.name()] = elements;
+    if (getNibbleHolder(tensor.data_type(), context))
+      graph.nibbles.insert(tensor.name());
     // Shape inference needs the values of shapes.
     if (tensor.data_type() == TensorProto::INT64 &&
         tensor.data_location() != TensorProto::EXTERNAL &&
@@ -388,6 +391,28 @@ Attribute GraphReader::readAttribute(const AttributeProto &attribute) {
   }
 }
 
+/// Whether the node works on 4-bit integers. Notes the results that are such.
+bool GraphReader::followNibbles(const NodeProto &node) {
+  auto isNibbles = [&](StringRef name) { return graph.nibbles.contains(name); };
+  auto makesNibbles = [&](const AttributeProto &attribute) {
+    return getNibbleHolder(attribute.name() == "output_dtype"
+                               ? attribute.i()
+                               : attribute.t().data_type(),
+                           context);
+  };
+  if (llvm::none_of(node.input(), isNibbles) &&
+      llvm::none_of(node.attribute(), makesNibbles))
+    return false;
+  if (node.op_type() == "CastLike" && isNibbles(node.input(1)))
+    throw ModelError(describeNode(getName(node), node.op_type()) +
+                     " casts to a 4-bit type, which is not supported");
+  if (!llvm::is_contained<StringRef>(
+          {"Cast", "CastLike", "DequantizeLinear", "Shape", "Size"},
+          node.op_type()))
+    graph.nibbles.insert(node.output(0));
+  return true;
+}
+
 Node GraphReader::readNode(const NodeProto &node) {
   NamedAttrList attributes;
   for (const AttributeProto &attribute : node.attribute())
@@ -396,7 +421,8 @@ Node GraphReader::readNode(const NodeProto &node) {
           getOpType(node),
           {node.input().begin(), node.input().end()},
           {node.output().begin(), node.output().end()},
-          attributes.getDictionary(context)};
+          attributes.getDictionary(context),
+          followNibbles(node)};
 }
 
 Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
@@ -404,8 +430,7 @@ Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
   NodeCounter(model).count(model.graph().node());
   if (!model.functions().empty()) {
     onnx::checker::check_function_call_cycles(model);
-    onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
-    model.clear_functions();
+    graph.formerNames = inlineFunctions(model, outputs);
   }
   GraphProto &proto = *model.mutable_graph();
   if (!outputs.empty())

@@ -33,6 +33,8 @@ struct Node {
   /// An omitted one is empty.
   std::vector<std::string> inputs, outputs;
   mlir::DictionaryAttr attributes;
+  /// On import: its integers have 4 bits, though each is held in a byte.
+  bool hasNibbles = false;
 };
 
 struct Graph {
@@ -42,6 +44,10 @@ struct Graph {
   /// In topological order.
   std::vector<Node> nodes;
   llvm::StringMap<mlir::ElementsAttr> constants;
+  /// The tensors that are int4 or uint4 in the file, and bytes here.
+  llvm::StringSet<> nibbles;
+  /// For each inlined node and tensor, what libonnx called it.
+  llvm::StringMap<std::string> formerNames;
   /// The node outputs that the file names, unlike those of version conversion.
   llvm::StringSet<> sourceTensors;
 };
@@ -72,6 +78,8 @@ constexpr int kBaseOpset = 21;
 int64_t getDataType(mlir::Type type);
 /// The type for a `TensorProto.DataType`, or null if qnn has none.
 mlir::Type getElementType(int64_t dataType, mlir::MLIRContext *context);
+/// For int4 and uint4, the 8-bit type that holds one; otherwise null.
+mlir::Type getNibbleHolder(int64_t dataType, mlir::MLIRContext *context);
 /// Such as "float16".
 std::string getDataTypeName(int64_t dataType);
 

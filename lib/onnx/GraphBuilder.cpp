@@ -1,5 +1,7 @@
 #include "lib/onnx/GraphBuilder.h"
 
+#include "dialects/qnn/Nibbles.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/APSInt.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -17,6 +19,17 @@ Type getPlainType(Type type) {
   return IntegerType::get(
       type.getContext(), qnn::getStorageType(type).getIntOrFloatBitWidth(),
       qnn::isUnsigned(type) ? IntegerType::Unsigned : IntegerType::Signless);
+}
+
+/// The zero points have the same type in ONNX, so they must fit too.
+static bool isNibbleConstant(Value value) {
+  ElementsAttr elements = qnn::getConstant(value);
+  if (!elements || !qnn::fitsNibbles(elements, value.getType()))
+    return false;
+  QuantParams params = QuantParams::of(value);
+  return llvm::all_of(params.zeroPoints, [&](int64_t point) {
+    return params.isSigned ? llvm::isInt<4>(point) : llvm::isUInt<4>(point);
+  });
 }
 
 Name GraphBuilder::makeName(const Twine &wanted) {
@@ -46,6 +59,16 @@ Name GraphBuilder::addConstant(ElementsAttr elements, StringRef suffix) {
   if (name.empty()) {
     name = makeName(stem + suffix);
     graph.constants[name] = elements;
+  }
+  return name;
+}
+
+Name GraphBuilder::addNibbles(ElementsAttr elements, StringRef suffix) {
+  Name &name = nibbleNames[elements];
+  if (name.empty()) {
+    name = makeName(stem + suffix);
+    graph.constants[name] = elements;
+    graph.nibbles.insert(name);
   }
   return name;
 }
@@ -100,9 +123,11 @@ Name GraphBuilder::convert(StringRef opType, const Name &input,
           RankedTensorType::get(shape, attrs.getF32Type()),
           ArrayRef<float>(llvm::to_vector_of<float>(params.scales))),
       "_scale");
-  Name zeroPoint = addConstant(
-      DenseElementsAttr::get(RankedTensorType::get(shape, storage), zeroPoints),
-      "_zero_point");
+  auto points =
+      DenseElementsAttr::get(RankedTensorType::get(shape, storage), zeroPoints);
+  Name zeroPoint = graph.nibbles.contains(input)
+                       ? addNibbles(points, "_zero_point")
+                       : addConstant(points, "_zero_point");
   hasConverted = true;
   return addNode(opType, {input, scale, zeroPoint}, attributes, suffix);
 }
@@ -140,6 +165,8 @@ Name GraphBuilder::getReal(Value value) {
   Name stored = storeds.lookup(value);
   llvm::SaveAndRestore named(
       stem, StringRef(stored).rsplit("_quantized").first.str());
+  if (isNibbleConstant(value))
+    stored = addNibbles(graph.constants.lookup(stored), "_int4");
   return reals[value] = dequantize(stored, QuantParams::of(value));
 }
 

@@ -60,6 +60,8 @@ public:
 
 private:
   Name makeName(const llvm::Twine &wanted);
+  /// An int4 or uint4 constant, from bytes.
+  Name addNibbles(mlir::ElementsAttr elements, llvm::StringRef suffix);
   Name convert(llvm::StringRef opType, const Name &input,
                const qnn::QuantParams &params, llvm::StringRef suffix);
 
@@ -67,7 +69,7 @@ private:
   bool hasConverted = false;
   /// For each name, how many numbered variants of it have been tried.
   llvm::StringMap<unsigned> taken;
-  llvm::DenseMap<mlir::Attribute, Name> constantNames;
+  llvm::DenseMap<mlir::Attribute, Name> constantNames, nibbleNames;
   llvm::DenseMap<mlir::Value, Name> reals, storeds;
 };
 

@@ -3,6 +3,7 @@
 #include "lib/onnx/Import.h"
 
 #include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/Limits.h"
 #include "lib/onnx/Operators.h"
 
@@ -197,6 +198,12 @@ static llvm::Error importInto(ModuleOp module, llvm::MemoryBufferRef model,
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   auto function = func::FuncOp::create(builder, module.getLoc(), "main",
                                        builder.getFunctionType({}, {}));
+  SmallVector<NamedAttribute> formerNames;
+  for (const auto &[name, former] : graph->formerNames)
+    formerNames.emplace_back(name, builder.getStringAttr(former));
+  if (!formerNames.empty())
+    function->setAttr(qnn::kFormerNamesAttr,
+                      builder.getDictionaryAttr(formerNames));
   return FunctionImporter(*graph, function).import();
 }
 

@@ -111,6 +111,22 @@ static bool checkEncoding(NodeImporter &node, const Encoding &encoding,
   return !node.hasFailed();
 }
 
+/// A constant gets a 4-bit type, so that it is saved and exported as one.
+static Value dequantizeNibbles(NodeImporter &node, Value bytes,
+                               const QuantParams &wide) {
+  ElementsAttr stored = qnn::getConstant(bytes);
+  QuantParams params = QuantParams::perTensor(4, wide.isSigned, 1);
+  params.scales = wide.scales;
+  params.zeroPoints = wide.zeroPoints;
+  params.axis = wide.axis;
+  auto type = RankedTensorType::get(stored.getShapedType().getShape(),
+                                    params.toType(stored.getContext()));
+  Value constant = qnn::ConstantOp::create(
+      node.builder, bytes.getLoc(), type,
+      qnn::retypeElements(stored, type.clone(node.builder.getI8Type())));
+  return node.createAs<qnn::DequantizeOp>(node.builder.getF32Type(), constant);
+}
+
 static Value dequantize(NodeImporter &node, Value stored,
                         const Encoding &encoding) {
   if (!stored)
@@ -118,8 +134,12 @@ static Value dequantize(NodeImporter &node, Value stored,
   Type storage = getElementTypeOrSelf(stored);
   if (!checkEncoding(node, encoding, storage))
     return nullptr;
-  if (auto params = findParams(node, encoding, storage, getShape(stored)))
+  if (auto params = findParams(node, encoding, storage, getShape(stored))) {
+    if (node.node.hasNibbles && storage.isInteger(8) &&
+        qnn::getConstant(stored))
+      return dequantizeNibbles(node, stored, *params);
     return node.createDequantize(stored, *params);
+  }
   Value centred = node.create<qnn::SubOp>(
       node.createCast(stored, node.builder.getF32Type()),
       spread(node, encoding.zeroPoint, encoding, stored));
@@ -204,10 +224,20 @@ static Value importQuantize(NodeImporter &node) {
   if (node.getInput(2))
     storage = getElementTypeOrSelf(node.getInput(2));
   else if (int64_t dataType = node.getInt("output_dtype", 0))
-    storage = getElementType(dataType, node.builder.getContext());
+    storage = (node.node.hasNibbles ? getNibbleHolder : getElementType)(
+        dataType, node.builder.getContext());
   if (!storage || !node.getInput(0))
     return node.fail("needs an input, and quantized values of 8 or 16 bits");
-  return quantize(node, node.getInput(0), readEncoding(node), storage);
+  Value stored = quantize(node, node.getInput(0), readEncoding(node), storage);
+  if (!node.node.hasNibbles)
+    return stored;
+  QuantParams range =
+      QuantParams::perTensor(4, !storage.isUnsignedInteger(), 1);
+  auto bound = [&](int64_t value) {
+    return node.createScalar(static_cast<double>(value), storage);
+  };
+  return node.create<qnn::MinOp>(
+      node.create<qnn::MaxOp>(stored, bound(range.min)), bound(range.max));
 }
 
 static Value importDynamicQuantize(NodeImporter &node) {
@@ -399,7 +429,7 @@ static Value importQLinearWhere(NodeImporter &node) {
 
 ArrayRef<Operator> getQuantizedOperators() {
   constexpr StringLiteral kLinear =
-      "8, 16 or 32 bits. Blocks and computed scales give float layers";
+      "4, 8, 16 or 32 bits. Blocks and computed scales give float layers";
   static const Operator operators[] = {
       {"ConvInteger", importConvInteger, Rule::Converts,
        "Constant zero points for the weights"},

@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/Limits.h"
+#include "dialects/qnn/Nibbles.h"
 #include "lib/data/TensorProto.h"
 #include "lib/onnx/Graph.h"
 
@@ -54,6 +55,14 @@ int64_t getDataType(Type type) {
   while (dataType > 0 && getElementType(dataType, type.getContext()) != type)
     --dataType;
   return dataType;
+}
+
+Type getNibbleHolder(int64_t dataType, MLIRContext *context) {
+  if (dataType == TensorProto::INT4)
+    return getElementType(TensorProto::INT8, context);
+  if (dataType == TensorProto::UINT4)
+    return getElementType(TensorProto::UINT8, context);
+  return nullptr;
 }
 
 std::string getDataTypeName(int64_t dataType) {
@@ -136,6 +145,8 @@ ElementsAttr readTensor(const TensorProto &tensor, StringRef folder,
   Type stored = tensor.data_type() == TensorProto::BFLOAT16
                     ? BFloat16Type::get(context)
                     : getElementType(tensor.data_type(), context);
+  Type holder = getNibbleHolder(tensor.data_type(), context);
+  stored = holder ? holder : stored;
   if (!stored)
     throw invalid(tensor, "has the unsupported type " +
                               getDataTypeName(tensor.data_type()));
@@ -147,7 +158,8 @@ ElementsAttr readTensor(const TensorProto &tensor, StringRef folder,
   auto type = RankedTensorType::get(
       shape, isa<FloatType>(stored) ? Float32Type::get(context) : stored);
   size_t width = llvm::divideCeil(stored.getIntOrFloatBitWidth(), 8);
-  size_t size = width * type.getNumElements();
+  size_t size =
+      holder ? (type.getNumElements() + 1) / 2 : width * type.getNumElements();
 
   std::unique_ptr<llvm::MemoryBuffer> external;
   std::string packed;
@@ -163,6 +175,12 @@ ElementsAttr readTensor(const TensorProto &tensor, StringRef folder,
     throw invalid(tensor, "has " + Twine(bytes.size()) +
                               " bytes of data, expected " + Twine(size));
 
+  if (holder) {
+    AsmResourceBlob blob = qnn::allocateBlob(type);
+    qnn::unpackNibbles(bytes, !holder.isUnsignedInteger(),
+                       blob.getMutableData());
+    return qnn::makeElements(type, std::move(blob));
+  }
   if (stored.isF16())
     return convertToF32<uint16_t>(type, bytes, widenFloat16);
   if (stored.isBF16())

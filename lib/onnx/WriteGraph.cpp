@@ -1,6 +1,7 @@
 // Serializes a graph through protobuf.
 
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/Nibbles.h"
 #include "lib/onnx/Graph.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -37,12 +38,19 @@ static std::string getBytes(ElementsAttr elements) {
 }
 
 static void writeTensor(TensorProto &tensor, ElementsAttr elements,
+                        bool isNibbles,
                         const std::optional<ExternalData> &external) {
   ArrayRef<int64_t> shape = elements.getShapedType().getShape();
   tensor.set_data_type(
       static_cast<int>(getDataType(elements.getElementType())));
   tensor.mutable_dims()->Add(shape.begin(), shape.end());
   std::string bytes = getBytes(elements);
+  if (isNibbles) {
+    tensor.set_data_type(elements.getElementType().isUnsignedInteger()
+                             ? TensorProto::UINT4
+                             : TensorProto::INT4);
+    bytes = qnn::packNibbles({bytes.data(), bytes.size()});
+  }
   if (!external || bytes.size() < kMinExternalBytes)
     return tensor.set_raw_data(std::move(bytes));
 
@@ -134,7 +142,7 @@ llvm::Error writeGraph(const Graph &graph, raw_ostream &os,
         continue;
       TensorProto &tensor = *proto.add_initializer();
       tensor.set_name(name);
-      writeTensor(tensor, elements, external);
+      writeTensor(tensor, elements, graph.nibbles.contains(name), external);
     }
   }
   if (model.ByteSizeLong() > INT_MAX)

@@ -1,4 +1,5 @@
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Nibbles.h"
 #include "passes/export/Passes.h"
 #include "passes/quantize/Plan.h"
 #include "passes/quantize/Weights.h"
@@ -59,6 +60,10 @@ void roundResult(qnn::ConvOp conv, bool isHead) {
   if (!qnn::isQuantized(conv.getType()) ||
       !qnn::QuantParams::of(conv.getResult()).isAccumulator() ||
       qnn::QuantParams::of(conv.getInput()).isSymmetric())
+    return;
+  // ONNX Runtime has no integer kernel for int4 weights anyway.
+  if (ElementsAttr weights = qnn::getConstant(conv.getWeights());
+      weights && qnn::fitsNibbles(weights, conv.getWeights().getType()))
     return;
   qnn::AddOp biasAdd = qnn::findBiasAdd(conv);
   Value sum = biasAdd ? biasAdd.getResult() : conv.getResult();

@@ -17,9 +17,9 @@ namespace {
 OpPassManager buildIntegerPasses() {
   OpPassManager pm(ModuleOp::getOperationName());
   pm.addPass(createDecomposePass());
-  pm.addPass(createFuseConstantPass());
+  pm.addPass(createFuseConstantPass({QuantizedConstants::Fold}));
   pm.addPass(createConvertToIntegersPass());
-  pm.addPass(createFuseConstantPass());
+  pm.addPass(createFuseConstantPass({QuantizedConstants::Fold}));
   pm.addPass(createCSEPass());
   pm.addPass(createInsertClipPass());
   pm.addPass(createToFixedPointPass());

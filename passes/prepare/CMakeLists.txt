@@ -6,6 +6,7 @@ qopt_add_passes(Prepare
   Configure.cpp
   FoldBatchNorm.cpp
   FuseConstant.cpp
+  InlineCalls.cpp
   Layout.cpp
   NameTensors.cpp
   SeparateBias.cpp

@@ -1,4 +1,5 @@
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/Table.h"
 #include "passes/prepare/Config.h"
@@ -59,7 +60,7 @@ public:
 private:
   struct Target {
     Value value;
-    /// Of the tensor, and of its node.
+    /// Of the tensor and of its node, and their former ones.
     SmallVector<StringRef, 2> names;
     StringRef type;
   };
@@ -86,6 +87,9 @@ private:
       return;
     if (auto node = op->getLoc()->findInstanceOf<NameLoc>())
       target.names.push_back(node.getName());
+    for (StringRef name : llvm::to_vector(target.names))
+      if (StringAttr former = qnn::getFormerName(op->getParentOp(), name))
+        target.names.push_back(former);
     target.type = op->getName().stripDialect();
 
     // A separated bias or pad is still a part of its layer.
@@ -134,7 +138,14 @@ private:
     llvm::BitVector selected;
     for (const Target &target : targets) {
       StringAttr name = qnn::getTensorName(target.value);
-      selected.push_back(name && getTableKey(name) == selector.text);
+      StringAttr former =
+          name ? qnn::getFormerName(
+                     Value(target.value).getParentBlock()->getParentOp(), name)
+               : nullptr;
+      selected.push_back(
+          llvm::any_of(std::array{name, former}, [&](StringAttr each) {
+            return each && getTableKey(each) == selector.text;
+          }));
     }
     if (selected.none())
       emitWarning(selector.loc) << "no tensor is '" << selector.text << "'";

@@ -12,9 +12,13 @@ namespace qopt {
 /// Constants, and results of qnn ops on such values, under one root op.
 class ConstantValues {
 public:
-  explicit ConstantValues(mlir::Operation *root) {
+  /// The results of the ops that `isKept` names do not count.
+  explicit ConstantValues(
+      mlir::Operation *root,
+      llvm::function_ref<bool(mlir::Operation *)> isKept = nullptr) {
     root->walk([&](qnn::ShapeInferenceOpInterface op) {
-      if (qnn::getTensorType(op->getResult(0)).hasStaticShape() &&
+      if (!(isKept && isKept(op)) &&
+          qnn::getTensorType(op->getResult(0)).hasStaticShape() &&
           llvm::all_of(op->getOperands(),
                        [&](mlir::Value operand) { return contains(operand); }))
         values.insert(op->getResult(0));

@@ -2,6 +2,7 @@
 #include "dialects/qnn/Builders.h"
 #include "passes/prepare/ConstantValues.h"
 #include "passes/prepare/Passes.h"
+#include "passes/quantize/Qdq.h"
 
 using namespace mlir;
 
@@ -35,10 +36,10 @@ void expandBatchNorm(qnn::BatchNormOp op) {
   op.erase();
 }
 
-/// The per-channel constant that `layer`'s only user applies to it, or null.
-Value findChannelOperand(qnn::ContractionOpInterface layer,
+/// The per-channel constant that the only user of `result` applies to it, or
+/// null.
+Value findChannelOperand(Value result, int64_t axis,
                          const ConstantValues &constants) {
-  Value result = layer.getResult();
   if (!result.hasOneUse())
     return nullptr;
   OpOperand &use = *result.use_begin();
@@ -50,7 +51,7 @@ Value findChannelOperand(qnn::ContractionOpInterface layer,
   Value operand = user->getOperand(isLhs ? 1 : 0);
   bool fits = constants.contains(operand) &&
               user->getResult(0).getType() == result.getType() &&
-              qnn::isChannelwise(operand, result, layer.getAxes().result);
+              qnn::isChannelwise(operand, result, axis);
   return fits ? operand : nullptr;
 }
 
@@ -87,6 +88,48 @@ void absorbUser(qnn::ContractionOpInterface layer, Value operand) {
   user->erase();
 }
 
+/// Merges the per-channel arithmetic on an integer layer's sums into one
+/// multiply and one add. PyTorch trains with the batch norm's factors in the
+/// weights, and so exports a divide by them, and then the batch norm.
+void mergeChannelOps(qnn::DequantizeOp real, const ConstantValues &constants) {
+  auto layer = real.getInput().getDefiningOp<qnn::ContractionOpInterface>();
+  if (!layer)
+    return;
+  SmallVector<std::pair<Operation *, Value>> chain;
+  Value last = real;
+  while (Value operand =
+             findChannelOperand(last, layer.getAxes().result, constants)) {
+    chain.emplace_back(*last.user_begin(), operand);
+    last = chain.back().first->getResult(0);
+  }
+  if (chain.size() <= 2)
+    return;
+
+  OpBuilder b(last.getDefiningOp());
+  Location loc = last.getLoc();
+  Value factor = qnn::createScalar(b, loc, 1);
+  Value shift = qnn::createScalar(b, loc, 0);
+  for (auto link : chain) {
+    Operation *op = link.first;
+    auto apply = [&](Value lhs) {
+      Operation *copy = b.create(loc, op->getName().getIdentifier(),
+                                 {lhs, link.second}, lhs.getType());
+      // Both broadcast over the layer's result, and so over each other.
+      (void)qnn::updateShape(copy);
+      return copy->getResult(0);
+    };
+    shift = apply(shift);
+    if (isa<qnn::MulOp, qnn::DivOp>(op))
+      factor = apply(factor);
+  }
+  Value scaled = qnn::MulOp::create(b, loc, real.getType(), real, factor);
+  Value result = qnn::AddOp::create(b, loc, real.getType(), scaled, shift);
+  qnn::moveIdentity(last, result);
+  last.replaceAllUsesWith(result);
+  for (Operation *op : llvm::reverse(llvm::make_first_range(chain)))
+    op->erase();
+}
+
 struct FoldBatchNormPass final
     : impl::FoldBatchNormPassBase<FoldBatchNormPass> {
   void runOnOperation() override {
@@ -104,14 +147,24 @@ struct FoldBatchNormPass final
 
     constants = ConstantValues(getOperation());
     SmallVector<qnn::ContractionOpInterface> layers;
-    getOperation().walk([&](qnn::BiasOpInterface op) {
-      if (!qnn::isQuantized(op->getResult(0).getType()) &&
-          hasConstantParameters(op))
-        layers.push_back(cast<qnn::ContractionOpInterface>(*op));
+    SmallVector<qnn::DequantizeOp> reals;
+    getOperation().walk([&](func::FuncOp function) {
+      bool keepsScales = hasIntegerLayers(function);
+      function.walk([&](qnn::BiasOpInterface op) {
+        auto layer = cast<qnn::ContractionOpInterface>(*op);
+        if (!qnn::isQuantized(layer.getResult().getType()) &&
+            hasConstantParameters(op) &&
+            !(keepsScales && findDequantizedParams(layer.getWeights())))
+          layers.push_back(layer);
+      });
+      function.walk([&](qnn::DequantizeOp op) { reals.push_back(op); });
     });
     for (qnn::ContractionOpInterface layer : layers)
-      while (Value operand = findChannelOperand(layer, constants))
+      while (Value operand = findChannelOperand(
+                 layer.getResult(), layer.getAxes().result, constants))
         absorbUser(layer, operand);
+    for (qnn::DequantizeOp real : reals)
+      mergeChannelOps(real, constants);
   }
 };
 } // namespace

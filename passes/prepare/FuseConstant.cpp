@@ -1,4 +1,5 @@
-#include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Recipe.h"
 #include "lib/execution/Codegen.h"
 #include "lib/execution/Jit.h"
 #include "lib/runtime/Memory.h"
@@ -7,6 +8,7 @@
 #include "passes/prepare/ConstantValues.h"
 #include "passes/prepare/Passes.h"
 #include "passes/quantize/Passes.h"
+#include "passes/quantize/Qdq.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
@@ -118,11 +120,33 @@ LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
   return success();
 }
 
-} // namespace
-
-LogicalResult fuseConstants(func::FuncOp function) {
-  foldByHand(function);
+/// Lets a change of layout fold into the integers of a dequantized constant.
+void transposeBeforeDequantizing(func::FuncOp function) {
   ConstantValues constants(function);
+  function.walk([&](qnn::TransposeOp op) {
+    auto dequantize = op.getInput().getDefiningOp<qnn::DequantizeOp>();
+    if (!dequantize || !constants.contains(op))
+      return;
+    OpBuilder b(op);
+    Value stored = qnn::TransposeOp::create(
+        b, op.getLoc(),
+        qnn::permuteType(dequantize.getInput().getType(), op.getPermutation()),
+        dequantize.getInput(), op.getPermutation());
+    op.replaceAllUsesWith(
+        qnn::convertElements(b, op.getLoc(), stored, b.getF32Type()));
+    op.erase();
+    if (dequantize.use_empty())
+      dequantize.erase();
+  });
+}
+
+LogicalResult fuseConstants(func::FuncOp function, bool keepsScales) {
+  if (keepsScales)
+    transposeBeforeDequantizing(function);
+  foldByHand(function);
+  ConstantValues constants(function, [&](Operation *op) {
+    return keepsScales && isa<qnn::DequantizeOp>(op);
+  });
   auto isConstant = [&](Operation *op) {
     return op->getNumResults() == 1 && constants.contains(op->getResult(0));
   };
@@ -144,8 +168,9 @@ LogicalResult fuseConstants(func::FuncOp function) {
   return success();
 }
 
-namespace {
 struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
+  using Base::Base;
+
   void getDependentDialects(DialectRegistry &registry) const override {
     OpPassManager pm(ModuleOp::getOperationName());
     buildEvaluation(pm);
@@ -155,9 +180,22 @@ struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
 
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(fuseConstants(function)))
+      if (failed(fuseConstants(function, keepsScales(function))))
         return signalPassFailure();
+  }
+
+  /// Integer-only arithmetic rounds the float ops' constants anew.
+  bool keepsScales(func::FuncOp function) const {
+    if (quantized != QuantizedConstants::Auto)
+      return quantized == QuantizedConstants::Keep;
+    return hasIntegerLayers(function) &&
+           !qnn::Recipe::ofModel(function).integerOnly;
   }
 };
 } // namespace
+
+LogicalResult fuseConstants(func::FuncOp function) {
+  return fuseConstants(function, /*keepsScales=*/false);
+}
+
 } // namespace qopt

@@ -9,10 +9,13 @@
 
 namespace qopt {
 
+enum class QuantizedConstants : uint8_t { Auto, Keep, Fold };
+
 #define GEN_PASS_DECL
 #include "passes/prepare/Passes.h.inc"
 
-/// What qopt-fuse-constant does, whose dependent dialects must be loaded.
+/// What qopt-fuse-constant{quantized=fold} does, whose dependent dialects must
+/// be loaded.
 mlir::LogicalResult fuseConstants(mlir::func::FuncOp function);
 
 #define GEN_PASS_REGISTRATION

@@ -6,6 +6,16 @@ class PreparePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
 }
 
+def InlineCallsPass : PreparePass<"qopt-inline-calls"> {
+  let summary = "Inlines calls, and qualifies names by the path of calls";
+  let description = [{
+    A tensor `y` of a function `@inner` that `@block` calls becomes
+    `block/inner/y`. A call with a `qnn.name` goes by that instead of its callee,
+    and a repeated one gets a suffix, as in `block_1/inner/y`. An unnamed tensor
+    is named after its op. Private functions that are left unused are erased.
+  }];
+}
+
 def NameTensorsPass : PreparePass<"qopt-name-tensors"> {
   let summary = "Gives every computed tensor a name that is unique in its function";
   let description = [{
@@ -37,6 +47,9 @@ def FoldBatchNormPass : PreparePass<"qopt-fold-batch-norm"> {
     layer with constant weights absorbs each per-channel constant multiply,
     divide, add or subtract that is its only user. `qopt-fuse-constant` computes
     the new weights.
+
+    Weights that came quantized keep their scales. After an integer layer, such
+    ops are merged into one multiply and one add, which a kernel can absorb.
   }];
 }
 
@@ -122,5 +135,16 @@ def FuseConstantPass : Pass<"qopt-fuse-constant", "::mlir::ModuleOp"> {
   let description = [{
     Lowers all constant subgraphs of a function as one program and runs it, so a
     folded result is what the op would have computed at run time.
+
+    In a function with layers that can run on integers, the dequantize of a
+    constant is kept, so that the constant keeps its scales.
   }];
+  let options = [
+    Option<"quantized", "quantized", "::qopt::QuantizedConstants",
+           "::qopt::QuantizedConstants::Auto",
+           "What becomes of a dequantized constant", [{::llvm::cl::values(
+      clEnumValN(::qopt::QuantizedConstants::Auto, "auto", "As described"),
+      clEnumValN(::qopt::QuantizedConstants::Keep, "keep", "Always kept"),
+      clEnumValN(::qopt::QuantizedConstants::Fold, "fold", "Made float"))}]>
+  ];
 }

@@ -1,7 +1,9 @@
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
 #include "passes/quantize/Passes.h"
+#include "passes/quantize/Qdq.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -41,6 +43,13 @@ void computeQuantized(PatternRewriter &rewriter, Operation *op,
                                                  result);
 }
 
+bool staysOnGrid(Operation *op) {
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case<qnn::PadOp, qnn::ExtendOp>(
+          [](auto pad) { return pad.getFill().isZero(); })
+      .Default(!isa<qnn::RealAttributesOpInterface>(op));
+}
+
 /// op(dequantize(x)) -> dequantize(op(x)), for an op that selects values.
 LogicalResult sinkDequantize(qnn::QuantizableOpInterface op,
                              PatternRewriter &rewriter) {
@@ -51,11 +60,7 @@ LogicalResult sinkDequantize(qnn::QuantizableOpInterface op,
   if (!isPerTensorBytes(input) &&
       !(input && transpose && QuantParams::of(input).width <= 8))
     return rewriter.notifyMatchFailure(op, "its input has no one 8-bit scale");
-  bool staysOnGrid = llvm::TypeSwitch<Operation *, bool>(op)
-                         .Case<qnn::PadOp, qnn::ExtendOp>(
-                             [](auto pad) { return pad.getFill().isZero(); })
-                         .Default(!isa<qnn::RealAttributesOpInterface>(*op));
-  if (!staysOnGrid)
+  if (!staysOnGrid(op))
     return rewriter.notifyMatchFailure(op,
                                        "it may write a value between steps");
 
@@ -73,10 +78,9 @@ LogicalResult sinkDequantize(qnn::QuantizableOpInterface op,
 }
 
 /// Why a layer on two dequantized operands must multiply floats, or nothing.
-StringRef findObstacle(qnn::ContractionOpInterface layer) {
-  Value input = getQuantized(layer.getInput());
-  QuantParams weights = QuantParams::of(getQuantized(layer.getWeights()));
-  if (!isPerTensorBytes(input) || weights.width > 8)
+StringRef findObstacle(qnn::ContractionOpInterface layer,
+                       const QuantParams &input, const QuantParams &weights) {
+  if (input.axis || input.width > 8 || weights.width > 8)
     return "it needs 8-bit operands, and an input with one scale";
   if (weights.axis.value_or(layer.getAxes().weightsOutput) !=
       layer.getAxes().weightsOutput)
@@ -85,10 +89,14 @@ StringRef findObstacle(qnn::ContractionOpInterface layer) {
       layer.getReductionSize() > qnn::kMaxInt8Products)
     return "its sums could overflow 32 bits";
   for (double scale : weights.scales)
-    if (!std::isnormal(
-            static_cast<float>(scale * QuantParams::of(input).getScale())))
+    if (!std::isnormal(static_cast<float>(scale * input.getScale())))
       return "the product of its scales is out of range";
   return "";
+}
+
+StringRef findObstacle(qnn::ContractionOpInterface layer) {
+  return findObstacle(layer, QuantParams::of(getQuantized(layer.getInput())),
+                      QuantParams::of(getQuantized(layer.getWeights())));
 }
 
 bool hasDequantizedOperands(qnn::ContractionOpInterface layer) {
@@ -175,6 +183,42 @@ LogicalResult absorbQuantize(qnn::QuantizeOp quantize,
   return success();
 }
 
+/// A range of under 8 bits comes as a quantize to bytes, and then a clip of the
+/// integers. A type with that range says the same, and fuses with its source.
+bool absorbStoredClip(qnn::ReinterpretOp op) {
+  if (!qnn::isQuantized(op.getType()) ||
+      !llvm::all_of(op->getUsers(), llvm::IsaPred<qnn::DequantizeOp>))
+    return false;
+  QuantParams params = QuantParams::of(op.getType());
+  Operation *source = op.getInput().getDefiningOp();
+  for (; isa_and_present<qnn::MinOp, qnn::MaxOp>(source);
+       source = source->getOperand(0).getDefiningOp()) {
+    auto bound = qnn::getConstantIntegers(source->getOperand(1));
+    if (!bound || bound->size() != 1)
+      return false;
+    if (isa<qnn::MinOp>(source))
+      params.max = std::min(params.max, bound->front());
+    else
+      params.min = std::max(params.min, bound->front());
+  }
+  auto stored = dyn_cast_if_present<qnn::ReinterpretOp>(source);
+  auto quantize =
+      stored ? stored.getInput().getDefiningOp<qnn::QuantizeOp>() : nullptr;
+  // Padding needs the zero point to be in range.
+  if (!quantize || quantize.getType() != op.getType() || params.width > 8 ||
+      params.min >= params.max ||
+      llvm::any_of(params.zeroPoints, [&](int64_t point) {
+        return point < params.min || point > params.max;
+      }))
+    return false;
+  OpBuilder b(op);
+  op.replaceAllUsesWith(qnn::convertElements(b, quantize.getLoc(),
+                                             quantize.getInput(),
+                                             params.toType(b.getContext())));
+  op.erase();
+  return true;
+}
+
 template <typename Interface,
           LogicalResult (*Rewrite)(Interface, PatternRewriter &)>
 struct InterfacePattern final : OpInterfaceRewritePattern<Interface> {
@@ -191,6 +235,16 @@ struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
              .walk([](qnn::DequantizeOp) { return WalkResult::interrupt(); })
              .wasInterrupted())
       return markAllAnalysesPreserved();
+    getOperation().walk([](func::FuncOp function) {
+      if (!hasIntegerLayers(function) || !function.getBody().hasOneBlock())
+        return;
+      bool absorbed = false;
+      function.walk(
+          [&](qnn::ReinterpretOp op) { absorbed |= absorbStoredClip(op); });
+      // The old quantizes would count as second readers of their inputs.
+      if (absorbed)
+        qnn::eraseDeadOps(function.front());
+    });
     RewritePatternSet patterns(&getContext());
     patterns.add<InterfacePattern<qnn::QuantizableOpInterface, sinkDequantize>,
                  InterfacePattern<qnn::ContractionOpInterface, fuseLayer>>(
@@ -210,4 +264,46 @@ struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
 };
 
 } // namespace
+
+std::optional<QuantParams> findDequantizedParams(Value value) {
+  SmallVector<qnn::TransposeOp> transposes;
+  while (auto transpose = value.getDefiningOp<qnn::TransposeOp>()) {
+    transposes.push_back(transpose);
+    value = transpose.getInput();
+  }
+  if (!getQuantized(value))
+    return std::nullopt;
+  RankedTensorType type = getTensorType(getQuantized(value));
+  for (qnn::TransposeOp transpose : llvm::reverse(transposes))
+    type = qnn::permuteType(type, transpose.getPermutation());
+  return QuantParams::of(type);
+}
+
+bool hasIntegerLayers(Operation *root) {
+  auto isInteger = [](qnn::ContractionOpInterface layer) {
+    if (qnn::isQuantized(layer.getResult().getType()))
+      return true;
+    std::optional<QuantParams> weights =
+        findDequantizedParams(layer.getWeights());
+    if (!weights)
+      return false;
+    Value input = layer.getInput();
+    while (Operation *op = input.getDefiningOp()) {
+      if (qnn::getQuantizationRule(op) != QuantizationRule::KeepsScale ||
+          !staysOnGrid(op))
+        break;
+      input = op->getOperand(0);
+    }
+    return getQuantized(input) &&
+           findObstacle(layer, QuantParams::of(getQuantized(input)), *weights)
+               .empty();
+  };
+  return root
+      ->walk([&](qnn::ContractionOpInterface layer) {
+        return isInteger(layer) ? WalkResult::interrupt()
+                                : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 } // namespace qopt

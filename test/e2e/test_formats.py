@@ -35,7 +35,7 @@ def test_what_is_saved_carries_a_version(tools):
     for suffix in ".mlir", ".mlirbc":
         arguments = V1 / "float.onnx", V1 / "samples.npz", "--table", table
         saved, _ = tools.quantize(*arguments, suffix=suffix)
-        assert b"#qnn.version<1>" in saved.read_bytes()
+        assert b"#qnn.version<2>" in saved.read_bytes()
     assert json.loads(table.read_text())["format_version"] == 1
 
 
@@ -50,7 +50,7 @@ def test_what_is_saved_carries_a_version(tools):
 )
 def test_a_newer_model_is_refused(tools, name, old, new):
     (path := tools.folder / name).write_bytes((V1 / name).read_bytes().replace(old, new, 1))
-    assert "format version 7, but this qopt reads up to 1" in tools.refuse("qopt-run", path)
+    assert "format version 7, but this qopt reads up to 2" in tools.refuse("qopt-run", path)
 
 
 def test_a_newer_table_is_refused(tools):

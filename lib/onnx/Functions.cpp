@@ -1,0 +1,158 @@
+// libonnx inlines, but only numbers the names. So each node is tagged first,
+// and then found again in a walk of the calls, which knows its path.
+
+#include "lib/onnx/Functions.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringSet.h"
+
+#include <onnx/inliner/inliner.h>
+
+#include <array>
+#include <map>
+
+using llvm::StringRef;
+using onnx::FunctionProto;
+using onnx::NodeProto;
+
+namespace qopt::onnxio {
+namespace {
+
+class NamePool {
+public:
+  void reserve(StringRef name) { suffixes.try_emplace(name, 0); }
+  /// `stem`, or else `stem_1`, `stem_2` and so on.
+  std::string take(const std::string &stem) {
+    std::string name = stem;
+    while (!suffixes.try_emplace(name, 0).second)
+      name = stem + "_" + std::to_string(++suffixes[stem]);
+    return name;
+  }
+
+private:
+  llvm::StringMap<unsigned> suffixes;
+};
+
+/// A node as it should be named after inlining.
+struct QualifiedNode {
+  std::string tag, name;
+  std::vector<std::string> outputs;
+};
+
+/// Lists the nodes in the order in which the inliner gives them.
+class CallWalker {
+public:
+  explicit CallWalker(const onnx::ModelProto &model) {
+    for (const FunctionProto &function : model.functions())
+      functions[{function.domain(), function.name(), function.overload()}] =
+          &function;
+    const onnx::GraphProto &graph = model.graph();
+    for (const onnx::ValueInfoProto &input : graph.input())
+      names.reserve(input.name());
+    for (const onnx::TensorProto &tensor : graph.initializer())
+      names.reserve(tensor.name());
+    for (const NodeProto &node : graph.node()) {
+      nodeNames.reserve(node.name());
+      for (const std::string &output : node.output())
+        names.reserve(output);
+    }
+    for (const NodeProto &node : graph.node())
+      visit(node, "", {node.output().begin(), node.output().end()});
+  }
+
+  std::vector<QualifiedNode> nodes;
+
+private:
+  void visit(const NodeProto &node, const std::string &path,
+             std::vector<std::string> outputs) {
+    auto found =
+        functions.find({node.domain(), node.op_type(), node.overload()});
+    if (found == functions.end()) {
+      nodes.push_back({node.doc_string(),
+                       path.empty() || node.name().empty()
+                           ? node.name()
+                           : nodeNames.take(path + node.name()),
+                       std::move(outputs)});
+      return;
+    }
+    const FunctionProto &callee = *found->second;
+    std::string inner =
+        paths.take(path + (node.name().empty() ? callee.name() : node.name())) +
+        "/";
+    // A result has the name that the caller gave it.
+    llvm::StringMap<std::string> results;
+    for (auto [formal, actual] : llvm::zip(callee.output(), outputs))
+      results[formal] = actual;
+    for (const NodeProto &member : callee.node()) {
+      std::vector<std::string> qualified;
+      for (const std::string &output : member.output()) {
+        std::string result = results.lookup(output);
+        qualified.push_back(output.empty() || !result.empty()
+                                ? result
+                                : names.take(inner + output));
+      }
+      visit(member, inner, std::move(qualified));
+    }
+  }
+
+  std::map<std::array<StringRef, 3>, const FunctionProto *> functions;
+  NamePool names, nodeNames, paths;
+};
+
+} // namespace
+
+llvm::StringMap<std::string>
+inlineFunctions(onnx::ModelProto &model, llvm::ArrayRef<std::string> outputs) {
+  int numTags = 0;
+  auto tag = [&](NodeProto &node) {
+    node.set_doc_string(std::to_string(numTags++));
+  };
+  llvm::for_each(*model.mutable_graph()->mutable_node(), tag);
+  for (FunctionProto &function : *model.mutable_functions())
+    llvm::for_each(*function.mutable_node(), tag);
+  std::vector<QualifiedNode> qualified = CallWalker(model).nodes;
+  onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
+  model.clear_functions();
+
+  llvm::StringSet<> kept(llvm::from_range, outputs);
+  for (StringRef name : outputs)
+    if (name.consume_front("+"))
+      kept.insert(name);
+  for (const onnx::ValueInfoProto &output : model.graph().output())
+    kept.insert(output.name());
+
+  llvm::StringMap<std::string> former, renamed;
+  auto next = qualified.begin();
+  for (NodeProto &node : *model.mutable_graph()->mutable_node()) {
+    for (std::string &input : *node.mutable_input())
+      if (auto found = renamed.find(input); found != renamed.end())
+        input = found->second;
+    // Converting a function's opset may add nodes, and drop some.
+    if (node.doc_string().empty())
+      continue;
+    next = std::find_if(next, qualified.end(), [&](const QualifiedNode &each) {
+      return each.tag == node.doc_string();
+    });
+    if (next == qualified.end())
+      continue;
+    if (!next->name.empty() && next->name != node.name())
+      former.try_emplace(next->name,
+                         std::exchange(*node.mutable_name(), next->name));
+    for (auto [output, name] :
+         llvm::zip(*node.mutable_output(), next->outputs)) {
+      if (name.empty() || output.empty() || name == output ||
+          kept.contains(output))
+        continue;
+      renamed[output] = name;
+      former[name] = std::exchange(output, name);
+    }
+    ++next;
+  }
+  for (onnx::ValueInfoProto &value :
+       *model.mutable_graph()->mutable_value_info())
+    if (auto found = renamed.find(value.name()); found != renamed.end())
+      value.set_name(found->second);
+  return former;
+}
+
+} // namespace qopt::onnxio
