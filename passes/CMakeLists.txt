@@ -7,7 +7,9 @@ add_subdirectory(prepare)
 add_subdirectory(quantize)
 add_subdirectory(raise)
 add_subdirectory(simd)
+add_subdirectory(train)
 
 qopt_add_library(QoptPipelines Pipelines.cpp)
 target_link_libraries(QoptPipelines
-  PUBLIC QoptExportPasses QoptGpuPasses QoptIntegerPasses QoptRaisePasses)
+  PUBLIC QoptExportPasses QoptGpuPasses QoptIntegerPasses QoptRaisePasses
+    QoptTrainPasses)

@@ -6,6 +6,7 @@
 #include "passes/integer/Passes.h"
 #include "passes/lower/Passes.h"
 #include "passes/raise/Passes.h"
+#include "passes/train/Passes.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Pass/PassManager.h"
@@ -17,6 +18,7 @@ namespace qopt {
 
 void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep,
                           const ConfigurePassOptions &config) {
+  pm.addPass(createFreezeFakeQuantPass());
   pm.addPass(createNameTensorsPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createLayoutPass());
@@ -50,6 +52,10 @@ void buildBalancing(OpPassManager &pm, Scheme scheme) {
 void buildRounding(OpPassManager &pm, QuantizePassOptions options) {
   options.smoothed = true;
   pm.addPass(createQuantizePass(options));
+  buildScaleChanges(pm);
+}
+
+void buildScaleChanges(OpPassManager &pm) {
   pm.addPass(createQuantizePortsPass());
   pm.addPass(createInsertRequantizePass());
   pm.addPass(createSplitReductionsPass());
@@ -59,6 +65,7 @@ void buildRounding(OpPassManager &pm, QuantizePassOptions options) {
 }
 
 void buildQdqRounding(OpPassManager &pm) {
+  pm.addPass(createFreezeFakeQuantPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
   pm.addPass(createRoundConvolutionsPass());
@@ -76,6 +83,7 @@ void buildQdqPipeline(OpPassManager &pm) {
 }
 
 static void buildFusion(OpPassManager &pm, QuantizedConstants quantized) {
+  pm.addPass(createFixVariablesPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
   pm.addPass(createLayoutPass());
@@ -160,6 +168,7 @@ void registerPasses() {
   registerRaisePasses();
   registerPreparePasses();
   registerQuantizePasses();
+  registerTrainPasses();
   registerIntegerPasses();
   registerExportPasses();
   registerLowerPasses();

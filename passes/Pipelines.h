@@ -19,6 +19,8 @@ void buildInt8Pipeline(mlir::OpPassManager &pm, QuantizePassOptions options,
 /// Its two halves. The first leaves a float graph with the same results.
 void buildBalancing(mlir::OpPassManager &pm, Scheme scheme);
 void buildRounding(mlir::OpPassManager &pm, QuantizePassOptions options);
+/// What rounding does once the types are chosen.
+void buildScaleChanges(mlir::OpPassManager &pm);
 /// qopt-to-qdq: from any qnn graph to one that `exportOnnx` takes.
 void buildQdqPipeline(mlir::OpPassManager &pm);
 /// Its first part, which changes the numbers but no layout.

@@ -40,6 +40,7 @@ qopt_add_library(QoptQnn
   ShapeArithmetic.cpp
   SizedOps.cpp
   StoredRange.cpp
+  TrainingOps.cpp
   ValueOps.cpp
   Window.cpp
 )

@@ -1,4 +1,4 @@
-// The modes of qnn ops. They are spelled as in ONNX.
+// The modes of qnn ops. Those that ONNX has are spelled as there.
 
 #ifndef QOPT_DIALECTS_QNN_QNNENUMS_TD
 #define QOPT_DIALECTS_QNN_QNNENUMS_TD
@@ -43,6 +43,19 @@ def Qnn_AspectPolicy : Qnn_Enum<"AspectPolicy", "how sizes are met", [
   I32EnumAttrCase<"Stretch", 0, "stretch">,
   I32EnumAttrCase<"NotLarger", 1, "not_larger">,
   I32EnumAttrCase<"NotSmaller", 2, "not_smaller">
+]>;
+
+def Qnn_Levels : Qnn_Enum<"Levels", "which integers the bits stand for", [
+  I32EnumAttrCase<"Signed", 0, "signed">,
+  I32EnumAttrCase<"Unsigned", 1, "unsigned">,
+  I32EnumAttrCase<"Narrow", 2, "narrow">
+]>;
+
+def Qnn_Estimator : Qnn_Enum<"Estimator", "the gradient of rounding", [
+  I32EnumAttrCase<"Ste", 0, "ste">,
+  I32EnumAttrCase<"Clip", 1, "clip">,
+  I32EnumAttrCase<"Tqt", 2, "tqt">,
+  I32EnumAttrCase<"Lsq", 3, "lsq">
 ]>;
 
 #endif // QOPT_DIALECTS_QNN_QNNENUMS_TD

@@ -11,15 +11,6 @@ using namespace mlir;
 
 namespace qopt {
 
-Value findLayerOutput(Operation *op) {
-  while (op && op->getNumResults() == 1) {
-    if (qnn::getTensorName(op->getResult(0)))
-      return op->getResult(0);
-    op = getOnlyReader(op->getResult(0));
-  }
-  return nullptr;
-}
-
 double countMultiplyAdds(qnn::ContractionOpInterface layer) {
   return static_cast<double>(
              qnn::getTensorType(layer.getResult()).getNumElements()) *

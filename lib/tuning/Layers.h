@@ -25,9 +25,6 @@ struct Layer {
 mlir::FailureOr<std::vector<Layer>> findLayers(mlir::ModuleOp model,
                                                const SampleStore &samples);
 
-/// The first named tensor that `op` alone leads to, or null.
-mlir::Value findLayerOutput(mlir::Operation *op);
-
 /// For static shapes.
 double countMultiplyAdds(qnn::ContractionOpInterface layer);
 

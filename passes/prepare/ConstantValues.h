@@ -3,7 +3,7 @@
 #ifndef QOPT_PASSES_PREPARE_CONSTANTVALUES_H
 #define QOPT_PASSES_PREPARE_CONSTANTVALUES_H
 
-#include "dialects/qnn/QnnInterfaces.h"
+#include "dialects/qnn/QnnOps.h"
 
 #include "llvm/ADT/DenseSet.h"
 
@@ -17,7 +17,7 @@ public:
       mlir::Operation *root,
       llvm::function_ref<bool(mlir::Operation *)> isKept = nullptr) {
     root->walk([&](qnn::ShapeInferenceOpInterface op) {
-      if (!(isKept && isKept(op)) &&
+      if (!(isKept && isKept(op)) && !llvm::isa<qnn::VariableOp>(op) &&
           qnn::getTensorType(op->getResult(0)).hasStaticShape() &&
           llvm::all_of(op->getOperands(),
                        [&](mlir::Value operand) { return contains(operand); }))

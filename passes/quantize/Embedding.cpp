@@ -20,7 +20,7 @@ bool isEmbedding(qnn::GatherOp op) {
          table.getDimSize(1) >= kMinColumns && isFiniteConstant(op.getInput());
 }
 
-void quantizeEmbedding(ArrayRef<qnn::GatherOp> readers) {
+static void quantizeEmbedding(ArrayRef<qnn::GatherOp> readers) {
   Value table = qnn::GatherOp(readers.front()).getInput();
   RankedTensorType type = qnn::getTensorType(table);
   qnn::ElementsView<float> values(qnn::getConstant(table));
@@ -51,6 +51,20 @@ void quantizeEmbedding(ArrayRef<qnn::GatherOp> readers) {
                                       gather(factors));
     qnn::moveIdentity(op, result);
     op.replaceAllUsesWith(result);
+  }
+}
+
+void quantizeEmbeddings(Block &body, const QuantizationPlan &plan) {
+  for (qnn::ConstantOp table :
+       llvm::to_vector(body.getOps<qnn::ConstantOp>())) {
+    auto readers = llvm::map_to_vector(table->getUsers(), [](Operation *user) {
+      return dyn_cast<qnn::GatherOp>(user);
+    });
+    if (llvm::all_of(readers, [&](qnn::GatherOp op) {
+          return op && plan.getDemand(op).reachesLayer && isEmbedding(op) &&
+                 !qnn::Recipe::of(op).restore && !qnn::Recipe::of(op).fallback;
+        }))
+      quantizeEmbedding(readers);
   }
 }
 

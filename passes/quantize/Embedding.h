@@ -7,12 +7,15 @@
 
 namespace qopt {
 
+class QuantizationPlan;
+
 /// Whether `op` reads rows of a constant matrix that is worth shrinking.
 bool isEmbedding(qnn::GatherOp op);
 
-/// Gives the table of `readers` a scale per row, so that a rare large row costs
-/// the others nothing. Each becomes a gather of bytes times one of scales.
-void quantizeEmbedding(llvm::ArrayRef<qnn::GatherOp> readers);
+/// Gives each table that feeds a layer a scale per row, so that a rare large
+/// row costs the others nothing. Each of its readers becomes a gather of bytes
+/// times one of scales.
+void quantizeEmbeddings(mlir::Block &body, const QuantizationPlan &plan);
 
 } // namespace qopt
 

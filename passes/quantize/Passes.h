@@ -18,6 +18,11 @@ namespace qopt {
 mlir::LogicalResult applyTable(mlir::ModuleOp module, llvm::StringRef path);
 /// What qopt-smooth-channels does.
 void smoothChannels(mlir::func::FuncOp function, Scheme scheme);
+/// The first half of qopt-quantize: adds the integer ops, and leaves the float
+/// ones that they replace. Returns the integers for each float result that has
+/// them.
+mlir::FailureOr<llvm::DenseMap<mlir::Value, mlir::Value>>
+quantizeBeside(mlir::Block &body, bool fullRangeWeights, Scheme scheme);
 
 #define GEN_PASS_REGISTRATION
 #include "passes/quantize/Passes.h.inc"

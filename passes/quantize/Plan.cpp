@@ -43,6 +43,15 @@ Operation *getOnlyReader(Value value) {
   return llvm::hasSingleElement(readers) ? *readers.begin() : nullptr;
 }
 
+Value findLayerOutput(Operation *op) {
+  while (op && op->getNumResults() == 1) {
+    if (qnn::getTensorName(op->getResult(0)))
+      return op->getResult(0);
+    op = getOnlyReader(op->getResult(0));
+  }
+  return nullptr;
+}
+
 static constexpr StringLiteral kCoarseOperand =
     "an operand's range is far wider than its own";
 static constexpr StringLiteral kFineReader =

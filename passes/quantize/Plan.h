@@ -81,6 +81,9 @@ inline bool isFloatTensor(mlir::Value value) {
 /// The only op that reads the elements of `value`, or null.
 mlir::Operation *getOnlyReader(mlir::Value value);
 
+/// The first named tensor that `op` alone leads to, or null.
+mlir::Value findLayerOutput(mlir::Operation *op);
+
 /// Whether the scale of `whole` would leave `part` fewer than 4 bits.
 inline bool isFarNarrower(qnn::RealRange part, qnn::RealRange whole) {
   return part.getWidth() > 0 && whole.getWidth() > 16 * part.getWidth();

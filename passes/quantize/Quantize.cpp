@@ -37,7 +37,7 @@ public:
         b(body.getParentOp()->getContext()), fullRangeWeights(fullRangeWeights),
         scheme(scheme) {}
 
-  LogicalResult run() {
+  LogicalResult build() {
     SmallVector<Operation *> ops(llvm::make_pointer_range(body));
     for (Operation *op : ops) {
       bool isBiasAdd =
@@ -45,33 +45,23 @@ public:
       if (!isBiasAdd && failed(convert(op)))
         return failure();
     }
-    eraseUnused();
-    convertEmbeddings();
-    eraseUnused();
     return success();
   }
+
+  /// Leaves only the quantized forms.
+  void finish() {
+    eraseUnused();
+    quantizeEmbeddings(body, plan);
+    eraseUnused();
+  }
+
+  const DenseMap<Value, Value> &getIntegers() const { return integers; }
 
 private:
   void eraseUnused() {
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
       if (isa<qnn::ShapeInferenceOpInterface>(op) && op.use_empty())
         op.erase();
-  }
-
-  void convertEmbeddings() {
-    for (qnn::ConstantOp table :
-         llvm::to_vector(body.getOps<qnn::ConstantOp>())) {
-      auto readers =
-          llvm::map_to_vector(table->getUsers(), [](Operation *user) {
-            return dyn_cast<qnn::GatherOp>(user);
-          });
-      if (llvm::all_of(readers, [&](qnn::GatherOp op) {
-            return op && plan.getDemand(op).reachesLayer && isEmbedding(op) &&
-                   !qnn::Recipe::of(op).restore &&
-                   !qnn::Recipe::of(op).fallback;
-          }))
-        quantizeEmbedding(readers);
-    }
   }
 
   LogicalResult convert(Operation *op) {
@@ -137,6 +127,7 @@ private:
     Value product = multiply(layer, input, stored), result = product;
     if (!product)
       return failure();
+    integers[layer.getResult()] = product;
     if (biasValue) {
       result = addBias(result, bias, layer.getAxes().result);
       qnn::moveIdentity(biasAdd ? biasAdd.getResult() : product, result);
@@ -353,11 +344,22 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
   LogicalResult quantize(func::FuncOp function) {
     if (!smoothed)
       smoothChannels(function, scheme);
-    if (failed(Quantizer(function.front(), fullRangeWeights, scheme).run()))
+    Quantizer quantizer(function.front(), fullRangeWeights, scheme);
+    if (failed(quantizer.build()))
       return failure();
+    quantizer.finish();
     qnn::forEachValue(function, qnn::removeChannelLevels);
     return success();
   }
 };
 } // namespace
+
+FailureOr<DenseMap<Value, Value>>
+quantizeBeside(Block &body, bool fullRangeWeights, Scheme scheme) {
+  Quantizer quantizer(body, fullRangeWeights, scheme);
+  if (failed(quantizer.build()))
+    return failure();
+  return DenseMap<Value, Value>(quantizer.getIntegers());
+}
+
 } // namespace qopt

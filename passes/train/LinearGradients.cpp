@@ -1,0 +1,202 @@
+// The gradients of ops that move elements, or combine them along axes.
+
+#include "passes/train/Gradients.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+
+namespace qopt::train {
+namespace {
+
+Expr pullBackMatMul(qnn::MatMulOp, const Pullback &p) {
+  Expr other = p.getOperand(1 - p.index).transposeMatrices();
+  return p.index == 0 ? p.dy.times(other) : other.times(p.dy);
+}
+
+Expr pullBackTranspose(qnn::TransposeOp op, const Pullback &p) {
+  return p.dy.transpose(invertPermutationVector(op.getPermutation()));
+}
+
+Expr pullBackPad(qnn::PadOp op, const Pullback &p) {
+  Expr dx = p.dy;
+  for (int64_t axis : llvm::seq(dx.getRank()))
+    dx = dx.slice(axis, {op.getLow()[axis], p.x.getShape()[axis], 1});
+  return dx;
+}
+
+Expr pullBackConcat(qnn::ConcatOp op, const Pullback &p) {
+  int64_t axis = op.getAxisAttr().getInt(), start = 0;
+  for (Value earlier : op.getInputs().take_front(p.index))
+    start += qnn::getTensorType(earlier).getDimSize(axis);
+  return p.dy.slice(axis, {start, p.x.getShape()[axis], 1});
+}
+
+/// Puts the elements of `span` back on an axis of `length`, among zeros.
+Expr spread(Expr part, int64_t axis, qnn::Span span, int64_t length) {
+  if (span.size > 1 && span.step < 0) {
+    part = part.slice(axis, {span.size - 1, span.size, -1});
+    span = {span.start + (span.size - 1) * span.step, span.size, -span.step};
+  }
+  if (span.size > 1 && span.step > 1) {
+    qnn::Shape split(part.getShape()), merged = split;
+    split.insert(split.begin() + axis + 1, 1);
+    merged[axis] *= span.step;
+    part = part.reshape(split)
+               .pad(axis + 1, 0, span.step - 1)
+               .reshape(merged)
+               .slice(axis, {0, std::min(merged[axis], length - span.start), 1});
+  }
+  return part.pad(axis, span.start, length - span.start - part.getShape()[axis]);
+}
+
+template <typename Op>
+Expr pullBackSlice(Op op, const Pullback &p) {
+  Expr dx = p.dy;
+  for (auto [axis, span] : llvm::enumerate(op.getSpans()))
+    dx = spread(dx, static_cast<int64_t>(axis), span, p.x.getShape()[axis]);
+  return dx;
+}
+
+Expr pullBackTile(qnn::TileOp, const Pullback &p) {
+  Expr dx = p.dy;
+  for (int64_t axis : llvm::seq(dx.getRank())) {
+    qnn::Shape own(dx.getShape());
+    int64_t copies = own[axis] / p.x.getShape()[axis];
+    own[axis] /= copies;
+    qnn::Shape split = own;
+    split.insert(split.begin() + axis, copies);
+    dx = dx.reshape(split).sum(axis).reshape(own);
+  }
+  return dx;
+}
+
+Expr buildIntegers(Expr like, ArrayRef<int64_t> values) {
+  ImplicitLocOpBuilder &b = like.getBuilder();
+  return like.lift(
+      qnn::createConstant(b, b.getLoc(), b.getI64TensorAttr(values)));
+}
+
+/// Row `i` says which of `indices` are `i`.
+Expr buildOneHot(Expr indices, int64_t length) {
+  Expr rows = buildIntegers(indices, llvm::to_vector(llvm::seq(length)));
+  return rows.reshape({length, 1}).compare<qnn::EqualOp>(indices).select(1, 0);
+}
+
+Expr buildIdentity(Expr like, int64_t length) {
+  return buildOneHot(buildIntegers(like, llvm::to_vector(llvm::seq(length))),
+                     length);
+}
+
+/// For an op that multiplies `axis` by `matrix`, of inputs by outputs.
+Expr pullBackAlong(Expr dy, int64_t axis, Expr matrix) {
+  ArrayRef<int64_t> shape = dy.getShape();
+  qnn::Shape own(shape);
+  own[axis] = matrix.getShape().front();
+  return matrix
+      .times(dy.reshape(
+          {ShapedType::getNumElements(shape.take_front(axis)), shape[axis],
+           ShapedType::getNumElements(shape.drop_front(axis + 1))}))
+      .reshape(own);
+}
+
+Expr pullBackGather(qnn::GatherOp op, const Pullback &p) {
+  ImplicitLocOpBuilder &b = p.dy.getBuilder();
+  int64_t axis = op.getAxisAttr().getInt(), length = p.x.getShape()[axis];
+  qnn::Shape flat(p.x.getShape());
+  flat[axis] = op.getIndices().getType().getNumElements();
+  Expr indices = p.dy.lift(qnn::createWithElementType<qnn::CastOp>(
+                               b, b.getLoc(), b.getI64Type(), op.getIndices()))
+                     .reshape(flat[axis]);
+  Expr wrapped = indices + buildIntegers(indices, length);
+  indices = (indices < buildIntegers(indices, 0)).select(wrapped, indices);
+  return pullBackAlong(p.dy.reshape(flat), axis, buildOneHot(indices, length));
+}
+
+// These two find their matrices by applying the op to an identity matrix.
+
+Expr pullBackExtend(qnn::ExtendOp op, const Pullback &p) {
+  auto count = static_cast<int64_t>(op.getAxes().size());
+  Expr dx = p.dy;
+  for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
+    Expr amounts = p.getOperand(1).slice(0, {static_cast<int64_t>(i), 2, count});
+    dx = pullBackAlong(dx, axis,
+                       buildIdentity(dx, p.x.getShape()[axis])
+                           .apply<qnn::ExtendOp>(amounts.value,
+                                                 ArrayRef<int64_t>{1},
+                                                 op.getMode(), APFloat(0.0)));
+  }
+  return dx;
+}
+
+Expr pullBackResize(qnn::ResizeOp op, const Pullback &p) {
+  // An aspect ratio ties the axes together, so the probe has all of them.
+  auto count = static_cast<int64_t>(op.getAxes().size());
+  qnn::Shape sizes = {1};
+  for (int64_t axis : op.getAxes())
+    sizes.push_back(p.x.getShape()[axis]);
+  Expr dx = p.dy;
+  for (int64_t i : llvm::seq<int64_t>(1, count + 1)) {
+    qnn::Shape diagonal(count + 1, 1);
+    diagonal[0] = diagonal[i] = sizes[0] = sizes[i];
+    Expr probe = buildIdentity(dx, sizes[i]).reshape(diagonal).broadcast(sizes);
+    auto copy = cast<qnn::ResizeOp>(dx.getBuilder().clone(*op));
+    copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    copy.getInputMutable().assign(probe.value);
+    copy.setAxes(llvm::to_vector(llvm::seq<int64_t>(1, count + 1)));
+    // The original has inferred the same sizes.
+    std::ignore = qnn::updateShape(copy);
+    Expr matrix = dx.lift(Value(copy));
+    for (int64_t other : llvm::seq<int64_t>(1, count + 1))
+      if (other != i)
+        matrix = matrix.slice(other, {0, 1, 1});
+    dx = pullBackAlong(dx, op.getAxes()[i - 1],
+                       matrix.reshape({sizes[i], matrix.getShape()[i]}));
+  }
+  return dx;
+}
+
+Expr pullBackMean(qnn::ReduceMeanOp op, const Pullback &p) {
+  int64_t count = qnn::countReduced(op.getInput(), op.getAxes()).value_or(1);
+  return (p.dy / static_cast<double>(count)).broadcast(p.x.getShape());
+}
+
+Expr pullBackExtreme(const Pullback &p) {
+  Expr winners = p.x.compare<qnn::EqualOp>(p.y).select(1, 0);
+  return p.dy / winners.sumTo(p.y.getShape()) * winners;
+}
+
+Expr pullBackCumSum(qnn::CumSumOp op, const Pullback &p) {
+  return p.dy.apply<qnn::CumSumOp>(op.getAxis(), op.getExclusive(),
+                                   !op.getReverse());
+}
+
+Expr pullBackSoftmax(qnn::SoftmaxOp op, const Pullback &p) {
+  return (p.dy - (p.dy * p.y).sum(op.getAxisAttr().getInt())) * p.y;
+}
+
+} // namespace
+
+void addLinearGradients(GradientRules &rules) {
+  rules.add<qnn::ReshapeOp, qnn::DynamicReshapeOp>(
+      [](const Pullback &p) { return p.dy.reshape(p.x.getShape()); });
+  rules.add<qnn::BroadcastOp>([](const Pullback &p) { return p.dy; });
+  rules.add<qnn::ReduceSumOp>(
+      [](const Pullback &p) { return p.dy.broadcast(p.x.getShape()); });
+  rules.add<qnn::ReduceMaxOp, qnn::ReduceMinOp>(pullBackExtreme);
+  rules.add(pullBackConcat);
+  rules.add(pullBackCumSum);
+  rules.add(pullBackExtend);
+  rules.add(pullBackGather);
+  rules.add(pullBackMatMul);
+  rules.add(pullBackMean);
+  rules.add(pullBackPad);
+  rules.add(pullBackResize);
+  rules.add(pullBackSlice<qnn::DynamicSliceOp>);
+  rules.add(pullBackSlice<qnn::SliceOp>);
+  rules.add(pullBackSoftmax);
+  rules.add(pullBackTile);
+  rules.add(pullBackTranspose);
+}
+
+} // namespace qopt::train
