@@ -38,7 +38,7 @@ endif()
 set(libraries
   QoptCalibration QoptCpuPasses QoptExportPasses QoptGpuPasses QoptIntegerPasses QoptJit QoptKernel
   QoptLowerPasses QoptPipelines QoptPreparePasses QoptQnn QoptQuantizePasses QoptRaisePasses
-  QoptSimdPasses QoptStatistics QoptTasks)
+  QoptSimdPasses QoptStatistics QoptTasks QoptTrainPasses)
 foreach(library ${libraries})
   string(REGEX REPLACE "^Qopt" "" name ${library})
   set_target_properties(${library} PROPERTIES EXPORT_NAME ${name})

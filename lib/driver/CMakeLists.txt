@@ -3,6 +3,7 @@ qopt_add_library(QoptDriver
   Calibrate.cpp
   Command.cpp
   CompileLibrary.cpp
+  Finetune.cpp
   HtmlReport.cpp
   Judge.cpp
   LinalgModel.cpp
@@ -19,4 +20,4 @@ qopt_add_library(QoptDriver
   SampleSplit.cpp
   SideFiles.cpp
 )
-target_link_libraries(QoptDriver PUBLIC QoptLibrary QoptOnnx QoptStatistics QoptTuning)
+target_link_libraries(QoptDriver PUBLIC QoptFinetune QoptLibrary QoptOnnx QoptStatistics QoptTuning)

@@ -204,6 +204,9 @@ void Report::writeHtml(raw_ostream &os) const {
        << (tuning->result.isMet ? " is met: "
                                 : " is missed. The best model has ")
        << describeFigures() << ".</p>\n";
+  if (finetuned)
+    os << "<p>Fine-tuning: " << llvm::join(describeFinetuning(), "; ")
+       << ". The figures of each layer are from before it.</p>\n";
   os << R"(<div class="top">)";
   writeComparison(os, *this);
   writeAdvice(os, *this);

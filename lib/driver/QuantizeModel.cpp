@@ -3,6 +3,7 @@
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/Recipe.h"
 #include "lib/driver/Command.h"
+#include "lib/driver/Finetune.h"
 #include "lib/driver/MeetGoal.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/SampleSplit.h"
@@ -80,7 +81,7 @@ static LogicalResult checkScalesStay(ModuleOp model, const Settings &settings,
                 !config.exclude.empty() || !config.excludeOps.empty();
   if (readsTable || settings.sliceStep || settings.fullRangeWeights ||
       settings.scheme != Scheme::Affine || configuresScales ||
-      settings.hasGoal() || recipe.effort != plain.effort)
+      settings.hasGoal() || settings.finetune || recipe.effort != plain.effort)
     return fail(model.getContext())
            << "the model is already quantized, so its scales cannot be chosen; "
               "start from its float version";
@@ -125,6 +126,13 @@ static LogicalResult checkRequest(MLIRContext *context,
   if (!settings.hasGoal() && (settings.maxTime || !settings.journal.empty() ||
                               settings.maxTrials != Settings().maxTrials))
     return refuse("a budget or a journal needs --min-sqnr or --max-drop");
+  if (settings.powerOfTwo && settings.finetune != Finetuning::Tqt)
+    return refuse("--power-of-two needs --finetune tqt");
+  if (!settings.finetune &&
+      (settings.freezeActivations || !settings.checkpoint.empty() ||
+       settings.seed || settings.finetuneSteps != Settings().finetuneSteps))
+    return refuse("--finetune-steps, --seed, --freeze-activations and "
+                  "--checkpoint need --finetune");
   return success();
 }
 
@@ -145,7 +153,7 @@ public:
         forOnnx(forOnnx), judge(data.scorer), result(result),
         report(result.report) {
     constexpr int kUsualHoldOut = 4;
-    if (recipe.holdOut == 0 && settings.hasGoal() && !data.validation)
+    if (recipe.holdOut == 0 && (settings.hasGoal() || settings.finetune) && !data.validation)
       recipe.holdOut = kUsualHoldOut;
     report.isThorough = recipe.effort == qnn::Effort::Thorough;
     report.limitsPairs =
@@ -156,6 +164,7 @@ public:
 
   /// Without samples, `table` is the user's.
   LogicalResult run(std::optional<CalibrationTable> &table) {
+    report.hasWideEnds = settings.finetune && widenOuterActivations(model);
     if (data.calibration ? failed(readSamples(table))
                          : failed(checkTableSuffices(table.has_value())))
       return failure();
@@ -169,7 +178,7 @@ public:
             model,
             [&](OpPassManager &pm) { buildBalancing(pm, settings.scheme); })) ||
         (!kept.empty() && failed(tune(table->graphHash))) ||
-        failed(transform(model, round)) || failed(measure()) ||
+        failed(settings.finetune ? train(table->graphHash) : transform(model, round)) || failed(measure()) ||
         failed(describe(model, getInputs(), report)))
       return failure();
     if (isInspected()) {
@@ -197,12 +206,12 @@ private:
         });
   }
   bool rerunsSamples() const {
-    return report.isThorough || settings.hasGoal() || asksForGptq();
+    return report.isThorough || settings.hasGoal() || settings.finetune || asksForGptq();
   }
 
   LogicalResult checkTableSuffices(bool hasTable) const {
     if (rerunsSamples())
-      return fail(context) << "--effort thorough, gptq and an accuracy goal "
+      return fail(context) << "--effort thorough, gptq, --finetune and an accuracy goal "
                               "need samples; give them with --calibration";
     if (!hasTable)
       return fail(context) << "give samples with --calibration, or a --table";
@@ -275,11 +284,11 @@ private:
     if (failed(roundWeights(evaluator, kept, options)))
       return failure();
     if (settings.hasGoal()) {
-      FailureOr<std::string> fingerprint = makeFingerprint(graphHash);
+      FailureOr<uint64_t> fingerprint = makeFingerprint(graphHash);
       if (failed(fingerprint))
         return failure();
       report.tuning = meetGoal(
-          evaluator, {settings, round, kept, judge, *fingerprint, start});
+          evaluator, {settings, round, kept, judge, llvm::utohexstr(*fingerprint), start});
       if (!report.tuning)
         return failure();
     }
@@ -297,8 +306,19 @@ private:
     return layers;
   }
 
+  LogicalResult train(StringRef graphHash) {
+    FailureOr<uint64_t> fingerprint = makeFingerprint(graphHash);
+    if (failed(fingerprint))
+      return failure();
+    report.finetuned =
+        finetune(model, {settings, round, forOnnx, judge,
+                         {kept, judge.samples, settings.finetuneSteps, settings.seed,
+                          settings.checkpoint, *fingerprint, data.poll}});
+    return success(report.finetuned.has_value());
+  }
+
   /// The goal is left out, so that a search for another reuses the trials.
-  FailureOr<std::string> makeFingerprint(StringRef graphHash) const {
+  FailureOr<uint64_t> makeFingerprint(StringRef graphHash) const {
     std::string text;
     if (failed(writeConfig(text)))
       return failure();
@@ -308,7 +328,7 @@ private:
                         judge.floatFigures.score.value_or(NAN));
     llvm::interleaveComma(data.scorer.labels.value_or(std::vector<int64_t>()),
                           os);
-    return llvm::utohexstr(llvm::xxh3_64bits(text));
+    return llvm::xxh3_64bits(text);
   }
 
   LogicalResult writeConfig(std::string &text) const {
@@ -330,6 +350,8 @@ private:
       os << ", with --full-range-weights";
     if (settings.sliceStep)
       os << ", with --slice-step " << settings.sliceStep;
+    if (settings.finetune)
+      os << ", with " << formatFinetuningFlags(settings);
     os << ".\n";
     config->write(os);
     return success();

@@ -162,6 +162,25 @@ std::string Report::describeFigures() const {
                     .str();
 }
 
+std::vector<std::string> Report::describeFinetuning() const {
+  if (!finetuned)
+    return {};
+  const TrainingResult &training = finetuned->training;
+  std::vector<std::string> lines = {
+      formatv("from {0} to {1}; {2} of {3} blocks improved, on {4} samples",
+              formatSqnr(finetuned->sqnrDbBefore),
+              formatSqnr(finetuned->sqnrDbAfter), training.numImproved,
+              training.numBlocks, training.numSamples)};
+  if (training.numResumed > 0)
+    lines.push_back(formatv("{0} of the blocks came from the checkpoint",
+                            training.numResumed));
+  if (!finetuned->isKept)
+    lines.emplace_back("discarded, as it did worse on the held-out samples");
+  if (hasWideEnds)
+    lines.emplace_back("the first and last layers keep 8-bit activations");
+  return lines;
+}
+
 /// A few ops by name, or many by kind.
 static std::string listOps(ArrayRef<const Report::FloatOp *> ops) {
   SmallVector<std::string> parts;
@@ -223,6 +242,8 @@ void Report::printSummary(raw_ostream &os) const {
       os << ", and " << result.numResumed << " from the journal";
     os << (result.wasCutShort ? "; the budget ran out\n" : "\n");
   }
+  for (const std::string &line : describeFinetuning())
+    os << "tuned:  " << line << '\n';
   os << "size:   " << formatBytes(floatBytes) << " of weights became "
      << formatBytes(int8Bytes);
   if (fileBytes)
@@ -269,6 +290,23 @@ static json::Value describeTuning(const Report::Tuning &tuning) {
                       {"out_of_budget", tuning.result.wasCutShort}};
 }
 
+static json::Value describeSqnr(double sqnrDb) {
+  return std::isfinite(sqnrDb) ? json::Value(sqnrDb) : nullptr;
+}
+
+static json::Value describeFinetuned(const Report::Finetuned &finetuned,
+                                     bool hasWideEnds) {
+  const TrainingResult &training = finetuned.training;
+  return json::Object{{"kept", finetuned.isKept},
+                      {"sqnr_db_before", describeSqnr(finetuned.sqnrDbBefore)},
+                      {"sqnr_db_after", describeSqnr(finetuned.sqnrDbAfter)},
+                      {"samples", training.numSamples},
+                      {"blocks", training.numBlocks},
+                      {"improved_blocks", training.numImproved},
+                      {"resumed_blocks", training.numResumed},
+                      {"outer_activations_in_8_bits", hasWideEnds}};
+}
+
 void Report::writeJson(raw_ostream &os) const {
   json::Array floats, measured;
   for (const FloatOp &op : floatOps)
@@ -277,9 +315,7 @@ void Report::writeJson(raw_ostream &os) const {
                                   {"reason", getTableKey(op.reason)}});
   for (const Output &output : outputs)
     measured.push_back(json::Object{{"name", getTableKey(output.name)},
-                                    {"sqnr_db", std::isfinite(output.sqnrDb)
-                                                    ? json::Value(output.sqnrDb)
-                                                    : nullptr}});
+                                    {"sqnr_db", describeSqnr(output.sqnrDb)}});
   json::Object report{
       {"layers", numLayers},
       {"int8_layers", numInt8Layers},
@@ -297,6 +333,8 @@ void Report::writeJson(raw_ostream &os) const {
       {"score", score ? json::Value(score->ofInt8) : nullptr},
       {"float_score", score ? json::Value(score->ofFloat) : nullptr},
       {"goal", tuning ? describeTuning(*tuning) : nullptr},
+      {"finetuning",
+       finetuned ? describeFinetuned(*finetuned, hasWideEnds) : nullptr},
       {"float_weight_bytes", floatBytes},
       {"int8_weight_bytes", int8Bytes}};
   if (fileBytes)

@@ -5,6 +5,7 @@
 
 #include "dialects/qnn/QnnInterfaces.h"
 #include "lib/data/Tensor.h"
+#include "lib/finetune/Train.h"
 #include "lib/tuning/Inspect.h"
 #include "lib/tuning/Search.h"
 
@@ -39,6 +40,13 @@ struct Report {
     std::vector<std::string> movedLayers;
     int64_t numCompiledStages = 0;
   };
+  struct Finetuned {
+    TrainingResult training;
+    /// At the worst output.
+    double sqnrDbBefore, sqnrDbAfter;
+    /// Or else the model is the one that training started from.
+    bool isKept;
+  };
   struct Comparison {
     double ofFloat, ofInt8;
   };
@@ -58,6 +66,8 @@ struct Report {
   std::string describeGoal() const;
   /// The figures that a goal is about.
   std::string describeFigures() const;
+  /// What it did, in a line each. Nothing without fine-tuning.
+  std::vector<std::string> describeFinetuning() const;
 
   /// The model had its scales already, and nothing was calibrated.
   bool cameQuantized = false;
@@ -77,6 +87,9 @@ struct Report {
   bool hasOwnMetric = false;
   std::optional<double> agreement;
   std::optional<Tuning> tuning;
+  std::optional<Finetuned> finetuned;
+  /// The first and last layers read 8 bits, though fewer were asked for.
+  bool hasWideEnds = false;
   /// These are measured only for a page.
   std::optional<Comparison> latencyMs;
   int threads = 0;

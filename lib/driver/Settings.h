@@ -8,6 +8,7 @@
 #include "lib/onnx/Import.h"
 #include "passes/prepare/Passes.h"
 #include "passes/quantize/Scheme.h"
+#include "passes/train/Finetuning.h"
 
 namespace qopt {
 
@@ -27,6 +28,11 @@ struct Settings {
   std::optional<double> minSqnr, maxDrop, maxTime;
   int maxTrials = 100;
   std::string journal, savedConfig, report;
+
+  std::optional<Finetuning> finetune;
+  int finetuneSteps = 1000, seed = 0;
+  bool powerOfTwo = false, freezeActivations = false;
+  std::string checkpoint;
 
   bool externalData = false;
   std::optional<Target> target;

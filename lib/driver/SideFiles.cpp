@@ -24,7 +24,8 @@ LogicalResult checkSideFiles(MLIRContext *context, const Settings &settings,
   };
   return success(claim(settings.report, {".html", ".json"}) &&
                  claim(settings.savedConfig, {".toml"}) &&
-                 claim(settings.journal, {".json"}));
+                 claim(settings.journal, {".json"}) &&
+ claim(settings.checkpoint, {".npz"}));
 }
 
 LogicalResult Quantization::finish(MLIRContext *context,

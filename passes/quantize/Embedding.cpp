@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Recipe.h"
 #include "passes/quantize/Filter.h"
 #include "passes/quantize/Plan.h"
 

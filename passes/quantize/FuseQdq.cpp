@@ -43,8 +43,15 @@ void computeQuantized(PatternRewriter &rewriter, Operation *op,
                                                  result);
 }
 
+/// The lowest stored value serves a max pool as well as minus infinity does.
+bool padsForMaxPool(Operation *op) {
+  auto pad = dyn_cast<qnn::PadOp>(op);
+  return pad && pad.getFill().isNegInfinity() &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<qnn::MaxPoolOp>);
+}
+
 bool staysOnGrid(Operation *op) {
-  return llvm::TypeSwitch<Operation *, bool>(op)
+  return padsForMaxPool(op) || llvm::TypeSwitch<Operation *, bool>(op)
       .Case<qnn::PadOp, qnn::ExtendOp>(
           [](auto pad) { return pad.getFill().isZero(); })
       .Default(!isa<qnn::RealAttributesOpInterface>(op));

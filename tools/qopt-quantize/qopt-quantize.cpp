@@ -25,8 +25,8 @@ cl::opt<std::string>
                cl::cat(tool::getCategory()));
 cl::opt<std::string>
     validationPath("validation", cl::value_desc("data"),
-                   cl::desc("Other samples to judge on (default, for a goal: "
-                            "every fourth calibration sample)"),
+                   cl::desc("Other samples to judge on (default, for a goal or "
+                            "fine-tuning: every fourth calibration sample)"),
                    cl::cat(tool::getCategory()));
 cl::opt<std::string>
     labelsPath("labels", cl::value_desc("file"),
@@ -62,7 +62,7 @@ LogicalResult quantize(MLIRContext *context, StringRef modelPath,
   Settings settings = nameSearchFiles(given);
   if (failed(checkModelPath(context, outputPath, settings.externalData,
                             {modelPath})) ||
-      failed(checkSideFiles(context, settings, {labelsPath})))
+      failed(checkSideFiles(context, settings, {labelsPath, dataPath, validationPath})))
     return failure();
   OwningOpRef<ModuleOp> model = loadModel(modelPath, context, settings.import);
   if (!model)
