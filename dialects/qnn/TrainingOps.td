@@ -1,11 +1,16 @@
 // Ops that simulate quantization while a network learns. Included by QnnOps.td.
 
+def Qnn_FakeQuantBits : AttrConstraint<
+    Or<[And<[IntMinValue<2>.predicate, IntMaxValue<8>.predicate]>,
+        And<[IntMinValue<32>.predicate, IntMaxValue<32>.predicate]>]>,
+    "from 2 to 8, or 32 for a bias">;
+
 class Qnn_FakeQuantBase<string mnemonic> : Qnn_Op<mnemonic, "Converts", [
     Qnn_PermutableOpInterface,
     DeclareOpInterfaceMethods<Qnn_ElementwiseOpInterface>]> {
   dag gridArguments = (ins
     Qnn_FloatTensor:$input, Qnn_FloatTensor:$scale, Qnn_FloatTensor:$zero_point,
-    ConfinedAttr<I64Attr, [IntMinValue<2>, IntMaxValue<8>]>:$bits,
+    ConfinedAttr<I64Attr, [Qnn_FakeQuantBits]>:$bits,
     Qnn_Levels:$levels, Qnn_Estimator:$estimator, UnitAttr:$power_of_two
   );
   string gridFormat = [{

@@ -10,7 +10,6 @@
 #include "llvm/Support/xxhash.h"
 
 #include <cmath>
-
 #include <list>
 
 using namespace mlir;

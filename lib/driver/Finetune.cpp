@@ -25,11 +25,10 @@ static SmallVector<qnn::ContractionOpInterface> findOuterLayers(Block &body) {
                  precedeLayer.contains(user);
         }))
       precedeLayer.insert(&op);
-  return llvm::filter_to_vector(body.getOps<qnn::ContractionOpInterface>(),
-                                [&](Operation *layer) {
-                                  return !followLayer.contains(layer) ||
-                                         !precedeLayer.contains(layer);
-                                });
+  return llvm::filter_to_vector(
+      body.getOps<qnn::ContractionOpInterface>(), [&](Operation *layer) {
+        return !followLayer.contains(layer) || !precedeLayer.contains(layer);
+      });
 }
 
 bool widenOuterActivations(ModuleOp model) {
@@ -39,9 +38,11 @@ bool widenOuterActivations(ModuleOp model) {
   bool changed = false;
   for (auto layer : findOuterLayers(getEntry(model).front())) {
     // The rounding may come before the ops that keep a scale.
-    for (Value value = layer.getInput(); !qnn::hasOwnKey(value, kKey) &&
-                                         qnn::Recipe::of(value).activationBits < kBits;) {
-      qnn::addRecipeKeys(value, b.getNamedAttr(kKey, b.getI64IntegerAttr(kBits)));
+    for (Value value = layer.getInput();
+         !qnn::hasOwnKey(value, kKey) &&
+         qnn::Recipe::of(value).activationBits < kBits;) {
+      qnn::addRecipeKeys(value,
+                         b.getNamedAttr(kKey, b.getI64IntegerAttr(kBits)));
       changed = true;
       Operation *op = value.getDefiningOp();
       if (op &&
@@ -59,7 +60,8 @@ std::string formatFinetuningFlags(const Settings &settings) {
                                                               : "tqt",
                        settings.finetuneSteps, settings.seed,
                        settings.powerOfTwo ? " --power-of-two" : "",
-                       settings.freezeActivations ? " --freeze-activations" : "");
+                       settings.freezeActivations ? " --freeze-activations"
+                                                  : "");
 }
 
 static InsertFakeQuantPassOptions describeSimulation(const Settings &settings) {
@@ -78,9 +80,10 @@ static void explainFloatLayers(ModuleOp model) {
   for (auto layer : getEntry(model).getOps<qnn::ContractionOpInterface>())
     if (!qnn::isQuantized(layer.getResult().getType()) &&
         !layer->hasAttr(qnn::kFloatReasonAttr))
-      layer->setAttr(qnn::kFloatReasonAttr,
-                     StringAttr::get(model.getContext(),
-                                     "its trained scales have no integer form"));
+      layer->setAttr(
+          qnn::kFloatReasonAttr,
+          StringAttr::get(model.getContext(),
+                          "its trained scales have no integer form"));
 }
 
 static bool isNoWorse(const Figures &trained, const Figures &start) {
@@ -105,7 +108,8 @@ FailureOr<Report::Finetuned> finetune(ModuleOp model,
       })))
     return failure();
   // Only the simulation has scales that are powers of two.
-  OwningOpRef<ModuleOp> start = (settings.powerOfTwo ? *trained : model).clone();
+  OwningOpRef<ModuleOp> start =
+      (settings.powerOfTwo ? *trained : model).clone();
   FailureOr<Figures> before, after;
   FailureOr<TrainingResult> training;
   if (failed(runPasses(*start, settings.powerOfTwo ? freeze : context.round)) ||

@@ -153,7 +153,8 @@ public:
         forOnnx(forOnnx), judge(data.scorer), result(result),
         report(result.report) {
     constexpr int kUsualHoldOut = 4;
-    if (recipe.holdOut == 0 && (settings.hasGoal() || settings.finetune) && !data.validation)
+    if (recipe.holdOut == 0 && (settings.hasGoal() || settings.finetune) &&
+        !data.validation)
       recipe.holdOut = kUsualHoldOut;
     report.isThorough = recipe.effort == qnn::Effort::Thorough;
     report.limitsPairs =
@@ -178,8 +179,9 @@ public:
             model,
             [&](OpPassManager &pm) { buildBalancing(pm, settings.scheme); })) ||
         (!kept.empty() && failed(tune(table->graphHash))) ||
-        failed(settings.finetune ? train(table->graphHash) : transform(model, round)) || failed(measure()) ||
-        failed(describe(model, getInputs(), report)))
+        failed(settings.finetune ? train(table->graphHash)
+                                 : transform(model, round)) ||
+        failed(measure()) || failed(describe(model, getInputs(), report)))
       return failure();
     if (isInspected()) {
       FailureOr<double> int8Ms = measureLatency(model, getInputs());
@@ -206,13 +208,15 @@ private:
         });
   }
   bool rerunsSamples() const {
-    return report.isThorough || settings.hasGoal() || settings.finetune || asksForGptq();
+    return report.isThorough || settings.hasGoal() || settings.finetune ||
+           asksForGptq();
   }
 
   LogicalResult checkTableSuffices(bool hasTable) const {
     if (rerunsSamples())
-      return fail(context) << "--effort thorough, gptq, --finetune and an accuracy goal "
-                              "need samples; give them with --calibration";
+      return fail(context)
+             << "--effort thorough, gptq, --finetune and an accuracy goal "
+                "need samples; give them with --calibration";
     if (!hasTable)
       return fail(context) << "give samples with --calibration, or a --table";
     return success();
@@ -287,8 +291,9 @@ private:
       FailureOr<uint64_t> fingerprint = makeFingerprint(graphHash);
       if (failed(fingerprint))
         return failure();
-      report.tuning = meetGoal(
-          evaluator, {settings, round, kept, judge, llvm::utohexstr(*fingerprint), start});
+      report.tuning =
+          meetGoal(evaluator, {settings, round, kept, judge,
+                               llvm::utohexstr(*fingerprint), start});
       if (!report.tuning)
         return failure();
     }
@@ -310,10 +315,13 @@ private:
     FailureOr<uint64_t> fingerprint = makeFingerprint(graphHash);
     if (failed(fingerprint))
       return failure();
-    report.finetuned =
-        finetune(model, {settings, round, forOnnx, judge,
-                         {kept, judge.samples, settings.finetuneSteps, settings.seed,
-                          settings.checkpoint, *fingerprint, data.poll}});
+    report.finetuned = finetune(
+        model, {settings,
+                round,
+                forOnnx,
+                judge,
+                {kept, judge.samples, settings.finetuneSteps, settings.seed,
+                 settings.checkpoint, *fingerprint, data.poll}});
     return success(report.finetuned.has_value());
   }
 

@@ -166,11 +166,10 @@ std::vector<std::string> Report::describeFinetuning() const {
   if (!finetuned)
     return {};
   const TrainingResult &training = finetuned->training;
-  std::vector<std::string> lines = {
-      formatv("from {0} to {1}; {2} of {3} blocks improved, on {4} samples",
-              formatSqnr(finetuned->sqnrDbBefore),
-              formatSqnr(finetuned->sqnrDbAfter), training.numImproved,
-              training.numBlocks, training.numSamples)};
+  std::vector<std::string> lines = {formatv(
+      "from {0} to {1}; {2} of {3} blocks improved, on {4} samples",
+      formatSqnr(finetuned->sqnrDbBefore), formatSqnr(finetuned->sqnrDbAfter),
+      training.numImproved, training.numBlocks, training.numSamples)};
   if (training.numResumed > 0)
     lines.push_back(formatv("{0} of the blocks came from the checkpoint",
                             training.numResumed));

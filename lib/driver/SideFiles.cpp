@@ -25,7 +25,7 @@ LogicalResult checkSideFiles(MLIRContext *context, const Settings &settings,
   return success(claim(settings.report, {".html", ".json"}) &&
                  claim(settings.savedConfig, {".toml"}) &&
                  claim(settings.journal, {".json"}) &&
- claim(settings.checkpoint, {".npz"}));
+                 claim(settings.checkpoint, {".npz"}));
 }
 
 LogicalResult Quantization::finish(MLIRContext *context,

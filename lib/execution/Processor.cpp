@@ -107,10 +107,14 @@ std::unique_ptr<llvm::TargetMachine> Processor::createMachine() const {
   for (llvm::StringRef feature : features)
     enabled.AddFeature(feature);
   const Family &family = isArm ? kArm : kX86;
+  llvm::TargetOptions options;
+  // The loader runs `.init_array` itself. The default, `.ctors`, needs the C
+  // compiler's start files, and a library is linked without them.
+  options.UseInitArray = true;
   return std::unique_ptr<llvm::TargetMachine>(
       family.getTarget().createTargetMachine(
-          llvm::Triple(family.triple), family.baseline, enabled.getString(), {},
-          llvm::Reloc::PIC_, family.codeModel));
+          llvm::Triple(family.triple), family.baseline, enabled.getString(),
+          options, llvm::Reloc::PIC_, family.codeModel));
 }
 
 const simd::Isa &Processor::getIsa() const {

@@ -59,7 +59,7 @@ struct Cut {
 static std::vector<Cut> findCuts(Block &body, const DenseSet<Value> &trained,
                                  const DenseMap<Value, Value> &targets) {
   // After so many layers, a cut may cross several tensors.
-  const int kFewestLayers = getenv("FL") ? atoi(getenv("FL")) : 2, kManyLayers = 8;
+  const int kFewestLayers = 2, kManyLayers = 8;
   std::vector<Cut> cuts;
   std::optional<Cut> candidate;
   llvm::SetVector<Value> live;
@@ -79,7 +79,8 @@ static std::vector<Cut> findCuts(Block &body, const DenseSet<Value> &trained,
       });
     });
     if (numLayers >= (live.size() > 1 ? kManyLayers : kFewestLayers) &&
-        llvm::all_of(live, [&](Value value) { return targets.contains(value); }))
+        llvm::all_of(live,
+                     [&](Value value) { return targets.contains(value); }))
       candidate = Cut{&op, {live.begin(), live.end()}};
   }
   cuts.push_back({body.getTerminator(), {}});

@@ -54,7 +54,8 @@ private:
 };
 
 /// Emits `error`, if there is one.
-mlir::LogicalResult diagnoseError(mlir::MLIRContext *context, llvm::Error error);
+mlir::LogicalResult diagnoseError(mlir::MLIRContext *context,
+                                  llvm::Error error);
 
 } // namespace qopt
 

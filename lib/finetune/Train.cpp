@@ -105,8 +105,8 @@ private:
         meter.add(target, result);
       return success();
     };
-    if (failed(ofStudent.run(block.results,
-                             numTrainingRows % ofStudent.getNumRows(), compare)))
+    if (failed(ofStudent.run(
+            block.results, numTrainingRows % ofStudent.getNumRows(), compare)))
       return failure();
     return meters;
   }
@@ -136,7 +136,6 @@ private:
     auto after = measure(block);
     if (failed(after))
       return failure();
-    if (getenv("FV")) llvm::errs() << checkpoint.numDone << ": " << -10*std::log10(sumRatios(*before)) << " -> " << -10*std::log10(sumRatios(*after)) << " t=" << time(nullptr)%10000 << "\n";
     if (sumRatios(*after) < sumRatios(*before))
       ++checkpoint.numImproved;
     else
@@ -146,7 +145,7 @@ private:
 
   LogicalResult descend(Learner &learner, const TrainingBlock &block) {
     // In units of a variable. It falls to 0 along a cosine.
-    const double kFirstRate = getenv("FR") ? atof(getenv("FR")) : 0.01;
+    const double kFirstRate = 0.01;
     std::seed_seq seeds{int64_t{job.seed}, checkpoint.numDone};
     std::mt19937_64 random(seeds);
     auto order = llvm::to_vector(llvm::seq(numTrainingRows));

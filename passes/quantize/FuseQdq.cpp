@@ -51,10 +51,11 @@ bool padsForMaxPool(Operation *op) {
 }
 
 bool staysOnGrid(Operation *op) {
-  return padsForMaxPool(op) || llvm::TypeSwitch<Operation *, bool>(op)
-      .Case<qnn::PadOp, qnn::ExtendOp>(
-          [](auto pad) { return pad.getFill().isZero(); })
-      .Default(!isa<qnn::RealAttributesOpInterface>(op));
+  return padsForMaxPool(op) ||
+         llvm::TypeSwitch<Operation *, bool>(op)
+             .Case<qnn::PadOp, qnn::ExtendOp>(
+                 [](auto pad) { return pad.getFill().isZero(); })
+             .Default(!isa<qnn::RealAttributesOpInterface>(op));
 }
 
 /// op(dequantize(x)) -> dequantize(op(x)), for an op that selects values.

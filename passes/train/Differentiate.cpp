@@ -161,9 +161,10 @@ FailureOr<std::vector<ChosenPort>> choosePorts(Location loc, TypeRange types,
       ports.push_back({static_cast<unsigned>(position), name});
   }
   for (const std::string &name : wanted)
-    if (llvm::none_of(ports,
-                      [&](const ChosenPort &port) { return port.name == name; }))
-      return emitError(loc) << "there is no f32 " << kind << " '" << name << "'";
+    if (llvm::none_of(
+            ports, [&](const ChosenPort &port) { return port.name == name; }))
+      return emitError(loc)
+             << "there is no f32 " << kind << " '" << name << "'";
   return ports;
 }
 
@@ -186,7 +187,8 @@ struct DifferentiatePass final
           function, function.getResultTypes()[position], "seed/" + name);
     for (const ChosenPort &argument : *arguments)
       sources.push_back(function.getArgument(argument.position));
-    auto gradients = buildGradients(function, seeds, sources, WithoutRule::Fail);
+    auto gradients =
+        buildGradients(function, seeds, sources, WithoutRule::Fail);
     if (failed(gradients))
       return failure();
     for (auto [argument, gradient] : llvm::zip(*arguments, *gradients))

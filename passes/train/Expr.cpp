@@ -85,8 +85,8 @@ Expr Expr::times(Expr rhs) const {
     int64_t size = ShapedType::getNumElements(operand.getShape());
     return operand.value.getDefiningOp<qnn::TransposeOp>() ? size : -size;
   };
-  int64_t results =
-      ShapedType::getNumElements(getShape().drop_back()) * rhs.getShape().back();
+  int64_t results = ShapedType::getNumElements(getShape().drop_back()) *
+                    rhs.getShape().back();
   if (countSaved(*this) + countSaved(rhs) <= results)
     return apply<qnn::MatMulOp>(rhs.value);
   Value second = transposeMatrices().value;

@@ -1,3 +1,4 @@
+#include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
 #include "passes/prepare/Passes.h"
 #include "passes/quantize/Passes.h"
@@ -19,7 +20,8 @@ using qnn::getTensorType;
 using qnn::QuantParams;
 
 /// The axes of a tensor of `rank` along which `operand` varies.
-void addVaryingAxes(Value operand, int64_t rank, llvm::SetVector<int64_t> &axes) {
+void addVaryingAxes(Value operand, int64_t rank,
+                    llvm::SetVector<int64_t> &axes) {
   for (int64_t size : llvm::reverse(getTensorType(operand).getShape()))
     if (--rank; size != 1)
       axes.insert(rank);
@@ -88,7 +90,26 @@ Value cloneOnIntegers(OpBuilder &b, Operation *op, ValueRange operands,
   return result;
 }
 
-/// Rounds a layer's bias to the steps of its accumulator, if it fits there.
+/// The least step of the roundings that `op`'s result reaches at its own size.
+double findFinestStep(Operation *op) {
+  double finest = INFINITY;
+  llvm::SetVector<Operation *> readers(op->user_begin(), op->user_end());
+  for (size_t i = 0; i < readers.size(); ++i) {
+    if (auto quantize = dyn_cast<qnn::QuantizeOp>(readers[i]))
+      finest = std::min(
+          finest,
+          *llvm::min_element(QuantParams::of(quantize.getType()).scales));
+    else if (llvm::is_contained({qnn::QuantizationRule::KeepsScale,
+                                 qnn::QuantizationRule::AlignsInputs,
+                                 qnn::QuantizationRule::Rescales},
+                                qnn::getQuantizationRule(readers[i])))
+      readers.insert_range(readers[i]->getUsers());
+  }
+  return finest;
+}
+
+/// Rounds a layer's bias to the steps of its accumulator, if it fits there and
+/// moves by no more than half a step of the result.
 void addBiasInIntegers(qnn::DequantizeOp sums) {
   auto layer = sums.getInput().getDefiningOp<qnn::ContractionOpInterface>();
   auto add =
@@ -107,8 +128,10 @@ void addBiasInIntegers(qnn::DequantizeOp sums) {
       return;
   }
   qnn::ElementsView<float> values(qnn::getConstant(bias));
+  double slack = findFinestStep(add) / 2;
   for (int64_t i : llvm::seq(type.getNumElements()))
-    if (!(std::abs(values[i]) < 0x1p30 * own.getScale(i)))
+    if (!(std::abs(values[i]) < 0x1p30 * own.getScale(i)) ||
+        std::abs(std::remainder(values[i], own.getScale(i))) > slack)
       return;
   OpBuilder b(add);
   Value stored =
@@ -165,7 +188,8 @@ Value buildRounded(OpBuilder &b, Value value, const QuantParams &params) {
 
 void roundEarly(qnn::QuantizeOp op) {
   Value input = op.getInput();
-  if (qnn::isPerAxis(op.getType()) || input.getDefiningOp<qnn::DequantizeOp>() ||
+  if (qnn::isPerAxis(op.getType()) ||
+      input.getDefiningOp<qnn::DequantizeOp>() ||
       !(isSumOfIntegers(input) || selectsIntegers(input)))
     return;
   OpBuilder b(op);
@@ -184,13 +208,24 @@ struct FreezeFakeQuantPass final
     return runPipeline(pm, getOperation());
   }
 
-  /// Computes the scales, but not what they round.
-  LogicalResult foldScales(ArrayRef<qnn::FakeQuantOp> ops) {
+  SmallVector<qnn::FakeQuantOp> findQuantizers() {
+    SmallVector<qnn::FakeQuantOp> ops;
+    getOperation().walk([&](qnn::FakeQuantOp op) { ops.push_back(op); });
+    return ops;
+  }
+
+  /// Computes the scales and the rounded biases, but no other rounding.
+  LogicalResult foldScales() {
+    auto ops =
+        llvm::filter_to_vector(findQuantizers(), [](qnn::FakeQuantOp op) {
+          return op.getBits() <= 8;
+        });
     for (qnn::FakeQuantOp op : ops) {
       OpBuilder b(op);
-      op.setOperand(0, UnrealizedConversionCastOp::create(
-                           b, op.getLoc(), op.getInput().getType(), op.getInput())
-                           .getResult(0));
+      op.setOperand(0,
+                    UnrealizedConversionCastOp::create(
+                        b, op.getLoc(), op.getInput().getType(), op.getInput())
+                        .getResult(0));
     }
     if (failed(runNested(createFuseConstantPass())))
       return failure();
@@ -204,17 +239,15 @@ struct FreezeFakeQuantPass final
 
   LogicalResult freeze(ModuleOp module) {
     fixVariables(module);
-    if (!module.walk([](qnn::FakeQuantOp) { return WalkResult::interrupt(); })
-             .wasInterrupted())
+    if (findQuantizers().empty())
       return success();
     // Folding would turn the weights of any QDQ layers into floats.
     if (failed(runNested(createFuseQdqPass())))
       return failure();
-    SmallVector<qnn::FakeQuantOp> ops;
-    module.walk([&](qnn::FakeQuantOp op) { ops.push_back(op); });
-    if (failed(foldScales(ops)) ||
+    if (failed(foldScales()) ||
         !llvm::all_of(
-            ops, [](qnn::FakeQuantOp op) { return succeeded(convertToQdq(op)); }) ||
+            findQuantizers(),
+            [](qnn::FakeQuantOp op) { return succeeded(convertToQdq(op)); }) ||
         failed(runNested(createFuseQdqPass())))
       return failure();
     SmallVector<qnn::DequantizeOp> sums;

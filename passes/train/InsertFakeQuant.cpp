@@ -52,8 +52,9 @@ private:
   /// The op in integers, or else with the operands that it reads in float.
   Operation *findTwin(Operation *op) const {
     Operation *twin = mapping.lookup(op);
-    Value integer =
-        op->getNumResults() == 1 ? integers.lookup(twin->getResult(0)) : nullptr;
+    Value integer = op->getNumResults() == 1
+                        ? integers.lookup(twin->getResult(0))
+                        : nullptr;
     return integer ? integer.getDefiningOp() : twin;
   }
 
@@ -130,7 +131,7 @@ private:
 
   /// Each float weight moves as little as makes it round to its stored value.
   std::vector<float> findShadows(Value real, Value stored) const {
-    const double kSlack = getenv("SL") ? atof(getenv("SL")) : 0.4;
+    const double kSlack = 0.4;
     RankedTensorType type = qnn::getTensorType(real);
     QuantParams params = QuantParams::of(stored);
     int64_t stride = ShapedType::getNumElements(
@@ -142,8 +143,8 @@ private:
       double scale = params.getScale(i / stride % params.getNumChannels());
       double shadow =
           std::clamp(reals[i] / scale, steps[i] - kSlack, steps[i] + kSlack);
-      shadows.push_back(options.powerOfTwo ? reals[i]
-                                           : static_cast<float>(shadow * scale));
+      shadows.push_back(
+          options.powerOfTwo ? reals[i] : static_cast<float>(shadow * scale));
     }
     return shadows;
   }
@@ -169,11 +170,20 @@ private:
     layer->setOperand(
         1, quantizers.roundWeights(weights, params, areFixed, key).value);
     if (qnn::AddOp add = plan.getBiasAdd(layer))
-      simulateBias(add, twin, quantizers.claimName(name + "/bias"));
+      simulateBias(add, layer, twin, quantizers.claimName(name + "/bias"));
   }
 
-  void simulateBias(qnn::AddOp add, qnn::ContractionOpInterface twin,
-                    StringRef key) {
+  /// What has put `value` on its grid, if a quantizer has.
+  static qnn::FakeQuantOp findQuantizer(Value value) {
+    Operation *op = value.getDefiningOp();
+    while (op &&
+           qnn::getQuantizationRule(op) == qnn::QuantizationRule::KeepsScale)
+      op = op->getOperand(0).getDefiningOp();
+    return dyn_cast_if_present<qnn::FakeQuantOp>(op);
+  }
+
+  void simulateBias(qnn::AddOp add, qnn::ContractionOpInterface layer,
+                    qnn::ContractionOpInterface twin, StringRef key) {
     biasAdds.insert(add);
     Value stored = findTwin(add)->getOperand(1);
     QuantParams params = QuantParams::of(stored);
@@ -190,12 +200,12 @@ private:
       units.push_back(static_cast<float>(noise * params.getScale(i)));
     }
     b.setInsertionPoint(add);
-    add->replaceUsesOfWith(
-        qnn::getBiasOperand(add),
-        train::createLearned(b, key,
-                             train::makeFloats(b, type.getShape(), values),
-                             train::makeFloats(b, type.getShape(), units))
-            .value);
+    Expr bias = train::createLearned(
+        b, key, train::makeFloats(b, type.getShape(), values),
+        train::makeFloats(b, type.getShape(), units));
+    if (qnn::FakeQuantOp ofInput = findQuantizer(layer.getInput()))
+      bias = train::roundBias(bias, ofInput, findQuantizer(layer.getWeights()));
+    add->replaceUsesOfWith(qnn::getBiasOperand(add), bias.value);
   }
 
   Block &body;
@@ -237,8 +247,8 @@ struct InsertFakeQuantPass final
     if (!smoothed)
       smoothChannels(function, scheme);
     InsertFakeQuantPassOptions options{
-        method,           powerOfTwo, clipGradients, decay, freezeActivations,
-        /*table=*/"",     fullRangeWeights, scheme};
+        method,       powerOfTwo,       clipGradients, decay, freezeActivations,
+        /*table=*/"", fullRangeWeights, scheme};
     if (failed(Simulator(function, options).run()))
       return failure();
     qnn::forEachValue(function, qnn::removeChannelLevels);
@@ -256,8 +266,8 @@ struct InsertFakeQuantPass final
       buildBatchNormFolding(pm);
     if (failed(applyTable(module, table)) || failed(runPipeline(pm, module)))
       return failure();
-    return forEachGraph(module,
-                        [&](func::FuncOp function) { return insert(function); });
+    return forEachGraph(
+        module, [&](func::FuncOp function) { return insert(function); });
   }
 
   void runOnOperation() override {

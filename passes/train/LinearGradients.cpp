@@ -42,12 +42,14 @@ Expr spread(Expr part, int64_t axis, qnn::Span span, int64_t length) {
     qnn::Shape split(part.getShape()), merged = split;
     split.insert(split.begin() + axis + 1, 1);
     merged[axis] *= span.step;
-    part = part.reshape(split)
-               .pad(axis + 1, 0, span.step - 1)
-               .reshape(merged)
-               .slice(axis, {0, std::min(merged[axis], length - span.start), 1});
+    part =
+        part.reshape(split)
+            .pad(axis + 1, 0, span.step - 1)
+            .reshape(merged)
+            .slice(axis, {0, std::min(merged[axis], length - span.start), 1});
   }
-  return part.pad(axis, span.start, length - span.start - part.getShape()[axis]);
+  return part.pad(axis, span.start,
+                  length - span.start - part.getShape()[axis]);
 }
 
 template <typename Op>
@@ -119,7 +121,8 @@ Expr pullBackExtend(qnn::ExtendOp op, const Pullback &p) {
   auto count = static_cast<int64_t>(op.getAxes().size());
   Expr dx = p.dy;
   for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
-    Expr amounts = p.getOperand(1).slice(0, {static_cast<int64_t>(i), 2, count});
+    Expr amounts =
+        p.getOperand(1).slice(0, {static_cast<int64_t>(i), 2, count});
     dx = pullBackAlong(dx, axis,
                        buildIdentity(dx, p.x.getShape()[axis])
                            .apply<qnn::ExtendOp>(amounts.value,

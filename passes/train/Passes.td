@@ -11,7 +11,8 @@ def InsertFakeQuantPass : TrainingPass<"qopt-insert-fake-quant"> {
   let description = [{
     Puts a `qnn.fake_quant` wherever `qopt-quantize` would round, and starts from the
     scales, weights and corrected biases that it would choose. A batch norm is folded
-    into its layer. A layer or a sum is rounded once, after its relu or clip.
+    into its layer. A layer or a sum is rounded once, after its relu or clip. A bias is
+    rounded to the steps of its layer's accumulator.
 
     Weights, biases and what the scales follow from become `qnn.variable`s, named
     after their tensor:

@@ -74,7 +74,8 @@ public:
     };
     if (isSymmetric) {
       double steps = (highest - lowest) / (zeroPoint == lowest ? 1 : 2);
-      Expr threshold = observe("threshold", x.apply<qnn::AbsOp>(), steps, decay);
+      Expr threshold =
+          observe("threshold", x.apply<qnn::AbsOp>(), steps, decay);
       return round(cover(threshold, steps), estimator);
     }
     Expr above = observe("above", x, highest - zeroPoint, decay);
@@ -105,14 +106,13 @@ private:
         axes.push_back(axis);
     Expr largest = axes.empty() ? values : values.apply<qnn::ReduceMaxOp>(axes);
     Expr seen = largest.reshape(shape).apply<qnn::ReluOp>();
-    return x.lift(qnn::VariableOp::create(
-                      b, seen.value.getType(),
-                      b.getStringAttr(name + "/" + role),
-                      fromScales([&](double s) { return s * steps; }),
-                      /*unit=*/nullptr, seen.value,
-                      decay < 1 ? b.getF32FloatAttr(static_cast<float>(decay))
-                                : nullptr)
-                      .getResult());
+    return x.lift(
+        qnn::VariableOp::create(
+            b, seen.value.getType(), b.getStringAttr(name + "/" + role),
+            fromScales([&](double s) { return s * steps; }),
+            /*unit=*/nullptr, seen.value,
+            decay < 1 ? b.getF32FloatAttr(static_cast<float>(decay)) : nullptr)
+            .getResult());
   }
 
   Expr round(Expr scale, qnn::Estimator estimator,
@@ -133,6 +133,26 @@ private:
   qnn::Shape shape;
 };
 } // namespace
+
+Expr roundBias(Expr bias, qnn::FakeQuantOp ofInput,
+               qnn::FakeQuantOp ofWeights) {
+  constexpr int kAccumulatorBits = 32;
+  auto findStep = [&](qnn::FakeQuantOp op) {
+    Expr scale = bias.lift(op.getScale());
+    if (!op.getPowerOfTwo())
+      return scale;
+    Expr exponent = scale.apply<qnn::LogOp>() * llvm::numbers::log2e;
+    return (exponent.apply<qnn::RoundOp>() * llvm::numbers::ln2)
+        .apply<qnn::ExpOp>();
+  };
+  Expr ofChannels = findStep(ofWeights);
+  if (ofChannels.getRank() > 0)
+    ofChannels = ofChannels.reshape(bias.getShape());
+  Expr step = ofChannels * findStep(ofInput);
+  return bias.apply<qnn::FakeQuantOp>(
+      step.value, bias.lift(0.0).value, kAccumulatorBits, qnn::Levels::Signed,
+      qnn::Estimator::Ste, ofWeights.getPowerOfTwo());
+}
 
 std::string Quantizers::claimName(const Twine &stem) {
   std::string name = stem.str();

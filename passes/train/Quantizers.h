@@ -29,6 +29,10 @@ private:
   llvm::StringSet<> names;
 };
 
+/// `bias` in whole steps of the accumulator that these quantizers' products go
+/// to.
+Expr roundBias(Expr bias, qnn::FakeQuantOp ofInput, qnn::FakeQuantOp ofWeights);
+
 mlir::ElementsAttr makeFloats(mlir::Builder &b, llvm::ArrayRef<int64_t> shape,
                               const std::vector<float> &values);
 /// The shape in which the scales of `params` broadcast to a tensor of `rank`.

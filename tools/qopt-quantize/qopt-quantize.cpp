@@ -62,7 +62,8 @@ LogicalResult quantize(MLIRContext *context, StringRef modelPath,
   Settings settings = nameSearchFiles(given);
   if (failed(checkModelPath(context, outputPath, settings.externalData,
                             {modelPath})) ||
-      failed(checkSideFiles(context, settings, {labelsPath, dataPath, validationPath})))
+      failed(checkSideFiles(context, settings,
+                            {labelsPath, dataPath, validationPath})))
     return failure();
   OwningOpRef<ModuleOp> model = loadModel(modelPath, context, settings.import);
   if (!model)

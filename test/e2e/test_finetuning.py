@@ -1,0 +1,152 @@
+"""qopt-quantize --finetune."""
+
+import subprocess
+import time
+
+import numpy as np
+import pytest
+from onnx_terms import X
+from small_networks import encoder, residual_network, sentences
+from support import BIN, DIGITS, TARGETS, assert_equal, oracle, sqnr
+
+import qopt
+
+W4A4 = "--weight-bits=4", "--activation-bits=4"
+BRIEF = "--finetune=lsq", "--finetune-steps=100"
+NETWORK = residual_network()
+IMAGES = np.random.default_rng(5).normal(size=(96, 3, 8, 8)).astype(np.float32)
+SEEN, FRESH = {X: IMAGES[:64]}, {X: IMAGES[64:]}
+CLASSIFIER = DIGITS / "digits.onnx", DIGITS / "calibration.npz"
+UNSEEN_DIGITS = np.load(DIGITS / "test.npz")["image"][:200]
+
+
+def finetune(tools, *flags, **options):
+    return tools.quantize(NETWORK, SEEN, *W4A4, *BRIEF, *flags, **options)
+
+
+def list_scales(report):
+    return [tensor["scale"] for tensor in report["tensors"] if tensor["op"] == "quantize"]
+
+
+@pytest.mark.parametrize("method", ["ste", "lsq", "tqt"])
+def test_each_method_gains_on_samples_that_it_has_not_seen(tools, method):
+    fresh = {"image": UNSEEN_DIGITS}
+    rows = [oracle(CLASSIFIER[0], {"image": image[None]}) for image in UNSEEN_DIGITS]
+    expected = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    plain, _ = tools.quantize(*CLASSIFIER, *W4A4)
+    tuned, report = tools.quantize(*CLASSIFIER, *W4A4, f"--finetune={method}")
+    assert sqnr(tools.run(tuned, fresh), expected) > sqnr(tools.run(plain, fresh), expected) + 3
+    outcome = report["finetuning"]
+    assert outcome["kept"] and outcome["sqnr_db_after"] > outcome["sqnr_db_before"] + 1
+    assert report["held_out"] and report["outputs"][0]["sqnr_db"] == outcome["sqnr_db_after"]
+    assert report["int8_mac_fraction"] == 1
+
+
+def test_the_result_runs_everywhere(tools):
+    path, report = finetune(tools)
+    assert report["finetuning"]["kept"]
+    expected = tools.run(path, FRESH, "--target=llvm")
+    for target in TARGETS:
+        assert sqnr(tools.run(path, FRESH, f"--target={target}"), expected) > 30
+    assert sqnr(oracle(finetune(tools, suffix=".onnx")[0], FRESH), expected) > 25
+    assert sqnr(tools.run(finetune(tools, "--integer-only")[0], FRESH), expected) > 25
+
+
+def test_a_transformer_learns(tools):
+    model, flags = encoder(), ("--weight-bits=3", "--finetune=lsq", "--finetune-steps=300")
+    path, report = tools.quantize(model, sentences(64, 12), *flags)
+    outcome, fresh = report["finetuning"], sentences(8, 20)
+    assert outcome["kept"] and outcome["sqnr_db_after"] > outcome["sqnr_db_before"]
+    assert sqnr(tools.run(path, fresh), oracle(model, fresh)) > 10
+
+
+def test_only_the_outer_layers_keep_8_bits(tools):
+    def list_widths(*flags):
+        path, report = finetune(tools, *flags, suffix=".mlir")
+        layers = [line for line in path.read_text().splitlines() if "= qnn.conv" in line]
+        return ["u8:" in line or "i8:" in line for line in layers], report["finetuning"]
+
+    widths, outcome = list_widths()
+    assert widths == [True, False, False, False, False] and outcome["outer_activations_in_8_bits"]
+    widths, _ = list_widths(tools.configure(f'[[rules]]\ntensors = ["{X}"]\nactivation_bits = 4'))
+    assert not any(widths)
+
+
+def test_a_model_that_does_worse_on_held_out_samples_is_discarded(tools):
+    """The labels are the untrained model's answers, so any other answer counts as a loss."""
+    unseen = tools.save({"image": UNSEEN_DIGITS})
+    flags = "--weight-bits=2", "--validation", unseen
+    plain = tools.run(tools.quantize(*CLASSIFIER, *flags)[0], unseen)
+    np.save(labels := tools.path(".npy"), next(iter(plain.values())).argmax(axis=1))
+    tuned, report = tools.quantize(*CLASSIFIER, *flags, "--labels", labels, *BRIEF)
+    assert not report["finetuning"]["kept"] and report["finetuning"]["improved_blocks"] > 0
+    assert_equal(tools.run(tuned, unseen), plain)
+
+
+def test_the_seed_decides_the_result(tools):
+    first, again, other = (finetune(tools, f"--seed={seed}")[0] for seed in (1, 1, 2))
+    assert first.read_bytes() == again.read_bytes() != other.read_bytes()
+
+
+def test_scales_can_be_powers_of_two(tools):
+    _, report = tools.quantize(NETWORK, SEEN, *W4A4, "--finetune=tqt", "--power-of-two")
+    exponents = np.log2(np.hstack([tensor["scale"] for tensor in report["tensors"]]))
+    assert exponents.size > 10 and np.all(exponents == np.round(exponents))
+
+
+def test_frozen_activations_keep_their_scales(tools):
+    short = list_scales(finetune(tools, "--freeze-activations")[1])
+    assert short == list_scales(finetune(tools, "--freeze-activations", "--seed=1")[1])
+    assert short != list_scales(finetune(tools)[1])
+
+
+@pytest.mark.parametrize(("method", "state"), [("ste", "stage1_0/above"), ("lsq", "stage1_0/step")])
+def test_a_killed_run_resumes_to_the_same_model(tools, method, state):
+    checkpoint, output = tools.path(".npz"), tools.path(".mlirbc")
+    model, data = tools.save(NETWORK), tools.save(SEEN)
+    flags = *W4A4, f"--finetune={method}", "--threads=1"
+    command = BIN / "qopt-quantize", model, "--calibration", data, "-o", output, *flags
+    with subprocess.Popen([*command, "--checkpoint", checkpoint]) as process:
+        while process.poll() is None and not checkpoint.exists():
+            time.sleep(0.001)
+        process.kill()
+    assert {state, "logits_0/weights", "logits_0/bias"} <= set(np.load(checkpoint))
+    resumed, report = tools.quantize(model, data, *flags, "--checkpoint", checkpoint)
+    assert report["finetuning"]["resumed_blocks"] > 0
+    assert resumed.read_bytes() == tools.quantize(model, data, *flags)[0].read_bytes()
+
+
+def test_a_checkpoint_serves_only_its_own_run(tools):
+    finetune(tools, "--checkpoint", checkpoint := tools.path(".npz"))
+    kept = checkpoint.read_bytes()
+    command = "qopt-quantize", tools.save(NETWORK), "-o", tools.path(".mlir"), *W4A4, *BRIEF
+    for data, flags in (SEEN, ["--seed=1"]), (FRESH, []):
+        flags = "--calibration", tools.save(data), "--checkpoint", checkpoint, *flags
+        assert "other samples or other options" in tools.refuse(*command, *flags)
+    assert checkpoint.read_bytes() == kept
+    checkpoint.write_bytes(kept[:100])
+    assert "cannot resume from" in tools.refuse(*command, *flags)
+    data = tools.save(SEEN)
+    assert data.name in tools.refuse(*command, "--calibration", data, "--checkpoint", data)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--finetune=lsq", "--power-of-two"], "needs --finetune tqt"),
+        (["--seed=1"], "need --finetune"),
+        (["--finetune=adam"], "adam"),
+        (["--finetune=lsq", "--activation-bits=12"], "up to 8 bits"),
+    ],
+)
+def test_a_wrong_request_is_refused(tools, flags, cause):
+    files = tools.save(NETWORK), "--calibration", tools.save(SEEN), "-o", tools.path(".mlir")
+    assert cause in tools.refuse("qopt-quantize", *files, *flags)
+
+
+def test_python_gives_what_the_command_gives(tools):
+    options = {"weight_bits": 4, "activation_bits": 4, "finetune": "lsq", "finetune_steps": 100}
+    qopt.quantize(tools.save(NETWORK), tools.save(SEEN), **options).save(
+        path := tools.path(".mlir")
+    )
+    assert_equal(tools.run(path, FRESH), tools.run(finetune(tools)[0], FRESH))
