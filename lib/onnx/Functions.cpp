@@ -6,6 +6,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"
 
+#include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>
 
 #include <array>
@@ -99,6 +100,27 @@ private:
   NamePool names, nodeNames, paths;
 };
 
+/// libonnx converts a function of another opset even if its operators are the
+/// same in both, and then fails for want of types.
+void adoptOpset(FunctionProto &function, const onnx::ModelProto &model) {
+  auto isStandard = [](const auto &opset) { return opset.domain().empty(); };
+  auto own = llvm::find_if(*function.mutable_opset_import(), isStandard);
+  auto outer = llvm::find_if(model.opset_import(), isStandard);
+  if (own == function.mutable_opset_import()->end() ||
+      outer == model.opset_import().end())
+    return;
+  auto isSameInBoth = [&](const NodeProto &node) {
+    auto findSchema = [&](int64_t version) {
+      return onnx::OpSchemaRegistry::Schema(
+          node.op_type(), static_cast<int>(version), node.domain());
+    };
+    return !node.domain().empty() ||
+           findSchema(own->version()) == findSchema(outer->version());
+  };
+  if (llvm::all_of(function.node(), isSameInBoth))
+    own->set_version(outer->version());
+}
+
 } // namespace
 
 llvm::StringMap<std::string>
@@ -108,8 +130,10 @@ inlineFunctions(onnx::ModelProto &model, llvm::ArrayRef<std::string> outputs) {
     node.set_doc_string(std::to_string(numTags++));
   };
   llvm::for_each(*model.mutable_graph()->mutable_node(), tag);
-  for (FunctionProto &function : *model.mutable_functions())
+  for (FunctionProto &function : *model.mutable_functions()) {
     llvm::for_each(*function.mutable_node(), tag);
+    adoptOpset(function, model);
+  }
   std::vector<QualifiedNode> qualified = CallWalker(model).nodes;
   onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
   model.clear_functions();

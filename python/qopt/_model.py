@@ -69,6 +69,17 @@ class Goal(TypedDict):
     out_of_budget: bool
 
 
+class Finetuning(TypedDict):
+    kept: bool
+    sqnr_db_before: float | None
+    sqnr_db_after: float | None
+    samples: int
+    blocks: int
+    improved_blocks: int
+    resumed_blocks: int
+    outer_activations_in_8_bits: bool
+
+
 class Report(TypedDict):
     """What `qopt-quantize --report` writes, without the size of a file."""
 
@@ -88,6 +99,7 @@ class Report(TypedDict):
     score: float | None
     float_score: float | None
     goal: Goal | None
+    finetuning: Finetuning | None
     float_weight_bytes: int
     int8_weight_bytes: int
 

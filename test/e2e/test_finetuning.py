@@ -12,6 +12,8 @@ from support import BIN, DIGITS, TARGETS, assert_equal, oracle, sqnr
 import qopt
 
 W4A4 = "--weight-bits=4", "--activation-bits=4"
+# So few bits that a brief run gains more than the noise of its measurement.
+W3A4 = "--weight-bits=3", "--activation-bits=4"
 BRIEF = "--finetune=lsq", "--finetune-steps=100"
 NETWORK = residual_network()
 IMAGES = np.random.default_rng(5).normal(size=(96, 3, 8, 8)).astype(np.float32)
@@ -21,7 +23,7 @@ UNSEEN_DIGITS = np.load(DIGITS / "test.npz")["image"][:200]
 
 
 def finetune(tools, *flags, **options):
-    return tools.quantize(NETWORK, SEEN, *W4A4, *BRIEF, *flags, **options)
+    return tools.quantize(NETWORK, SEEN, *W3A4, *BRIEF, *flags, **options)
 
 
 def list_scales(report):
@@ -119,7 +121,7 @@ def test_a_killed_run_resumes_to_the_same_model(tools, method, state):
 def test_a_checkpoint_serves_only_its_own_run(tools):
     finetune(tools, "--checkpoint", checkpoint := tools.path(".npz"))
     kept = checkpoint.read_bytes()
-    command = "qopt-quantize", tools.save(NETWORK), "-o", tools.path(".mlir"), *W4A4, *BRIEF
+    command = "qopt-quantize", tools.save(NETWORK), "-o", tools.path(".mlir"), *W3A4, *BRIEF
     for data, flags in (SEEN, ["--seed=1"]), (FRESH, []):
         flags = "--calibration", tools.save(data), "--checkpoint", checkpoint, *flags
         assert "other samples or other options" in tools.refuse(*command, *flags)
@@ -145,7 +147,7 @@ def test_a_wrong_request_is_refused(tools, flags, cause):
 
 
 def test_python_gives_what_the_command_gives(tools):
-    options = {"weight_bits": 4, "activation_bits": 4, "finetune": "lsq", "finetune_steps": 100}
+    options = {"weight_bits": 3, "activation_bits": 4, "finetune": "lsq", "finetune_steps": 100}
     qopt.quantize(tools.save(NETWORK), tools.save(SEEN), **options).save(
         path := tools.path(".mlir")
     )

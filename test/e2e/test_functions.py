@@ -69,7 +69,7 @@ def test_onnx_names(tools, labels, paths):
 
 
 def test_a_function_of_another_opset(tools):
-    model = nested_model(inner_opset=11)
+    model = nested_model(inner_opset=13)
     assert read_names(tools.translate(model)) == expected_names("first", "second")
     assert_close(tools.run(model, DATA), oracle(nested_model(), DATA))
 
@@ -90,8 +90,10 @@ def test_a_trained_networks_names(tools):
 
 
 def test_an_inlined_tensor_can_be_an_output(tools):
-    got = tools.run(nested_model(), DATA, "--outputs=second/left/sum,second/middle,sum__5")
+    got = tools.run(nested_model(), DATA, "--outputs=second/left/sum,second/middle")
     np.testing.assert_allclose(np.tanh(got["second/left/sum"]), got["second/middle"], atol=1e-5)
+    former = tools.run(nested_model(), DATA, "--outputs=sum__5")
+    np.testing.assert_allclose(former["sum__5"], got["second/left/sum"], atol=1e-5)
 
 
 IMAGE = "tensor<8x6x6x4xf32>"

@@ -159,10 +159,12 @@ def test_4_bit_operators_import(tools, data_type, raw):
         op("MatMul", X, weights()),
         op("MatMul", X, op("DequantizeLinear", stored(9, 15), noise(3, 15), axis=0, block_size=3)),
         fake_quantize(None, output_dtype=data_type),
-        fake_quantize(lambda: op("Identity", stored())) if raw else fake_quantize(stored),
     ]
-    model, data = build_model((4, 9), terms), {X: noise(4, 9)}
-    expected = oracle(model, data)
+    # ONNX Runtime has no 4-bit Identity, so it runs the model without one.
+    model = build_model((4, 9), [*terms, fake_quantize(lambda: op("Identity", stored()))])
+    data = {X: noise(4, 9)}
+    results = oracle(build_model((4, 9), [*terms, fake_quantize(stored)]), data).values()
+    expected = dict(zip((output.name for output in model.graph.output), results, strict=True))
     assert_close(tools.run(model, data), expected)
     again = export(tools, tools.save(tools.translate(model)))
     assert count_nibbles(again) >= 9 * 15
