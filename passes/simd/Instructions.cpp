@@ -74,14 +74,15 @@ static Value multiplyWords(Kernel &k, Value inputs, Value weights) {
   return arith::AddIOp::create(k, even, takeEverySecond(1));
 }
 
-/// The even bytes, and then the odd ones, each widened where it lies.
-template <typename ShiftRight>
-static std::pair<Value, Value> splitIntoWords(Kernel &k, Value bytes) {
+std::array<Value, 2> splitIntoWords(Kernel &k, Value bytes, bool isSigned) {
   Value words = k.reinterpret(bytes, k.getI16Type());
   Value eight = k.splat(k.getI16Type(), 8, getWidth(words));
-  Value even =
-      ShiftRight::create(k, arith::ShLIOp::create(k, words, eight), eight);
-  return {even, ShiftRight::create(k, words, eight)};
+  auto takeHigh = [&](Value value) -> Value {
+    if (isSigned)
+      return arith::ShRSIOp::create(k, value, eight);
+    return arith::ShRUIOp::create(k, value, eight);
+  };
+  return {takeHigh(arith::ShLIOp::create(k, words, eight)), takeHigh(words)};
 }
 
 Value multiplyPairs(Kernel &k, Value inputs, Value weights) {
@@ -119,8 +120,9 @@ Value multiplyAdd(Kernel &k, Value sums, Value inputs, Value weights) {
   case Dot::Words:
     break;
   }
-  auto [evenInputs, oddInputs] = splitIntoWords<arith::ShRUIOp>(k, inputs);
-  auto [evenWeights, oddWeights] = splitIntoWords<arith::ShRSIOp>(k, weights);
+  auto [evenInputs, oddInputs] = splitIntoWords(k, inputs, /*isSigned=*/false);
+  auto [evenWeights, oddWeights] =
+      splitIntoWords(k, weights, /*isSigned=*/true);
   return multiplyAdd(k, multiplyAdd(k, sums, evenInputs, evenWeights),
                      oddInputs, oddWeights);
 }

@@ -5,6 +5,8 @@
 
 #include "passes/simd/Kernel.h"
 
+#include <array>
+
 namespace qopt::simd {
 
 /// Repeats 32 bits in every lane.
@@ -24,6 +26,9 @@ mlir::Value multiplyAdd(Kernel &k, mlir::Value sums, mlir::Value inputs,
 mlir::Value multiplyPairs(Kernel &k, mlir::Value inputs, mlir::Value weights);
 /// The second half.
 mlir::Value addPairs(Kernel &k, mlir::Value sums, mlir::Value pairs);
+/// The even bytes, and then the odd ones, each widened where it lies.
+std::array<mlir::Value, 2> splitIntoWords(Kernel &k, mlir::Value bytes,
+                                          bool isSigned);
 inline int32_t getInputShift(const Isa &isa) {
   return isa.dot == Dot::Signed ? 128 : 0;
 }

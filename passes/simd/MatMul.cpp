@@ -3,7 +3,8 @@
 //
 // sum((x - a) * (w - b)) = sum(x * w) - sum(x * b) - a * sum(w - b). The second
 // term is the product with one more vector of weights, and the third is where
-// the sums start.
+// the sums start. Where pairs of bytes could saturate, `w - b` is packed in 16
+// bits instead, and there is no second term.
 
 #include "passes/cpu/Views.h"
 #include "passes/simd/Amx.h"
@@ -26,7 +27,7 @@ public:
         element(op.getLhs().getType().getElementType()),
         depth(op.getLhs().getType().getDimSize(2)),
         stepDepth(getStepDepth(element)),
-        copies(isa.dot == Dot::Pairs && element.isInteger() ? 2 : 1) {
+        inWords(isa.dot == Dot::Pairs && element.isInteger()) {
     ArrayRef<int64_t> shape = op.getInit().getType().getShape();
     SmallVector<int64_t> lhs = getStaticLayout(op.getLhs())->strides;
     SmallVector<int64_t> result = getStaticLayout(op.getInit())->strides;
@@ -44,7 +45,8 @@ public:
       for (int64_t i = 0; i < piece; i += stepDepth)
         product.steps.insert(product.steps.end(), copies,
                              std::min(first, depth - piece) + i);
-    product.extraVectors = op.getRhsZeroPoint() != 0 ? 1 : 0;
+    product.extraVectors = op.getRhsZeroPoint() != 0 && !inWords ? 1 : 0;
+    product.hasWordWeights = inWords;
     product.hasConstantWeights = false;
     product.blockSteps = block / stepDepth;
     block > 0 ? chooseAmxTile(isa, product) : product.chooseTile(isa);
@@ -105,17 +107,22 @@ public:
   }
 
 private:
-  /// Stores one step's vector, and adds its lanes to `sums`. The data cannot be
-  /// bounded, so where pairs saturate it is always split in halves.
+  /// Stores one step's vector, and adds its lanes to `sums`.
   Value storeStep(Kernel &k, Value vector, Address to, Value sums) {
-    Values parts = {vector};
-    if (copies == 2) {
-      parts[0] = arith::ShRSIOp::create(k, vector,
-                                        k.splat(element, 1, getWidth(vector)));
-      parts.push_back(arith::SubIOp::create(k, vector, parts[0]));
+    if (inWords) {
+      for (Value words : splitIntoWords(k, vector, /*isSigned=*/true)) {
+        auto splat = [&](int64_t value) {
+          return k.splat(k.getI16Type(), static_cast<double>(value),
+                         getWidth(words));
+        };
+        words = arith::SubIOp::create(k, words, splat(op.getRhsZeroPoint()));
+        k.store(to, k.reinterpret(words, element));
+        to = to + width * stepDepth;
+        sums = multiplyAdd(k, sums, splat(1), words);
+      }
+      return sums;
     }
-    for (auto [index, part] : llvm::enumerate(parts))
-      k.store(to + static_cast<int64_t>(index) * width * stepDepth, part);
+    k.store(to, vector);
     if (element.isF32())
       return sums;
     auto one = static_cast<int8_t>(1 + getInputShift(isa));
@@ -128,7 +135,8 @@ private:
     int64_t size = getWidth(vector);
     if (begin == 0 && product.stepWidth == stepDepth)
       return vector;
-    return k.shuffle(vector, k.splat(element, 0, size), size, [&](int64_t i) {
+    Value zeros = k.splat(element, inWords ? op.getRhsZeroPoint() : 0, size);
+    return k.shuffle(vector, zeros, size, [&](int64_t i) {
       int64_t row = i % stepDepth;
       return row >= begin && row < product.stepWidth ? i : size + i;
     });
@@ -205,7 +213,8 @@ private:
     packSteps(rest, steps, 0);
     for (auto [vector, sum] : llvm::enumerate(sums)) {
       if (element.isInteger()) {
-        auto zeroPoints = static_cast<int32_t>(depth * op.getRhsZeroPoint());
+        auto zeroPoints =
+            static_cast<int32_t>(inWords ? 0 : depth * op.getRhsZeroPoint());
         sum = arith::SubIOp::create(k, sum, k.splat(type, zeroPoints));
         sum = arith::MulIOp::create(
             k, sum, k.splat(type, getInputShift(isa) - op.getLhsZeroPoint()));
@@ -218,8 +227,10 @@ private:
   const Isa &isa;
   kernel::MatMulOp op;
   Type element;
+  int64_t depth, stepDepth;
+  bool inWords;
   /// Each step is there `copies` times.
-  int64_t depth, stepDepth, copies, width = 0, panelSize = 0;
+  int64_t copies = inWords ? 2 : 1, width = 0, panelSize = 0;
   /// The depth is cut into pieces of this size: steps, or AMX's blocks of them.
   int64_t piece = 0;
   SmallVector<int64_t> strides = getStaticLayout(op.getRhs())->strides;

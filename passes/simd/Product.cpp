@@ -98,7 +98,12 @@ public:
     auto takeOne = [&](Int step, Values next) {
       return addStep(loadStep(step), std::move(next));
     };
-    if (product.orders.empty()) {
+    if (product.hasWordWeights) {
+      sums = k.loop(numSteps / 2, sums, [&](Int pair, Values next) {
+        next = addWords(loadStep(pair * 2), 0, std::move(next));
+        return addWords(loadStep(pair * 2 + 1), 1, std::move(next));
+      });
+    } else if (product.orders.empty()) {
       sums = k.loop(numSteps, sums, takeOne);
     } else {
       Int paired = k.loadIndex(*order + -1) * 2;
@@ -134,6 +139,20 @@ private:
       Value lane = loadRow(step, row);
       for (Value vector : step.weights) {
         *sum = multiplyAdd(k, *sum, lane, vector);
+        ++sum;
+      }
+    }
+    return sums;
+  }
+
+  Values addWords(const Operands &step, size_t parity, Values sums) {
+    Value *sum = sums.begin();
+    for (size_t row = 0; sum != sums.end(); ++row) {
+      Value lane =
+          splitIntoWords(k, loadRow(step, row), /*isSigned=*/false)[parity];
+      for (Value vector : step.weights) {
+        *sum =
+            multiplyAdd(k, *sum, lane, k.reinterpret(vector, k.getI16Type()));
         ++sum;
       }
     }

@@ -47,6 +47,9 @@ struct Product {
   /// They follow a panel's own vectors, and are not results.
   int64_t extraVectors = 0;
   bool hasConstantWeights = true;
+  /// Each step is there twice, with 16-bit weights: for the even bytes of its
+  /// input, and then for the odd ones.
+  bool hasWordWeights = false;
   /// If steps are paired, then for each panel: the number of its pairs, and
   /// `steps` in its own order.
   std::vector<int32_t> orders = {};
