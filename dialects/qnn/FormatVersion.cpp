@@ -8,6 +8,14 @@
 
 using namespace mlir;
 
+static ParseResult parseCurrentVersion(AsmParser &parser, unsigned &number) {
+  return parser.parseInteger(number);
+}
+
+static void printCurrentVersion(AsmPrinter &printer, unsigned /*number*/) {
+  printer << qopt::qnn::kFormatVersion;
+}
+
 #define GET_ATTRDEF_CLASSES
 #include "dialects/qnn/FormatVersion.cpp.inc"
 

@@ -13,9 +13,10 @@ def Qnn_VersionAttr : AttrDef<Qnn_Dialect, "Version"> {
     A version that is newer than the reader's fails to parse. A module's
     attributes come before its ops, so that error comes before any about an op
     that the reader does not know. A module without a version has version 1.
+    It is printed as the writer's own version, whose syntax the ops then have.
   }];
   let parameters = (ins "unsigned":$number);
-  let assemblyFormat = "`<` $number `>`";
+  let assemblyFormat = "`<` custom<CurrentVersion>($number) `>`";
   let genVerifyDecl = 1;
 }
 

@@ -41,7 +41,7 @@ def Qnn_Dialect : Dialect {
     | `qnn.rounded = [dense<3> : tensor<1x2xi8>, array<f32: 0.5>]` | A layer's weights, rounded ahead of time, and each filter's scale. `qopt-quantize` takes a filter's if it arrives at that scale too. |
     | `qnn.float_reason = "..."` | Why `qopt-quantize` left this op in float. |
 
-    The module of a saved model has `qnn.format_version = #qnn.version<1>`.
+    The module of a saved model has `qnn.format_version = #qnn.version<2>`.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",

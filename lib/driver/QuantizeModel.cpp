@@ -13,6 +13,7 @@
 #include "lib/tuning/Refine.h"
 #include "passes/Pipelines.h"
 #include "passes/prepare/Config.h"
+#include "passes/quantize/Qdq.h"
 #include "passes/quantize/Weights.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -424,6 +425,7 @@ FailureOr<Quantization> quantizeModel(ModuleOp model,
   Quantization result;
   Report &report = result.report;
   report.floatBytes = countConstantBytes(model);
+  bool hadScales = !getEntry(model).getOps<qnn::DequantizeOp>().empty();
   if (failed(transform(model, [&](OpPassManager &pm) {
         buildPreparePipeline(pm, settings.sliceStep, settings.config);
       })))
@@ -431,8 +433,11 @@ FailureOr<Quantization> quantizeModel(ModuleOp model,
   report.isIntegerOnly = qnn::Recipe::ofModel(getEntry(model)).integerOnly;
   if (report.isIntegerOnly && forOnnx)
     return fail(context) << kNoIntegerOnlyOnnx;
-  report.cameQuantized = llvm::any_of(
-      getEntry(model).getOps<qnn::ContractionOpInterface>(), isQuantizedLayer);
+  report.cameQuantized = cameWithScales(model);
+  if (hadScales && !report.cameQuantized)
+    emitWarning(UnknownLoc::get(context),
+                "the model is only partly quantized, so it counts as a float "
+                "one, and its layers get new scales");
   if (report.cameQuantized) {
     if (failed(checkScalesStay(model, settings, table.has_value())))
       return failure();

@@ -149,7 +149,7 @@ struct FoldBatchNormPass final
     SmallVector<qnn::ContractionOpInterface> layers;
     SmallVector<qnn::DequantizeOp> reals;
     getOperation().walk([&](func::FuncOp function) {
-      bool keepsScales = hasIntegerLayers(function);
+      bool keepsScales = cameWithScales(function);
       function.walk([&](qnn::BiasOpInterface op) {
         auto layer = cast<qnn::ContractionOpInterface>(*op);
         if (!qnn::isQuantized(layer.getResult().getType()) &&

@@ -188,7 +188,7 @@ struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
   bool keepsScales(func::FuncOp function) const {
     if (quantized != QuantizedConstants::Auto)
       return quantized == QuantizedConstants::Keep;
-    return hasIntegerLayers(function) &&
+    return cameWithScales(function) &&
            !qnn::Recipe::ofModel(function).integerOnly;
   }
 };

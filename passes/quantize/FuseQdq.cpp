@@ -244,7 +244,7 @@ struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
              .wasInterrupted())
       return markAllAnalysesPreserved();
     getOperation().walk([](func::FuncOp function) {
-      if (!hasIntegerLayers(function) || !function.getBody().hasOneBlock())
+      if (!cameWithScales(function) || !function.getBody().hasOneBlock())
         return;
       bool absorbed = false;
       function.walk(
@@ -287,7 +287,7 @@ std::optional<QuantParams> findDequantizedParams(Value value) {
   return QuantParams::of(type);
 }
 
-bool hasIntegerLayers(Operation *root) {
+static bool hasIntegerLayers(Operation *root) {
   auto isInteger = [](qnn::ContractionOpInterface layer) {
     if (qnn::isQuantized(layer.getResult().getType()))
       return true;
@@ -312,6 +312,31 @@ bool hasIntegerLayers(Operation *root) {
                                 : WalkResult::advance();
       })
       .wasInterrupted();
+}
+
+bool cameWithScales(Operation *root) {
+  if (hasIntegerLayers(root))
+    return true;
+  DenseSet<Value> activations;
+  auto isActivation = [&](Value value) {
+    return isa<BlockArgument>(value) || activations.contains(value);
+  };
+  bool roundsActivation = false, roundsWeights = false;
+  root->walk([&](Operation *op) {
+    if (llvm::none_of(op->getOperands(), isActivation))
+      return;
+    activations.insert_range(op->getResults());
+    roundsActivation |= isa<qnn::QuantizeOp>(op);
+    auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
+    if (!layer || isActivation(layer.getWeights()))
+      return;
+    Operation *source = layer.getWeights().getDefiningOp();
+    while (source &&
+           qnn::getQuantizationRule(source) == QuantizationRule::KeepsScale)
+      source = source->getOperand(0).getDefiningOp();
+    roundsWeights |= isa_and_present<qnn::DequantizeOp>(source);
+  });
+  return roundsActivation && roundsWeights;
 }
 
 } // namespace qopt

@@ -11,8 +11,9 @@ namespace qopt {
 /// transposed, to give `value`. Their axis is that of `value`.
 std::optional<qnn::QuantParams> findDequantizedParams(mlir::Value value);
 
-/// Whether a layer under `root` runs on integers, or will after qopt-fuse-qdq.
-bool hasIntegerLayers(mlir::Operation *root);
+/// Whether a layer under `root` runs on integers, or will after qopt-fuse-qdq;
+/// or else whether both an activation and a layer's weights are quantized.
+bool cameWithScales(mlir::Operation *root);
 
 } // namespace qopt
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx_terms import noise
+from onnx_terms import X, build_model, noise, op
 from support import TARGETS, oracle, sqnr
 from trained_networks import SHAPE, Network, Training
 
@@ -126,8 +126,23 @@ def test_running(tools, name, target):
 @pytest.mark.parametrize("reduce_range", [False, True])
 def test_a_layer_and_its_batch_norm_are_one_kernel(tools, reduce_range):
     text = tools.translate(Network(Training(reduce_range=reduce_range)).model)
-    lowered = tools.opt(text, "--qopt-to-onednn", "--mlir-print-ir-after=qopt-match-kernels")
-    assert lowered
+    flags = "--qopt-to-onednn", "--mlir-print-ir-after=qopt-match-kernels"
+    matched = tools.call("qopt", tools.save(text), *flags).stderr
+    assert re.findall(r"kernel\.conv .*x(\w+)>$", matched, re.MULTILINE) == ["i8"] * 6
+    assert "arith.mulf" not in matched
+
+
+def test_scales_stay_even_if_no_layer_runs_on_integers(tools):
+    network = Network(Training(quantized_blocks=0, head=True))
+    tools.call("qopt-quantize", tools.save(network.model), "-o", path := tools.path(".onnx"))
+    assert_export_keeps(path, network)
+
+
+def test_scales_of_weights_alone_are_replaced_with_a_warning(tools):
+    weights = op("DequantizeLinear", np.ones((8, 3, 1, 1), np.int8), 0.5)
+    model = tools.save(build_model(SHAPE, [op("Conv", X, weights)]))
+    flags = "--calibration", tools.save(DATA), "-o", tools.path(".mlir")
+    assert "only partly quantized" in tools.call("qopt-quantize", model, *flags).stderr
 
 
 def test_integer_only(tools):
