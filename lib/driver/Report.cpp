@@ -174,7 +174,8 @@ std::vector<std::string> Report::describeFinetuning() const {
     lines.push_back(formatv("{0} of the blocks came from the checkpoint",
                             training.numResumed));
   if (!finetuned->isKept)
-    lines.emplace_back("discarded, as it did worse on the held-out samples");
+    lines.emplace_back("discarded, as the score or some output's SQNR fell on "
+                       "the held-out samples");
   if (hasWideEnds)
     lines.emplace_back("the first and last layers keep 8-bit activations");
   return lines;

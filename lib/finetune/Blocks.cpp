@@ -87,17 +87,30 @@ static std::vector<Cut> findCuts(Block &body, const DenseSet<Value> &trained,
   return cuts;
 }
 
+/// The outputs or, for one such as a class's index, the floats that decide it.
+static llvm::SetVector<Value> findEnds(Block &body,
+                                       const DenseSet<Value> &trained,
+                                       const DenseMap<Value, Value> &targets) {
+  llvm::SetVector<Value> ends(llvm::from_range,
+                              body.getTerminator()->getOperands());
+  for (size_t i = 0; i < ends.size(); ++i)
+    if (trained.contains(ends[i]) && !targets.contains(ends[i]))
+      ends.insert_range(ends[i].getDefiningOp()->getOperands());
+  return ends;
+}
+
 std::vector<TrainingBlock> cutIntoBlocks(func::FuncOp student,
                                          func::FuncOp teacher) {
   Block &body = student.front();
   DenseSet<Value> trained = findTrainedTensors(body);
   DenseMap<Value, Value> targets = findTargets(student, teacher);
   std::vector<TrainingBlock> blocks;
+  llvm::SetVector<Value> ends = findEnds(body, trained, targets);
   DenseSet<Value> taken;
   for (const Cut &cut : findCuts(body, trained, targets)) {
     TrainingBlock block{{}, {}, cut.live};
     SmallVector<Value> wanted = cut.live;
-    llvm::append_range(wanted, body.getTerminator()->getOperands());
+    llvm::append_range(wanted, ends);
     for (Value value : wanted) {
       if (!trained.contains(value) || !targets.contains(value) ||
           cut.last->isBeforeInBlock(value.getDefiningOp()) ||

@@ -7,6 +7,8 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace qopt {
@@ -26,6 +28,14 @@ static std::vector<float> spreadUnits(ElementsAttr unit,
     spread.push_back(units[source]);
   }
   return spread;
+}
+
+static bool areFinite(ArrayRef<float> values) {
+  // No early exit, so that it vectorizes.
+  unsigned others = 0;
+  for (float value : values)
+    others |= !std::isfinite(value);
+  return others == 0;
 }
 
 /// Makes `function` take its variables and then its targets, and return each
@@ -101,6 +111,12 @@ LogicalResult Learner::step(ArrayRef<Tensor> inputs, ArrayRef<Tensor> targets,
     buffers.push_back(variable.change.bytes.data());
   if (failed(diagnoseError(block.module->getContext(), code->run(buffers))))
     return failure();
+  if (!llvm::all_of(variables, [](const Variable &variable) {
+        return areFinite(getFloats(variable.change));
+      })) {
+    ++numSkipped;
+    return success();
+  }
   for (Variable &variable : variables) {
     if (variable.optimizer)
       variable.optimizer->step(

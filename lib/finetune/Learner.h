@@ -20,6 +20,8 @@ public:
   mlir::LogicalResult step(llvm::ArrayRef<Tensor> inputs,
                            llvm::ArrayRef<Tensor> targets, float rate);
   VariableValues getValues() const;
+  /// The steps that changed nothing, as a gradient was not finite.
+  int64_t getNumSkipped() const { return numSkipped; }
 
 private:
   struct Variable {
@@ -34,6 +36,7 @@ private:
   ModelPart block;
   std::unique_ptr<Executable> code;
   std::vector<Variable> variables;
+  int64_t numSkipped = 0;
 };
 
 } // namespace qopt

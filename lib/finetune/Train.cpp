@@ -132,6 +132,10 @@ private:
     FailureOr<Learner> learner = Learner::create(std::move(part), energies);
     if (failed(learner) || failed(descend(*learner, block)))
       return failure();
+    if (learner->getNumSkipped() > 0)
+      emitWarning(block.results.front().getLoc())
+          << "fine-tuning skipped " << learner->getNumSkipped() << " of "
+          << job.steps << " steps, as their gradients were not finite";
     setVariableValues(student, learner->getValues());
     auto after = measure(block);
     if (failed(after))

@@ -96,7 +96,8 @@ void addArithmetic(GradientRules &rules) {
   });
   rules.add<NegOp>([](P p) { return -p.dy; });
   rules.add<AbsOp>([](P p) { return (p.x < 0).select(-1, 1) * p.dy; });
-  rules.add<SqrtOp>([](P p) { return p.dy / (p.y * 2); });
+  // The norm of a zero vector has no slope, and must not spoil the others.
+  rules.add<SqrtOp>([](P p) { return (p.y <= 0).select(0, p.dy / (p.y * 2)); });
   rules.add<ExpOp>([](P p) { return p.dy * p.y; });
   rules.add<LogOp>([](P p) { return p.dy / p.x; });
   rules.add<SinOp>([](P p) { return p.dy * p.x.apply<CosOp>(); });

@@ -122,11 +122,21 @@ private:
     b.setInsertionPointAfterValue(value);
     bool isSymmetric = qnn::Recipe::of(value).symmetric.value_or(
         options.scheme != Scheme::Affine);
-    StringAttr name = qnn::getTensorName(value);
     return quantizers
         .roundActivation({b, value}, params, isSymmetric,
-                         quantizers.claimName(name ? name.strref() : "tensor"))
+                         quantizers.claimName(findName(value)))
         .value;
+  }
+
+  /// A change of layout has no name of its own, so it takes its input's.
+  static StringRef findName(Value value) {
+    if (StringAttr name = qnn::getTensorName(value))
+      return name;
+    Operation *op = value.getDefiningOp();
+    return op && qnn::getQuantizationRule(op) ==
+                       qnn::QuantizationRule::KeepsScale
+               ? findName(op->getOperand(0))
+               : "tensor";
   }
 
   /// Each float weight moves as little as makes it round to its stored value.
@@ -149,6 +159,21 @@ private:
     return shadows;
   }
 
+  /// For each scale, the share of the accumulator's room that its bias takes.
+  SmallVector<double> measureBias(qnn::AddOp add, size_t numScales) const {
+    constexpr double kRoom = 0x1p30;
+    SmallVector<double> shares(numScales);
+    if (!add)
+      return shares;
+    ElementsAttr stored = qnn::getConstant(findTwin(add)->getOperand(1));
+    qnn::ElementsView<int32_t> steps(stored);
+    for (int64_t i : llvm::seq(stored.getNumElements())) {
+      double &share = shares[i % numScales];
+      share = std::max(share, std::abs(steps[i] / kRoom));
+    }
+    return shares;
+  }
+
   void simulateFilters(qnn::ContractionOpInterface layer,
                        qnn::ContractionOpInterface twin) {
     b.setInsertionPoint(layer);
@@ -167,9 +192,13 @@ private:
     Expr weights = areFixed
                        ? Expr(b, qnn::createConstant(b, b.getLoc(), shadows))
                        : train::createLearned(b, key, shadows, steps);
+    qnn::AddOp add = plan.getBiasAdd(layer);
     layer->setOperand(
-        1, quantizers.roundWeights(weights, params, areFixed, key).value);
-    if (qnn::AddOp add = plan.getBiasAdd(layer))
+        1, quantizers
+               .roundWeights(weights, params, areFixed,
+                             measureBias(add, params.getNumChannels()), key)
+               .value);
+    if (add)
       simulateBias(add, layer, twin, quantizers.claimName(name + "/bias"));
   }
 

@@ -23,7 +23,11 @@ def InsertFakeQuantPass : TrainingPass<"qopt-insert-fake-quant"> {
     | `lsq` | `x/step` | `abs(step) + 1e-5` |
     | `tqt` | `x/log2_step` | `2^log2_step` |
 
-    Weights of 8 bits whose pairs are limited stay as they were rounded, since
+    No scale of `ste` falls under 1e-5 either. For a scale that starts near that,
+    a sixteenth of its start takes the place of 1e-5.
+
+    The bias is corrected once, so that the weights stay on their grid; from then on it
+    is learned. Weights of 8 bits whose pairs are limited stay as they were rounded, since
     training would not keep that limit.
   }];
   let options = [

@@ -6,8 +6,6 @@ using namespace mlir;
 
 namespace qopt::train {
 
-/// The least scale of an observer, and of LSQ.
-static constexpr double kLeastScale = 1e-5;
 /// A notable change of a scale, as a part of it.
 static constexpr double kScaleUnit = 0.1;
 
@@ -32,6 +30,12 @@ Expr createLearned(ImplicitLocOpBuilder &b, const Twine &key,
                                      /*decay=*/nullptr)};
 }
 
+/// The least scale of an observer, and of LSQ, that starts at `scale`.
+static double findLeastScale(double scale) {
+  constexpr double kUsual = 1e-5, kMostShare = 1.0 / 16;
+  return std::min(kUsual, scale * kMostShare);
+}
+
 namespace {
 /// One tensor's quantizer.
 class QuantizerBuilder {
@@ -40,6 +44,10 @@ public:
                    StringRef name, const InsertFakeQuantPassOptions &options)
       : x(x), b(x.getBuilder()), params(params), levels(levels), name(name),
         options(options), shape(getScalesShape(params, x.getRank())) {}
+
+  /// For each channel, if given: an observer's scale stays above this share of
+  /// its first.
+  ArrayRef<double> leastShares;
 
   Expr buildFixed(qnn::Estimator estimator) const {
     ElementsAttr scales = fromScales([&](double s) { return startAt(s); });
@@ -57,9 +65,10 @@ public:
     }
     Expr step = createLearned(
         b, name + "/step",
-        fromScales([](double s) { return std::max(s - kLeastScale, 0.0); }),
+        fromScales([](double s) { return s - findLeastScale(s); }),
         fromScales([](double s) { return s * kScaleUnit; }));
-    return round(step.apply<qnn::AbsOp>() + kLeastScale, qnn::Estimator::Lsq);
+    return round(step.apply<qnn::AbsOp>() + buildLeastScale(),
+                 qnn::Estimator::Lsq);
   }
 
   Expr buildObserved(bool isSymmetric, double decay,
@@ -69,8 +78,8 @@ public:
          zeroPoint = static_cast<double>(params.getZeroPoint());
     if (levels == qnn::Levels::Narrow)
       ++lowest;
-    auto cover = [](Expr extent, double steps) {
-      return (extent / steps).combine<qnn::MaxOp>(kLeastScale);
+    auto cover = [&](Expr extent, double steps) {
+      return (extent / steps).combine<qnn::MaxOp>(buildLeastScale());
     };
     if (isSymmetric) {
       double steps = (highest - lowest) / (zeroPoint == lowest ? 1 : 2);
@@ -96,6 +105,18 @@ private:
     for (double scale : params.scales)
       values.push_back(static_cast<float>(map(scale)));
     return makeFloats(b, shape, values);
+  }
+
+  Expr buildLeastScale() const {
+    std::vector<float> least;
+    for (auto [channel, scale] : llvm::enumerate(params.scales))
+      least.push_back(static_cast<float>(
+          std::max(findLeastScale(scale),
+                   leastShares.empty() ? 0 : scale * leastShares[channel])));
+    if (llvm::all_equal(least))
+      return x.lift(double{least.front()});
+    return x.lift(
+        qnn::createConstant(b, b.getLoc(), makeFloats(b, shape, least)));
   }
 
   /// Follows the largest of `values` and 0, from as many `steps`.
@@ -176,7 +197,8 @@ Expr Quantizers::roundActivation(Expr x, const qnn::QuantParams &params,
 }
 
 Expr Quantizers::roundWeights(Expr weights, const qnn::QuantParams &params,
-                              bool areFixed, StringRef name) const {
+                              bool areFixed, ArrayRef<double> leastShares,
+                              StringRef name) const {
   // Only a learned scale can put the lowest level to use.
   bool isLearned = !areFixed && options.method != Finetuning::Ste;
   QuantizerBuilder builder(
@@ -184,9 +206,11 @@ Expr Quantizers::roundWeights(Expr weights, const qnn::QuantParams &params,
       name, options);
   if (areFixed)
     return builder.buildFixed(qnn::Estimator::Ste);
-  return isLearned ? builder.buildLearned()
-                   : builder.buildObserved(/*isSymmetric=*/true, /*decay=*/0,
-                                           qnn::Estimator::Ste);
+  if (isLearned)
+    return builder.buildLearned();
+  builder.leastShares = leastShares;
+  return builder.buildObserved(/*isSymmetric=*/true, /*decay=*/0,
+                               qnn::Estimator::Ste);
 }
 
 } // namespace qopt::train

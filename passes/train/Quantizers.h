@@ -21,7 +21,9 @@ public:
 
   Expr roundActivation(Expr x, const qnn::QuantParams &params, bool isSymmetric,
                        llvm::StringRef name) const;
+  /// An observer shrinks no scale to less than its entry in `leastShares`.
   Expr roundWeights(Expr weights, const qnn::QuantParams &params, bool areFixed,
+                    llvm::ArrayRef<double> leastShares,
                     llvm::StringRef name) const;
 
 private:

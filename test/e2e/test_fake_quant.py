@@ -213,6 +213,14 @@ def test_a_moving_average_starts_from_its_first_batch(tools, target):
     assert_has(got, **{"next/y/weights/threshold": [0.5] * 2}, y1=[[0.1, -0.266667, 0.5]] * 2)
 
 
+def test_an_observer_leaves_room_for_the_bias_of_a_dead_channel(tools):
+    dead = one_layer(8).replace("0.11, -0.26, 0.5", "0.0, 0.0, 0.0")
+    model = simulate(tools, dead.replace("dense<0.0>", "dense<1.0e4>"), "method=ste", EXPOSE)
+    state = {**OBSERVED, "y/weights": np.zeros((1, 3)), "y/bias": [1e4], "x/threshold": 1}
+    got = step(tools, model, {X: [[0.5, 0.5, 0.5]], **state})
+    np.testing.assert_allclose(got["y"], 1e4, rtol=1e-5)
+
+
 def test_symmetric_extremes(tools):
     model = simulate(tools, one_layer(8), "method=ste decay=1", EXPOSE)
     seen = [([-1, 3, 0], 2), ([-1, 1, 0], 3), ([0, 0, 0], 0)]

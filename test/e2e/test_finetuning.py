@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from onnx_terms import X
+from onnx_terms import X, build_model, build_untyped, noise, op
 from small_networks import encoder, residual_network, sentences
 from support import BIN, DIGITS, TARGETS, assert_equal, oracle, sqnr
 
@@ -62,6 +62,45 @@ def test_a_transformer_learns(tools):
     assert sqnr(tools.run(path, fresh), oracle(model, fresh)) > 10
 
 
+ROWS = np.random.default_rng(6).normal(size=(128, 16)).astype(np.float32)
+
+
+def two_layers(gain=1.0):
+    hidden = op("Relu", op("MatMul", X, noise(16, 24)))
+    return op("MatMul", hidden, noise(24, 8) * np.float32(gain))
+
+
+def train(tools, term, *flags, rows=ROWS):
+    model = build_untyped(["batch", 16], [term])
+    return tools.quantize(model, {X: rows}, "--weight-bits=2", *BRIEF, *flags)[1]["finetuning"]
+
+
+def test_a_norm_of_zero_does_not_stop_it(tools):
+    rows = np.concatenate([np.zeros_like(ROWS[:1]), ROWS[1:]])
+    assert train(tools, op("ReduceL2", two_layers(), [1]), rows=rows)["improved_blocks"] == 1
+
+
+def test_steps_with_infinite_gradients_are_skipped(tools):
+    roots = op("Pow", op("Abs", two_layers()), 0.9)
+    model = tools.save(build_model([1, 16], [roots]))
+    rows = tools.save({X: np.concatenate([np.zeros_like(ROWS[:1]), ROWS[1:]])})
+    flags = "--calibration", rows, "-o", tools.path(".mlir"), "--weight-bits=2", "--finetune=lsq"
+    done = tools.call("qopt-quantize", model, *flags)
+    assert "gradients were not finite" in done.stderr
+    assert "1 of 1 blocks improved" in done.stdout + done.stderr
+
+
+def test_the_floats_before_an_index_learn(tools):
+    assert train(tools, op("ArgMax", two_layers(), axis=1))["improved_blocks"] == 1
+
+
+@pytest.mark.parametrize("method", ["ste", "lsq"])
+def test_tiny_weights_learn_as_others_do(tools, method):
+    usual, tiny = (train(tools, two_layers(gain), f"--finetune={method}") for gain in (1, 2**-24))
+    assert tiny["kept"]
+    assert tiny["sqnr_db_after"] == pytest.approx(usual["sqnr_db_after"], abs=1)
+
+
 def test_only_the_outer_layers_keep_8_bits(tools):
     def list_widths(*flags):
         path, report = finetune(tools, *flags, suffix=".mlir")
@@ -102,7 +141,7 @@ def test_frozen_activations_keep_their_scales(tools):
     assert short != list_scales(finetune(tools)[1])
 
 
-@pytest.mark.parametrize(("method", "state"), [("ste", "stage1_0/above"), ("lsq", "stage1_0/step")])
+@pytest.mark.parametrize(("method", "state"), [("ste", "above"), ("lsq", "step")])
 def test_a_killed_run_resumes_to_the_same_model(tools, method, state):
     checkpoint, output = tools.path(".npz"), tools.path(".mlirbc")
     model, data = tools.save(NETWORK), tools.save(SEEN)
@@ -112,7 +151,8 @@ def test_a_killed_run_resumes_to_the_same_model(tools, method, state):
         while process.poll() is None and not checkpoint.exists():
             time.sleep(0.001)
         process.kill()
-    assert {state, "logits_0/weights", "logits_0/bias"} <= set(np.load(checkpoint))
+    names = {f"{X}/{state}", f"stage1_0/{state}", "logits_0/weights", "logits_0/bias"}
+    assert names <= set(np.load(checkpoint))
     resumed, report = tools.quantize(model, data, *flags, "--checkpoint", checkpoint)
     assert report["finetuning"]["resumed_blocks"] > 0
     assert resumed.read_bytes() == tools.quantize(model, data, *flags)[0].read_bytes()
