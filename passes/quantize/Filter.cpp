@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <tuple>
 
 namespace qopt {
 
@@ -13,6 +14,26 @@ double Filter::getLargestPairSum() const {
     for (size_t i = tap; i + 1 < tap + numInputChannels; i += 2)
       largest = std::max(largest, std::abs(double{values[i]} + values[i + 1]));
   return largest;
+}
+
+double Filter::findBestScale(double covering) const {
+  constexpr int kParts = 32, kFewestParts = 8;
+  // Saturation always shrinks a weight, so its errors add up more.
+  constexpr double kSaturationCost = 3;
+  auto limit = static_cast<double>(largestStored);
+  double best = covering, leastError = INFINITY;
+  for (int parts = kParts; parts >= kFewestParts; --parts) {
+    double scale = covering * parts / kParts, error = 0;
+    for (float value : values) {
+      double steps = std::abs(value) / scale;
+      double off = steps - std::min(std::rint(steps), limit);
+      error += off * off * (steps > limit ? kSaturationCost : 1);
+    }
+    error *= scale * scale;
+    if (error < leastError)
+      std::tie(best, leastError) = std::tie(scale, error);
+  }
+  return best;
 }
 
 namespace {
@@ -26,7 +47,8 @@ public:
     for (size_t tap = 0; tap < stored.size(); tap += numChannels) {
       for (size_t channel = 0, i = tap; channel < numChannels; ++channel, ++i) {
         float exact = filter.values[i] / scale;
-        stored[i] = static_cast<int8_t>(std::lrint(exact));
+        stored[i] = static_cast<int8_t>(
+            std::clamp<long>(std::lrint(exact), -largestStored, largestStored));
         errors[i] = static_cast<float>(stored[i]) - exact;
         channelErrors[channel] += errors[i];
       }

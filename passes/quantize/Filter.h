@@ -17,6 +17,9 @@ constexpr int kMaxPairSum = 128;
 struct Filter {
   /// The largest magnitude among the sums of paired weights.
   double getLargestPairSum() const;
+  /// The scale, up to `covering`, at which rounding and saturating do the least
+  /// harm together.
+  double findBestScale(double covering) const;
 
   /// Rounds `values / scale`. Inputs are mostly positive and alike across taps,
   /// so errors of one sign add up in the output. Hence the weights closest to a

@@ -148,11 +148,13 @@ private:
         type.getShape().drop_front(params.axis.value_or(-1) + 1));
     qnn::ElementsView<float> reals(qnn::getConstant(real));
     qnn::ElementsView<int8_t> steps(qnn::getConstant(stored));
+    auto largest = static_cast<double>(params.max);
     std::vector<float> shadows;
     for (int64_t i : llvm::seq(type.getNumElements())) {
       double scale = params.getScale(i / stride % params.getNumChannels());
       double shadow =
           std::clamp(reals[i] / scale, steps[i] - kSlack, steps[i] + kSlack);
+      shadow = std::clamp(shadow, -largest, largest);
       shadows.push_back(
           options.powerOfTwo ? reals[i] : static_cast<float>(shadow * scale));
     }

@@ -62,7 +62,8 @@ def test_a_transformer_learns(tools):
     assert sqnr(tools.run(path, fresh), oracle(model, fresh)) > 10
 
 
-ROWS = np.random.default_rng(6).normal(size=(128, 16)).astype(np.float32)
+# Of low rank, so that there is much to learn.
+ROWS = noise(128, 3) @ noise(3, 16)
 
 
 def two_layers(gain=1.0):
@@ -115,7 +116,8 @@ def test_only_the_outer_layers_keep_8_bits(tools):
 
 def test_a_model_that_does_worse_on_held_out_samples_is_discarded(tools):
     """The labels are the untrained model's answers, so any other answer counts as a loss."""
-    unseen = tools.save({"image": UNSEEN_DIGITS})
+    # Blends of two digits, whose answers change easily.
+    unseen = tools.save({"image": (UNSEEN_DIGITS + UNSEEN_DIGITS[::-1]) / 2})
     flags = "--weight-bits=2", "--validation", unseen
     plain = tools.run(tools.quantize(*CLASSIFIER, *flags)[0], unseen)
     np.save(labels := tools.path(".npy"), next(iter(plain.values())).argmax(axis=1))

@@ -204,3 +204,12 @@ def test_corrupt_bytecode_is_refused(tools):
     assert len(re.findall(re.escape(size), good)) == 1
     path.write_bytes(good.replace(size, larger))
     assert "has 35 bytes, expected 45" in tools.refuse("qopt-run", path)
+
+
+def test_few_bits_give_up_the_largest_weights_for_finer_steps(tools):
+    weights = np.random.default_rng(0).laplace(size=(512, 4)).astype(np.float32)
+    model, data = build_model((512, 512), [op("MatMul", X, weights)]), {X: np.eye(512, dtype="f")}
+    steps = np.abs(weights).max(axis=0) / 7
+    covering = np.sum((np.round(weights / steps) * steps - weights) ** 2)
+    (rounded,) = tools.run(tools.quantize(model, data, "--weight-bits=4")[0], data).values()
+    assert np.sum((rounded - weights) ** 2) < 0.85 * covering
