@@ -195,7 +195,9 @@ def test_corrupt_bytecode_is_refused(tools):
       %w = qnn.constant packed<"0xDATA"> : tensor<70x!quant.uniform<i3:f32, 0.5>>
       return %w : tensor<70x!quant.uniform<i3:f32, 0.5>>
     }""".replace("DATA", "12" * 35)
-    tools.call("qopt", tools.save(model), "--emit-bytecode", "-o", path := tools.path(".mlirbc"))
+    # Without locations, the bytes do not depend on the file's path.
+    flags = "--strip-debuginfo", "--emit-bytecode", "-o", (path := tools.path(".mlirbc"))
+    tools.call("qopt", tools.save(model), *flags)
     good = path.read_bytes()
     path.write_bytes(good.replace(b"\x12" * 35, b"\x17" * 35))
     assert "a value outside the range of its type" in tools.refuse("qopt-run", path)
