@@ -36,9 +36,9 @@ endif()
 
 # compiler: the dialects and passes, for other MLIR projects. They need no ONNX and no oneDNN.
 set(libraries
-  QoptCalibration QoptCpuPasses QoptCpuQuota QoptExportPasses QoptGpuPasses QoptIntegerPasses QoptJit
-  QoptKernel QoptLowerPasses QoptPipelines QoptPreparePasses QoptQnn QoptQuantizePasses
-  QoptRaisePasses QoptSimdPasses QoptStatistics QoptTasks QoptTrainPasses)
+  QoptCalibration QoptCodegenPasses QoptCpuPasses QoptCpuQuota QoptExportPasses QoptGpuPasses
+  QoptIntegerPasses QoptJit QoptKernel QoptLowerPasses QoptPipelines QoptPreparePasses QoptQnn
+  QoptQuantizePasses QoptRaisePasses QoptStatistics QoptTrainPasses)
 foreach(library ${libraries})
   string(REGEX REPLACE "^Qopt" "" name ${library})
   set_target_properties(${library} PROPERTIES EXPORT_NAME ${name})

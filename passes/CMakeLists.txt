@@ -1,3 +1,4 @@
+add_subdirectory(codegen)
 add_subdirectory(cpu)
 add_subdirectory(export)
 add_subdirectory(gpu)
@@ -6,7 +7,6 @@ add_subdirectory(lower)
 add_subdirectory(prepare)
 add_subdirectory(quantize)
 add_subdirectory(raise)
-add_subdirectory(simd)
 add_subdirectory(train)
 
 qopt_add_library(QoptPipelines Pipelines.cpp)

@@ -174,7 +174,7 @@ void registerPasses() {
   registerExportPasses();
   registerLowerPasses();
   registerCpuPasses();
-  registerSimdPasses();
+  registerCodegenPasses();
   registerGpuPasses();
 
   PassPipelineRegistration<PrepareOptions>(

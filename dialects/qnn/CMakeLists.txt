@@ -24,6 +24,7 @@ qopt_add_library(QoptQnn
   FormatVersion.cpp
   FunctionOps.cpp
   GatherOps.cpp
+  Graph.cpp
   IntegerOps.cpp
   Limits.cpp
   LogicOps.cpp

@@ -1,29 +1,14 @@
 qopt_add_library(QoptDriver
-  Advice.cpp
-  Calibrate.cpp
   Command.cpp
   CommandFiles.cpp
   CompileLibrary.cpp
   Finetune.cpp
-  HtmlReport.cpp
-  Judge.cpp
-  LinalgModel.cpp
-  LoudSamples.cpp
-  MeetGoal.cpp
   ModelFile.cpp
   Options.cpp
-  Peaks.cpp
   Ports.cpp
-  Profile.cpp
   QuantizeModel.cpp
-  Report.cpp
-  Rows.cpp
-  RunModel.cpp
-  Runner.cpp
   SampleSets.cpp
-  SampleSplit.cpp
   Seal.cpp
   SideFiles.cpp
-  Summary.cpp
 )
-target_link_libraries(QoptDriver PUBLIC QoptFinetune QoptLibrary QoptOnnx QoptStatistics QoptTuning)
+target_link_libraries(QoptDriver PUBLIC QoptAot QoptOnnx QoptReport)

@@ -1,30 +1,17 @@
 #include "lib/driver/Command.h"
 
-#include "dialects/qnn/Elements.h"
 #include "lib/data/AtomicFile.h"
 #include "lib/data/Progress.h"
-#include "lib/driver/LinalgModel.h"
-#include "lib/execution/Codegen.h"
+#include "lib/execution/LinalgModel.h"
+#include "lib/jit/Codegen.h"
 #include "passes/Pipelines.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 
 namespace qopt {
-
-std::string printable(StringRef text) {
-  std::string result;
-  for (unsigned char byte : text) {
-    if (byte < ' ' || byte == 0x7F)
-      result += "\\x" + llvm::utohexstr(byte, /*LowerCase=*/true, 2);
-    else
-      result += static_cast<char>(byte);
-  }
-  return result;
-}
 
 static std::string describe(Location loc) {
   if (auto name = loc->findInstanceOf<NameLoc>())
@@ -37,16 +24,6 @@ static std::string describe(Location loc) {
   return (file.getFilename().strref() + ":" + Twine(file.getLine()) + ":" +
           Twine(file.getColumn()) + ": ")
       .str();
-}
-
-LogicalResult transform(ModuleOp model,
-                        function_ref<void(OpPassManager &)> build) {
-  PassManager pm(model.getContext());
-  build(pm);
-  if (failed(pm.run(model)))
-    return failure();
-  qnn::releaseUnusedBlobs(model);
-  return success();
 }
 
 std::unique_ptr<MLIRContext> createContext() {

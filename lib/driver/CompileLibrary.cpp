@@ -1,11 +1,11 @@
 #include "lib/driver/CompileLibrary.h"
 
+#include "lib/aot/Header.h"
+#include "lib/aot/Link.h"
+#include "lib/aot/ObjectCode.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/Seal.h"
 #include "lib/execution/Signature.h"
-#include "lib/library/Header.h"
-#include "lib/library/Link.h"
-#include "lib/library/ObjectCode.h"
 #include "passes/Pipelines.h"
 
 #include "llvm/Support/MemoryBuffer.h"

@@ -1,10 +1,10 @@
 #include "lib/driver/Finetune.h"
 
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Recipe.h"
 #include "lib/driver/Command.h"
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
-#include "passes/quantize/Plan.h"
 #include "passes/train/Passes.h"
 
 #include "llvm/Support/FormatVariadic.h"

@@ -3,9 +3,9 @@
 #ifndef QOPT_LIB_DRIVER_FINETUNE_H
 #define QOPT_LIB_DRIVER_FINETUNE_H
 
-#include "lib/driver/Judge.h"
-#include "lib/driver/Report.h"
 #include "lib/driver/Settings.h"
+#include "lib/report/Report.h"
+#include "lib/tuning/Judge.h"
 
 namespace qopt {
 

@@ -2,7 +2,7 @@
 
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
-#include "lib/driver/Command.h"
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/onnx/Import.h"
 #include "passes/lower/Passes.h"

@@ -5,13 +5,13 @@
 #include "dialects/qnn/Recipe.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/Finetune.h"
-#include "lib/driver/MeetGoal.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/SampleSets.h"
 #include "lib/execution/Signature.h"
 #include "lib/finetune/Checkpoint.h"
 #include "lib/onnx/Export.h"
 #include "lib/runtime/Threads.h"
+#include "lib/tuning/MeetGoal.h"
 #include "lib/tuning/Refine.h"
 #include "lib/tuning/Scores.h"
 #include "passes/Pipelines.h"
@@ -39,7 +39,7 @@ static void warnOfLostOutputs(MLIRContext *context, const Report &report) {
 
 static void warnOfFloatModel(MLIRContext *context, const Report &report) {
   double work = 0;
-  for (const Report::Raised &layer : report.raised)
+  for (const RaisedLayer &layer : report.raised)
     work += layer.workShare;
   if (work > 0.5 || (!report.raised.empty() && report.numInt8Layers == 0))
     emitWarning(UnknownLoc::get(context))
@@ -306,8 +306,12 @@ private:
     if (!settings.hasAnyGoal())
       return success();
     report.constantInputs = findConstantInputs(model);
-    if (judge.samples.empty())
-      return raiseUnchecked(model, table.floatLayers, report);
+    if (judge.samples.empty()) {
+      auto raised = raiseUnchecked(model, table.floatLayers);
+      if (succeeded(raised))
+        report.raised = std::move(*raised);
+      return raised;
+    }
     Goal goal{settings.hasDefaultGoal() ? getDefaultSqnrDb(model)
               : settings.minSqnr > 0    ? settings.minSqnr
                                         : std::nullopt,
@@ -326,19 +330,26 @@ private:
     FailureOr<uint64_t> fingerprint = makeFingerprint(table.graphHash);
     if (failed(fingerprint))
       return failure();
-    auto last = meetGoal(model,
-                         {goal,
-                          settings,
-                          round,
-                          measureTrial,
-                          {options, stores, judge.outputPowers, data.poll},
-                          llvm::formatv("{0:X-} {1} {2}", *fingerprint,
-                                        report.judgesScores, mayBeExported),
-                          start},
-                         report);
-    if (failed(last))
+    std::optional<std::chrono::steady_clock::time_point> deadline;
+    if (settings.maxTime)
+      deadline = start + std::chrono::duration_cast<std::chrono::milliseconds>(
+                             std::chrono::duration<double>(*settings.maxTime));
+    auto outcome =
+        meetGoal(model, {goal,
+                         round,
+                         measureTrial,
+                         {options, stores, judge.outputPowers, data.poll},
+                         settings.journal,
+                         llvm::formatv("{0:X-} {1} {2}", *fingerprint,
+                                       report.judgesScores, mayBeExported),
+                         settings.maxTrials,
+                         deadline,
+                         settings.finetune.has_value()});
+    if (failed(outcome))
       return failure();
-    trial = std::move(*last);
+    report.tuning = std::move(outcome->summary);
+    report.raised = std::move(outcome->raised);
+    trial = std::move(outcome->trial);
     return success();
   }
 

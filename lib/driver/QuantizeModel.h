@@ -5,8 +5,8 @@
 
 #include "lib/calibration/Table.h"
 #include "lib/driver/CommandFiles.h"
-#include "lib/driver/Report.h"
 #include "lib/driver/Settings.h"
+#include "lib/report/Report.h"
 
 namespace qopt {
 

@@ -2,8 +2,8 @@
 
 #include "dialects/qnn/Recipe.h"
 #include "lib/driver/Command.h"
-#include "lib/driver/SampleSplit.h"
 #include "lib/execution/Signature.h"
+#include "lib/tuning/SampleSplit.h"
 #include "lib/tuning/Scores.h"
 
 using namespace mlir;

@@ -3,9 +3,9 @@
 #ifndef QOPT_LIB_DRIVER_SAMPLESETS_H
 #define QOPT_LIB_DRIVER_SAMPLESETS_H
 
-#include "lib/driver/Judge.h"
-#include "lib/driver/LoudSamples.h"
 #include "lib/driver/QuantizeModel.h"
+#include "lib/tuning/Judge.h"
+#include "lib/tuning/LoudSamples.h"
 
 namespace qopt {
 

@@ -1,7 +1,8 @@
 #include "lib/execution/Executable.h"
 
-#include "lib/execution/Jit.h"
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/OwnConstants.h"
+#include "lib/jit/Jit.h"
 #include "lib/runtime/Library.h"
 #include "lib/runtime/Threads.h"
 #include "passes/gpu/Architecture.h"
@@ -20,12 +21,6 @@ static llvm::Error catchFailure(function_ref<void()> call) {
   } catch (const std::exception &exception) {
     return llvm::createStringError(Twine(exception.what()));
   }
-}
-
-static LogicalResult diagnose(MLIRContext *context, llvm::Error error) {
-  if (!error)
-    return success();
-  return emitError(UnknownLoc::get(context), toString(std::move(error)));
 }
 
 static const runtime::Backend *getOneDnn() {
@@ -51,8 +46,8 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp model,
                                                 Machine machine, int threads) {
   MLIRContext *context = model.getContext();
   if (machine.target == Target::Cuda && machine.gpuArch.empty() &&
-      failed(diagnose(context,
-                      catchFailure([&] { machine.gpuArch = findGpuArch(); }))))
+      failed(check(context,
+                   catchFailure([&] { machine.gpuArch = findGpuArch(); }))))
     return nullptr;
   Processor host = Processor::getHost();
   FailureOr<Lowered> lowered = lowerModel(model, inputs, machine, host);
@@ -64,8 +59,7 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp model,
       excluded.push_back(feature);
   JitProgram jit;
   std::shared_ptr<void> constants = takeNewConstants(*lowered->module, model);
-  if (failed(
-          diagnose(context, compileInMemory(*lowered->module, Lowered::kEntry,
+  if (failed(check(context, compileInMemory(*lowered->module, Lowered::kEntry,
                                             JitEffort::RunOften, excluded)
                                 .moveInto(jit))))
     return nullptr;
@@ -93,9 +87,9 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp model,
 std::unique_ptr<Executable> Executable::load(MLIRContext *context,
                                              StringRef path, int threads) {
   runtime::Library library = {};
-  if (failed(diagnose(context, catchFailure([&] {
-                        library = runtime::loadLibrary(path.str(), getOneDnn);
-                      }))))
+  if (failed(check(context, catchFailure([&] {
+                     library = runtime::loadLibrary(path.str(), getOneDnn);
+                   }))))
     return nullptr;
 
   std::unique_ptr<Executable> executable(new Executable(threads));
@@ -114,9 +108,9 @@ std::unique_ptr<Executable> Executable::load(MLIRContext *context,
 }
 
 LogicalResult Executable::prepareFirstContext(MLIRContext *context) {
-  if (failed(diagnose(context, catchFailure([&] {
-                        idleContexts.push_back(takeContext());
-                      }))))
+  if (failed(check(context, catchFailure([&] {
+                     idleContexts.push_back(takeContext());
+                   }))))
     return failure();
   for (const std::string &reason : idleContexts.front()->getSlowReasons())
     emitWarning(UnknownLoc::get(context), reason);

@@ -36,9 +36,9 @@ static Generated chooseGenerated(Machine machine, const Processor &processor) {
     return Generated::All;
   if (machine.purpose == Purpose::Trial)
     return Generated::None;
-  if (processor.getIsa().dot == simd::Dot::Vnni)
+  if (processor.getIsa().dot == cpu::Dot::Vnni)
     return Generated::Int8;
-  if (!processor.isHost || processor.getIsa().dot != simd::Dot::Pairs)
+  if (!processor.isHost || processor.getIsa().dot != cpu::Dot::Pairs)
     return Generated::None;
   return processor.getIsa().name == "avx2" ? Generated::Direct
                                            : Generated::Light;

@@ -1,6 +1,6 @@
 #include "lib/execution/Processor.h"
 
-#include "lib/execution/Codegen.h"
+#include "lib/jit/Codegen.h"
 #include "lib/runtime/CpuFeatures.h"
 #include "lib/runtime/onednn/Features.h"
 
@@ -117,11 +117,11 @@ std::unique_ptr<llvm::TargetMachine> Processor::createMachine() const {
           options, llvm::Reloc::PIC_, family.codeModel));
 }
 
-const simd::Isa &Processor::getIsa() const {
-  for (const simd::Isa &isa : simd::kIsas)
+const cpu::Isa &Processor::getIsa() const {
+  for (const cpu::Isa &isa : cpu::kIsas)
     if (llvm::is_contained(features, isa.name))
       return isa;
-  return *simd::findIsa(isArm ? "portable" : "sse2");
+  return *cpu::findIsa(isArm ? "portable" : "sse2");
 }
 
 } // namespace qopt

@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_EXECUTION_PROCESSOR_H
 #define QOPT_LIB_EXECUTION_PROCESSOR_H
 
-#include "passes/simd/Isa.h"
+#include "passes/cpu/Isa.h"
 
 #include "llvm/Support/Error.h"
 
@@ -24,7 +24,7 @@ struct Processor {
 
   /// It generates code with `features` and no others.
   std::unique_ptr<llvm::TargetMachine> createMachine() const;
-  const simd::Isa &getIsa() const;
+  const cpu::Isa &getIsa() const;
   bool hasAmx() const { return llvm::is_contained(features, "amx-int8"); }
 
   std::string name;

@@ -1,6 +1,6 @@
 #include "lib/finetune/Blocks.h"
 
-#include "passes/quantize/Plan.h"
+#include "dialects/qnn/Graph.h"
 
 #include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/SetVector.h"
@@ -36,7 +36,8 @@ static DenseMap<Value, Value> findTargets(func::FuncOp student,
   });
   DenseMap<Value, Value> targets;
   auto pair = [&](Value value, Value target) {
-    if (target && isFloatTensor(value) && target.getType() == value.getType())
+    if (target && qnn::isFloatTensor(value) &&
+        target.getType() == value.getType())
       targets[value] = target;
   };
   qnn::forEachValue(student, [&](Value value) {

@@ -1,5 +1,6 @@
 #include "lib/finetune/Frontier.h"
 
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -8,12 +9,6 @@
 using namespace mlir;
 
 namespace qopt {
-
-LogicalResult diagnoseError(MLIRContext *context, llvm::Error error) {
-  if (!error)
-    return success();
-  return emitError(UnknownLoc::get(context), toString(std::move(error)));
-}
 
 std::unique_ptr<Executable> ModelPart::compile() const {
   return Executable::compile(*module, getInputSpecs(getEntry(*module)),
@@ -24,7 +19,7 @@ LogicalResult Frontier::append(ValueRange values, std::vector<Tensor> tensors) {
   for (auto [value, tensor] : llvm::zip(values, tensors)) {
     Batch batch;
     batch.inputs.push_back(std::move(tensor));
-    if (failed(diagnoseError(value.getContext(), held[value].add(batch))))
+    if (failed(check(value.getContext(), held[value].add(batch))))
       return failure();
   }
   return success();
@@ -40,8 +35,8 @@ FailureOr<std::vector<Tensor>> Frontier::read(ArrayRef<Value> values,
   std::vector<Tensor> tensors;
   for (Value value : values) {
     Batch batch;
-    if (failed(diagnoseError(value.getContext(),
-                             held.at(value).get(row).moveInto(batch))))
+    if (failed(
+            check(value.getContext(), held.at(value).get(row).moveInto(batch))))
       return failure();
     tensors.push_back(std::move(batch.inputs.front()));
   }
@@ -91,7 +86,7 @@ LogicalResult Frontier::run(
     SmallVector<const void *> buffers;
     for (const Tensor &tensor : llvm::concat<Tensor>(*inputs, outputs))
       buffers.push_back(tensor.bytes.data());
-    if (failed(diagnoseError(model->getContext(), code->run(buffers))) ||
+    if (failed(check(model->getContext(), code->run(buffers))) ||
         failed(use(row, std::move(outputs))))
       return failure();
   }

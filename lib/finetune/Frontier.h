@@ -54,9 +54,6 @@ private:
 };
 
 /// Emits `error`, if there is one.
-mlir::LogicalResult diagnoseError(mlir::MLIRContext *context,
-                                  llvm::Error error);
-
 } // namespace qopt
 
 #endif // QOPT_LIB_FINETUNE_FRONTIER_H

@@ -1,5 +1,6 @@
 #include "lib/finetune/Learner.h"
 
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/tuning/Evaluator.h"
 #include "passes/train/Expr.h"
@@ -109,7 +110,7 @@ LogicalResult Learner::step(ArrayRef<Tensor> inputs, ArrayRef<Tensor> targets,
     buffers.push_back(target.bytes.data());
   for (const Variable &variable : variables)
     buffers.push_back(variable.change.bytes.data());
-  if (failed(diagnoseError(block.module->getContext(), code->run(buffers))))
+  if (failed(check(block.module->getContext(), code->run(buffers))))
     return failure();
   if (!llvm::all_of(variables, [](const Variable &variable) {
         return areFinite(getFloats(variable.change));

@@ -1,6 +1,7 @@
 #include "lib/finetune/Train.h"
 
 #include "lib/data/Progress.h"
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/finetune/Blocks.h"
 #include "lib/finetune/Learner.h"
@@ -73,14 +74,14 @@ private:
     if (job.checkpoint.empty())
       return success();
     checkpoint.values = getVariableValues(student);
-    return diagnoseError(context, checkpoint.write(job.checkpoint));
+    return check(context, checkpoint.write(job.checkpoint));
   }
 
   LogicalResult addRows(const SampleStore &samples) {
     std::vector<TensorSpec> specs = getInputSpecs(student);
     for (size_t position : llvm::seq(samples.size())) {
       Batch batch;
-      if (failed(diagnoseError(context, samples.get(position).moveInto(batch))))
+      if (failed(check(context, samples.get(position).moveInto(batch))))
         return failure();
       if (llvm::any_of(llvm::zip(batch.inputs, specs), [](const auto &pair) {
             return std::get<0>(pair).shape != std::get<1>(pair).shape;
@@ -164,7 +165,7 @@ private:
       double rate =
           kFirstRate * (1 + std::cos(llvm::numbers::pi * step / job.steps)) / 2;
       if (failed(inputs) || failed(targets) ||
-          (job.poll && failed(diagnoseError(context, job.poll()))) ||
+          (job.poll && failed(check(context, job.poll()))) ||
           failed(learner.step(*inputs, *targets, static_cast<float>(rate))))
         return failure();
     }

@@ -5,14 +5,19 @@ add_library(QoptMoments STATIC ErrorFeedback.cpp Moments.cpp)
 target_link_libraries(QoptMoments PUBLIC LLVM PRIVATE DNNL::dnnl)
 
 qopt_add_library(QoptTuning
+  Calibrate.cpp
   ChooseRanges.cpp
   Evaluator.cpp
   Figures.cpp
   Inspect.cpp
   Journal.cpp
+  Judge.cpp
   Layers.cpp
+  LoudSamples.cpp
   Margin.cpp
+  MeetGoal.cpp
   RoundWeights.cpp
+  SampleSplit.cpp
   Scores.cpp
   Search.cpp
   Sensitivity.cpp

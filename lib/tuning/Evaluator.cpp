@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/Builders.h"
 #include "lib/data/Progress.h"
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/tuning/Layers.h"
 #include "passes/Pipelines.h"
@@ -56,17 +57,11 @@ LogicalResult dropWarning(Diagnostic &diagnostic) {
   return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
 }
 
-LogicalResult report(MLIRContext *context, llvm::Error error) {
-  if (!error)
-    return success();
-  return emitError(UnknownLoc::get(context), toString(std::move(error)));
-}
-
 OwningOpRef<ModuleOp> specializeFor(ModuleOp model,
                                     const SampleStore &samples) {
   Batch batch;
-  if (failed(report(model.getContext(),
-                    samples.get(samples.select(1)[0][0]).moveInto(batch))))
+  if (failed(check(model.getContext(),
+                   samples.get(samples.select(1)[0][0]).moveInto(batch))))
     return nullptr;
   return specializeFor(model, batch.inputs);
 }
@@ -115,8 +110,8 @@ Evaluator::forEachBatch(StringRef task, ArrayRef<Variant> variants,
     FailureOr<std::vector<StagedModel>> models;
     for (size_t position : group) {
       Batch batch;
-      if ((poll && failed(report(context, poll()))) ||
-          failed(report(context, samples.get(position).moveInto(batch))))
+      if ((poll && failed(check(context, poll()))) ||
+          failed(check(context, samples.get(position).moveInto(batch))))
         return failure();
       if (failed(models) &&
           failed(models = stageAll(copies, batch.inputs, cache)))

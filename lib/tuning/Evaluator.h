@@ -61,8 +61,6 @@ private:
 /// A handler for work on a copy, whose warnings say nothing of the model that
 /// the user gets.
 mlir::LogicalResult dropWarning(mlir::Diagnostic &diagnostic);
-/// Emits `error`, if it is one.
-mlir::LogicalResult report(mlir::MLIRContext *context, llvm::Error error);
 
 /// Adds `values` to the outputs, as floats.
 void addOutputs(mlir::ModuleOp model, llvm::ArrayRef<mlir::Value> values);

@@ -63,7 +63,8 @@ Variant withLayerOutputs(Variant variant, ArrayRef<Layer> layers) {
     llvm::StringMap<Value> named;
     qnn::forEachValue(getEntry(copy), [&](Value value) {
       if (StringAttr name = qnn::getTensorName(value);
-          name && (isFloatTensor(value) || qnn::isQuantized(value.getType())))
+          name &&
+          (qnn::isFloatTensor(value) || qnn::isQuantized(value.getType())))
         named[name] = value;
     });
     auto b = OpBuilder::atBlockBegin(&getEntry(copy).front());
@@ -118,14 +119,15 @@ public:
 private:
   static Value getObservedInput(const Layer &layer) {
     Operation *op = layer.ops.front();
-    return isa<qnn::GatherOp>(op) ? layer.output : skipPad(op->getOperand(0));
+    return isa<qnn::GatherOp>(op) ? layer.output
+                                  : qnn::skipPad(op->getOperand(0));
   }
 
   void describe(ModuleOp rounded) {
     constexpr size_t kBins = 64;
     llvm::StringMap<qnn::ContractionOpInterface> byName;
     rounded.walk([&](qnn::ContractionOpInterface op) {
-      if (Value output = findLayerOutput(op);
+      if (Value output = qnn::findLayerOutput(op);
           output && qnn::isQuantized(op.getInput().getType()))
         byName.try_emplace(qnn::getTensorName(output), op);
     });

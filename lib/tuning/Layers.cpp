@@ -20,7 +20,8 @@ double countMultiplyAdds(qnn::ContractionOpInterface layer) {
 /// Nothing for an op that is no layer.
 static std::optional<StringRef> findLayerReason(Operation *op,
                                                 const QuantizationPlan &plan) {
-  if (isa<qnn::ContractionOpInterface>(op) && isFloatTensor(op->getResult(0)))
+  if (isa<qnn::ContractionOpInterface>(op) &&
+      qnn::isFloatTensor(op->getResult(0)))
     return plan.getFloatReason(op);
   auto gather = dyn_cast<qnn::GatherOp>(op);
   if (!gather || !isEmbedding(gather) || !plan.getDemand(gather).reachesLayer)
@@ -37,7 +38,7 @@ FailureOr<std::vector<Layer>> findLayers(ModuleOp model,
     if (!fixed)
       return failure();
     fixed->walk([&](qnn::ContractionOpInterface layer) {
-      if (Value output = findLayerOutput(layer))
+      if (Value output = qnn::findLayerOutput(layer))
         multiplyAdds[qnn::getTensorName(output)] += countMultiplyAdds(layer);
     });
   }
@@ -47,7 +48,7 @@ FailureOr<std::vector<Layer>> findLayers(ModuleOp model,
   llvm::MapVector<Value, Layer> byOutput;
   for (Operation &op : body) {
     std::optional<StringRef> reason = findLayerReason(&op, plan);
-    Value output = reason ? findLayerOutput(&op) : nullptr;
+    Value output = reason ? qnn::findLayerOutput(&op) : nullptr;
     if (!reason || !output)
       continue;
     StringAttr name = qnn::getTensorName(output);
@@ -68,7 +69,7 @@ static void clearFlag(const Layer &layer, const IRMapping &mapping,
                       StringRef key) {
   Builder b(layer.output.getContext());
   for (Operation *op : layer.ops)
-    for (Value part : findLayerParts(mapping.lookup(op)))
+    for (Value part : qnn::findLayerParts(mapping.lookup(op)))
       qnn::addRecipeKeys(part, b.getNamedAttr(key, b.getBoolAttr(false)));
 }
 

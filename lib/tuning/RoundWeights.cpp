@@ -18,7 +18,7 @@ static bool asksForFeedback(qnn::ContractionOpInterface layer,
   qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
   qnn::ContractionAxes axes = layer.getAxes();
   return recipe.gptq.value_or(recipe.effort == qnn::Effort::Thorough) &&
-         plan.getFloatReason(layer).empty() && hasFilters(layer) &&
+         plan.getFloatReason(layer).empty() && qnn::hasFilters(layer) &&
          axes.weightsOutput == 0 &&
          axes.weightsInput ==
              qnn::getTensorType(layer.getWeights()).getRank() - 1;
@@ -32,7 +32,7 @@ static Value findSlidInput(qnn::ContractionOpInterface layer) {
   };
   return pad && isa<qnn::ConvOp>(layer) && isSpatial(pad.getLow()) &&
                  isSpatial(pad.getHigh())
-             ? skipPad(pad)
+             ? qnn::skipPad(pad)
              : layer.getInput();
 }
 

@@ -20,7 +20,7 @@ static Value findUnmasked(Value scores) {
   if (whole && isa<qnn::AddOp, qnn::SubOp, qnn::WhereOp>(op))
     for (Value operand : op->getOperands())
       if (std::optional<qnn::RealRange> part =
-              isFloatTensor(operand) && !qnn::getConstant(operand)
+              qnn::isFloatTensor(operand) && !qnn::getConstant(operand)
                   ? findRange(operand)
                   : std::nullopt;
           part && isFarNarrower(*part, *whole))
@@ -40,7 +40,7 @@ void addScoreOutputs(ModuleOp model) {
       continue;
     if (getElementTypeOrSelf(value).isInteger())
       sources.insert_range(op->getOperands());
-    else if (i < numOutputs || !isFloatTensor(value))
+    else if (i < numOutputs || !qnn::isFloatTensor(value))
       continue;
     else if (Value unmasked = findUnmasked(value); unmasked != value)
       sources.insert(unmasked);

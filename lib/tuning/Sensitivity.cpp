@@ -5,11 +5,12 @@
 
 #include "lib/tuning/Sensitivity.h"
 
+#include "dialects/qnn/Graph.h"
 #include "lib/data/Progress.h"
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/tuning/Figures.h"
 #include "passes/quantize/Embedding.h"
-#include "passes/quantize/Plan.h"
 #include "passes/train/Expr.h"
 #include "passes/train/Passes.h"
 
@@ -82,7 +83,7 @@ public:
     SmallVector<std::pair<Operation *, size_t>> ops;
     for (Operation &op : entry.front())
       if (isa<qnn::ContractionOpInterface, qnn::GatherOp>(op))
-        if (Value output = findLayerOutput(&op))
+        if (Value output = qnn::findLayerOutput(&op))
           if (auto found = positions.find(qnn::getTensorName(output));
               found != positions.end())
             ops.emplace_back(&op, found->second);
@@ -177,11 +178,11 @@ private:
     for (auto [output, seed, power] :
          llvm::zip(end->getOpOperands(), seeds, powers)) {
       if (auto cast = output.get().getDefiningOp<qnn::CastOp>();
-          cast && isFloatTensor(cast.getInput()))
+          cast && qnn::isFloatTensor(cast.getInput()))
         output.set(cast.getInput());
       RankedTensorType type = qnn::getTensorType(output.get());
       double energy = power * static_cast<double>(type.getNumElements());
-      if (!isFloatTensor(output.get()) || !(energy > 0))
+      if (!qnn::isFloatTensor(output.get()) || !(energy > 0))
         continue;
       seed =
           train::appendArgument(entry, type, "seed/" + Twine(seedSizes.size()));
@@ -255,8 +256,7 @@ FailureOr<std::vector<double>> estimateSensitivity(ModuleOp model,
   ProgressBar progress("ranking layers");
   progress.update(0, kRuns);
   std::vector<Batch> batches;
-  if (failed(
-          report(context, pickBatches(job.samples, kRuns).moveInto(batches))))
+  if (failed(check(context, pickBatches(job.samples, kRuns).moveInto(batches))))
     return failure();
   OwningOpRef<ModuleOp> probed = specializeFor(model, batches[0].inputs);
   if (!probed)
@@ -288,8 +288,8 @@ FailureOr<std::vector<double>> estimateSensitivity(ModuleOp model,
     for (const Tensor &tensor : llvm::concat<const Tensor>(
              batches[run % batches.size()].inputs, seedsAndOutputs))
       buffers.push_back(tensor.bytes.data());
-    if ((job.poll && failed(report(context, job.poll()))) ||
-        failed(report(context, code->run(buffers, observe))))
+    if ((job.poll && failed(check(context, job.poll()))) ||
+        failed(check(context, code->run(buffers, observe))))
       return failure();
     progress.update(static_cast<int64_t>(run) + 1, runs);
   }

@@ -1,13 +1,32 @@
 qopt_add_passes(Cpu
-  ApproximateMath.cpp
-  Bufferize.cpp
-  ConvertToLlvm.cpp
+  ChooseCpuKernels.cpp
   CpuLowering.cpp
+  GenerateCpuKernels.cpp
+  Layouts.cpp
+  MatchShuffles.cpp
   OutlineLoops.cpp
-  PlanMemory.cpp
-  RuntimeCalls.cpp
+  Tasks.cpp
+  VectorizeRows.cpp
+  WriteInPlace.cpp
+  kernels/Amx.cpp
+  kernels/Conv.cpp
+  kernels/Depthwise.cpp
+  kernels/Instructions.cpp
+  kernels/Kernel.cpp
+  kernels/MatMul.cpp
+  kernels/Padding.cpp
+  kernels/Pairing.cpp
+  kernels/Pixels.cpp
+  kernels/Product.cpp
+  kernels/Results.cpp
+  kernels/RowOp.cpp
+  kernels/Rows.cpp
+  kernels/Schedule.cpp
+  kernels/Shuffle.cpp
+  kernels/StackRows.cpp
 )
-target_link_libraries(QoptCpuPasses PUBLIC QoptSimdPasses)
-
-qopt_add_library(QoptTasks Descriptors.cpp Tasks.cpp)
-target_link_libraries(QoptTasks PUBLIC QoptLowerPasses)
+target_link_libraries(QoptCpuPasses PUBLIC QoptCodegenPasses)
+# These go through every weight.
+set_source_files_properties(
+  kernels/Conv.cpp kernels/Pairing.cpp kernels/Results.cpp kernels/StackRows.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -1,8 +1,8 @@
 #include "dialects/kernel/KernelOps.h"
+#include "passes/codegen/Unrolling.h"
+#include "passes/codegen/Views.h"
 #include "passes/cpu/Passes.h"
 #include "passes/cpu/Tasks.h"
-#include "passes/cpu/Unrolling.h"
-#include "passes/cpu/Views.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

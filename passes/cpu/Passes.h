@@ -1,14 +1,27 @@
-// Passes from linalg and kernels on tensors down to the LLVM dialect.
+// Passes that generate kernels and loops for the CPU, and their pipeline.
 
 #ifndef QOPT_PASSES_CPU_PASSES_H
 #define QOPT_PASSES_CPU_PASSES_H
 
-#include "passes/simd/Passes.h"
+#include "passes/codegen/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace qopt {
+
+/// The layers that get generated kernels.
+enum class Generated : uint8_t { None, Light, Direct, Int8, All };
+
+inline llvm::cl::ValuesClass getGeneratedValues() {
+  return llvm::cl::values(
+      clEnumValN(Generated::None, "none", "No layer"),
+      clEnumValN(Generated::Light, "light", "Int8 layers with short filters"),
+      clEnumValN(Generated::Direct, "direct",
+                 "As int8, less what suits the Winograd kernel"),
+      clEnumValN(Generated::Int8, "int8", "Int8 layers and products"),
+      clEnumValN(Generated::All, "all", "Every layer and product"));
+}
 
 #define GEN_PASS_DECL
 #include "passes/cpu/Passes.h.inc"

@@ -1,13 +1,84 @@
-// Passes from linalg and kernels on tensors down to the LLVM dialect.
+// Passes that generate kernels and loops for the CPU.
 
 include "mlir/Pass/PassBase.td"
 
-def BufferizePass : Pass<"qopt-bufferize", "::mlir::ModuleOp"> {
-  let summary = "Moves functions from tensors to their callers' buffers";
+def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
+  let summary = "Marks the kernels to generate; oneDNN gets the others";
   let description = [{
-    Each function's results become arguments after its inputs, and are written
-    in place where possible. Inputs are never written.
+    Runs before bufferization, as a `generated` kernel reads and writes slices in
+    place. Short of `all`, groups of under four filters stay with oneDNN, unless
+    the layer is depthwise. A generated product of bytes whose right side comes
+    from a transpose, as attention's keys do, takes it as `rhs_transposed`.
   }];
+  let dependentDialects = ["::mlir::tensor::TensorDialect"];
+  let options = [
+    Option<"layers", "layers", "Generated", "Generated::Int8",
+           "none, light, direct, int8 or all", "getGeneratedValues()">
+  ];
+}
+
+def MatchShufflesPass : Pass<"qopt-match-shuffles", "::mlir::ModuleOp"> {
+  let summary = "Turns chains of moves that only select channels into `kernel.shuffle`";
+  let description = [{
+    A channel shuffle is written as reshapes, transposes and slices of a
+    channels-first tensor. With channels last, they often amount to one selection
+    within each pixel.
+  }];
+  let dependentDialects = [
+    "::mlir::tensor::TensorDialect", "::qopt::kernel::KernelDialect"
+  ];
+}
+
+def WriteInPlacePass : Pass<"qopt-write-in-place", "::mlir::ModuleOp"> {
+  let summary = "Computes the parts of a concat or a pad where they end up";
+  let description = [{
+    Replaces a buffer by the slice that it is copied to, if all its users take a
+    strided view, and nothing else needs that slice meanwhile. A large pad then fills
+    only its margins.
+  }];
+}
+
+def GenerateCpuKernelsPass : Pass<"qopt-generate-cpu-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turns each `generated` kernel into tasks of vector code";
+  let description = [{
+    Weights are packed here, and zero points folded into where the sums start. A
+    padded input gets real borders, and its writer stores between them. Sums of
+    bytes are exact on every instruction set. With `amx`, short lines of pixels are
+    joined to fill its registers, and a layer that still leaves them part empty may
+    read a copy of its input with several lines stacked in one.
+  }];
+  let options = [
+    Option<"isa", "isa", "std::string", "\"portable\"",
+           "avx512vnni, avxvnni, avx512bw, avx2, sse2, dotprod or portable">,
+    Option<"amx", "amx", "bool", "false",
+           "With avx512vnni: multiply on the matrix unit where that is faster">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+def VectorizeRowsPass : Pass<"qopt-vectorize-rows", "::mlir::ModuleOp"> {
+  let summary = "Turns linalg ops on contiguous rows into tasks of vector code";
+  let description = [{
+    A reduction along rows is merged with the ops around it that walk the same
+    rows, so a softmax, or a residual sum with its norm and quantize, is one pass
+    over memory. A buffer that only they use shrinks to one row on the stack. Other
+    ops are left to `qopt-outline-loops`.
+  }];
+  let options = [
+    Option<"isa", "isa", "std::string", "\"portable\"",
+           "As in qopt-generate-cpu-kernels">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect", "::qopt::kernel::KernelDialect"
+  ];
 }
 
 def OutlineLoopsPass : Pass<"qopt-outline-loops", "::mlir::ModuleOp"> {
@@ -25,43 +96,5 @@ def OutlineLoopsPass : Pass<"qopt-outline-loops", "::mlir::ModuleOp"> {
     "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
     "::qopt::kernel::KernelDialect"
-  ];
-}
-
-def ApproximateMathPass : Pass<"qopt-approximate-math", "::mlir::ModuleOp"> {
-  let summary = "Replaces exp, log, tanh and erf by polynomials";
-  let description = [{
-    These are upstream's, and within a few units in the last place. Unlike calls
-    to the C library, they vectorize.
-  }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect"
-  ];
-}
-
-def PlanMemoryPass : Pass<"qopt-plan-memory", "::mlir::ModuleOp"> {
-  let summary = "Places every temporary buffer in one arena";
-  let description = [{
-    Public functions get the arena as their last argument. Buffers that are not
-    live at the same time share its bytes.
-  }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"
-  ];
-}
-
-def ConvertToLlvmPass : Pass<"qopt-convert-to-llvm", "::mlir::ModuleOp"> {
-  let summary = "Converts to the LLVM dialect and calls to the CPU runtime";
-  let description = [{
-    A public function `f` becomes four symbols: `f_arena_bytes`, a constant;
-    `f_load(host)`, which creates its kernels;
-    `f(inputs..., outputs..., arena, host)`, which takes plain pointers and only
-    runs them; and `f_run(buffers, arena, host)`, which takes the same pointers
-    as a list. `host` is the runtime's table of functions, which
-    `lib/runtime/Abi.h` declares.
-  }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
-    "::mlir::memref::MemRefDialect"
   ];
 }

@@ -2,7 +2,7 @@
 
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
-#include "passes/cpu/Views.h"
+#include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -21,7 +21,7 @@ using qnn::RealRange;
 /// The result of the one op that reads `value`, if that is among `Ops`.
 template <typename... Ops>
 Value getReadResult(Value value) {
-  Operation *reader = value ? getOnlyReader(value) : nullptr;
+  Operation *reader = value ? qnn::getOnlyReader(value) : nullptr;
   return isa_and_present<Ops...>(reader) ? reader->getResult(0) : nullptr;
 }
 
@@ -68,8 +68,9 @@ private:
 /// 8 bits: the values of `term` beyond which that sum saturates. They span no
 /// more than those two tensors together, which bounds the noise of rounding.
 std::optional<RealRange> findRangeInSum(Value term) {
-  while (isa_and_present<qnn::RequantizeOp, qnn::ClipOp>(getOnlyReader(term)))
-    term = getOnlyReader(term)->getResult(0);
+  while (
+      isa_and_present<qnn::RequantizeOp, qnn::ClipOp>(qnn::getOnlyReader(term)))
+    term = qnn::getOnlyReader(term)->getResult(0);
   Value sum = getReadResult<qnn::AddOp, qnn::SubOp>(term);
   Value stored = getReadResult<qnn::RequantizeOp>(sum);
   if (!isBytes(stored) || qnn::isPerAxis(stored.getType()))

@@ -1,6 +1,6 @@
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Graph.h"
 #include "passes/export/Passes.h"
-#include "passes/quantize/Plan.h"
 
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
@@ -38,7 +38,7 @@ struct SqueezeToDense final : OpRewritePattern<qnn::MatMulOp> {
   LogicalResult matchAndRewrite(qnn::MatMulOp op,
                                 PatternRewriter &rewriter) const override {
     RankedTensorType type = op.getRhs().getType();
-    if (!qnn::isQuantized(type) || !hasFilters(op))
+    if (!qnn::isQuantized(type) || !qnn::hasFilters(op))
       return rewriter.notifyMatchFailure(op, "it has no one quantized matrix");
     qnn::QuantParams params = qnn::QuantParams::of(type);
     if (params.axis)

@@ -17,4 +17,4 @@ qopt_add_passes(Gpu
   TiledProduct.cpp
   Tiles.cpp
 )
-target_link_libraries(QoptGpuPasses PUBLIC QoptCpuPasses)
+target_link_libraries(QoptGpuPasses PUBLIC QoptCodegenPasses)

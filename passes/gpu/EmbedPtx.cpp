@@ -1,6 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
-#include "passes/cpu/Views.h"
+#include "passes/codegen/Views.h"
 #include "passes/gpu/Architecture.h"
 #include "passes/gpu/Passes.h"
 #include "passes/gpu/Ptx.h"

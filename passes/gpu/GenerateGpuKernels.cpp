@@ -1,4 +1,4 @@
-#include "passes/cpu/Views.h"
+#include "passes/codegen/Views.h"
 #include "passes/gpu/ConvParts.h"
 #include "passes/gpu/Generators.h"
 #include "passes/gpu/Passes.h"

@@ -1,4 +1,4 @@
-#include "passes/cpu/Passes.h"
+#include "passes/codegen/Passes.h"
 #include "passes/gpu/Passes.h"
 #include "passes/lower/Passes.h"
 

@@ -1,8 +1,8 @@
 #include "passes/gpu/Kernel.h"
 
 #include "dialects/qnn/Elements.h"
-#include "passes/cpu/Unrolling.h"
-#include "passes/cpu/Views.h"
+#include "passes/codegen/Unrolling.h"
+#include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

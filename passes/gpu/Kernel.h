@@ -3,7 +3,7 @@
 #ifndef QOPT_PASSES_GPU_KERNEL_H
 #define QOPT_PASSES_GPU_KERNEL_H
 
-#include "passes/cpu/Int.h"
+#include "passes/codegen/Int.h"
 #include "passes/gpu/Tiles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,6 +1,6 @@
 #include "passes/gpu/Nest.h"
 
-#include "passes/cpu/Views.h"
+#include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"

@@ -1,6 +1,6 @@
 #include "passes/gpu/RowGroup.h"
 
-#include "passes/cpu/Views.h"
+#include "passes/codegen/Views.h"
 
 using namespace mlir;
 

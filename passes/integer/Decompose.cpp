@@ -1,7 +1,7 @@
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Recipe.h"
 #include "passes/integer/Passes.h"
-#include "passes/quantize/Plan.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -207,7 +207,7 @@ struct DecomposePass final : impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
     getOperation().walk([](qnn::ShapeInferenceOpInterface op) {
       Value result = op->getResult(0);
-      if (!isFloatTensor(result) || qnn::Recipe::of(result).restore)
+      if (!qnn::isFloatTensor(result) || qnn::Recipe::of(result).restore)
         return;
       ImplicitLocOpBuilder b(op.getLoc(), op);
       if (Value replacement = decompose(b, op)) {

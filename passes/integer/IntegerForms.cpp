@@ -84,7 +84,7 @@ double IntegerForms::getMagnitude(Value real) {
   if (auto found = forms.find(real); found != forms.end())
     return found->second.magnitude;
   if (ElementsAttr elements = qnn::getConstant(real);
-      elements && isFloatTensor(real))
+      elements && qnn::isFloatTensor(real))
     return measureRange(elements).getMagnitude();
   if (std::optional<qnn::RealRange> range = findSeenRange(real))
     return kRoom * range->getMagnitude();
@@ -103,7 +103,7 @@ double IntegerForms::getFiniteMagnitude(Value real) {
 }
 
 Value IntegerForms::convert(Value value, const QuantParams &params) {
-  if (!qnn::isQuantized(value.getType()) && !isFloatTensor(value))
+  if (!qnn::isQuantized(value.getType()) && !qnn::isFloatTensor(value))
     value = qnn::CastOp::create(
         b, qnn::getTensorType(value).clone(b.getF32Type()), value);
   return qnn::convertElements(b, b.getLoc(), value,

@@ -1,8 +1,8 @@
 #include "passes/integer/Tables.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Graph.h"
 #include "passes/prepare/Passes.h"
-#include "passes/quantize/Plan.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -18,7 +18,7 @@ static bool isScalarConstant(Value value) {
 
 bool UnaryFunctions::add(Operation *op) {
   Value result = op->getResult(0), source;
-  if (!isa<qnn::ElementwiseOpInterface>(op) || !isFloatTensor(result))
+  if (!isa<qnn::ElementwiseOpInterface>(op) || !qnn::isFloatTensor(result))
     return false;
   for (Value operand : op->getOperands()) {
     if (isScalarConstant(operand))

@@ -23,9 +23,9 @@ public:
       : range(range), levels(std::move(channels)),
         numChannels(static_cast<int64_t>(levels.peaks.size())),
         taps(layer.getReductionSize() / numChannels),
-        inputSteps(
-            (1 << qnn::Recipe::of(skipPad(layer.getInput())).activationBits) -
-            1),
+        inputSteps((1 << qnn::Recipe::of(qnn::skipPad(layer.getInput()))
+                             .activationBits) -
+                   1),
         weightSteps(static_cast<double>(
             qnn::getLargest(qnn::Recipe::of(layer.getResult()).weightBits))),
         weightPowers(numChannels) {

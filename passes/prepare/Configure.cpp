@@ -1,11 +1,11 @@
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/FormerNames.h"
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/Table.h"
 #include "passes/prepare/Config.h"
 #include "passes/prepare/ConstantValues.h"
 #include "passes/prepare/Passes.h"
-#include "passes/quantize/Plan.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -40,7 +40,7 @@ public:
   explicit Targets(ModuleOp module) : constants(module) {
     for (auto function : module.getOps<func::FuncOp>())
       qnn::forEachValue(function, [&](Value value) {
-        if (!constants.contains(value) && isFloatTensor(value))
+        if (!constants.contains(value) && qnn::isFloatTensor(value))
           add(value);
       });
   }
@@ -101,14 +101,14 @@ private:
         tensors.unionSets(operand, value);
       }
     }
-    Operation *reader = getOnlyReader(value);
+    Operation *reader = qnn::getOnlyReader(value);
     if (isa<qnn::PadOp>(op) && !qnn::getTensorName(value) &&
         isa_and_present<qnn::WindowOpInterface>(reader)) {
       target = {value, {}, ""};
       layers.unionSets(value, reader->getResult(0));
     }
     if (qnn::getQuantizationRule(op) == qnn::QuantizationRule::KeepsScale &&
-        getOnlyReader(op->getOperand(0)) == op)
+        qnn::getOnlyReader(op->getOperand(0)) == op)
       tensors.unionSets(op->getOperand(0), value);
   }
 

@@ -1,8 +1,8 @@
 #include "passes/prepare/Slicing.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Recipe.h"
-#include "passes/quantize/Plan.h"
 
 using namespace mlir;
 
@@ -61,7 +61,7 @@ SmallVector<Value> sliceChannels(ContractionOpInterface op, int64_t step,
     names.assign(input, source + "[" + std::to_string(start) + ":" +
                             std::to_string(start + step) + "]");
     slices.push_back(input);
-    qnn::copyTensorKeys(skipPad(op.getInput()), input);
+    qnn::copyTensorKeys(qnn::skipPad(op.getInput()), input);
     Value weights = qnn::create<qnn::SliceOp>(
         b, b.getLoc(), op.getWeights(),
         qnn::Shape{axes.weightsOutput, axes.weightsInput},

@@ -155,7 +155,8 @@ void ChannelFlow::visit(Operation *op) {
     return;
   if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op))
     return visitLayer(layer);
-  bool isFloat = op->getNumResults() == 1 && isFloatTensor(op->getResult(0));
+  bool isFloat =
+      op->getNumResults() == 1 && qnn::isFloatTensor(op->getResult(0));
   if (isFloat &&
       llvm::any_of(op->getOperands(), [&](Value value) { return find(value); }))
     if (MaybeMap map = follow(op); map && !map->ids.empty()) {
@@ -184,7 +185,7 @@ void ChannelFlow::visitLayer(qnn::ContractionOpInterface layer) {
   RankedTensorType weights = getTensorType(layer.getWeights());
   qnn::ContractionAxes axes = layer.getAxes();
   bool isPlain =
-      isFloatTensor(layer.getResult()) && hasFilters(layer) &&
+      qnn::isFloatTensor(layer.getResult()) && qnn::hasFilters(layer) &&
       weights.getNumElements() > 0 && axes.weightsOutput == 0 &&
       axes.weightsInput == weights.getRank() - 1 &&
       axes.result == getTensorType(layer.getResult()).getRank() - 1 &&

@@ -17,7 +17,7 @@ bool isEmbedding(qnn::GatherOp op) {
   constexpr int64_t kMinRows = 16, kMinColumns = 16;
   RankedTensorType table = op.getInput().getType();
   return op.getAxis() == 0 && table.getRank() == 2 &&
-         isFloatTensor(op.getInput()) && table.getDimSize(0) >= kMinRows &&
+         qnn::isFloatTensor(op.getInput()) && table.getDimSize(0) >= kMinRows &&
          table.getDimSize(1) >= kMinColumns && isFiniteConstant(op.getInput());
 }
 

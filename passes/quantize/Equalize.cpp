@@ -85,7 +85,7 @@ LogicalResult equalize(func::FuncOp function) {
 
 struct EqualizePass final : impl::EqualizePassBase<EqualizePass> {
   void runOnOperation() override {
-    if (failed(forEachGraph(getOperation(), equalize)))
+    if (failed(qnn::forEachGraph(getOperation(), equalize)))
       signalPassFailure();
   }
 };

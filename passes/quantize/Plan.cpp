@@ -12,58 +12,9 @@ namespace qopt {
 
 using qnn::QuantizationRule;
 
-static bool holdsQnnOps(Operation &parent) {
-  return parent
-      .walk([&](qnn::ShapeInferenceOpInterface op) {
-        return op == &parent ? WalkResult::advance() : WalkResult::interrupt();
-      })
-      .wasInterrupted();
-}
-
-LogicalResult forEachGraph(ModuleOp module,
-                           function_ref<LogicalResult(func::FuncOp)> visit) {
-  for (auto function : module.getOps<func::FuncOp>()) {
-    // Such as a harness that calls the model.
-    if (!holdsQnnOps(*function))
-      continue;
-    if (!function.getBody().hasOneBlock() ||
-        llvm::any_of(function.front(), holdsQnnOps))
-      return emitError(function.getLoc(),
-                       "cannot quantize across control flow");
-    if (failed(visit(function)))
-      return failure();
-  }
-  return success();
-}
-
-Operation *getOnlyReader(Value value) {
-  auto readers = llvm::make_filter_range(value.getUsers(), [](Operation *user) {
-    return !isa<qnn::ShapeOfOp>(user);
-  });
-  return llvm::hasSingleElement(readers) ? *readers.begin() : nullptr;
-}
-
-Value findLayerOutput(Operation *op) {
-  while (op && op->getNumResults() == 1) {
-    if (qnn::getTensorName(op->getResult(0)))
-      return op->getResult(0);
-    op = getOnlyReader(op->getResult(0));
-  }
-  return nullptr;
-}
-
-SmallVector<Value> findLayerParts(Operation *layer) {
-  SmallVector<Value> parts = {layer->getResult(0)};
-  if (Value output = findLayerOutput(layer))
-    parts.push_back(output);
-  if (Value input = layer->getOperand(0); skipPad(input) != input)
-    parts.push_back(input);
-  return parts;
-}
-
 void setFallback(Operation *layer, StringRef reason) {
   Builder b(layer->getContext());
-  for (Value part : findLayerParts(layer)) {
+  for (Value part : qnn::findLayerParts(layer)) {
     qnn::addRecipeKeys(part, b.getNamedAttr("fallback", b.getBoolAttr(true)));
     if (!reason.empty())
       qnn::setAnnotation(part, qnn::kFloatReasonAttr, b.getStringAttr(reason));
@@ -78,18 +29,11 @@ static constexpr StringLiteral kFineReader =
 static constexpr StringLiteral kRestored = "the configuration restores it";
 static constexpr StringLiteral kFallback = "the accuracy goal needs it";
 
-Value skipPad(Value value) {
-  auto pad = value.getDefiningOp<qnn::PadOp>();
-  return pad && pad.getFill().isZero() && !qnn::getTensorName(value)
-             ? pad.getInput()
-             : value;
-}
-
 std::optional<qnn::ChannelLevels>
 findInputLevels(qnn::ContractionOpInterface layer) {
   RankedTensorType input = qnn::getTensorType(layer.getInput());
   std::optional<qnn::ChannelLevels> levels =
-      qnn::getChannelLevels(skipPad(layer.getInput()));
+      qnn::getChannelLevels(qnn::skipPad(layer.getInput()));
   if (levels && layer.getAxes().input == input.getRank() - 1 &&
       !levels->peaks.empty() &&
       llvm::all_equal({static_cast<size_t>(input.getShape().back()),
@@ -140,17 +84,10 @@ bool wasConstant(Value value) {
 
 bool isConstantInput(Value input) {
   // An input of another width is observed after its cast.
-  auto cast = dyn_cast_if_present<qnn::CastOp>(getOnlyReader(input));
+  auto cast = dyn_cast_if_present<qnn::CastOp>(qnn::getOnlyReader(input));
   return isa<FloatType>(getElementTypeOrSelf(input)) &&
-         wasConstant(cast && !isFloatTensor(input) ? cast.getResult() : input);
-}
-
-bool hasFilters(qnn::ContractionOpInterface layer) {
-  RankedTensorType weights = qnn::getTensorType(layer.getWeights());
-  return qnn::getConstant(layer.getWeights()) &&
-         weights.getNumElements() ==
-             layer.getReductionSize() *
-                 weights.getDimSize(layer.getAxes().weightsOutput);
+         wasConstant(cast && !qnn::isFloatTensor(input) ? cast.getResult()
+                                                        : input);
 }
 
 static StringRef findProductObstacle(qnn::ContractionOpInterface op) {
@@ -166,7 +103,7 @@ static StringRef findProductObstacle(qnn::ContractionOpInterface op) {
 }
 
 static StringRef findLayerObstacle(qnn::ContractionOpInterface op) {
-  if (!hasFilters(op))
+  if (!qnn::hasFilters(op))
     return findProductObstacle(op);
   if (op.getBias() && !qnn::getConstant(op.getBias()))
     return "its bias is not a constant";
@@ -184,10 +121,11 @@ static bool hasCoarseOperand(Operation *op, qnn::RealRange result) {
   bool adds = rule == QuantizationRule::AlignsInputs &&
               isa<qnn::ElementwiseOpInterface>(op);
   return llvm::any_of(op->getOperands(), [&](Value operand) {
-    if (!isFloatTensor(operand))
+    if (!qnn::isFloatTensor(operand))
       return false;
     // The only reader, if it selects, passes its own range on.
-    if (!adds && rule != QuantizationRule::Rescales && getOnlyReader(operand))
+    if (!adds && rule != QuantizationRule::Rescales &&
+        qnn::getOnlyReader(operand))
       return false;
     std::optional<qnn::RealRange> range = findRange(operand);
     // A mean cancels rounding errors, so only infinity harms it.
@@ -233,11 +171,11 @@ void QuantizationPlan::findLayers() {
   for (auto op : body.getOps<qnn::ContractionOpInterface>()) {
     Value result = op.getResult();
     StringRef obstacle =
-        isFloatTensor(result) ? findRequest(result) : "it is not float";
+        qnn::isFloatTensor(result) ? findRequest(result) : "it is not float";
     if (obstacle.empty())
       obstacle = findLayerObstacle(op);
     floatReasons[op] = obstacle;
-    if (!obstacle.empty() || !hasFilters(op))
+    if (!obstacle.empty() || !qnn::hasFilters(op))
       continue;
     qnn::AddOp add = qnn::findBiasAdd(op);
     if (add && isFiniteConstant(qnn::getBiasOperand(add)))
@@ -247,9 +185,9 @@ void QuantizationPlan::findLayers() {
 
 void QuantizationPlan::settleRange(Value value) {
   Demand demand = getDemand(value);
-  if (!isFloatTensor(value) || !(demand.reachesLayer || full))
+  if (!qnn::isFloatTensor(value) || !(demand.reachesLayer || full))
     return;
-  Operation *reader = getOnlyReader(value);
+  Operation *reader = qnn::getOnlyReader(value);
   demand.hasOneReader = reader != nullptr;
   demand.range = findRange(value);
   if (reader && demand.wantsInt8 && !isa<qnn::ContractionOpInterface>(reader)) {
@@ -273,7 +211,8 @@ StringRef QuantizationPlan::findFloatReason(Operation *op) const {
     if (StringRef request = findRequest(op->getResult(0)); !request.empty())
       return request;
   if (rule == QuantizationRule::StaysFloat ||
-      rule == QuantizationRule::Converts || !isFloatTensor(op->getResult(0)))
+      rule == QuantizationRule::Converts ||
+      !qnn::isFloatTensor(op->getResult(0)))
     return "it has no int8 form";
   Demand demand = getDemand(op->getResult(0));
   if (full && demand.feedsSoftmax && !demand.wantsInt8)
@@ -325,10 +264,10 @@ void QuantizationPlan::passDemandToOperands(Operation *op) {
 
 /// Whether `value` is a layer's result that a sum takes as its accumulator.
 bool QuantizationPlan::staysWide(Value value) const {
-  Operation *sum = getOnlyReader(value);
+  Operation *sum = qnn::getOnlyReader(value);
   auto isLoneLayer = [&](Value operand) {
     Operation *op = operand.getDefiningOp();
-    return op && getOnlyReader(operand) &&
+    return op && qnn::getOnlyReader(operand) &&
            (isa<qnn::ContractionOpInterface>(op) ||
             llvm::any_of(op->getOperands(), [&](Value product) {
               return getBiasAdd(product.getDefiningOp()) == op;
@@ -345,16 +284,16 @@ std::vector<Value> QuantizationPlan::findScaleOwners() const {
   };
   llvm::SetVector<Value> owners;
   qnn::forEachValue(body.getParentOp(), [&](Value value) {
-    if (!isFloatTensor(value) || !getDemand(value).wantsInt8 ||
+    if (!qnn::isFloatTensor(value) || !getDemand(value).wantsInt8 ||
         qnn::getConstant(value) || selects(value.getDefiningOp()) ||
         staysWide(value))
       return;
     // The only reader, if it selects or joins, passes its own range on.
     Value owner = qnn::getCalibratedRange(value) ? value : nullptr;
-    for (Operation *reader = getOnlyReader(value);
+    for (Operation *reader = qnn::getOnlyReader(value);
          selects(reader) || (isa_and_present<qnn::ConcatOp>(reader) &&
                              getFloatReason(reader).empty());
-         reader = getOnlyReader(reader->getResult(0)))
+         reader = qnn::getOnlyReader(reader->getResult(0)))
       if (qnn::getCalibratedRange(reader->getResult(0)))
         owner = reader->getResult(0);
     if (owner)

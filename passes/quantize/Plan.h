@@ -3,11 +3,7 @@
 #ifndef QOPT_PASSES_QUANTIZE_PLAN_H
 #define QOPT_PASSES_QUANTIZE_PLAN_H
 
-#include "dialects/qnn/Annotations.h"
-#include "dialects/qnn/QnnOps.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/BuiltinOps.h"
+#include "dialects/qnn/Graph.h"
 
 namespace qopt {
 
@@ -69,35 +65,14 @@ private:
   llvm::DenseMap<mlir::Operation *, qnn::AddOp> biasAdds;
 };
 
-/// Visits the functions that hold qnn ops, which must have no control flow.
-mlir::LogicalResult
-forEachGraph(mlir::ModuleOp module,
-             llvm::function_ref<mlir::LogicalResult(mlir::func::FuncOp)> visit);
-
-inline bool isFloatTensor(mlir::Value value) {
-  auto type = llvm::dyn_cast<mlir::RankedTensorType>(value.getType());
-  return type && type.getElementType().isF32();
-}
-
-/// The only op that reads the elements of `value`, or null.
-mlir::Operation *getOnlyReader(mlir::Value value);
-
-/// The first named tensor that `op` alone leads to, or null.
-mlir::Value findLayerOutput(mlir::Operation *op);
-
 /// Gives the recipe key `fallback` to a layer with its pad and bias, and says
 /// why if there is a `reason`.
 void setFallback(mlir::Operation *layer, llvm::StringRef reason = "");
-/// The results that a recipe key of `layer` belongs on.
-llvm::SmallVector<mlir::Value> findLayerParts(mlir::Operation *layer);
 
 /// Whether the scale of `whole` would leave `part` fewer than 4 bits.
 inline bool isFarNarrower(qnn::RealRange part, qnn::RealRange whole) {
   return part.getWidth() > 0 && whole.getWidth() > 16 * part.getWidth();
 }
-
-/// The tensor that `value` pads, or `value`.
-mlir::Value skipPad(mlir::Value value);
 
 /// The calibrated levels of a layer's input channels, if they are its last
 /// axis. Warns if there are none.
@@ -113,9 +88,6 @@ bool isFiniteConstant(mlir::Value value);
 bool wasConstant(mlir::Value value);
 /// The same for an argument, which must be real.
 bool isConstantInput(mlir::Value input);
-
-/// Whether a layer has one constant filter per output channel.
-bool hasFilters(qnn::ContractionOpInterface layer);
 
 } // namespace qopt
 

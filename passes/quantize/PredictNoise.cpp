@@ -22,13 +22,13 @@ static double getVariance(const qnn::ChannelLevels &levels, size_t channel) {
 std::optional<double> predictNoise(qnn::ContractionOpInterface layer,
                                    int leastBits) {
   constexpr int64_t kFiltersToRead = 128;
-  Value input = skipPad(layer.getInput());
+  Value input = qnn::skipPad(layer.getInput());
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
   std::optional<qnn::ChannelLevels> levels = qnn::getChannelLevels(input);
   std::optional<qnn::RealRange> range = findRange(input);
   qnn::ContractionAxes axes = layer.getAxes();
   int64_t width = type.getShape().back(), groups = layer.getNumGroups();
-  if (!hasFilters(layer) || type.getNumElements() == 0 ||
+  if (!qnn::hasFilters(layer) || type.getNumElements() == 0 ||
       axes.weightsOutput != 0 || axes.weightsInput != type.getRank() - 1 ||
       !levels || !levels->isComplete(width * groups) || !range ||
       !range->isFinite())

@@ -68,7 +68,8 @@ private:
     if (StringRef reason = plan.getFloatReason(op); !reason.empty())
       return keepFloat(op, reason);
     if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op))
-      return hasFilters(layer) ? convertLayer(layer) : convertProduct(layer);
+      return qnn::hasFilters(layer) ? convertLayer(layer)
+                                    : convertProduct(layer);
     // A kernel absorbs a pad only if no rounding comes in between.
     if (!isa<qnn::PadOp>(op) && !plan.isFull() &&
         llvm::none_of(op->getOperands(), [&](Value operand) {
@@ -91,7 +92,7 @@ private:
     op->removeDiscardableAttr(qnn::kRoundedAttr);
     if (!isa<qnn::QuantizableOpInterface>(op) || isa<qnn::ConstantOp>(op) ||
         qnn::getQuantizationRule(op) == QuantizationRule::Converts ||
-        !isFloatTensor(op->getResult(0)))
+        !qnn::isFloatTensor(op->getResult(0)))
       return success();
     op->setDiscardableAttr(qnn::kFloatReasonAttr, b.getStringAttr(reason));
     if (isa<qnn::ContractionOpInterface>(op))
@@ -141,7 +142,7 @@ private:
                                     const QuantParams &params) const {
     RankedTensorType input = getTensorType(layer.getInput());
     std::optional<qnn::ChannelLevels> levels =
-        qnn::getChannelLevels(skipPad(layer.getInput()));
+        qnn::getChannelLevels(qnn::skipPad(layer.getInput()));
     if (scheme == Scheme::Mxnet ||
         !qnn::Recipe::of(layer.getResult()).correctBias || !levels ||
         layer.getAxes().input != input.getRank() - 1 ||
@@ -260,7 +261,7 @@ private:
     std::optional<qnn::RealRange> range = plan.getDemand(value).range;
     if (range && range->isFinite())
       return chooseActivationParams(
-          *range, scheme, qnn::Recipe::of(getUnrounded(skipPad(value))));
+          *range, scheme, qnn::Recipe::of(getUnrounded(qnn::skipPad(value))));
     StringAttr name = findSourceName(value);
     emitError(value.getLoc())
         << (name ? "tensor '" + name.str() + "'" : "an unnamed tensor")
@@ -335,7 +336,7 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
 
   void runOnOperation() override {
     if (failed(applyTable(getOperation(), table)) ||
-        failed(forEachGraph(getOperation(), [&](func::FuncOp function) {
+        failed(qnn::forEachGraph(getOperation(), [&](func::FuncOp function) {
           return quantize(function);
         })))
       signalPassFailure();

@@ -1,6 +1,6 @@
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Graph.h"
 #include "passes/quantize/Passes.h"
-#include "passes/quantize/Plan.h"
 #include "passes/quantize/Weights.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -49,13 +49,13 @@ Type choosePortType(Value value, std::optional<int> bits) {
 /// Moves a quantize up to `input`, if only movements lie between them.
 qnn::QuantizeOp hoistQuantize(Value input) {
   SmallVector<Operation *> movements;
-  Operation *reader = getOnlyReader(input);
+  Operation *reader = qnn::getOnlyReader(input);
   for (;
        reader && !isa<qnn::RealAttributesOpInterface>(reader) &&
        qnn::getQuantizationRule(reader) == qnn::QuantizationRule::KeepsScale &&
        reader->getOperand(0) ==
            (movements.empty() ? input : movements.back()->getResult(0));
-       reader = getOnlyReader(reader->getResult(0)))
+       reader = qnn::getOnlyReader(reader->getResult(0)))
     movements.push_back(reader);
   auto quantize = dyn_cast_if_present<qnn::QuantizeOp>(reader);
   if (!quantize || qnn::isPerAxis(quantize.getType()))
@@ -78,9 +78,9 @@ qnn::QuantizeOp hoistQuantize(Value input) {
 
 LogicalResult convertInput(BlockArgument argument, const qnn::Recipe &recipe) {
   Value real = argument;
-  if (!isFloatTensor(real)) {
-    auto cast = dyn_cast_if_present<qnn::CastOp>(getOnlyReader(argument));
-    if (!cast || !isFloatTensor(cast))
+  if (!qnn::isFloatTensor(real)) {
+    auto cast = dyn_cast_if_present<qnn::CastOp>(qnn::getOnlyReader(argument));
+    if (!cast || !qnn::isFloatTensor(cast))
       return emitError(
           argument.getLoc(),
           "an input must be f32, or be cast to it, to be quantized");
@@ -116,9 +116,9 @@ LogicalResult convertOutput(OpOperand &output, const qnn::Recipe &recipe) {
   Value real = output.get();
   Location loc = real.getLoc();
   Type type = real.getType();
-  if (!isFloatTensor(real)) {
+  if (!qnn::isFloatTensor(real)) {
     auto cast = real.getDefiningOp<qnn::CastOp>();
-    if (!cast || !isFloatTensor(cast.getInput()))
+    if (!cast || !qnn::isFloatTensor(cast.getInput()))
       return emitError(
           loc, "an output must be f32, or be cast from it, to be quantized");
     real = cast.getInput();

@@ -58,7 +58,7 @@ SmallVector<LayerOp> findSourceLayers(Value value) {
   sources.insert(value);
   for (size_t i = 0; i < sources.size(); ++i) {
     Operation *op = sources[i].getDefiningOp();
-    if (!op || !isFloatTensor(sources[i]) || normalizes(op) ||
+    if (!op || !qnn::isFloatTensor(sources[i]) || normalizes(op) ||
         isa<qnn::SinOp, qnn::CosOp, qnn::LogOp>(op))
       continue;
     if (auto layer = dyn_cast<LayerOp>(op))
@@ -198,7 +198,7 @@ private:
     if (unseen.contains(layer.getInput()) ||
         unseen.contains(layer.getWeights()))
       raise(layer, "it reads an input that is the same in all samples");
-    else if (hasFilters(layer))
+    else if (qnn::hasFilters(layer))
       checkUnits(layer);
     else if (plan.getDemand(layer.getResult()).feedsSoftmax &&
              llvm::any_of(findSourceLayers(layer.getWeights()),
@@ -229,7 +229,7 @@ private:
 struct RaiseFragileLayersPass final
     : impl::RaiseFragileLayersPassBase<RaiseFragileLayersPass> {
   void runOnOperation() override {
-    if (failed(forEachGraph(getOperation(), [](func::FuncOp function) {
+    if (failed(qnn::forEachGraph(getOperation(), [](func::FuncOp function) {
           if (!qnn::Recipe::ofModel(function).integerOnly)
             FragileLayers(function.front()).run();
           return success();

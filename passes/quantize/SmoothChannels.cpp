@@ -105,7 +105,7 @@ void apply(Value input, const Group &group, float limit) {
 void scaleGroupsOf(qnn::ConvOp layer) {
   // A group that calibration found silent may not stay so.
   constexpr float kLeastFactor = 0x1p-10F;
-  Value input = skipPad(layer.getInput());
+  Value input = qnn::skipPad(layer.getInput());
   std::optional<qnn::ChannelLevels> levels = findInputLevels(layer);
   std::optional<qnn::RealRange> range = findRange(input);
   if (!levels || !range || !range->isFinite() || range->getMagnitude() == 0)
@@ -133,7 +133,7 @@ void scaleGroups(func::FuncOp function) {
   for (qnn::ConvOp layer : function.getOps<qnn::ConvOp>()) {
     qnn::Recipe recipe = qnn::Recipe::of(layer);
     if (recipe.granularity == qnn::Granularity::Group && !recipe.restore &&
-        layer.getNumGroups() > 1 && isFloatTensor(layer) &&
+        layer.getNumGroups() > 1 && qnn::isFloatTensor(layer) &&
         qnn::getConstant(layer.getWeights()))
       scaleGroupsOf(layer);
   }
@@ -173,7 +173,7 @@ void lowerOutliers(func::FuncOp function) {
 
 void applyThreshold(Value value) {
   qnn::Recipe recipe = qnn::Recipe::of(value);
-  if (!isFloatTensor(value) || qnn::getConstant(value) ||
+  if (!qnn::isFloatTensor(value) || qnn::getConstant(value) ||
       !(recipe.threshold || recipe.range))
     return;
   qnn::RealRange range =
@@ -187,7 +187,7 @@ struct SmoothChannelsPass final
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(forEachGraph(getOperation(), [&](func::FuncOp function) {
+    if (failed(qnn::forEachGraph(getOperation(), [&](func::FuncOp function) {
           smoothChannels(function, scheme);
           return success();
         })))

@@ -1,4 +1,4 @@
-#include "passes/quantize/Plan.h"
+#include "dialects/qnn/Graph.h"
 #include "passes/train/Expr.h"
 #include "passes/train/Passes.h"
 
@@ -56,7 +56,7 @@ struct ExposeVariablesPass final
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(forEachGraph(getOperation(), [&](func::FuncOp function) {
+    if (failed(qnn::forEachGraph(getOperation(), [&](func::FuncOp function) {
           if (!function.isPublic())
             return LogicalResult(emitError(
                 function.getLoc(), "a private function must be inlined first"));

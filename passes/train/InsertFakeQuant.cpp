@@ -70,7 +70,7 @@ private:
     if (twin == mapping.lookup(op))
       return success();
     if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op)) {
-      if (hasFilters(layer))
+      if (qnn::hasFilters(layer))
         simulateFilters(layer, cast<qnn::ContractionOpInterface>(twin));
       return success();
     }
@@ -107,7 +107,7 @@ private:
   /// `value` on the grid of `stored`, unless its only reader can round in its
   /// place. Null after an error.
   Value round(Value value, Value stored) {
-    Operation *reader = getOnlyReader(value);
+    Operation *reader = qnn::getOnlyReader(value);
     if (isa_and_present<qnn::ReluOp, qnn::ClipOp, qnn::ConcatOp>(reader) &&
         getElementTypeOrSelf(findTwin(reader)->getResult(0)) ==
             getElementTypeOrSelf(stored)) {
@@ -179,7 +179,7 @@ private:
   void simulateFilters(qnn::ContractionOpInterface layer,
                        qnn::ContractionOpInterface twin) {
     b.setInsertionPoint(layer);
-    Value output = findLayerOutput(layer);
+    Value output = qnn::findLayerOutput(layer);
     StringRef name = output ? qnn::getTensorName(output).strref() : "layer";
     ArrayRef<int64_t> shape = qnn::getTensorType(layer.getWeights()).getShape();
     QuantParams params = QuantParams::of(twin.getWeights());
@@ -297,7 +297,7 @@ struct InsertFakeQuantPass final
       buildBatchNormFolding(pm);
     if (failed(applyTable(module, table)) || failed(runPipeline(pm, module)))
       return failure();
-    return forEachGraph(
+    return qnn::forEachGraph(
         module, [&](func::FuncOp function) { return insert(function); });
   }
 

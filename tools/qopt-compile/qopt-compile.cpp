@@ -3,7 +3,7 @@
 #include "lib/driver/Command.h"
 #include "lib/driver/CompileLibrary.h"
 #include "lib/driver/ModelFile.h"
-#include "lib/driver/Report.h"
+#include "lib/report/Report.h"
 #include "tools/common/CommonOptions.h"
 
 using namespace mlir;

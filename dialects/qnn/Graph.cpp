@@ -1,0 +1,71 @@
+#include "dialects/qnn/Graph.h"
+
+#include "dialects/qnn/Builders.h"
+
+using namespace mlir;
+
+namespace qopt::qnn {
+
+static bool holdsQnnOps(Operation &parent) {
+  return parent
+      .walk([&](ShapeInferenceOpInterface op) {
+        return op == &parent ? WalkResult::advance() : WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
+LogicalResult forEachGraph(ModuleOp module,
+                           function_ref<LogicalResult(func::FuncOp)> visit) {
+  for (auto function : module.getOps<func::FuncOp>()) {
+    // Such as a harness that calls the model.
+    if (!holdsQnnOps(*function))
+      continue;
+    if (!function.getBody().hasOneBlock() ||
+        llvm::any_of(function.front(), holdsQnnOps))
+      return emitError(function.getLoc(),
+                       "cannot quantize across control flow");
+    if (failed(visit(function)))
+      return failure();
+  }
+  return success();
+}
+
+Operation *getOnlyReader(Value value) {
+  auto readers = llvm::make_filter_range(
+      value.getUsers(), [](Operation *user) { return !isa<ShapeOfOp>(user); });
+  return llvm::hasSingleElement(readers) ? *readers.begin() : nullptr;
+}
+
+Value findLayerOutput(Operation *op) {
+  while (op && op->getNumResults() == 1) {
+    if (getTensorName(op->getResult(0)))
+      return op->getResult(0);
+    op = getOnlyReader(op->getResult(0));
+  }
+  return nullptr;
+}
+
+SmallVector<Value> findLayerParts(Operation *layer) {
+  SmallVector<Value> parts = {layer->getResult(0)};
+  if (Value output = findLayerOutput(layer))
+    parts.push_back(output);
+  if (Value input = layer->getOperand(0); skipPad(input) != input)
+    parts.push_back(input);
+  return parts;
+}
+
+Value skipPad(Value value) {
+  auto pad = value.getDefiningOp<PadOp>();
+  return pad && pad.getFill().isZero() && !getTensorName(value) ? pad.getInput()
+                                                                : value;
+}
+
+bool hasFilters(ContractionOpInterface layer) {
+  RankedTensorType weights = getTensorType(layer.getWeights());
+  return getConstant(layer.getWeights()) &&
+         weights.getNumElements() ==
+             layer.getReductionSize() *
+                 weights.getDimSize(layer.getAxes().weightsOutput);
+}
+
+} // namespace qopt::qnn

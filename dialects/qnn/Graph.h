@@ -1,0 +1,41 @@
+// Questions about the structure of a qnn graph.
+
+#ifndef QOPT_DIALECTS_QNN_GRAPH_H
+#define QOPT_DIALECTS_QNN_GRAPH_H
+
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/QnnOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace qopt::qnn {
+
+/// Visits the functions that hold qnn ops, which must have no control flow.
+mlir::LogicalResult
+forEachGraph(mlir::ModuleOp module,
+             llvm::function_ref<mlir::LogicalResult(mlir::func::FuncOp)> visit);
+
+inline bool isFloatTensor(mlir::Value value) {
+  auto type = llvm::dyn_cast<mlir::RankedTensorType>(value.getType());
+  return type && type.getElementType().isF32();
+}
+
+/// The only op that reads the elements of `value`, or null.
+mlir::Operation *getOnlyReader(mlir::Value value);
+
+/// The first named tensor that `op` alone leads to, or null.
+mlir::Value findLayerOutput(mlir::Operation *op);
+
+/// The results that a recipe key of `layer` belongs on.
+llvm::SmallVector<mlir::Value> findLayerParts(mlir::Operation *layer);
+
+/// The tensor that `value` pads, or `value`.
+mlir::Value skipPad(mlir::Value value);
+
+/// Whether a layer has one constant filter per output channel.
+bool hasFilters(ContractionOpInterface layer);
+
+} // namespace qopt::qnn
+
+#endif // QOPT_DIALECTS_QNN_GRAPH_H

@@ -1,4 +1,0 @@
-qopt_add_library(QoptLibrary Header.cpp Link.cpp ObjectCode.cpp PackedWeights.cpp)
-target_link_libraries(QoptLibrary PUBLIC QoptExecution)
-set_property(SOURCE Link.cpp PROPERTY
-  COMPILE_DEFINITIONS QOPT_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")

@@ -1,0 +1,9 @@
+qopt_add_library(QoptReport
+  Advice.cpp
+  HtmlReport.cpp
+  Peaks.cpp
+  Profile.cpp
+  Report.cpp
+  Summary.cpp
+)
+target_link_libraries(QoptReport PUBLIC QoptFinetune)

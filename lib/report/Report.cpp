@@ -1,0 +1,221 @@
+#include "lib/report/Report.h"
+
+#include "dialects/qnn/Nibbles.h"
+#include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/RangeAnalysis.h"
+#include "lib/calibration/Table.h"
+#include "lib/execution/Signature.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+#include <cmath>
+
+using namespace mlir;
+using llvm::formatv;
+namespace json = llvm::json;
+
+namespace qopt {
+
+uint64_t countConstantBytes(ModuleOp model) {
+  uint64_t bytes = 0;
+  model.walk([&](qnn::ConstantOp op) {
+    size_t size = qnn::getByteSize(op.getType());
+    bytes +=
+        qnn::fitsNibbles(op.getValue(), op.getType()) ? (size + 1) / 2 : size;
+    if (qnn::isQuantized(op.getType()))
+      bytes +=
+          qnn::QuantParams::of(op.getType()).getNumChannels() * sizeof(float);
+  });
+  return bytes;
+}
+
+/// Moving floats around is not worth a line in the report.
+static bool computes(Operation *op) {
+  return isa<qnn::ElementwiseOpInterface, qnn::WindowOpInterface,
+             qnn::ContractionOpInterface>(op)
+             ? !isa<qnn::CastOp>(op)
+             : qnn::getQuantizationRule(op) ==
+                       qnn::QuantizationRule::StaysFloat &&
+                   !isa<qnn::SliceOp>(op);
+}
+
+static std::vector<Report::StoredTensor> listStoredTensors(func::FuncOp entry) {
+  std::vector<Report::StoredTensor> tensors;
+  qnn::RangeAnalysis ranges(entry);
+  DenseMap<Value, StringAttr> names;
+  qnn::forEachValue(entry, [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    StringAttr name = qnn::getTensorName(value);
+    if (!name && op && op->getNumOperands() > 0)
+      name = names.lookup(op->getOperand(0));
+    // A layer's name is on the add of its bias.
+    if (isa_and_present<qnn::ContractionOpInterface>(op) &&
+        !qnn::getTensorName(value) && value.hasOneUse() &&
+        value.user_begin()->getNumResults() == 1)
+      name = qnn::getTensorName(value.user_begin()->getResult(0));
+    names[value] = name;
+    if (qnn::isQuantized(value.getType()) && !qnn::getConstant(value))
+      tensors.push_back({name ? name.str() : "",
+                         op ? op->getName().stripDialect().str() : "input",
+                         qnn::QuantParams::of(value),
+                         ranges.lookup(value).getHull()});
+  });
+  return tensors;
+}
+
+int Report::StoredTensor::countProvenBits() const {
+  auto [min, max] = range;
+  return qnn::countBits(static_cast<double>(std::max(max, -min - 1))) -
+         (params.isSigned ? 0 : 1);
+}
+
+std::vector<std::string> Report::getRaisedNames() const {
+  std::vector<std::string> names;
+  for (const RaisedLayer &layer : raised)
+    names.push_back(layer.name);
+  return names;
+}
+
+static std::vector<TensorSpec> keepRaw(std::vector<TensorSpec> specs) {
+  llvm::erase_if(specs, [](const TensorSpec &spec) { return !spec.encoding; });
+  return specs;
+}
+
+void Report::describe(ModuleOp model) {
+  tensors = listStoredTensors(getEntry(model));
+  rawInputs = keepRaw(getInputSpecs(getEntry(model)));
+  rawOutputs = keepRaw(getOutputSpecs(getEntry(model)));
+  double total = 0, inInt8 = 0;
+  bool isStatic = true;
+  model.walk([&](qnn::ContractionOpInterface layer) {
+    RankedTensorType result = qnn::getTensorType(layer.getResult());
+    bool isInt8 = qnn::isQuantized(result) &&
+                  qnn::QuantParams::of(layer.getInput()).width <= 8 &&
+                  qnn::QuantParams::of(layer.getWeights()).width <= 8;
+    ++numLayers;
+    numInt8Layers += isInt8;
+    isStatic &= result.hasStaticShape() &&
+                qnn::getTensorType(layer.getWeights()).hasStaticShape();
+    if (!isStatic)
+      return;
+    double macs = static_cast<double>(result.getNumElements()) *
+                  static_cast<double>(layer.getReductionSize());
+    total += macs;
+    inInt8 += isInt8 ? macs : 0;
+  });
+  if (isStatic)
+    int8MacFraction = total > 0 ? inInt8 / total : 0;
+
+  model.walk([&](Operation *op) {
+    auto reason = op->getAttrOfType<StringAttr>(qnn::kFloatReasonAttr);
+    if (!reason || !computes(op))
+      return;
+    StringAttr name = qnn::getTensorName(op->getResult(0));
+    if (auto node = op->getLoc()->findInstanceOf<NameLoc>(); !name && node)
+      name = node.getName();
+    floatOps.push_back({name ? name.str() : "",
+                        op->getName().stripDialect().str(), reason.str()});
+  });
+}
+
+static json::Value describeTensor(const Report::StoredTensor &tensor) {
+  const qnn::QuantParams &params = tensor.params;
+  auto oneOrAll = [](const auto &values) {
+    return llvm::all_equal(values) ? json::Value(values[0])
+                                   : json::Array(values);
+  };
+  return json::Object{{"name", getTableKey(tensor.name)},
+                      {"op", tensor.kind},
+                      {"scale", oneOrAll(params.scales)},
+                      {"zero_point", oneOrAll(params.zeroPoints)},
+                      {"min", tensor.range.min},
+                      {"max", tensor.range.max},
+                      {"bits", tensor.countProvenBits()}};
+}
+
+static json::Value describePorts(ArrayRef<TensorSpec> ports) {
+  json::Object described;
+  for (const TensorSpec &port : ports)
+    if (const auto &raw = port.encoding)
+      described[getTableKey(port.name)] =
+          json::Object{{"dtype", getName(port.type)},
+                       {"scale", raw->scale},
+                       {"zero_point", raw->zeroPoint},
+                       {"min", raw->min},
+                       {"max", raw->max}};
+  return described;
+}
+
+static json::Value describeSqnr(double sqnrDb) {
+  return std::isfinite(sqnrDb) ? json::Value(sqnrDb) : nullptr;
+}
+
+static json::Value describeTuning(const Report &report,
+                                  const SearchSummary &tuning) {
+  return json::Object{{"met", tuning.result.isMet},
+                      {"min_sqnr_db", tuning.goal.minSqnrDb},
+                      {"min_score", tuning.goal.minScore},
+                      {"judged_sqnr_db", describeSqnr(report.judgedDb)},
+                      {"assured_sqnr_db", describeSqnr(report.assuredDb)},
+                      {"float_layers", report.getRaisedNames()},
+                      {"trials", tuning.result.numTrials},
+                      {"resumed_trials", tuning.result.numResumed},
+                      {"compiled_stages", tuning.numCompilations},
+                      {"out_of_budget", tuning.result.wasCutShort}};
+}
+
+static json::Value describeFinetuned(const Report::Finetuned &finetuned,
+                                     bool hasWideEnds) {
+  const TrainingResult &training = finetuned.training;
+  return json::Object{{"kept", finetuned.isKept},
+                      {"sqnr_db_before", describeSqnr(finetuned.sqnrDbBefore)},
+                      {"sqnr_db_after", describeSqnr(finetuned.sqnrDbAfter)},
+                      {"samples", training.numSamples},
+                      {"blocks", training.numBlocks},
+                      {"improved_blocks", training.numImproved},
+                      {"resumed_blocks", training.numResumed},
+                      {"outer_activations_in_8_bits", hasWideEnds}};
+}
+
+void Report::writeJson(raw_ostream &os) const {
+  json::Array floats, measured;
+  for (const FloatOp &op : floatOps)
+    floats.push_back(json::Object{{"name", getTableKey(op.name)},
+                                  {"op", op.kind},
+                                  {"reason", getTableKey(op.reason)}});
+  for (const Output &output : outputs) {
+    json::Object entry{{"name", getTableKey(output.name)},
+                       {"sqnr_db", describeSqnr(output.sqnrDb)}};
+    if (output.exportedSqnrDb)
+      entry["onnx_sqnr_db"] = describeSqnr(*output.exportedSqnrDb);
+    measured.push_back(std::move(entry));
+  }
+  json::Object report{
+      {"layers", numLayers},
+      {"int8_layers", numInt8Layers},
+      {"already_quantized", cameQuantized},
+      {"integer_only", isIntegerOnly},
+      {"raw_inputs", describePorts(rawInputs)},
+      {"raw_outputs", describePorts(rawOutputs)},
+      {"tensors", json::Array(llvm::map_range(tensors, describeTensor))},
+      {"int8_mac_fraction", int8MacFraction},
+      {"float_ops", std::move(floats)},
+      {"calibration_samples", numCalibrationSamples},
+      {"sqnr_samples", numSqnrSamples},
+      {"loud_samples", loudSamples},
+      {"held_out", isHeldOut},
+      {"outputs", std::move(measured)},
+      {"score", score ? json::Value(score->ofInt8) : nullptr},
+      {"float_score", score ? json::Value(score->ofFloat) : nullptr},
+      {"goal", tuning ? describeTuning(*this, *tuning) : nullptr},
+      {"finetuning",
+       finetuned ? describeFinetuned(*finetuned, hasWideEnds) : nullptr},
+      {"float_weight_bytes", floatBytes},
+      {"int8_weight_bytes", int8Bytes}};
+  if (fileBytes)
+    report["file_bytes"] = *fileBytes;
+  os << formatv("{0:2}\n", json::Value(std::move(report)));
+}
+
+} // namespace qopt

@@ -1,0 +1,231 @@
+#include "lib/tuning/MeetGoal.h"
+
+#include "dialects/qnn/Recipe.h"
+#include "lib/calibration/Table.h"
+#include "lib/execution/Diagnostics.h"
+#include "lib/execution/Signature.h"
+#include "lib/execution/Transform.h"
+#include "passes/quantize/PredictNoise.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace qopt {
+
+static constexpr StringLiteral kNeededReason = "the accuracy goal needs it";
+
+bool isCoarse(ModuleOp model) {
+  bool found = false;
+  qnn::forEachValue(getEntry(model), [&](Value value) {
+    qnn::Recipe recipe = qnn::Recipe::of(value);
+    found |= recipe.integerOnly || recipe.weightBits < 8 ||
+             recipe.activationBits < 8;
+  });
+  return found;
+}
+
+double getDefaultSqnrDb(ModuleOp model) {
+  constexpr double kCoarseSqnrDb = 10;
+  return isCoarse(model) ? kCoarseSqnrDb : kDefaultSqnrDb;
+}
+
+LogicalResult Trial::moveInto(ModuleOp target) {
+  target.getBodyRegion().takeBody(model->getBodyRegion());
+  for (const auto &[loc, text] : warnings)
+    emitWarning(loc, text);
+  // This verifies it, and frees the float weights.
+  return transform(target, [](OpPassManager &) {});
+}
+
+/// Nothing for a layer of which calibration says too little.
+static std::optional<double> predictLayerNoise(const Layer &layer) {
+  std::optional<double> worst;
+  for (Operation *op : layer.ops)
+    if (auto contraction = dyn_cast<qnn::ContractionOpInterface>(op))
+      worst = std::max(worst, predictNoise(contraction));
+  return worst;
+}
+
+/// Those that qopt has raised, and not the configuration, have a reason.
+static std::vector<RaisedLayer> listRaised(ArrayRef<Layer> layers,
+                                           ArrayRef<double> noiseShares) {
+  std::vector<RaisedLayer> raised;
+  double work = 0;
+  for (const Layer &layer : layers)
+    work += layer.multiplyAdds;
+  for (auto [layer, noiseShare] : llvm::zip_longest(layers, noiseShares))
+    if (auto reason = layer->ops.front()->getAttrOfType<StringAttr>(
+            qnn::kFloatReasonAttr);
+        reason && qnn::Recipe::of(layer->output).fallback)
+      raised.push_back({getTableKey(layer->name), reason.str(),
+                        work > 0 ? layer->multiplyAdds / work : 0,
+                        noiseShare.value_or(0)});
+  return raised;
+}
+
+namespace {
+class GoalSearch {
+public:
+  /// The search may raise the first `numOpen` of `all`.
+  GoalSearch(ModuleOp model, const GoalContext &context, ArrayRef<Layer> all,
+             size_t numOpen)
+      : model(model), context(context), all(all),
+        open(all.take_front(numOpen)) {}
+
+  FailureOr<GoalOutcome> run() {
+    Journal journal;
+    if (failed(check(model.getContext(),
+                     Journal::open(context.journal, context.fingerprint)
+                         .moveInto(journal))))
+      return failure();
+    FailureOr<SearchResult> result =
+        search(model.getContext(), describeProblem(), journal);
+    if (failed(result))
+      return failure();
+    raise(result->choice, result->bargains, {});
+
+    std::vector<double> shares = journal.errors;
+    if (open.size() == 1)
+      shares = {1};
+    double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+    SearchSummary summary{context.goal, *result, numCompilations};
+    for (auto [layer, share] : llvm::zip(open, shares)) {
+      share = total > 0 ? share / total : 0;
+      summary.noisiest.emplace_back(getTableKey(layer.name), share);
+    }
+    llvm::stable_sort(summary.noisiest, [](const auto &a, const auto &b) {
+      return a.second > b.second;
+    });
+    // The reasons in a trial do not tell bargains from the rest.
+    if (lastChoice != result->choice || !result->bargains.empty())
+      last.reset();
+    return GoalOutcome{summary, listRaised(all, shares), std::move(last)};
+  }
+
+private:
+  SearchProblem describeProblem() {
+    SearchProblem problem;
+    problem.goal = context.goal;
+    problem.mayRaise = !qnn::Recipe::ofModel(getEntry(model)).integerOnly;
+    problem.maxTrials = context.maxTrials;
+    problem.deadline = context.deadline;
+    describeLayers(problem);
+    problem.estimateErrors = [this] {
+      discardLast();
+      ++numCompilations;
+      return estimateSensitivity(model, open, context.sensitivity);
+    };
+    problem.tryChoice = [this](const Choice &choice) { return build(choice); };
+    return problem;
+  }
+
+  void describeLayers(SearchProblem &problem) const {
+    // A larger file counts for less than a slower model.
+    constexpr double kSizeWeight = 0.25;
+    // That of a layer with nothing unusual about it.
+    constexpr double kUsualNoise = 1e-4;
+    double work = 1, weights = 1;
+    for (const Layer &layer : all) {
+      work += layer.multiplyAdds;
+      weights += layer.numWeights;
+    }
+    // A saved configuration has had its bargains.
+    bool seeksBargains =
+        !context.willTrain &&
+        llvm::none_of(all.drop_front(open.size()), [](const Layer &layer) {
+          return layer.floatReason == kNeededReason;
+        });
+    for (auto [position, layer] : llvm::enumerate(open)) {
+      double share = layer.multiplyAdds / work;
+      // A float layer costs conversions and fusion too, whatever its size. So
+      // the number of layers counts as much as their work.
+      problem.costs.push_back(share + 1 / static_cast<double>(open.size()));
+      if (!isa<qnn::ContractionOpInterface>(layer.ops.front()))
+        problem.dependents.insert(position);
+      if (!seeksBargains)
+        continue;
+      problem.shares.push_back(share +
+                               kSizeWeight * layer.numWeights / weights);
+      problem.guesses.push_back(predictLayerNoise(layer).value_or(kUsualNoise));
+    }
+  }
+
+  void raise(const Choice &choice, const Choice &bargains,
+             const IRMapping &mapping) const {
+    for (size_t position : choice)
+      setFallback(
+          open[position],
+          bargains.count(position)
+              ? "it makes much of the noise, and does little of the work"
+              : StringRef(kNeededReason),
+          mapping);
+  }
+
+  void discardLast() {
+    last.reset();
+    qnn::releaseUnusedBlobs(model);
+  }
+
+  FailureOr<Figures> build(const Choice &choice) {
+    discardLast();
+    ++numCompilations;
+    IRMapping mapping;
+    Trial &trial = last.emplace(Trial{cast<ModuleOp>(model->clone(mapping))});
+    lastChoice = choice;
+    raise(choice, {}, mapping);
+    ScopedDiagnosticHandler hold(model.getContext(), [&](Diagnostic &found) {
+      if (found.getSeverity() == DiagnosticSeverity::Warning)
+        trial.warnings.emplace_back(found.getLocation(), found.str());
+      return dropWarning(found);
+    });
+    FailureOr<Figures> figures;
+    if (succeeded(runPasses(*trial.model, context.round)) &&
+        succeeded(figures = context.measure(*trial.model)))
+      trial.figures = *figures;
+    return figures;
+  }
+
+  ModuleOp model;
+  const GoalContext &context;
+  ArrayRef<Layer> all, open;
+  std::optional<Trial> last;
+  Choice lastChoice;
+  int64_t numCompilations = 0;
+};
+} // namespace
+
+FailureOr<GoalOutcome> meetGoal(ModuleOp model, const GoalContext &context) {
+  FailureOr<std::vector<Layer>> layers =
+      findLayers(model, *context.sensitivity.samples.front());
+  if (failed(layers))
+    return failure();
+  auto firstFloat = std::stable_partition(
+      layers->begin(), layers->end(),
+      [](const Layer &layer) { return layer.floatReason.empty(); });
+  return GoalSearch(model, context, *layers, firstFloat - layers->begin())
+      .run();
+}
+
+FailureOr<std::vector<RaisedLayer>>
+raiseUnchecked(ModuleOp model,
+               const std::optional<std::set<std::string>> &listed) {
+  if (qnn::Recipe::ofModel(getEntry(model)).integerOnly)
+    return std::vector<RaisedLayer>();
+  FailureOr<std::vector<Layer>> layers = findLayers(model, SampleStore());
+  if (failed(layers))
+    return failure();
+  bool predicts = !listed || isCoarse(model);
+  double mostNoise = std::pow(10, -getDefaultSqnrDb(model) / 10);
+  for (const Layer &layer : *layers) {
+    if (!layer.floatReason.empty())
+      continue;
+    if (listed && listed->count(getTableKey(layer.name)))
+      setFallback(layer, "the goal needed it when the table was made");
+    else if (predicts && predictLayerNoise(layer) > mostNoise)
+      setFallback(layer, "the table predicts more noise than the goal allows");
+  }
+  return listRaised(*layers, {});
+}
+
+} // namespace qopt

@@ -1,0 +1,9 @@
+qopt_add_passes(Codegen
+  ApproximateMath.cpp
+  Bufferize.cpp
+  ConvertToLlvm.cpp
+  Descriptors.cpp
+  PlanMemory.cpp
+  RuntimeCalls.cpp
+)
+target_link_libraries(QoptCodegenPasses PUBLIC QoptLowerPasses)

@@ -1,0 +1,111 @@
+#include "dialects/qnn/Elements.h"
+#include "lib/runtime/Abi.h"
+#include "passes/codegen/Passes.h"
+#include "passes/codegen/Views.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_PLANMEMORYPASS
+#include "passes/codegen/Passes.h.inc"
+
+namespace {
+/// Hands out the lowest free range that fits, which keeps the arena hot.
+class Arena {
+public:
+  int64_t allocate(int64_t bytes) {
+    bytes = llvm::alignTo(std::max<int64_t>(bytes, 1), runtime::kAlignment);
+    int64_t offset = 0;
+    for (auto [begin, end] : used) {
+      if (offset + bytes <= begin)
+        break;
+      offset = end;
+    }
+    used[offset] = offset + bytes;
+    size = std::max(size, offset + bytes);
+    return offset;
+  }
+  void release(int64_t offset) { used.erase(offset); }
+  int64_t getSize() const { return size; }
+
+private:
+  std::map<int64_t, int64_t> used;
+  int64_t size = 0;
+};
+
+/// The allocations that `op` reads or writes. Making a view does neither.
+llvm::SmallSetVector<memref::AllocOp, 4> getTouchedAllocations(Operation &op) {
+  llvm::SmallSetVector<memref::AllocOp, 4> touched;
+  op.walk([&](Operation *nested) {
+    if (isa<ViewLikeOpInterface>(nested))
+      return;
+    for (Value operand : nested->getOperands())
+      if (auto alloc = getRootBuffer(operand).getDefiningOp<memref::AllocOp>())
+        touched.insert(alloc);
+  });
+  return touched;
+}
+
+LogicalResult planMemory(func::FuncOp function) {
+  WalkResult checked = function.walk([&](memref::AllocOp alloc) -> WalkResult {
+    if (!function.getBody().hasOneBlock() || alloc->getParentOp() != function ||
+        !alloc.getType().hasStaticShape() ||
+        !alloc.getType().getLayout().isIdentity())
+      return alloc.emitOpError("must be static and outside control flow");
+    return success();
+  });
+  if (checked.wasInterrupted())
+    return failure();
+
+  Block &body = function.front();
+  DenseMap<Operation *, Operation *> lastUser;
+  for (Operation &op : body)
+    for (memref::AllocOp alloc : getTouchedAllocations(op))
+      lastUser[alloc] = &op;
+
+  Arena arena;
+  DenseMap<Operation *, int64_t> offsets;
+  for (Operation &op : body) {
+    auto touched = getTouchedAllocations(op);
+    for (memref::AllocOp alloc : touched)
+      if (!offsets.contains(alloc))
+        offsets[alloc] = arena.allocate(
+            static_cast<int64_t>(qnn::getByteSize(alloc.getType())));
+    for (memref::AllocOp alloc : touched)
+      if (lastUser[alloc] == &op)
+        arena.release(offsets[alloc]);
+  }
+
+  IRRewriter rewriter(function.getContext());
+  if (failed(function.insertArgument(
+          function.getNumArguments(),
+          MemRefType::get({arena.getSize()}, rewriter.getI8Type()), {},
+          function.getLoc())))
+    return failure();
+  for (auto alloc :
+       llvm::make_early_inc_range(body.getOps<memref::AllocOp>())) {
+    rewriter.setInsertionPoint(alloc);
+    Value offset = rewriter.create<arith::ConstantIndexOp>(
+        alloc.getLoc(), offsets.lookup(alloc));
+    rewriter.replaceOpWithNewOp<memref::ViewOp>(alloc, alloc.getType(),
+                                                body.getArguments().back(),
+                                                offset, ValueRange());
+  }
+  return success();
+}
+
+struct PlanMemoryPass final : impl::PlanMemoryPassBase<PlanMemoryPass> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (function.isPublic() && failed(planMemory(function)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt

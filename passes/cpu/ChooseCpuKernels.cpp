@@ -1,0 +1,86 @@
+#include "lib/runtime/onednn/WinogradShapes.h"
+#include "passes/codegen/Descriptors.h"
+#include "passes/cpu/Passes.h"
+#include "passes/cpu/kernels/Generators.h"
+#include "passes/lower/LinalgBuilders.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_CHOOSECPUKERNELSPASS
+#include "passes/cpu/Passes.h.inc"
+
+namespace {
+/// The layers whose time goes to their results rather than their products.
+bool isLight(kernel::ConvOp op) {
+  constexpr int64_t kMaxDepth = 256;
+  ArrayRef<int64_t> weights = op.getWeights().getShapedType().getShape();
+  return ShapedType::getNumElements(weights.drop_front()) <= kMaxDepth;
+}
+
+/// A vector holds the filters of one group.
+bool suitsVectors(kernel::ConvOp op) {
+  constexpr int64_t kMinFilters = 4;
+  return cpu::isDepthwise(op) || op.getGroups() == 1 ||
+         op.getScalesAttr().getSize() / op.getGroupsAttr().getInt() >=
+             kMinFilters;
+}
+
+bool isChosen(kernel::ConvOp op, Generated layers) {
+  if (layers == Generated::All)
+    return true;
+  if (!op.getWeights().getElementType().isInteger() || !suitsVectors(op))
+    return false;
+  if (layers == Generated::Direct)
+    return !runtime::winograd::suitsKernel(describe(op));
+  return layers == Generated::Int8 || isLight(op);
+}
+
+/// Whether the ops that give `matrices` read their source column by column.
+bool comesFromTranspose(Value matrices) {
+  auto op = matrices.getDefiningOp<linalg::GenericOp>();
+  if (!op || !op->hasOneUse() || op.getNumDpsInputs() != 1 ||
+      !op.getIndexingMapsArray().back().isIdentity())
+    return false;
+  AffineMap map = op.getIndexingMapsArray().front();
+  if (map.isIdentity())
+    return comesFromTranspose(op.getInputs().front());
+  return map.isPermutation() &&
+         map.getDimPosition(map.getNumResults() - 1) + 2 == map.getNumDims();
+}
+
+/// Bytes are slow to transpose, and a kernel can pack them either way. Fusion
+/// cancels the new transpose against the old.
+void takeUntransposed(kernel::MatMulOp op) {
+  if (op.getRhsTransposed() ||
+      !op.getRhs().getType().getElementType().isInteger() ||
+      !comesFromTranspose(lower::skipReshapes(op.getRhs())))
+    return;
+  lower::Builder b(op.getLoc(), op);
+  op.getRhsMutable().assign(lower::transposeMatrices(b, op.getRhs()));
+  op.setRhsTransposed(true);
+}
+
+struct ChooseCpuKernelsPass final
+    : impl::ChooseCpuKernelsPassBase<ChooseCpuKernelsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (layers == Generated::None)
+      return;
+    getOperation().walk(
+        [&](kernel::ConvOp op) { op.setGenerated(isChosen(op, layers)); });
+    getOperation().walk([&](kernel::MatMulOp op) {
+      op.setGenerated(layers == Generated::All ||
+                      (op.getLhs().getType().getElementType().isInteger() &&
+                       layers != Generated::Light));
+      if (op.getGenerated())
+        takeUntransposed(op);
+    });
+  }
+};
+} // namespace
+} // namespace qopt

@@ -1,0 +1,83 @@
+#include "passes/codegen/Views.h"
+#include "passes/cpu/Passes.h"
+#include "passes/cpu/kernels/Generators.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_GENERATECPUKERNELSPASS
+#include "passes/cpu/Passes.h.inc"
+
+namespace {
+LogicalResult checkBuffers(Operation *op) {
+  for (Value operand : op->getOperands()) {
+    auto type = dyn_cast<MemRefType>(operand.getType());
+    std::optional<StaticLayout> layout =
+        type ? getStaticLayout(operand) : std::nullopt;
+    if (!layout || layout->strides.back() > 1 || type.getNumElements() == 0)
+      return op->emitOpError("needs buffers that are not empty, with static "
+                             "strides and a contiguous last axis");
+  }
+  return success();
+}
+
+struct GenerateCpuKernelsPass final
+    : impl::GenerateCpuKernelsPassBase<GenerateCpuKernelsPass> {
+  using Base::Base;
+
+  template <typename Op>
+  SmallVector<Op> findGenerated() {
+    SmallVector<Op> ops;
+    getOperation().walk([&](Op op) {
+      if (op.getGenerated())
+        ops.push_back(op);
+    });
+    return ops;
+  }
+
+  void runOnOperation() override {
+    const cpu::Isa *found = cpu::findIsa(isa);
+    if (!found) {
+      emitError(getOperation().getLoc()) << "unknown isa '" << isa << "'";
+      return signalPassFailure();
+    }
+    if (amx && found->name != "avx512vnni") {
+      emitError(getOperation().getLoc(), "amx needs isa=avx512vnni");
+      return signalPassFailure();
+    }
+    cpu::Isa target = *found;
+    target.hasAmx = amx;
+    auto convs = findGenerated<kernel::ConvOp>();
+    auto products = findGenerated<kernel::MatMulOp>();
+    auto isFit = [](Operation *op) { return succeeded(checkBuffers(op)); };
+    SmallVector<kernel::ShuffleOp> shuffles;
+    getOperation().walk([&](kernel::ShuffleOp op) { shuffles.push_back(op); });
+    if (!llvm::all_of(convs, isFit) || !llvm::all_of(products, isFit) ||
+        !llvm::all_of(shuffles, isFit))
+      return signalPassFailure();
+
+    TaskSet tasks(getOperation(), "kernel");
+    cpu::makePaddingExplicit(tasks, target, convs);
+    for (kernel::ConvOp op : convs) {
+      (cpu::isDepthwise(op) ? cpu::generateDepthwise
+                            : cpu::generateConv)(tasks, target, op);
+      op.erase();
+    }
+    for (kernel::MatMulOp op : products) {
+      cpu::generateMatMul(tasks, target, op);
+      op.erase();
+    }
+    for (kernel::ShuffleOp op : shuffles) {
+      cpu::generateShuffle(tasks, target, op);
+      op.erase();
+    }
+  }
+};
+} // namespace
+} // namespace qopt

@@ -1,0 +1,218 @@
+// A convolution or dense layer as a product with weights that are packed here.
+
+#include "passes/cpu/kernels/Amx.h"
+#include "passes/cpu/kernels/Generators.h"
+#include "passes/cpu/kernels/Pairing.h"
+#include "passes/cpu/kernels/Product.h"
+
+using namespace mlir;
+
+namespace qopt::cpu {
+namespace {
+
+/// All of each weight, or one of two halves that add up to it.
+enum class Portion : uint8_t { Whole, Half, Rest };
+
+struct Step {
+  /// Of its first element, in a pixel's input and in a filter.
+  int64_t offset, weight;
+  /// The elements that count. Other steps cover the rest.
+  int64_t begin, end;
+  Portion portion = Portion::Whole;
+};
+
+class Filters {
+public:
+  Filters(kernel::ConvOp op, const Isa &isa, const Pixels &pixels)
+      : weights(op.getWeights()), count(op.getScalesAttr().getSize()),
+        depth(weights.getNumElements() / count) {
+    // Neighbouring taps are often one run of memory.
+    int64_t channels = weights.getShapedType().getShape().back();
+    SmallVector<int64_t> taps = findTapOffsets(op);
+    int64_t together = op.getStrides().empty()
+                           ? 1
+                           : weights.getShapedType().getShape().end()[-2];
+    if (together > 1 && taps[1] != channels)
+      together = 1;
+    int64_t run = together * channels;
+    int64_t extent = taps.back() + channels;
+    if (!isFloat)
+      block = chooseAmxBlock(isa, pixels, run, depth / run, extent);
+    if (block > 0) {
+      for (int64_t first = 0; first < depth; first += run)
+        cutIntoBlocks(taps[first / channels], first, run, extent);
+      return;
+    }
+    width = std::min(run, getStepDepth(weights.getElementType()));
+    // A last step overlaps the one before, rather than read beyond the run.
+    auto cutIntoSteps = [&](int64_t piece) {
+      steps.clear();
+      for (int64_t first = 0; first < depth; first += run)
+        for (int64_t end = piece; end <= run; end += piece)
+          for (int64_t i = end - piece; i < end; i += width) {
+            int64_t at = std::min(i, run - width);
+            steps.push_back({taps[first / channels] + at, first + at, i - at,
+                             std::min(width, end - at)});
+          }
+    };
+    cutIntoSteps(run);
+    if (isa.dot != Dot::Pairs || isFloat)
+      return;
+    size_t whole = steps.size();
+    halveWherePairsSaturate();
+    // The quantizer bounds no pair that spans two taps.
+    if (channels % 2 != 0 && steps.size() > whole) {
+      std::vector<Step> halved = steps;
+      cutIntoSteps(channels);
+      halveWherePairsSaturate();
+      if (steps.size() >= halved.size())
+        steps = halved;
+    }
+    constexpr int64_t kFewChannels = 8;
+    if (steps.size() > whole * 3 / 2 && channels >= kFewChannels)
+      emitWarning(op.getLoc(), "a layer is slow: it runs twice, as its weights "
+                               "would saturate without VNNI");
+  }
+
+  ElementsAttr pack(Product &product, const Isa &isa, bool inPairs) const {
+    int64_t panelWidth = product.getPanelWidth(isa);
+    int64_t panels = product.countPanels(isa);
+    auto type = RankedTensorType::get(
+        product.groups.extent * panels * static_cast<int64_t>(steps.size()) *
+            panelWidth * getStepDepth(weights.getElementType()),
+        weights.getElementType());
+    AsmResourceBlob blob = qnn::allocateBlob(type);
+    auto *next = reinterpret_cast<Lane *>(blob.getMutableData().data());
+    for (int64_t group : llvm::seq(product.groups.extent))
+      for (int64_t first = 0; first < product.columns; first += panelWidth)
+        for (const Step &step : steps)
+          for (int64_t column : llvm::seq(first, first + panelWidth))
+            *next++ = column < product.columns
+                          ? readLane(group * product.columns + column, step)
+                          : Lane();
+    if (inPairs)
+      product.orders = pairSteps(blob.getMutableData(), product.steps,
+                                 panelWidth * sizeof(Lane));
+    return qnn::makeElements(type, std::move(blob));
+  }
+
+  std::vector<Step> steps;
+  /// The elements in a step, and with AMX in a block of steps.
+  int64_t width = 4, block = 0;
+
+private:
+  using Lane = std::array<int8_t, 4>;
+
+  /// A block may read beyond its run, but not beyond the window's `extent`.
+  void cutIntoBlocks(int64_t offset, int64_t weight, int64_t run,
+                     int64_t extent) {
+    for (int64_t begin = 0; begin < run; begin += block) {
+      int64_t first = std::min(begin, extent - offset - block);
+      for (int64_t at = first; at < first + block; at += width)
+        steps.push_back({offset + at, weight + at,
+                         std::clamp<int64_t>(begin - at, 0, width),
+                         std::clamp<int64_t>(run - at, 0, width)});
+    }
+  }
+
+  /// No pair of halves can saturate.
+  void halveWherePairsSaturate() {
+    std::vector<bool> saturates(steps.size());
+    for (int64_t filter : llvm::seq(count))
+      for (auto [index, step] : llvm::enumerate(steps)) {
+        Lane lane = readLane(filter, step);
+        if (std::abs(lane[0] + lane[1]) > kMaxWeightSum ||
+            std::abs(lane[2] + lane[3]) > kMaxWeightSum)
+          saturates[index] = true;
+      }
+    std::vector<Step> whole = std::exchange(steps, {});
+    for (auto [index, step] : llvm::enumerate(whole)) {
+      steps.push_back(step);
+      if (!saturates[index])
+        continue;
+      steps.back().portion = Portion::Half;
+      steps.emplace_back(step).portion = Portion::Rest;
+    }
+  }
+
+  Lane readLane(int64_t filter, const Step &step) const {
+    int64_t first = filter * depth + step.weight;
+    Lane lane = {};
+    if (isFloat)
+      return llvm::bit_cast<Lane>(reals[first]);
+    if (step.end - step.begin == 4 && step.portion == Portion::Whole &&
+        bytes.size() > 1) {
+      std::memcpy(lane.data(), &bytes[first], sizeof(lane));
+      return lane;
+    }
+    for (int64_t i : llvm::seq(step.begin, step.end)) {
+      auto whole = static_cast<int8_t>(bytes[bytes.size() > 1 ? first + i : 0]);
+      lane[i] = static_cast<int8_t>(step.portion == Portion::Whole ? whole
+                                    : step.portion == Portion::Half
+                                        ? whole / 2
+                                        : whole - whole / 2);
+    }
+    return lane;
+  }
+
+  ElementsAttr weights;
+  int64_t count, depth;
+  bool isFloat = weights.getElementType().isF32();
+  ArrayRef<char> bytes = qnn::getRawBytes(weights);
+  qnn::ElementsView<float> reals{weights};
+};
+
+/// Wider vectors hold too many filters for two steps to fit. Few rows wait for
+/// their weights instead, and few steps for their results.
+bool gainsFromPairing(const Product &product, const Isa &isa) {
+  constexpr int64_t kMaxLanes = 8, kMinRows = 3, kMinSteps = 8;
+  return isa.dot == Dot::Pairs && isa.lanes <= kMaxLanes &&
+         product.pixels.along.extent >= kMinRows &&
+         product.steps.size() >= kMinSteps &&
+         llvm::all_of(product.steps, llvm::isInt<32>);
+}
+
+} // namespace
+
+void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
+  Kernel k(tasks, isa, op);
+  k.implementation = "conv";
+  k.work = Work::of(op);
+  stackRows(tasks, isa, op);
+
+  Pixels pixels = Pixels::of(op, /*mergesLines=*/true);
+  Filters filters(op, isa, pixels);
+  int64_t groups = op.getGroupsAttr().getInt();
+  int64_t columns = op.getScalesAttr().getSize() / groups;
+  Product product{
+      pixels,
+      {groups, op.getWeights().getShapedType().getShape().back(), columns},
+      columns,
+      {},
+      filters.width};
+  for (const Step &step : filters.steps)
+    product.steps.push_back(step.offset);
+  bool inPairs = op.getWeights().getElementType().isInteger() &&
+                 gainsFromPairing(product, isa);
+  product.blockSteps = filters.block / filters.width;
+  if (product.blockSteps > 0)
+    chooseAmxTile(isa, product);
+  else
+    inPairs ? product.choosePairedTile(isa) : product.chooseTile(isa);
+
+  int64_t width = product.getPanelWidth(isa);
+  Address input = k.open(op.getInput()), output = k.open(op.getInit());
+  Address weights = k.addTable(filters.pack(product, isa, inPairs));
+  Results results(k, op, groups, product.countPanels(isa) * width);
+  product.build(
+      k, input, weights, output,
+      [&](Int panel, int64_t vector) {
+        return results.start(results.findLane(panel * width) +
+                             vector * isa.lanes);
+      },
+      [&](Int panel, Sums sums, Destination to) {
+        results.finish(std::move(sums), results.findLane(panel * width), to);
+      });
+}
+
+} // namespace qopt::cpu

@@ -1,0 +1,167 @@
+#include "passes/cpu/kernels/Kernel.h"
+
+#include "lib/runtime/Abi.h"
+#include "passes/codegen/Unrolling.h"
+#include "passes/codegen/Views.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace qopt::cpu {
+
+void Kernel::runJobs(int64_t count, function_ref<void(Int)> body) {
+  runRange(count, [&](Int begin, Int end) { loop(begin, end, body); });
+}
+
+void Kernel::runRange(int64_t count, function_ref<void(Int, Int)> body) {
+  // About a microsecond's work.
+  constexpr int64_t kMinSharedBytes = 1 << 14, kMinSharedProducts = 1 << 18;
+  body({this, getBegin()}, {this, getEnd()});
+  extent = count;
+  isShared =
+      work.bytes >= kMinSharedBytes || work.multiplyAdds >= kMinSharedProducts;
+  implementation += " " + isa.name.str();
+  tasks.run(*this, anchor);
+}
+
+Int Kernel::number(int64_t value) {
+  return {this, create<arith::ConstantIndexOp>(value)};
+}
+
+Address Kernel::open(Value view) {
+  Value root = capture(getRootBuffer(view));
+  auto type = cast<MemRefType>(root.getType());
+  auto flat = MemRefType::get({type.getNumElements()}, type.getElementType());
+  return {memref::ReinterpretCastOp::create(*this, flat, root, /*offset=*/0,
+                                            flat.getShape(), /*strides=*/{1}),
+          number(0), getStaticLayout(view)->offset};
+}
+
+Address Kernel::addTable(ElementsAttr elements) {
+  ImplicitLocOpBuilder host(anchor->getLoc(), anchor),
+      detached(getLoc(), getContext());
+  auto type = MemRefType::get(elements.getShapedType().getShape(),
+                              elements.getElementType());
+  StringAttr name = tasks.symbols.insert(memref::GlobalOp::create(
+      detached, "table_" + std::to_string(tasks.numTables++),
+      getStringAttr("private"), type, elements, /*constant=*/true,
+      getI64IntegerAttr(runtime::kAlignment)));
+  return open(memref::GetGlobalOp::create(host, type, name));
+}
+
+static Value getIndex(Address address) {
+  return address.index.toIndex(address.offset);
+}
+
+Int Kernel::loadIndex(Address from) {
+  Value entry = memref::LoadOp::create(*this, from.buffer, getIndex(from));
+  return {this, Int{this, entry}.toIndex()};
+}
+
+Value Kernel::load(Address from, int64_t count, int64_t width) {
+  Type element = getElementTypeOrSelf(from.buffer);
+  Value loaded = vector::LoadOp::create(*this, VectorType::get(count, element),
+                                        from.buffer, getIndex(from));
+  if (count == width)
+    return loaded;
+  return shuffle(loaded, splat(element, 0, count), width,
+                 [&](int64_t i) { return std::min(i, count); });
+}
+
+void Kernel::store(Address to, Value vector) {
+  vector::StoreOp::create(*this, vector, to.buffer, getIndex(to));
+}
+
+void Kernel::prefetch(Address line) {
+  memref::PrefetchOp::create(*this, line.buffer, getIndex(line),
+                             /*isWrite=*/false, /*localityHint=*/2,
+                             /*isDataCache=*/true);
+}
+
+Value Kernel::splat(Type element, double value, int64_t width) {
+  Attribute scalar = element.isF32()
+                         ? Attribute(getF32FloatAttr(static_cast<float>(value)))
+                         : getIntegerAttr(element, static_cast<int64_t>(value));
+  return arith::ConstantOp::create(
+      *this, DenseElementsAttr::get(
+                 VectorType::get(width ? width : isa.lanes, element), scalar));
+}
+
+Value Kernel::shuffle(Value first, Value second, int64_t width,
+                      function_ref<int64_t(int64_t)> findSource) {
+  return vector::ShuffleOp::create(
+      *this, first, second, llvm::map_to_vector(llvm::seq(width), findSource));
+}
+
+Value Kernel::slice(Value vector, int64_t first, int64_t count) {
+  if (count == getWidth(vector))
+    return vector;
+  return shuffle(vector, vector, count, [&](int64_t i) { return first + i; });
+}
+
+Value Kernel::reinterpret(Value vector, Type element) {
+  int64_t bits =
+      getWidth(vector) * getElementTypeOrSelf(vector).getIntOrFloatBitWidth();
+  return createOrFold<vector::BitCastOp>(
+      VectorType::get(bits / element.getIntOrFloatBitWidth(), element), vector);
+}
+
+Values Kernel::loop(int64_t count, Values carried,
+                    function_ref<Values(Int, Values)> body) {
+  if (count == 1)
+    return body(number(0), std::move(carried));
+  Int begin = number(0);
+  return loop(begin, number(count), 1, carried, body);
+}
+
+Values Kernel::loop(Int begin, Int end, int64_t step, const Values &carried,
+                    function_ref<Values(Int, Values)> body) {
+  auto loop = scf::ForOp::create(*this, begin.value, end.value,
+                                 number(step).value, carried);
+  forbidUnrolling(loop);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  Values next =
+      body({this, loop.getInductionVar()}, Values(loop.getRegionIterArgs()));
+  if (!next.empty())
+    scf::YieldOp::create(*this, next);
+  return Values(loop.getResults());
+}
+
+void Kernel::loop(int64_t count, function_ref<void(Int)> body) {
+  loop(count, {}, [&](Int index, const Values &) {
+    body(index);
+    return Values();
+  });
+}
+
+void Kernel::loop(Int begin, Int end, function_ref<void(Int)> body) {
+  loop(begin, end, 1, {}, [&](Int index, const Values &) {
+    body(index);
+    return Values();
+  });
+}
+
+void Kernel::withPart(Int index, int64_t total, int64_t size,
+                      function_ref<void(int64_t)> body) {
+  if (total <= size || total % size == 0)
+    return body(std::min(total, size));
+  auto branch =
+      scf::IfOp::create(*this, index < total / size, /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  body(size);
+  setInsertionPointToStart(branch.elseBlock());
+  body(total % size);
+}
+
+void Kernel::when(Value condition, function_ref<void()> body) {
+  auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  body();
+}
+
+} // namespace qopt::cpu

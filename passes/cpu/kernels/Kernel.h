@@ -1,0 +1,94 @@
+// Builds one vector kernel for the CPU.
+
+#ifndef QOPT_PASSES_CPU_KERNELS_KERNEL_H
+#define QOPT_PASSES_CPU_KERNELS_KERNEL_H
+
+#include "dialects/qnn/Elements.h"
+#include "passes/codegen/Int.h"
+#include "passes/cpu/Isa.h"
+#include "passes/cpu/Tasks.h"
+
+namespace qopt::cpu {
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+/// An element of a flat buffer. The constant part of its index stays apart, to
+/// become an immediate.
+struct Address {
+  Address operator+(int64_t n) const { return {buffer, index, offset + n}; }
+  Address operator+(Int n) const { return {buffer, index + n, offset}; }
+
+  mlir::Value buffer;
+  Int index;
+  int64_t offset = 0;
+};
+
+class Kernel : public TaskBuilder {
+public:
+  /// It will run before `anchor`.
+  Kernel(TaskSet &tasks, const Isa &isa, mlir::Operation *anchor)
+      : TaskBuilder(anchor->getLoc()), isa(isa), tasks(tasks), anchor(anchor) {}
+
+  /// Builds `body` for each of `count` jobs, and runs the task.
+  void runJobs(int64_t count, llvm::function_ref<void(Int)> body);
+  /// The same, with `body` given one thread's range of jobs.
+  void runRange(int64_t count, llvm::function_ref<void(Int, Int)> body);
+
+  Int number(int64_t value);
+  /// The first element of a view of the host's.
+  Address open(mlir::Value view);
+  /// The first element of a new constant.
+  template <typename T>
+  Address addTable(const std::vector<T> &values) {
+    mlir::Type element = std::is_same_v<T, float>
+                             ? mlir::Type(getF32Type())
+                             : getIntegerType(8 * sizeof(T));
+    return addTable(qnn::makeElements(
+        mlir::RankedTensorType::get(values.size(), element), values));
+  }
+  Address addTable(mlir::ElementsAttr elements);
+
+  Int loadIndex(Address from);
+  /// `count` elements, then zeros up to `width`.
+  mlir::Value load(Address from, int64_t count, int64_t width);
+  mlir::Value load(Address from, int64_t count) {
+    return load(from, count, count);
+  }
+  void store(Address to, mlir::Value vector);
+  void prefetch(Address line);
+
+  /// A constant of `width` elements, or of one for each lane.
+  mlir::Value splat(mlir::Type element, double value, int64_t width = 0);
+  mlir::Value shuffle(mlir::Value first, mlir::Value second, int64_t width,
+                      llvm::function_ref<int64_t(int64_t)> findSource);
+  mlir::Value slice(mlir::Value vector, int64_t first, int64_t count);
+  /// The same bits as a vector of `element`.
+  mlir::Value reinterpret(mlir::Value vector, mlir::Type element);
+
+  /// Passes `carried` through `body` for each of `[0, count)`.
+  Values loop(int64_t count, Values carried,
+              llvm::function_ref<Values(Int, Values)> body);
+  Values loop(Int begin, Int end, int64_t step, const Values &carried,
+              llvm::function_ref<Values(Int, Values)> body);
+  void loop(int64_t count, llvm::function_ref<void(Int)> body);
+  void loop(Int begin, Int end, llvm::function_ref<void(Int)> body);
+  /// Builds `body` for the size of part `index`, where `total` is cut into
+  /// parts of `size`.
+  void withPart(Int index, int64_t total, int64_t size,
+                llvm::function_ref<void(int64_t)> body);
+  void when(mlir::Value condition, llvm::function_ref<void()> body);
+
+  const Isa &isa;
+
+private:
+  TaskSet &tasks;
+  mlir::Operation *anchor;
+};
+
+inline int64_t getWidth(mlir::Value vector) {
+  return llvm::cast<mlir::VectorType>(vector.getType()).getNumElements();
+}
+
+} // namespace qopt::cpu
+
+#endif // QOPT_PASSES_CPU_KERNELS_KERNEL_H

@@ -1,0 +1,93 @@
+#include "passes/cpu/kernels/Schedule.h"
+
+#include "lib/runtime/Abi.h"
+
+using namespace mlir;
+using llvm::divideCeilSigned;
+
+namespace qopt::cpu {
+
+Schedule::Schedule(Kernel &k, const Product &product, Type element,
+                   int64_t numTiles, int64_t pixelsPerTile)
+    : stepDepth(getStepDepth(element)),
+      numSteps(static_cast<int64_t>(product.steps.size())),
+      stepSize(product.getPanelWidth(k.isa) * stepDepth), numTiles(numTiles),
+      k(k), product(product),
+      numPanels(product.countPanels(k.isa) * product.groups.extent),
+      weightBytes(numPanels * numSteps * product.getPanelWidth(k.isa) * 4) {
+  // A chunk's input is read once for each panel, and the weights once for each
+  // chunk. So a chunk grows with the weights, while it fits the second cache.
+  // Threads then split the larger of the two between them.
+  constexpr int64_t kLeastBytes = 1 << 13, kMostBytes = 1 << 18;
+  int64_t bytes = std::clamp(weightBytes, kLeastBytes, kMostBytes);
+  int64_t pixelBytes =
+      std::max(product.pixels.along.inputStride * 4 / stepDepth, int64_t{1});
+  int64_t chunks =
+      divideCeilSigned(numTiles * pixelsPerTile * pixelBytes, bytes);
+  chunk = divideCeilSigned(numTiles, product.hasConstantWeights ? chunks : 1);
+}
+
+int64_t Schedule::countJobs() const {
+  return divideCeilSigned(numTiles, chunk) * chunk * numPanels;
+}
+
+Schedule::Job Schedule::locate(Int job) const {
+  const Axis &groups = product.groups;
+  int64_t panels = product.countPanels(k.isa);
+  Int tileInChunk = job % chunk, panel = job / chunk % numPanels;
+  Int group = groups.extent == 1 ? k.number(0) : panel / panels;
+  Int panelInGroup = groups.extent == 1 ? panel : panel % panels;
+  return {job / (chunk * numPanels) * chunk + tileInChunk,
+          tileInChunk,
+          panel,
+          panel * (numSteps * stepSize),
+          group * groups.inputStride,
+          group * groups.outputStride +
+              panelInGroup * (product.vectors * k.isa.lanes),
+          panelInGroup};
+}
+
+/// Weights come from main memory, far slower than a panel's first tile would
+/// use them. So each step of the chunk fetches its share of the next panel.
+void Schedule::prefetchNextPanel(Address weights, const Job &job, Int step,
+                                 int64_t count) const {
+  constexpr int64_t kLeastBytes = 1 << 15;
+  if (!product.hasConstantWeights || numPanels == 1 || chunk == 1 ||
+      weightBytes < kLeastBytes)
+    return;
+  int64_t share = divideCeilSigned(stepSize, chunk);
+  Address next = weights + job.weights + numSteps * stepSize +
+                 (job.tileInChunk * numSteps + step) * share;
+  for (int64_t i = 0; i < count * share;
+       i += runtime::kAlignment * stepDepth / 4)
+    k.prefetch(next + i);
+}
+
+/// A tensor too large for the second cache streams through it. Each job fetches
+/// its share of what the next chunk reads and writes.
+void Schedule::prefetchNextChunk(Address input, Address output, Int job) const {
+  constexpr int64_t kLeastBytes = 1 << 20, kMostLines = 128;
+  if (!product.hasConstantWeights || chunk == numTiles)
+    return;
+  const Pixels &pixels = product.pixels;
+  const Axis &outermost =
+      pixels.outer.empty() ? pixels.along : pixels.outer.back();
+  auto stream = [&](Address first, int64_t stride, int64_t usedPerPixel) {
+    int64_t bytes =
+        getElementTypeOrSelf(first.buffer).getIntOrFloatBitWidth() / 8;
+    int64_t extent = outermost.extent * stride, jobs = numTiles * numPanels;
+    int64_t used = pixels.countLines() * pixels.along.extent * usedPerPixel;
+    int64_t share = divideCeilSigned(extent, jobs);
+    int64_t lines = divideCeilSigned(share * bytes, runtime::kAlignment);
+    if (extent * bytes < kLeastBytes || extent > 2 * used || lines > kMostLines)
+      return;
+    Address next = first + ((job + chunk * numPanels) * extent / jobs);
+    for (int64_t line : llvm::seq(lines))
+      k.prefetch(next + line * runtime::kAlignment / bytes);
+  };
+  stream(input, outermost.inputStride, pixels.along.inputStride);
+  stream(output, outermost.outputStride,
+         product.groups.extent * product.columns);
+}
+
+} // namespace qopt::cpu

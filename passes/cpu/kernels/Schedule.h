@@ -1,0 +1,42 @@
+// The order in which a product's tiles meet its panels.
+
+#ifndef QOPT_PASSES_CPU_KERNELS_SCHEDULE_H
+#define QOPT_PASSES_CPU_KERNELS_SCHEDULE_H
+
+#include "passes/cpu/kernels/Product.h"
+
+namespace qopt::cpu {
+
+class Schedule {
+public:
+  Schedule(Kernel &k, const Product &product, mlir::Type element,
+           int64_t numTiles, int64_t pixelsPerTile);
+
+  struct Job {
+    /// In the last chunk, `tile` may be beyond the last.
+    Int tile, tileInChunk, panel;
+    /// Where the panel's weights, input and results start.
+    Int weights, input, output;
+    Int panelInGroup;
+  };
+  int64_t countJobs() const;
+  Job locate(Int job) const;
+
+  /// For `count` steps of the job, from `step` on.
+  void prefetchNextPanel(Address weights, const Job &job, Int step,
+                         int64_t count) const;
+  void prefetchNextChunk(Address input, Address output, Int job) const;
+
+  const int64_t stepDepth, numSteps, stepSize, numTiles;
+
+private:
+  Kernel &k;
+  const Product &product;
+  int64_t numPanels, weightBytes;
+  /// The tiles that go through one panel before the next is started.
+  int64_t chunk;
+};
+
+} // namespace qopt::cpu
+
+#endif // QOPT_PASSES_CPU_KERNELS_SCHEDULE_H
