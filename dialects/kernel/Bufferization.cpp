@@ -66,7 +66,10 @@ struct KernelModel final
               : makeContiguous(rewriter, op->getLoc(), *buffer,
                                !isInit || cast<Op>(op).readsInit()));
     }
-    Op::create(rewriter, op->getLoc(), TypeRange(), buffers, op->getAttrs());
+    Operation *onBuffers = Op::create(rewriter, op->getLoc(), TypeRange(),
+                                      buffers, op->getAttrs());
+    for (auto [from, to] : llvm::zip(op->getRegions(), onBuffers->getRegions()))
+      rewriter.inlineRegionBefore(from, to, to.end());
     if (buffers.back() != destination)
       memref::CopyOp::create(rewriter, op->getLoc(), buffers.back(),
                              destination);

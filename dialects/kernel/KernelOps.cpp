@@ -1,10 +1,13 @@
 #include "dialects/kernel/KernelOps.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
 
 #include "dialects/kernel/KernelDialect.cpp.inc"
+#include "dialects/kernel/KernelEnums.cpp.inc"
+#include "dialects/kernel/KernelInterfaces.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "dialects/kernel/KernelOps.cpp.inc"
@@ -32,8 +35,84 @@ static void getBufferEffects(Op op, Effects &effects) {
   }
 }
 
-bool ConvOp::readsInit() { return getSumScale().has_value(); }
+LogicalResult LookupOp::verify() {
+  if (getTable().empty() || getTable().getShapedType().getRank() != 1 ||
+      getTable().getElementType() != getType())
+    return emitOpError("needs a list of entries of its result's type");
+  return success();
+}
+
+Type LayerOpInterface::getSumType() {
+  Type element = getElementTypeOrSelf((*this)->getOperand(0));
+  return element.isF32() ? element : IntegerType::get(getContext(), 32);
+}
+
+static bool readsOldResult(LayerOpInterface op) {
+  return !op.getEpilogue().empty() && !op.getOldResult().use_empty();
+}
+
+static LogicalResult verifyEpilogue(LayerOpInterface op) {
+  if (op.getEpilogue().empty())
+    return op.getExtras().empty()
+               ? success()
+               : op.emitOpError("has operands for an epilogue that it lacks");
+  auto result = cast<ShapedType>(op.getInit().getType());
+  SmallVector<Type> types = {op.getSumType()};
+  for (Type type : op.getExtras().getTypes()) {
+    if (!llvm::equal(cast<ShapedType>(type).getShape(), result.getShape(),
+                     [](int64_t size, int64_t whole) {
+                       return size == 1 || size == whole;
+                     }))
+      return op.emitOpError()
+             << "cannot broadcast " << type << " to " << result;
+    types.push_back(getElementTypeOrSelf(type));
+  }
+  types.push_back(result.getElementType());
+  Block &body = op.getEpilogue().front();
+  if (!llvm::equal(body.getArgumentTypes(), types) ||
+      !isa<YieldOp>(body.back()) || op.getYielded().getType() != types.back())
+    return op.emitOpError("needs an epilogue that takes the sum and an element "
+                          "of each further operand, and yields one of 'init'");
+  for (Operation &scalar : body.without_terminator())
+    if (!isPure(&scalar) ||
+        !llvm::all_of(scalar.getResultTypes(),
+                      std::mem_fn(&Type::isIntOrFloat)) ||
+        !(OpTrait::hasElementwiseMappableTraits(&scalar) ||
+          scalar.hasTrait<OpTrait::ConstantLike>() ||
+          isa<QuantizeOp, DequantizeOp, RequantizeOp, LookupOp>(scalar)))
+      return scalar.emitOpError(
+          "is not scalar arithmetic, as an epilogue needs");
+  return success();
+}
+
+bool ConvOp::readsInit() {
+  return getSumScale() || getFinish() || readsOldResult(*this);
+}
 void ConvOp::getEffects(Effects &effects) { getBufferEffects(*this, effects); }
+
+static LogicalResult verifyPostOps(ConvOp op) {
+  if (!op.getEpilogue().empty() || op.getFinish()) {
+    if (op.getScales() || op.getBias() || op.getSumScale() ||
+        op.getActivation() || op.getMin() || op.getMax() ||
+        op.getZeroPoint() != 0)
+      return op.emitOpError("has both an epilogue and post-ops");
+    return success();
+  }
+  ShapedType result = op.getInit().getType();
+  if (!op.getScales() || !op.getBias() || result.getElementType().isInteger(16))
+    return op.emitOpError("needs an epilogue, or else 'scales', 'bias' and a "
+                          "result of 8 or 32 bits");
+  if (!llvm::all_equal({result.getShape().back(), op.getScalesAttr().getSize(),
+                        op.getBiasAttr().getSize()}))
+    return op.emitOpError("has channel or batch sizes that do not match");
+  if (op.getActivation() && op.getSumScale())
+    return op.emitOpError("has both a residual and an activation as post-ops");
+  return success();
+}
+
+LogicalResult ConvOp::verifyRegions() {
+  return getFinish() ? success() : verifyEpilogue(*this);
+}
 
 LogicalResult ConvOp::verify() {
   ArrayRef<int64_t> input = getInput().getType().getShape();
@@ -51,10 +130,10 @@ LogicalResult ConvOp::verify() {
       llvm::is_contained(weights.slice(1, rank), 0))
     return emitOpError("needs a window, and groups that divide its filters");
   if (input.back() != weights.back() * groups ||
-      input.front() != output.front() ||
-      !llvm::all_equal({output.back(), weights.front(),
-                        getScalesAttr().getSize(), getBiasAttr().getSize()}))
+      input.front() != output.front() || output.back() != weights.front())
     return emitOpError("has channel or batch sizes that do not match");
+  if (failed(verifyPostOps(*this)))
+    return failure();
 
   for (size_t i : llvm::seq(rank)) {
     int64_t stride = getStrides()[i], dilation = getDilations()[i];
@@ -72,7 +151,8 @@ LogicalResult ConvOp::verify() {
   return success();
 }
 
-bool MatMulOp::readsInit() { return false; }
+LogicalResult MatMulOp::verifyRegions() { return verifyEpilogue(*this); }
+bool MatMulOp::readsInit() { return readsOldResult(*this); }
 void MatMulOp::getEffects(Effects &effects) {
   getBufferEffects(*this, effects);
 }
@@ -88,7 +168,8 @@ LogicalResult MatMulOp::verify() {
     return emitOpError("needs shapes BxMxK, BxKxN and BxMxN");
   Type element = getLhs().getType().getElementType();
   if (element != getRhs().getType().getElementType() ||
-      element.isF32() != getInit().getType().getElementType().isF32())
+      (getEpilogue().empty() && getInit().getType().getElementType() !=
+                                    LayerOpInterface(*this).getSumType()))
     return emitOpError("needs all floats, or bytes and a 32-bit result");
   if (element.isF32() && getRhsTransposed())
     return emitOpError("takes only bytes transposed");

@@ -3,8 +3,10 @@
 #ifndef QOPT_DIALECTS_KERNEL_KERNELOPS_TD
 #define QOPT_DIALECTS_KERNEL_KERNELOPS_TD
 
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -18,6 +20,22 @@ def Kernel_Dialect : Dialect {
     `linalg.generic` bodies, where kernel matching can recognize it. The tensor
     ops are whole fused layers, which a target hands to a library or generates.
     One that is marked `generated` takes any view whose last axis is contiguous.
+
+    A layer's *epilogue* is a region of scalar ops that turns each sum into a
+    result. Its arguments are the sum, an element of each operand listed after
+    `with`, and the old element of `init`. Those operands have the result's rank,
+    and broadcast along their axes of size 1.
+
+    ```mlir
+    %y = kernel.matmul %a, %b with(%scales : tensor<1x1x8xf32>) into %init
+        : tensor<1x4x2xi8>, tensor<1x2x8xi8>, tensor<1x4x8xf32> -> tensor<1x4x8xf32>
+        epilogue {
+    ^bb0(%sum: i32, %scale: f32, %old: f32):
+      %real = arith.sitofp %sum : i32 to f32
+      %scaled = arith.mulf %real, %scale : f32
+      kernel.yield %scaled : f32
+    }
+    ```
   }];
 }
 
@@ -36,8 +54,12 @@ class Kernel_Buffer<list<Type> types>
 
 def Kernel_QuantizeOp : Kernel_Op<"quantize", [Pure]> {
   let summary = "clamp(round_even(input / scale) + zero_point, min, max)";
+  let description = [{
+    NaN gives `min`. `no_overflow` promises that the quotient is a number within
+    2^30, which lets a kernel leave the clamp to a saturating instruction.
+  }];
   let arguments = (ins F32:$input, F32:$scale, I32:$zero_point,
-                       SI64Attr:$min, SI64Attr:$max);
+                       SI64Attr:$min, SI64Attr:$max, UnitAttr:$no_overflow);
   let results = (outs Kernel_Stored:$result);
   let assemblyFormat = [{
     operands `within` ` ` `[` $min `,` $max `]` attr-dict `:` type($result)
@@ -72,13 +94,66 @@ def Kernel_RequantizeOp : Kernel_Op<"requantize", [Pure]> {
   }];
 }
 
+def Kernel_LookupOp : Kernel_Op<"lookup", [Pure]> {
+  let summary = "table[index], in an epilogue";
+  let description = "An index outside the table gives its last entry.";
+  let arguments = (ins I32:$index, ElementsAttr:$table);
+  let results = (outs Kernel_Stored:$result);
+  let assemblyFormat = "$index attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield", [
+    Pure, ReturnLike, Terminator, ParentOneOf<["ConvOp", "MatMulOp"]>]> {
+  let summary = "Gives the result of an epilogue";
+  let arguments = (ins AnyTypeOf<[F32, Kernel_Stored]>:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
 //===----------------------------------------------------------------------===//
 // Kernels
 //===----------------------------------------------------------------------===//
 
-class Kernel_DestinationOp<string mnemonic> : Kernel_Op<mnemonic, [
-    DestinationStyleOpInterface,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+def Kernel_LayerOpInterface : OpInterface<"LayerOpInterface"> {
+  let cppNamespace = "::qopt::kernel";
+  let description = "A kernel that sums products, and may have an epilogue.";
+  let methods = [
+    InterfaceMethod<"The region, which may be empty.",
+      "::mlir::Region &", "getEpilogue">,
+    InterfaceMethod<"The further operands that the epilogue reads.",
+      "::mlir::MutableOperandRange", "getExtrasMutable">,
+    InterfaceMethod<"Where the results go, which is the last operand.",
+      "::mlir::OpOperand &", "getInitMutable">,
+    InterfaceMethod<"Whether the CPU generates this kernel.",
+      "bool", "getGenerated">
+  ];
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getExtras() { return getExtrasMutable(); }
+    ::mlir::Value getInit() { return getInitMutable().get(); }
+    /// f32, or i32 for products of bytes.
+    ::mlir::Type getSumType();
+    /// The epilogue's argument for the old element of `init`.
+    ::mlir::BlockArgument getOldResult() {
+      return getEpilogue().getArguments().back();
+    }
+    ::mlir::Value getYielded() {
+      return getEpilogue().front().getTerminator()->getOperand(0);
+    }
+  }];
+}
+
+def Kernel_ActivationAttr : I32EnumAttr<"Activation", "an activation of oneDNN", [
+    I32EnumAttrCase<"Swish", 1, "swish">,
+    I32EnumAttrCase<"HardSwish", 2, "hard_swish">,
+    I32EnumAttrCase<"GeluErf", 3, "gelu_erf">,
+    I32EnumAttrCase<"GeluTanh", 4, "gelu_tanh">]> {
+  let cppNamespace = "::qopt::kernel";
+}
+
+class Kernel_DestinationOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_Op<mnemonic, !listconcat([
+        DestinationStyleOpInterface,
+        DeclareOpInterfaceMethods<MemoryEffectsOpInterface>], traits)> {
   let results = (outs Optional<AnyRankedTensor>:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
@@ -88,65 +163,89 @@ class Kernel_DestinationOp<string mnemonic> : Kernel_Op<mnemonic, [
   }];
 }
 
-def Kernel_ConvOp : Kernel_DestinationOp<"conv"> {
-  let summary = "Convolution with bias, residual sum, activation and rounding";
+class Kernel_LayerOp<string mnemonic>
+    : Kernel_DestinationOp<mnemonic, [IsolatedFromAbove, Kernel_LayerOpInterface]> {
+  let regions = (region MaxSizedRegion<1>:$epilogue);
+  let hasRegionVerifier = 1;
+  string extrasAndInit =
+      "(`with` `(` $extras^ `:` type($extras) `)`)? `into` $init";
+  string resultAndEpilogue = "(`->` type($result)^)? (`epilogue` $epilogue^)?";
+}
+
+def Kernel_ConvOp : Kernel_LayerOp<"conv"> {
+  let summary = "Convolution with an epilogue";
   let description = [{
     Channels are last. With no spatial axes this is a dense layer. An integer
     input is unsigned, its weights are signed, and padding reads as
-    `input_zero_point`. Each output is computed in f32 as
+    `input_zero_point`. The sums are `sum((x - input_zero_point) * w)`.
+
+    In the place of an epilogue region it may have *post-ops*: the attributes
+    that oneDNN can apply. Each output is then computed in f32 as
 
     ```
-    y = scales[o] * sum((x - input_zero_point) * w) + bias[o]
+    y = scales[o] * sum + bias[o]
     y += sum_scale * (init - sum_zero_point)       // if sum_scale is present
+    y = activation_scale * activation(y)           // if `then` names one
     y = clamp(y, min, max) + zero_point
     ```
 
-    An integer result is then rounded, ties to even, and saturated.
+    An integer result is then rounded, ties to even, and saturated. `swish` is
+    `y * sigmoid(alpha * y)`, and `hard_swish` is
+    `y * clamp(alpha * y + beta, 0, 1)`.
+
+    `winograd` marks a layer for the runtime's Winograd kernel. Once its epilogue
+    is compiled, `finish` names that task, and `with` lists the task's buffers.
   }];
   let arguments = (ins
     Kernel_Buffer<[F32, I8]>:$input,
-    Kernel_Buffer<[F32, I8, I32]>:$init,
+    Variadic<Kernel_Buffer<[F32, I8, I16, I32]>>:$extras,
+    Kernel_Buffer<[F32, I8, I16, I32]>:$init,
     ElementsAttr:$weights,
-    DenseF32ArrayAttr:$scales,
-    DenseF32ArrayAttr:$bias,
     DenseI64ArrayAttr:$strides,
     DenseI64ArrayAttr:$dilations,
     DenseI64ArrayAttr:$pads,
     DefaultValuedAttr<I64Attr, "1">:$groups,
     DefaultValuedAttr<SI32Attr, "0">:$input_zero_point,
+    OptionalAttr<DenseF32ArrayAttr>:$scales,
+    OptionalAttr<DenseF32ArrayAttr>:$bias,
     OptionalAttr<F32Attr>:$sum_scale,
     DefaultValuedAttr<SI32Attr, "0">:$sum_zero_point,
     UnitAttr:$sum_unsigned,
+    OptionalAttr<Kernel_ActivationAttr>:$activation,
+    OptionalAttr<F32Attr>:$alpha,
+    OptionalAttr<F32Attr>:$beta,
+    OptionalAttr<F32Attr>:$activation_scale,
     OptionalAttr<F32Attr>:$min,
     OptionalAttr<F32Attr>:$max,
     DefaultValuedAttr<SI32Attr, "0">:$zero_point,
     UnitAttr:$result_unsigned,
-    UnitAttr:$generated
+    UnitAttr:$generated,
+    UnitAttr:$winograd,
+    OptionalAttr<FlatSymbolRefAttr>:$finish
   );
-  let assemblyFormat = [{
-    $input `into` $init attr-dict `:` type($input) `,` type($init)
-    (`->` type($result)^)?
-  }];
+  let assemblyFormat = "$input " # extrasAndInit # " (`then` $activation^)?" #
+      " attr-dict `:` type($input) `,` type($init) " # resultAndEpilogue;
 }
 
-def Kernel_MatMulOp : Kernel_DestinationOp<"matmul"> {
+def Kernel_MatMulOp : Kernel_LayerOp<"matmul"> {
   let summary = "Product of `B x M x K` and `B x K x N` matrices";
   let description = [{
     Multiplies floats, or else unsigned by signed bytes, each minus its zero
-    point, into 32 bits. With `rhs_transposed`, which only generated int8 kernels
-    take, the right side is `B x N x K`.
+    point, into 32 bits. With no epilogue, those sums are the results. With
+    `rhs_transposed`, which only generated int8 kernels take, the right side is
+    `B x N x K`.
   }];
   let arguments = (ins
     Kernel_Buffer<[F32, I8]>:$lhs, Kernel_Buffer<[F32, I8]>:$rhs,
-    Kernel_Buffer<[F32, I32]>:$init,
+    Variadic<Kernel_Buffer<[F32, I8, I16, I32]>>:$extras,
+    Kernel_Buffer<[F32, I8, I16, I32]>:$init,
     DefaultValuedAttr<SI32Attr, "0">:$lhs_zero_point,
     DefaultValuedAttr<SI32Attr, "0">:$rhs_zero_point,
     UnitAttr:$rhs_transposed, UnitAttr:$generated
   );
-  let assemblyFormat = [{
-    $lhs `,` $rhs `into` $init attr-dict `:` type($lhs) `,` type($rhs) `,`
-    type($init) (`->` type($result)^)?
-  }];
+  let assemblyFormat = "$lhs `,` $rhs " # extrasAndInit #
+      " attr-dict `:` type($lhs) `,` type($rhs) `,` type($init) " #
+      resultAndEpilogue;
 }
 
 def Kernel_ShuffleOp : Kernel_DestinationOp<"shuffle"> {

@@ -39,10 +39,11 @@ public:
     std::string features;
     for (StringRef feature : processor.features)
       features += feature.str() + " ";
-    bool usesOneDnn = module.getFunction("qopt_create_conv") ||
+    bool isExtended = module.getFunction("qopt_create_extended_conv");
+    bool usesOneDnn = isExtended || module.getFunction("qopt_create_conv") ||
                       module.getFunction("qopt_create_matmul");
     return buildStruct<runtime::Image>(
-        number(QOPT_ABI_VERSION), text(processor.name), text(features),
+        number(isExtended ? 2 : 1), text(processor.name), text(features),
         number(usesOneDnn), symbol(runtime::kLoadSuffix),
         symbol(runtime::kRunSuffix), symbol(runtime::kArenaSuffix),
         number(lowered.inputs.size()), number(lowered.outputs.size()),

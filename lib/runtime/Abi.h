@@ -1,5 +1,6 @@
 // The contract between compiled code and the runtime. Users keep compiled
-// libraries, so a change to a layout here needs a new QOPT_ABI_VERSION.
+// libraries, so the layouts here only grow at their ends, with a new image
+// version.
 
 #ifndef QOPT_LIB_RUNTIME_ABI_H
 #define QOPT_LIB_RUNTIME_ABI_H
@@ -8,6 +9,9 @@
 
 namespace qopt::runtime {
 
+/// A library has the lowest version that covers what it calls. Version 2 added
+/// `Host::createExtendedConv`.
+constexpr int64_t kNewestImageVersion = 2;
 /// Of the arena and of each buffer in it: one cache line.
 constexpr int64_t kAlignment = 64;
 /// Appended to a function's name, these give the symbols of its `Program`.
@@ -49,6 +53,20 @@ struct DeviceAddress {
 
 using Task = void (*)(void *const *buffers, int64_t begin, int64_t end);
 
+// NOLINTNEXTLINE(performance-enum-size): the descriptor has no padding.
+enum class Activation : int32_t { None, Swish, HardSwish, GeluErf, GeluTanh };
+
+/// The further attributes of a kernel.conv.
+struct ConvExtension {
+  Activation activation;
+  float alpha, beta, activationScale;
+  /// Of the kernel's buffers, those after its input that belong to `finish`.
+  int64_t numFinishBuffers;
+};
+
+/// The channels of each pixel that a compiled epilogue gets at once.
+constexpr int64_t kFinishChannels = 16;
+
 /// What compiled code calls. It goes through this table rather than through
 /// symbols, so a library links no runtime and loads before its version is
 /// known. The host keeps a failure; nothing here throws.
@@ -74,6 +92,15 @@ struct Host {
                          const char *message);
   /// Makes one kernel of those parts.
   void (*createGraph)(Host *, const char *ptx, int64_t capability);
+
+  /// As `createConv`. If `finish` is not null, it takes the place of all
+  /// post-ops. After its own buffers it gets `kFinishChannels` int32 sums for
+  /// each pixel, and the int64 offsets of those pixels in the output. Its two
+  /// numbers are the first channel and the number of pixels.
+  void (*createExtendedConv)(Host *, const ConvDescriptor *,
+                             const void *weights, const float *scales,
+                             const float *bias, const ConvExtension *,
+                             Task finish);
 };
 
 /// One compiled function.
@@ -108,9 +135,9 @@ struct Image {
 };
 
 static_assert(sizeof(ConvDescriptor) == 272 && sizeof(MatMulDescriptor) == 48 &&
-                  sizeof(Host) == 80 && sizeof(Port) == 48 &&
-                  sizeof(Image) == 80,
-              "these are the layouts of ABI version 1");
+                  sizeof(ConvExtension) == 24 && sizeof(Host) == 88 &&
+                  sizeof(Port) == 48 && sizeof(Image) == 80,
+              "these are the layouts of image version 2");
 
 } // namespace qopt::runtime
 

@@ -31,7 +31,7 @@ add_library(QoptOneDnn STATIC
   onednn/Features.cpp
   onednn/FloatEpilogue.cpp
   onednn/MatMul.cpp
-  onednn/Winograd.cpp
+  winograd/Winograd.cpp
 )
 target_link_libraries(QoptOneDnn PRIVATE DNNL::dnnl QoptThreads)
 

@@ -49,9 +49,11 @@ void Context::rethrow() {
 }
 
 void Context::addConv(const ConvDescriptor &conv, const void *weights,
-                      const float *scales, const float *bias) {
+                      const float *scales, const float *bias,
+                      const ConvExtension &extension, Task finish) {
   kernels.push_back(model->backend->createConv(
-      conv, {weights, scales, bias, model->packedWeights[kernels.size()]}));
+      conv, {weights, scales, bias, model->packedWeights[kernels.size()],
+             extension, finish}));
   if (model->isMapped)
     unmapWeights(weights, countWeightBytes(conv));
 }
@@ -71,8 +73,17 @@ Host Context::getServices() {
   services.createConv = [](Host *host, const ConvDescriptor *conv,
                            const void *weights, const float *scales,
                            const float *bias) {
-    of(host).attempt([&] { of(host).addConv(*conv, weights, scales, bias); });
+    of(host).attempt(
+        [&] { of(host).addConv(*conv, weights, scales, bias, {}, nullptr); });
   };
+  services.createExtendedConv =
+      [](Host *host, const ConvDescriptor *conv, const void *weights,
+         const float *scales, const float *bias, const ConvExtension *extension,
+         Task finish) {
+        of(host).attempt([&] {
+          of(host).addConv(*conv, weights, scales, bias, *extension, finish);
+        });
+      };
   services.createMatMul = [](Host *host, const MatMulDescriptor *product) {
     Context &self = of(host);
     self.attempt([&] {

@@ -39,7 +39,8 @@ private:
   void attempt(Work work) noexcept;
   void rethrow();
   void addConv(const ConvDescriptor &conv, const void *weights,
-               const float *scales, const float *bias);
+               const float *scales, const float *bias,
+               const ConvExtension &extension, Task finish);
   void addGraph(const char *ptx, int capability);
 
   std::shared_ptr<Model> model;

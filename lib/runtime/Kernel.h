@@ -52,6 +52,8 @@ struct ConvConstants {
   const void *weights;
   const float *scales, *bias;
   PackedWeights &packed;
+  ConvExtension extension = {};
+  Task finish = nullptr;
 };
 
 /// These throw on failure. Kernels are made for the current number of threads.

@@ -36,12 +36,12 @@ static bool cpuSupports(const std::string &feature) {
 }
 
 static void checkCompatible(const Image &image) {
-  if (image.abiVersion != QOPT_ABI_VERSION)
+  if (image.abiVersion < 1 || image.abiVersion > kNewestImageVersion)
     throw Failure(QOPT_ERROR_INCOMPATIBLE,
                   "the library has ABI version " +
                       std::to_string(image.abiVersion) +
-                      ", but this runtime has version " +
-                      std::to_string(QOPT_ABI_VERSION) +
+                      ", but this runtime reads up to version " +
+                      std::to_string(kNewestImageVersion) +
                       "; use the runtime of the qopt that compiled it");
   std::string missing;
   std::istringstream features(image.cpuFeatures);

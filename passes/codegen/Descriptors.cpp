@@ -40,6 +40,19 @@ runtime::ConvDescriptor describe(kernel::ConvOp op) {
   return conv;
 }
 
+runtime::ConvExtension describeExtension(kernel::ConvOp op) {
+  auto getOr = [](std::optional<APFloat> value, float otherwise) {
+    return value ? value->convertToFloat() : otherwise;
+  };
+  // The two enums number their cases alike.
+  return {op.getActivation()
+              ? static_cast<runtime::Activation>(*op.getActivation())
+              : runtime::Activation::None,
+          getOr(op.getAlpha(), 0), getOr(op.getBeta(), 0),
+          getOr(op.getActivationScale(), 1),
+          static_cast<int64_t>(op.getExtras().size())};
+}
+
 runtime::MatMulDescriptor describe(kernel::MatMulOp op) {
   ArrayRef<int64_t> lhs = op.getLhs().getType().getShape();
   ShapedType output = op.getInit().getType();

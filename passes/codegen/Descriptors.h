@@ -9,6 +9,7 @@
 namespace qopt {
 
 runtime::ConvDescriptor describe(kernel::ConvOp op);
+runtime::ConvExtension describeExtension(kernel::ConvOp op);
 runtime::MatMulDescriptor describe(kernel::MatMulOp op);
 
 } // namespace qopt

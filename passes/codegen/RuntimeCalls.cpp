@@ -25,6 +25,8 @@ struct Service {
   size_t offset;
 };
 constexpr Service kCreateConv{"qopt_create_conv", offsetof(Host, createConv)};
+constexpr Service kCreateExtendedConv{"qopt_create_extended_conv",
+                                      offsetof(Host, createExtendedConv)};
 constexpr Service kCreateMatMul{"qopt_create_matmul",
                                 offsetof(Host, createMatMul)};
 constexpr Service kRunKernel{"qopt_run_kernel", offsetof(Host, runKernel)};
@@ -55,8 +57,8 @@ public:
     for (auto product : entry.getOps<kernel::MatMulOp>())
       if (product.getRhsTransposed())
         return product.emitOpError("has no CPU kernel with rhs_transposed");
-    for (Operation &op : entry.front())
-      if (isa<kernel::ConvOp, kernel::MatMulOp>(op) && op.hasAttr("generated"))
+    for (auto op : entry.getOps<kernel::LayerOpInterface>())
+      if (op.getGenerated() || !op.getEpilogue().empty())
         return op.emitOpError("is left; run qopt-generate-cpu-kernels");
     std::string sizeName = (entry.getName() + runtime::kArenaSuffix).str();
     std::string loadName = (entry.getName() + runtime::kLoadSuffix).str();
@@ -223,10 +225,22 @@ private:
   }
 
   void lower(kernel::ConvOp op) {
-    call(load, kCreateConv,
-         {loadHost, addBytes<runtime::ConvDescriptor>(load, describe(op)),
-          addConstant(load, op.getWeights()), addBytes(load, op.getScales()),
-          addBytes(load, op.getBias())});
+    Value null = LLVM::ZeroOp::create(load, pointer);
+    SmallVector<Value> arguments = {
+        loadHost, addBytes<runtime::ConvDescriptor>(load, describe(op)),
+        addConstant(load, op.getWeights()),
+        op.getScales() ? addBytes(load, *op.getScales()) : null,
+        op.getBias() ? addBytes(load, *op.getBias()) : null};
+    bool isExtended = op.getActivation() || op.getFinish();
+    if (isExtended) {
+      // The kernel adds two buffers to those of its epilogue.
+      arguments.append(
+          {addBytes<runtime::ConvExtension>(load, describeExtension(op)),
+           op.getFinish()
+               ? getThunk(load, *op.getFinish(), op.getExtras().size() + 2)
+               : null});
+    }
+    call(load, isExtended ? kCreateExtendedConv : kCreateConv, arguments);
     runNextKernel(op.getOperands());
   }
 
@@ -297,21 +311,25 @@ private:
   }
 
   /// The runtime calls every task in one way, through a thunk that unpacks it.
-  void lower(kernel::LaunchOp op) {
-    std::string thunk = (op.getTask() + "_thunk").str();
+  Value getThunk(Builder &user, StringRef task, size_t numBuffers) {
+    std::string thunk = (task + "_thunk").str();
     if (!symbols.lookup(thunk)) {
-      Builder b(op.getLoc(), op.getContext());
+      Builder b(entry.getLoc(), entry.getContext());
       Block *body =
           addFunction(thunk, {pointer, b.getI64Type(), b.getI64Type()},
                       LLVM::Linkage::Internal, b);
       SmallVector<Value> arguments;
-      for (size_t index : llvm::seq(op.getBuffers().size()))
+      for (size_t index : llvm::seq(numBuffers))
         arguments.push_back(loadSlot(b, body->getArgument(0), index));
       llvm::append_range(arguments, body->getArguments().drop_front());
-      call(b, op.getTask(), arguments);
+      call(b, task, arguments);
     }
+    return LLVM::AddressOfOp::create(user, pointer, thunk);
+  }
+
+  void lower(kernel::LaunchOp op) {
     call(run, kRunParallel,
-         {runHost, LLVM::AddressOfOp::create(run, pointer, thunk),
+         {runHost, getThunk(run, op.getTask(), op.getBuffers().size()),
           listBuffers(op.getBuffers()),
           buildI64(run, op.getExtentAttr().getInt())});
   }

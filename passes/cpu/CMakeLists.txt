@@ -11,6 +11,7 @@ qopt_add_passes(Cpu
   kernels/Amx.cpp
   kernels/Conv.cpp
   kernels/Depthwise.cpp
+  kernels/Epilogue.cpp
   kernels/Instructions.cpp
   kernels/Kernel.cpp
   kernels/MatMul.cpp
@@ -18,15 +19,16 @@ qopt_add_passes(Cpu
   kernels/Pairing.cpp
   kernels/Pixels.cpp
   kernels/Product.cpp
-  kernels/Results.cpp
   kernels/RowOp.cpp
   kernels/Rows.cpp
   kernels/Schedule.cpp
   kernels/Shuffle.cpp
   kernels/StackRows.cpp
+  kernels/StartingSums.cpp
+  kernels/WinogradEpilogue.cpp
 )
 target_link_libraries(QoptCpuPasses PUBLIC QoptCodegenPasses)
 # These go through every weight.
 set_source_files_properties(
-  kernels/Conv.cpp kernels/Pairing.cpp kernels/Results.cpp kernels/StackRows.cpp
+  kernels/Conv.cpp kernels/Pairing.cpp kernels/StackRows.cpp kernels/StartingSums.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

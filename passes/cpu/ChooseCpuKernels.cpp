@@ -1,4 +1,4 @@
-#include "lib/runtime/onednn/WinogradShapes.h"
+#include "lib/runtime/winograd/Shapes.h"
 #include "passes/codegen/Descriptors.h"
 #include "passes/cpu/Passes.h"
 #include "passes/cpu/kernels/Generators.h"
@@ -25,7 +25,8 @@ bool isLight(kernel::ConvOp op) {
 bool suitsVectors(kernel::ConvOp op) {
   constexpr int64_t kMinFilters = 4;
   return cpu::isDepthwise(op) || op.getGroups() == 1 ||
-         op.getScalesAttr().getSize() / op.getGroupsAttr().getInt() >=
+         op.getWeights().getShapedType().getDimSize(0) /
+                 op.getGroupsAttr().getInt() >=
              kMinFilters;
 }
 
@@ -34,9 +35,7 @@ bool isChosen(kernel::ConvOp op, Generated layers) {
     return true;
   if (!op.getWeights().getElementType().isInteger() || !suitsVectors(op))
     return false;
-  if (layers == Generated::Direct)
-    return !runtime::winograd::suitsKernel(describe(op));
-  return layers == Generated::Int8 || isLight(op);
+  return layers != Generated::Light || isLight(op);
 }
 
 /// Whether the ops that give `matrices` read their source column by column.
@@ -71,8 +70,11 @@ struct ChooseCpuKernelsPass final
   void runOnOperation() override {
     if (layers == Generated::None)
       return;
-    getOperation().walk(
-        [&](kernel::ConvOp op) { op.setGenerated(isChosen(op, layers)); });
+    getOperation().walk([&](kernel::ConvOp op) {
+      op.setWinograd(layers == Generated::Direct &&
+                     runtime::winograd::suitsKernel(describe(op)));
+      op.setGenerated(!op.getWinograd() && isChosen(op, layers));
+    });
     getOperation().walk([&](kernel::MatMulOp op) {
       op.setGenerated(layers == Generated::All ||
                       (op.getLhs().getType().getElementType().isInteger() &&

@@ -22,6 +22,7 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
     pm.addPass(createMatchKernelsPass(
         {/*keepEpilogues=*/options.generated == Generated::All}));
     pm.addPass(createChooseCpuKernelsPass({options.generated}));
+    pm.addPass(createFuseEpiloguesPass());
   }
   if (generates)
     pm.addPass(createMatchShufflesPass());

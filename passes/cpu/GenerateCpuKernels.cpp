@@ -1,6 +1,9 @@
+#include "lib/runtime/winograd/Shapes.h"
+#include "passes/codegen/Descriptors.h"
 #include "passes/codegen/Views.h"
 #include "passes/cpu/Passes.h"
 #include "passes/cpu/kernels/Generators.h"
+#include "passes/lower/ExpandPostOps.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -15,7 +18,7 @@ namespace qopt {
 #include "passes/cpu/Passes.h.inc"
 
 namespace {
-LogicalResult checkBuffers(Operation *op) {
+LogicalResult prepareOperands(Operation *op) {
   for (Value operand : op->getOperands()) {
     auto type = dyn_cast<MemRefType>(operand.getType());
     std::optional<StaticLayout> layout =
@@ -24,6 +27,14 @@ LogicalResult checkBuffers(Operation *op) {
       return op->emitOpError("needs buffers that are not empty, with static "
                              "strides and a contiguous last axis");
   }
+  auto layer = dyn_cast<kernel::LayerOpInterface>(op);
+  return layer ? lower::prepareEpilogue(layer) : success();
+}
+
+LogicalResult checkWinograd(kernel::ConvOp op) {
+  if (!op.getWinograd() || !runtime::winograd::suitsKernel(describe(op)))
+    return op.emitOpError(
+        "has an epilogue, which needs a generated kernel or Winograd's");
   return success();
 }
 
@@ -55,10 +66,19 @@ struct GenerateCpuKernelsPass final
     target.hasAmx = amx;
     auto convs = findGenerated<kernel::ConvOp>();
     auto products = findGenerated<kernel::MatMulOp>();
-    auto isFit = [](Operation *op) { return succeeded(checkBuffers(op)); };
+    auto isFit = [](Operation *op) { return succeeded(prepareOperands(op)); };
     SmallVector<kernel::ShuffleOp> shuffles;
     getOperation().walk([&](kernel::ShuffleOp op) { shuffles.push_back(op); });
-    if (!llvm::all_of(convs, isFit) || !llvm::all_of(products, isFit) ||
+    SmallVector<kernel::ConvOp> winograds;
+    getOperation().walk([&](kernel::ConvOp op) {
+      if (!op.getGenerated() && !op.getEpilogue().empty())
+        winograds.push_back(op);
+    });
+    if (!llvm::all_of(winograds,
+                      [&](kernel::ConvOp op) {
+                        return succeeded(checkWinograd(op)) && isFit(op);
+                      }) ||
+        !llvm::all_of(convs, isFit) || !llvm::all_of(products, isFit) ||
         !llvm::all_of(shuffles, isFit))
       return signalPassFailure();
 
@@ -69,6 +89,8 @@ struct GenerateCpuKernelsPass final
                             : cpu::generateConv)(tasks, target, op);
       op.erase();
     }
+    for (kernel::ConvOp op : winograds)
+      cpu::generateWinogradEpilogue(tasks, target, op);
     for (kernel::MatMulOp op : products) {
       cpu::generateMatMul(tasks, target, op);
       op.erase();

@@ -8,7 +8,8 @@ def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
     Runs before bufferization, as a `generated` kernel reads and writes slices in
     place. Short of `all`, groups of under four filters stay with oneDNN, unless
     the layer is depthwise. A generated product of bytes whose right side comes
-    from a transpose, as attention's keys do, takes it as `rhs_transposed`.
+    from a transpose, as attention's keys do, takes it as `rhs_transposed`. With
+    `direct`, the layers that suit the runtime's Winograd kernel are marked `winograd`.
   }];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
   let options = [

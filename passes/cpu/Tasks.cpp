@@ -66,18 +66,26 @@ TaskBuilder::TaskBuilder(Location loc)
   setInsertionPoint(func::ReturnOp::create(*this));
 }
 
-Value TaskBuilder::capture(Value root) {
-  size_t index = llvm::find(buffers, root) - buffers.begin();
-  if (buffers.insert(root))
-    (void)function->insertArgument(
-        index, root.getType(),
-        getDictionaryAttr(getNamedAttr(LLVM::LLVMDialect::getNoAliasAttrName(),
-                                       getUnitAttr())),
-        getLoc());
+Value TaskBuilder::insertBuffer(size_t index, Type type) {
+  (void)function->insertArgument(
+      index, type,
+      getDictionaryAttr(
+          getNamedAttr(LLVM::LLVMDialect::getNoAliasAttrName(), getUnitAttr())),
+      getLoc());
   return function->getArgument(index);
 }
 
-void TaskSet::run(TaskBuilder &task, Operation *anchor) {
+Value TaskBuilder::capture(Value root) {
+  size_t index = llvm::find(buffers, root) - buffers.begin();
+  return buffers.insert(root) ? insertBuffer(index, root.getType())
+                              : function->getArgument(index);
+}
+
+Value TaskBuilder::addParameter(MemRefType type) {
+  return insertBuffer(function->getNumArguments() - 2, type);
+}
+
+func::FuncOp TaskSet::add(TaskBuilder &task) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   task.function->print(stream,
@@ -88,7 +96,11 @@ void TaskSet::run(TaskBuilder &task, Operation *anchor) {
     function.setName((prefix + "_" + Twine(functionsByText.size())).str());
     symbols.insert(function);
   }
+  return function;
+}
 
+void TaskSet::run(TaskBuilder &task, Operation *anchor) {
+  func::FuncOp function = add(task);
   ImplicitLocOpBuilder b(anchor->getLoc(), anchor);
   SmallVector<Value> operands(task.buffers.getArrayRef());
   Operation *call = nullptr;

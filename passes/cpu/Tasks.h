@@ -35,6 +35,11 @@ public:
 
   /// The task's argument for `root`, which aliases no other.
   mlir::Value capture(mlir::Value root);
+  llvm::ArrayRef<mlir::Value> getCaptured() const {
+    return buffers.getArrayRef();
+  }
+  /// A buffer that comes after the captured ones, from the runtime.
+  mlir::Value addParameter(mlir::MemRefType type);
   mlir::Value getBegin() { return function->getArguments().end()[-2]; }
   mlir::Value getEnd() { return function->getArguments().back(); }
   mlir::func::FuncOp getFunction() { return *function; }
@@ -48,6 +53,7 @@ public:
 
 private:
   friend class TaskSet;
+  mlir::Value insertBuffer(size_t index, mlir::Type type);
 
   mlir::OwningOpRef<mlir::func::FuncOp> function;
   llvm::SetVector<mlir::Value> buffers;
@@ -59,7 +65,9 @@ public:
   TaskSet(mlir::ModuleOp module, llvm::StringRef prefix)
       : symbols(module), prefix(prefix) {}
 
-  /// Takes the task's function, and runs it just before `anchor`.
+  /// Takes the task's function, and returns it or an equal one.
+  mlir::func::FuncOp add(TaskBuilder &task);
+  /// Adds the task, and runs it just before `anchor`.
   void run(TaskBuilder &task, mlir::Operation *anchor);
 
   mlir::SymbolTable symbols;

@@ -4,6 +4,7 @@ qopt_add_passes(Gpu
   ConvParts.cpp
   ConvertToNvvm.cpp
   EmbedPtx.cpp
+  Epilogue.cpp
   ExpandLibraryMath.cpp
   GenerateGpuKernels.cpp
   GpuLowering.cpp

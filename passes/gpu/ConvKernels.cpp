@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/Elements.h"
 #include "passes/gpu/ConvParts.h"
+#include "passes/gpu/Epilogue.h"
 #include "passes/gpu/Generators.h"
 #include "passes/lower/LinalgBuilders.h"
 
@@ -75,7 +76,10 @@ void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op) {
   StagedWeights packed = packForStages(op, product);
   Value input = k.getInput(op.getInput());
   Value weights = k.addTable<int8_t>(packed.values);
-  ConvEpilogue epilogue(k, op, packed.corrections);
+  Value corrections = op.getInputZeroPoint() != 0
+                          ? k.addTable<int32_t>(packed.corrections)
+                          : nullptr;
+  Epilogue epilogue(k, op);
 
   // A copy can make zeros by itself. Any other padding needs a source.
   Value padding;
@@ -112,10 +116,19 @@ void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op) {
       return Chunk{weights, start + within + step * stageBytes, nullptr};
     };
   };
-  buildTiledProduct(k, product, tile, readPixel, readFilter,
-                    [&](Int group, Int filter, ArrayRef<Run> runs) {
-                      epilogue.write(group * sizes.filters + filter, runs);
-                    });
+  auto write = [&](Int group, Int filter, ArrayRef<Run> runs) {
+    Int channel = group * sizes.filters + filter;
+    SmallVector<Run> corrected(runs);
+    if (corrections) {
+      Values terms = k.load(corrections, channel,
+                            static_cast<int64_t>(runs.front().sums.size()));
+      for (Run &run : corrected)
+        for (auto [sum, term] : llvm::zip(run.sums, terms))
+          sum = arith::AddIOp::create(k, sum, term);
+    }
+    epilogue.write(channel, corrected);
+  };
+  buildTiledProduct(k, product, tile, readPixel, readFilter, write);
   k.launch();
 }
 
@@ -133,7 +146,7 @@ void generateDirectConv(KernelSet &set, kernel::ConvOp op) {
   Value input = k.getInput(op.getInput());
   Value weights = isFloat ? addTransposedWeights<float>(k, op)
                           : addTransposedWeights<int8_t>(k, op);
-  ConvEpilogue epilogue(k, op, std::vector<int32_t>(outputs));
+  Epilogue epilogue(k, op);
 
   Bounded position(k.getBlockIndex() * kPlainBlock + k.getThread(), threads,
                    blocks * kPlainBlock);

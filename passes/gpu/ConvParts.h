@@ -4,7 +4,7 @@
 #define QOPT_PASSES_GPU_CONVPARTS_H
 
 #include "dialects/kernel/KernelOps.h"
-#include "passes/gpu/TiledProduct.h"
+#include "passes/gpu/Kernel.h"
 
 namespace qopt::simt {
 
@@ -42,30 +42,6 @@ private:
   /// Innermost first.
   llvm::SmallVector<Axis, 3> axes;
   Int origin;
-};
-
-/// Turns sums into results, and stores them.
-class ConvEpilogue {
-public:
-  /// `corrections` is added to the integer sums of each channel.
-  ConvEpilogue(Kernel &k, kernel::ConvOp op, std::vector<int32_t> corrections);
-
-  /// The rows of `runs` are pixels.
-  void write(Int channel, llvm::ArrayRef<Run> runs);
-
-private:
-  /// A value for each channel: one scalar, or a table.
-  template <typename T>
-  mlir::Value addParameter(llvm::ArrayRef<T> values);
-  Values loadParameter(mlir::Value parameter, Int channel, int64_t count);
-  mlir::Value addResidual(mlir::Value y, mlir::Value stored);
-  mlir::Value convertResult(mlir::Value y);
-
-  Kernel &k;
-  kernel::ConvOp op;
-  mlir::Value output, corrections;
-  /// Null where the sums are the results.
-  mlir::Value scales, bias;
 };
 
 } // namespace qopt::simt

@@ -2,6 +2,7 @@
 #include "passes/gpu/ConvParts.h"
 #include "passes/gpu/Generators.h"
 #include "passes/gpu/Passes.h"
+#include "passes/lower/ExpandPostOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -119,6 +120,7 @@ private:
     }
     auto product = dyn_cast<kernel::MatMulOp>(op);
     if (!product || !product.hasPureBufferSemantics() ||
+        !product.getEpilogue().empty() ||
         !product.getLhs().getType().getElementType().isF32())
       return;
     Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
@@ -136,6 +138,9 @@ private:
       op->erase();
       return success();
     }
+    if (auto layer = dyn_cast<kernel::LayerOpInterface>(op);
+        layer && failed(lower::prepareEpilogue(layer)))
+      return failure();
     auto loops = dyn_cast<linalg::LinalgOp>(op);
     steps.push_back({op, loops ? Nest::analyze(loops) : std::nullopt});
     return success(!loops || steps.back().nest);
@@ -187,7 +192,8 @@ private:
         return failure();
     } else {
       auto product = dyn_cast<kernel::MatMulOp>(step.op);
-      if (!product || product.getLhs().getType().getNumElements() == 0)
+      if (!product || product.getLhs().getType().getNumElements() == 0 ||
+          product.getLhs().getType().getElementType().isF32())
         return step.op->emitOpError("has no GPU kernel");
       if (!product.getRhsTransposed() ||
           product.getLhs().getType().getDimSize(2) % kVectorBytes != 0)

@@ -144,10 +144,14 @@ Value Kernel::getOutput(Value view) {
 Value Kernel::addTable(Type element, ArrayRef<char> bytes) {
   auto count =
       static_cast<int64_t>(bytes.size() * 8 / element.getIntOrFloatBitWidth());
-  StringAttr name = set.addConstant(
+  return addTable(
       qnn::makeElements(RankedTensorType::get({count}, element), bytes));
+}
+
+Value Kernel::addTable(ElementsAttr elements) {
   return getInput(memref::GetGlobalOp::create(
-      host, MemRefType::get({count}, element), name.getValue()));
+      host, MemRefType::get({elements.size()}, elements.getElementType()),
+      set.addConstant(elements).getValue()));
 }
 
 Value Kernel::allocateShared(Type element, int64_t count) {

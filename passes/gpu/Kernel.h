@@ -72,6 +72,7 @@ public:
                     {reinterpret_cast<const char *>(values.data()),
                      values.size() * sizeof(T)});
   }
+  mlir::Value addTable(mlir::ElementsAttr elements);
   mlir::Value allocateShared(mlir::Type element, int64_t count);
 
   /// `offset` must be a multiple of `count`, a power of two.

@@ -1,7 +1,7 @@
 // kernel.matmul on tensor cores.
 
+#include "passes/gpu/Epilogue.h"
 #include "passes/gpu/Generators.h"
-#include "passes/gpu/TiledProduct.h"
 
 using namespace mlir;
 
@@ -31,13 +31,12 @@ void generateTensorCoreMatMul(KernelSet &set, kernel::MatMulOp op) {
   };
   auto lhs = readRows(op.getLhs(), product.rows);
   auto rhs = readRows(op.getRhs(), product.columns);
-  Value output = k.getOutput(op.getInit());
+  Epilogue epilogue(k, op);
   auto write = [&](Int batch, Int column, ArrayRef<Run> runs) {
-    for (const Run &run : runs)
-      k.when(run.isInside, [&] {
-        Int row = batch * product.rows + run.row;
-        k.store(output, row * product.columns + column, run.sums);
-      });
+    SmallVector<Run> placed(runs);
+    for (Run &run : placed)
+      run.row = batch * product.rows + run.row;
+    epilogue.write(column, placed);
   };
   buildTiledProduct(k, product, tile, lhs, rhs, write);
   k.launch();

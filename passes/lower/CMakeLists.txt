@@ -1,7 +1,10 @@
 qopt_add_passes(Lower
-  Epilogue.cpp
+  Activations.cpp
+  ElementwiseChain.cpp
+  ExpandPostOps.cpp
   ExpandScalars.cpp
   FuseElementwise.cpp
+  FuseEpilogues.cpp
   LinalgBuilders.cpp
   LowerContraction.cpp
   LowerElementwise.cpp
@@ -14,6 +17,7 @@ qopt_add_passes(Lower
   LowerResize.cpp
   LowerToLinalg.cpp
   MatchKernels.cpp
+  MatchPostOps.cpp
   Reductions.cpp
   SpecializeShapes.cpp
 )

@@ -1,4 +1,5 @@
 #include "dialects/kernel/KernelOps.h"
+#include "passes/lower/ExpandPostOps.h"
 #include "passes/lower/LinalgBuilders.h"
 #include "passes/lower/Passes.h"
 
@@ -51,7 +52,14 @@ Value scale(Builder &b, Op op, Value zeroPoint, Value factor) {
       b, arith::SIToFPOp::create(b, b.getF32Type(), centred), factor);
 }
 
+bool roundsInEpilogue(Operation *op) {
+  return isa<kernel::LayerOpInterface>(op->getParentOp()) &&
+         op->getResult(0).getType().isInteger(8);
+}
+
 Value expand(Builder &b, kernel::QuantizeOp op) {
+  if (roundsInEpilogue(op))
+    return nullptr;
   return roundAndSaturate(
       b, op, arith::DivFOp::create(b, op.getInput(), op.getScale()));
 }
@@ -61,26 +69,43 @@ Value expand(Builder &b, kernel::DequantizeOp op) {
 }
 
 Value expand(Builder &b, kernel::RequantizeOp op) {
-  return roundAndSaturate(
-      b, op, scale(b, op, op.getInputZeroPoint(), op.getMultiplier()));
+  Value real = scale(b, op, op.getInputZeroPoint(), op.getMultiplier());
+  if (!roundsInEpilogue(op))
+    return roundAndSaturate(b, op, real);
+  return kernel::QuantizeOp::create(
+      b, op.getType(), real, arith::ConstantOp::create(b, b.getF32FloatAttr(1)),
+      op.getZeroPoint(), op.getMin(), op.getMax());
 }
 
 template <typename Op>
 LogicalResult expandPattern(Op op, PatternRewriter &rewriter) {
   Builder b(op.getLoc(), rewriter);
-  rewriter.replaceOp(op, expand(b, op));
+  Value expanded = expand(b, op);
+  if (!expanded)
+    return rewriter.notifyMatchFailure(op, "the kernel's generator expands it");
+  rewriter.replaceOp(op, expanded);
   return success();
+}
+
+void expandScalars(Operation *root) {
+  RewritePatternSet patterns(root->getContext());
+  patterns.add(expandPattern<kernel::QuantizeOp>);
+  patterns.add(expandPattern<kernel::DequantizeOp>);
+  patterns.add(expandPattern<kernel::RequantizeOp>);
+  walkAndApplyPatterns(root, std::move(patterns));
 }
 
 struct ExpandScalarsPass final
     : impl::ExpandScalarsPassBase<ExpandScalarsPass> {
-  void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    patterns.add(expandPattern<kernel::QuantizeOp>);
-    patterns.add(expandPattern<kernel::DequantizeOp>);
-    patterns.add(expandPattern<kernel::RequantizeOp>);
-    walkAndApplyPatterns(getOperation(), std::move(patterns));
-  }
+  void runOnOperation() override { expandScalars(getOperation()); }
 };
 } // namespace
+
+LogicalResult lower::prepareEpilogue(kernel::LayerOpInterface op) {
+  if (failed(expandPostOps(op)))
+    return failure();
+  expandScalars(op);
+  return success();
+}
+
 } // namespace qopt

@@ -245,4 +245,18 @@ SmallVector<AffineMap> ConvLoops::getMaps(MLIRContext *context) const {
           join(batch, position, group, output)};
 }
 
+void eraseWithProducers(Operation *op) {
+  llvm::SetVector<Operation *> candidates;
+  candidates.insert(op);
+  while (!candidates.empty()) {
+    Operation *candidate = candidates.pop_back_val();
+    if (!isOpTriviallyDead(candidate))
+      continue;
+    for (Value operand : candidate->getOperands())
+      if (Operation *producer = operand.getDefiningOp())
+        candidates.insert(producer);
+    candidate->erase();
+  }
+}
+
 } // namespace qopt::lower

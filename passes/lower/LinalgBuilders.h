@@ -81,6 +81,9 @@ mlir::Value buildElementwise(Builder &b, llvm::ArrayRef<int64_t> shape,
 /// Turns signed bytes into unsigned ones 128 higher, or back.
 mlir::Value buildSignFlip(Builder &b, mlir::Value bytes);
 
+/// Erases `op` if it is unused, and then whatever only it used.
+void eraseWithProducers(mlir::Operation *op);
+
 /// The loops of a channels-last convolution: batch, output positions, group (if
 /// `grouped`), output channel, window positions, input channel. Grouped
 /// operands have their channel axis split in two.

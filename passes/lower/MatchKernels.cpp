@@ -1,8 +1,8 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/Recipe.h"
-#include "passes/lower/Epilogue.h"
 #include "passes/lower/LinalgBuilders.h"
+#include "passes/lower/MatchPostOps.h"
 #include "passes/lower/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -135,45 +135,30 @@ Value makeUnsigned(Builder &b, Value input, InputEncoding &encoding) {
                       getTensorType(input).getShape());
 }
 
-void setEpilogue(kernel::ConvOp conv, const Epilogue &epilogue) {
+void setPostOps(kernel::ConvOp conv, const PostOps &postOps) {
   auto toFloat = [](double value) {
     return APFloat(static_cast<float>(value));
   };
-  conv.setScales(llvm::to_vector_of<float>(epilogue.scales));
-  conv.setBias(llvm::to_vector_of<float>(epilogue.bias));
-  conv.setZeroPoint(static_cast<int32_t>(epilogue.zeroPoint));
-  conv.setResultUnsigned(epilogue.isUnsigned);
-  if (const std::optional<Residual> &residual = epilogue.residual) {
+  conv.setScales(llvm::to_vector_of<float>(postOps.scales));
+  conv.setBias(llvm::to_vector_of<float>(postOps.bias));
+  conv.setZeroPoint(static_cast<int32_t>(postOps.zeroPoint));
+  conv.setResultUnsigned(postOps.isUnsigned);
+  if (const std::optional<Residual> &residual = postOps.residual) {
     conv.setSumScale(toFloat(residual->scale));
     conv.setSumZeroPoint(static_cast<int32_t>(residual->zeroPoint));
     conv.setSumUnsigned(residual->isUnsigned);
   }
   // Saturation needs no clamp.
   double lowest = -INFINITY, highest = INFINITY;
-  if (getTensorType(epilogue.result).getElementType().isInteger(8)) {
-    lowest = (epilogue.isUnsigned ? 0.0 : INT8_MIN) -
-             static_cast<double>(epilogue.zeroPoint);
+  if (getTensorType(postOps.result).getElementType().isInteger(8)) {
+    lowest = (postOps.isUnsigned ? 0.0 : INT8_MIN) -
+             static_cast<double>(postOps.zeroPoint);
     highest = lowest + UINT8_MAX;
   }
-  if (epilogue.min > lowest)
-    conv.setMin(toFloat(epilogue.min));
-  if (epilogue.max < highest)
-    conv.setMax(toFloat(epilogue.max));
-}
-
-/// Erases `op`, and then whatever only it used.
-void eraseWithProducers(Operation *op) {
-  llvm::SetVector<Operation *> candidates;
-  candidates.insert(op);
-  while (!candidates.empty()) {
-    Operation *candidate = candidates.pop_back_val();
-    if (!isOpTriviallyDead(candidate))
-      continue;
-    for (Value operand : candidate->getOperands())
-      if (Operation *producer = operand.getDefiningOp())
-        candidates.insert(producer);
-    candidate->erase();
-  }
+  if (postOps.min > lowest)
+    conv.setMin(toFloat(postOps.min));
+  if (postOps.max < highest)
+    conv.setMax(toFloat(postOps.max));
 }
 
 void warnOfLoops(Operation *op, StringRef reason) {
@@ -203,13 +188,12 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
     resultShape = mergeAxes(resultShape, resultShape.size() - 2);
   }
 
-  // A kernel's epilogue computes in f32.
+  // Post-ops compute in f32.
   bool isExact = keepEpilogue || (weightsType.getElementType().isInteger() &&
                                   qnn::Recipe::ofModel(op).integerOnly);
-  Epilogue epilogue =
-      isExact ? getEmptyEpilogue(op.getResult(0), resultShape.back())
-              : matchEpilogue(op.getResult(0), resultShape.back());
-  Operation *last = epilogue.result.getDefiningOp();
+  PostOps postOps = isExact ? getNoPostOps(op.getResult(0), resultShape.back())
+                            : matchPostOps(op.getResult(0), resultShape.back());
+  Operation *last = postOps.result.getDefiningOp();
   Builder b(op.getLoc(), last);
   if (getTensorType(skipReshapes(input)).getShape().equals(inputShape))
     input = skipReshapes(input);
@@ -220,9 +204,9 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
   if (weightsType.getElementType().isInteger() && !encoding->isUnsigned)
     input = makeUnsigned(b, input, *encoding);
 
-  RankedTensorType resultType = getTensorType(epilogue.result);
-  Value init = epilogue.residual
-                   ? buildReshape(b, epilogue.residual->tensor, resultShape)
+  RankedTensorType resultType = getTensorType(postOps.result);
+  Value init = postOps.residual
+                   ? buildReshape(b, postOps.residual->tensor, resultShape)
                    : buildEmpty(b, resultShape, resultType.getElementType());
   auto conv = kernel::ConvOp::create(b, init.getType(), ValueRange{input, init},
                                      ArrayRef<NamedAttribute>());
@@ -232,8 +216,8 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
   conv.setPads(pads);
   conv.setGroups(groups);
   conv.setInputZeroPoint(static_cast<int32_t>(encoding->zeroPoint));
-  setEpilogue(conv, epilogue);
-  epilogue.result.replaceAllUsesWith(
+  setPostOps(conv, postOps);
+  postOps.result.replaceAllUsesWith(
       buildReshape(b, conv.getResult(), resultType.getShape()));
   eraseWithProducers(last);
 }
@@ -264,7 +248,7 @@ void matchMatMul(linalg::LinalgOp op) {
     inputs[0] = makeUnsigned(b, inputs[0], lhs);
   }
   op->replaceAllUsesWith(kernel::MatMulOp::create(
-      b, type, inputs[0], inputs[1],
+      b, type, inputs[0], inputs[1], /*extras=*/ValueRange(),
       buildEmpty(b, type.getShape(), type.getElementType()),
       static_cast<int32_t>(lhs.zeroPoint),
       static_cast<int32_t>(rhs.zeroPoint)));
@@ -275,7 +259,7 @@ struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    // A match erases its epilogue, which lies ahead of any walk. Otherwise it
+    // A match erases its post-ops, which lie ahead of any walk. Otherwise it
     // erases only ops before its contraction, which the loop has passed.
     SmallVector<linalg::LinalgOp> contractions;
     getOperation().walk([&](linalg::LinalgOp op) {

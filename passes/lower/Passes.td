@@ -38,13 +38,14 @@ def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
 }
 
 def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
-  let summary = "Turns convolutions and their epilogues into fused kernels";
+  let summary = "Turns convolutions and matrix products into kernels";
   let description = [{
     Finds convolutions and dense layers with constant float or symmetric 8-bit
     weights. Each absorbs the padding before it, if the fill is the input's zero
-    point, and the bias, residual sum, activation and requantize after it, and
-    becomes one `kernel.conv`. Float and 8-bit matrix products become
-    `kernel.matmul`. A contraction that is left to generated loops gets a warning.
+    point, and becomes one `kernel.conv`. The scaling, bias, residual sum, clamp and
+    requantize after it are folded into its post-ops, which round only once. Float
+    and 8-bit matrix products become `kernel.matmul`. A contraction that is left to
+    generated loops gets a warning.
   }];
   let options = [
     Option<"keepEpilogues", "keep-epilogues", "bool", "false",
@@ -53,6 +54,28 @@ def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",
     "::qopt::kernel::KernelDialect"
+  ];
+}
+
+def FuseEpiloguesPass : Pass<"qopt-fuse-epilogues", "::mlir::ModuleOp"> {
+  let summary = "Moves the elementwise ops after each layer into its epilogue";
+  let description = [{
+    A kernel that qopt generates, or that is marked `winograd`, gets an epilogue
+    region. That holds its post-ops and then any chain of elementwise ops whose
+    intermediate results nothing else reads, such as SiLU and a quantize, or an
+    integer rescale and a table lookup. The ops are moved unchanged, so the results
+    keep their bits. A residual that is not needed later is overwritten in place.
+
+    For a layer that oneDNN runs, the chain becomes a post-op if it computes SiLU,
+    hard swish or GELU, in whatever way it was written. Other chains are left.
+  }];
+  let options = [
+    Option<"gpu", "gpu", "bool", "false",
+           "Treat all convolutions and int8 products as generated">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+    "::mlir::tensor::TensorDialect"
   ];
 }
 
@@ -70,7 +93,10 @@ def FuseElementwisePass : Pass<"qopt-fuse-elementwise", "::mlir::ModuleOp"> {
 
 def ExpandScalarsPass : Pass<"qopt-expand-scalars", "::mlir::ModuleOp"> {
   let summary = "Expands scalar quantize, dequantize and requantize to arith";
-  let description = "After `qopt-lower-to-linalg`, this leaves upstream ops only.";
+  let description = [{
+    After `qopt-lower-to-linalg`, this leaves upstream ops only. In an epilogue, the
+    rounding to bytes stays a `kernel.quantize`, as each target has a faster way.
+  }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::math::MathDialect"
   ];

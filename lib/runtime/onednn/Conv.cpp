@@ -2,6 +2,7 @@
 
 #include "lib/runtime/onednn/Kernels.h"
 #include "lib/runtime/onednn/Primitive.h"
+#include "lib/runtime/winograd/Winograd.h"
 
 #include <algorithm>
 #include <cmath>
@@ -113,8 +114,26 @@ bool isFaulty(const ConvDescriptor &conv, const ConvPrimitiveDesc &kernel) {
          (spreadsEachChannel || hasWindowOfOnlyPadding(conv));
 }
 
+void appendActivation(dnnl::post_ops &epilogue,
+                      const ConvExtension &extension) {
+  using dnnl::algorithm;
+  constexpr algorithm kAlgorithms[] = {
+      algorithm::undef, algorithm::eltwise_swish, algorithm::eltwise_hardswish,
+      algorithm::eltwise_gelu_erf, algorithm::eltwise_gelu_tanh};
+  if (extension.activation == Activation::None)
+    return;
+  epilogue.append_eltwise(
+      kAlgorithms[static_cast<size_t>(extension.activation)], extension.alpha,
+      extension.beta);
+  if (extension.activationScale != 1)
+    epilogue.append_eltwise(algorithm::eltwise_linear,
+                            extension.activationScale, 0);
+}
+
 /// With `addsPartial`, the epilogue starts by adding a float tensor.
-ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv, bool addsPartial) {
+ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv,
+                               const ConvExtension &extension,
+                               bool addsPartial) {
   dnnl::post_ops epilogue;
   if (addsPartial)
     epilogue.append_binary(
@@ -122,6 +141,7 @@ ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv, bool addsPartial) {
         describeActivations(conv, conv.outputShape, DataType::F32));
   if (conv.hasSum)
     epilogue.append_sum(conv.sumScale, conv.sumZeroPoint, toDnnl(conv.sumType));
+  appendActivation(epilogue, extension);
   if (conv.min == 0 && conv.max == INFINITY)
     epilogue.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
   else if (conv.min != -INFINITY || conv.max != INFINITY)
@@ -239,7 +259,8 @@ class Conv final : public Kernel {
 public:
   Conv(const ConvDescriptor &descriptor, const ConvConstants &constants)
       : conv(withImageAxes(descriptor)) {
-    ConvPrimitiveDesc kernel = selectKernel(conv, /*addsPartial=*/false);
+    ConvPrimitiveDesc kernel =
+        selectKernel(conv, constants.extension, /*addsPartial=*/false);
     const auto *stored = static_cast<const int8_t *>(constants.weights);
     auto count = static_cast<int64_t>(describeWeights(conv).get_size());
     if (conv.inputType != DataType::F32 &&
@@ -290,15 +311,15 @@ private:
     first.outputZeroPoint = 0;
     first.min = -INFINITY;
     first.max = INFINITY;
-    ConvPrimitiveDesc kernel = selectKernel(first, /*addsPartial=*/false);
+    ConvPrimitiveDesc kernel = selectKernel(first, {}, /*addsPartial=*/false);
     std::vector<float> noBias(conv.weightsShape[0]);
     primitives.push_back(preparePrimitive(
         first, kernel,
         {constants.weights, constants.scales, noBias.data(), constants.packed},
         Share::Half));
-    primitives.push_back(
-        preparePrimitive(conv, selectKernel(conv, /*addsPartial=*/true),
-                         constants, Share::Rest));
+    primitives.push_back(preparePrimitive(
+        conv, selectKernel(conv, constants.extension, /*addsPartial=*/true),
+        constants, Share::Rest));
     primitives.back().bindBuffer(
         DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, kernel.dst_desc());
     partialBytes = (kernel.dst_desc().get_size() / kAlignment + 1) * kAlignment;
@@ -319,7 +340,7 @@ std::unique_ptr<Kernel> createFloatConv(const ConvDescriptor &conv,
   // Its SSE kernels crash on a residual that is not aligned to 16 bytes.
   bool needsAlignment =
       conv.hasSum &&
-      mentions(selectKernel(withImageAxes(fused), /*addsPartial=*/false)
+      mentions(selectKernel(withImageAxes(fused), {}, /*addsPartial=*/false)
                    .impl_info_str(),
                "sse41");
   (needsAlignment ? fused : rest).hasSum = 0;
@@ -333,7 +354,7 @@ std::unique_ptr<Kernel> createConv(const ConvDescriptor &conv,
   if (conv.inputType == DataType::F32 && conv.outputType == DataType::F32)
     return createFloatConv(conv, constants);
   std::unique_ptr<Kernel> kernel;
-  if (dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2)
+  if (constants.finish || dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2)
     kernel = createWinogradConv(conv, constants);
   if (!kernel)
     kernel = std::make_unique<Conv>(conv, constants);

@@ -191,7 +191,9 @@ std::unique_ptr<Kernel> repairIfNeeded(std::unique_ptr<Kernel> kernel,
 bool returnsPlainSums(const ConvDescriptor &conv,
                       const ConvConstants &constants) {
   int64_t filters = conv.weightsShape[0];
-  return conv.inputType != DataType::F32 && conv.outputType == DataType::S32 &&
+  return !constants.finish &&
+         constants.extension.activation == Activation::None &&
+         conv.inputType != DataType::F32 && conv.outputType == DataType::S32 &&
          !conv.hasSum && conv.outputZeroPoint == 0 && conv.min == -INFINITY &&
          conv.max == INFINITY &&
          std::count(constants.scales, constants.scales + filters, 1) ==

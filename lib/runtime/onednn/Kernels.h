@@ -22,12 +22,6 @@ std::unique_ptr<Kernel> withExactSums(std::unique_ptr<Kernel> kernel,
 std::unique_ptr<Kernel> withFloatEpilogue(std::unique_ptr<Kernel> kernel,
                                           const ConvDescriptor &conv);
 
-/// An exact int8 3x3 convolution for processors that have AVX2, as the caller
-/// has checked, and no VNNI. Null if the layer is of another kind, or too small
-/// to gain.
-std::unique_ptr<Kernel> createWinogradConv(const ConvDescriptor &conv,
-                                           const ConvConstants &constants);
-
 } // namespace qopt::runtime
 
 #endif // QOPT_LIB_RUNTIME_ONEDNN_KERNELS_H

@@ -1,6 +1,5 @@
 #include "passes/cpu/kernels/Amx.h"
 
-#include "lib/runtime/Abi.h"
 #include "passes/cpu/kernels/Schedule.h"
 #include "passes/cpu/kernels/TileShapes.h"
 
@@ -126,12 +125,8 @@ public:
         inputTile(kWeightTile - strips),
         schedule(k, product, k.getI8Type(), divideCeilSigned(numStrips, strips),
                  strips * product.rows),
-        sums{memref::AllocaOp::create(
-                 k,
-                 MemRefType::get(strips * width * kTileRows * k.isa.lanes,
-                                 k.getI32Type()),
-                 k.getI64IntegerAttr(runtime::kAlignment)),
-             k.number(0)} {
+        sums(k.allocate(k.getI32Type(),
+                        strips * width * kTileRows * k.isa.lanes)) {
     std::vector<int64_t> firsts;
     for (int64_t i = 0; i < schedule.numSteps; i += product.blockSteps)
       firsts.push_back(product.steps[i]);

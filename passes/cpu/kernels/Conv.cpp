@@ -4,6 +4,7 @@
 #include "passes/cpu/kernels/Generators.h"
 #include "passes/cpu/kernels/Pairing.h"
 #include "passes/cpu/kernels/Product.h"
+#include "passes/cpu/kernels/StartingSums.h"
 
 using namespace mlir;
 
@@ -24,7 +25,7 @@ struct Step {
 class Filters {
 public:
   Filters(kernel::ConvOp op, const Isa &isa, const Pixels &pixels)
-      : weights(op.getWeights()), count(op.getScalesAttr().getSize()),
+      : weights(op.getWeights()), count(weights.getShapedType().getDimSize(0)),
         depth(weights.getNumElements() / count) {
     // Neighbouring taps are often one run of memory.
     int64_t channels = weights.getShapedType().getShape().back();
@@ -183,7 +184,7 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
   Pixels pixels = Pixels::of(op, /*mergesLines=*/true);
   Filters filters(op, isa, pixels);
   int64_t groups = op.getGroupsAttr().getInt();
-  int64_t columns = op.getScalesAttr().getSize() / groups;
+  int64_t columns = op.getWeights().getShapedType().getDimSize(0) / groups;
   Product product{
       pixels,
       {groups, op.getWeights().getShapedType().getShape().back(), columns},
@@ -201,17 +202,22 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
     inPairs ? product.choosePairedTile(isa) : product.chooseTile(isa);
 
   int64_t width = product.getPanelWidth(isa);
-  Address input = k.open(op.getInput()), output = k.open(op.getInit());
+  int64_t panels = product.countPanels(isa);
+  Address input = k.open(op.getInput());
   Address weights = k.addTable(filters.pack(product, isa, inPairs));
-  Results results(k, op, groups, product.countPanels(isa) * width);
+  StartingSums starts(k, op, groups, panels * width);
+  Epilogue epilogue(k, op);
   product.build(
-      k, input, weights, output,
+      k, input, weights, epilogue.getOutput(),
       [&](Int panel, int64_t vector) {
-        return results.start(results.findLane(panel * width) +
-                             vector * isa.lanes);
+        return starts.load(panel * width, vector);
       },
-      [&](Int panel, Sums sums, Destination to) {
-        results.finish(std::move(sums), results.findLane(panel * width), to);
+      [&](Int panel, const Sums &sums, Destination to) {
+        epilogue.finish(sums,
+                        groups == 1
+                            ? panel * width
+                            : panel / panels * columns + panel % panels * width,
+                        to);
       });
 }
 

@@ -2,10 +2,11 @@
 // several rows of the window, so that one dot product covers a column of it.
 // Neighbouring pixels share such columns.
 
+#include "passes/cpu/kernels/Epilogue.h"
 #include "passes/cpu/kernels/Generators.h"
 #include "passes/cpu/kernels/Instructions.h"
 #include "passes/cpu/kernels/Pixels.h"
-#include "passes/cpu/kernels/Results.h"
+#include "passes/cpu/kernels/StartingSums.h"
 
 #include <map>
 
@@ -25,7 +26,7 @@ public:
                     : op.getWeights().getShapedType().getShape().end()[-2]),
         rows(static_cast<int64_t>(taps.size()) / columns),
         vectors(divideCeilSigned(channels, k.isa.lanes)),
-        results(k, op, 1, vectors * k.isa.lanes) {
+        starts(k, op, 1, vectors * k.isa.lanes), epilogue(k, op) {
     if (op.getWeights().getElementType().isF32())
       weights = k.addTable(pack<float, float>());
     else if (k.isa.dot == Dot::Vnni || k.isa.dot == Dot::Signed)
@@ -39,18 +40,17 @@ public:
     int64_t most = std::min<int64_t>(k.isa.registers / 2, 10);
     int64_t tiles = divideCeilSigned(length, most);
     int64_t size = divideCeilSigned(length, tiles);
-    Address input = k.open(op.getInput()), output = k.open(op.getInit());
+    Address input = k.open(op.getInput()), output = epilogue.getOutput();
     k.runJobs(pixels.countLines() * tiles, [&](Int job) {
       auto offsets = pixels.locate(job / tiles, job % tiles * size);
       k.withPart(job % tiles, length, size, [&](int64_t count) {
         auto buildVector = [&](Int vector, int64_t used) {
           Int first = vector * lanes;
-          Address lane = results.findLane(first);
-          results.finish(accumulate(input + offsets.first + first, vector,
-                                    count, used, results.start(lane)),
-                         lane,
-                         {output + offsets.second + first,
-                          pixels.along.outputStride, used});
+          epilogue.finish(accumulate(input + offsets.first + first, vector,
+                                     count, used, starts.load(first)),
+                          first,
+                          {output + offsets.second + first,
+                           pixels.along.outputStride, used});
         };
         if (channels >= lanes)
           k.loop(channels / lanes,
@@ -128,7 +128,8 @@ private:
   SmallVector<int64_t> taps;
   /// The window's columns lie along a line of pixels.
   int64_t channels, columns, rows, vectors, rowsPerLane = 0;
-  Results results;
+  StartingSums starts;
+  Epilogue epilogue;
   Address weights;
 };
 

@@ -28,6 +28,10 @@ void stackRows(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
 
 void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
 void generateDepthwise(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
+/// The main loop is the runtime's, so `op` stays, and gets its epilogue as a
+/// task.
+void generateWinogradEpilogue(TaskSet &tasks, const Isa &isa,
+                              kernel::ConvOp op);
 void generateMatMul(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op);
 void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op);
 

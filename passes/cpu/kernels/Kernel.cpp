@@ -51,6 +51,12 @@ Address Kernel::addTable(ElementsAttr elements) {
   return open(memref::GetGlobalOp::create(host, type, name));
 }
 
+Address Kernel::allocate(Type element, int64_t count) {
+  return {memref::AllocaOp::create(*this, MemRefType::get(count, element),
+                                   getI64IntegerAttr(runtime::kAlignment)),
+          number(0)};
+}
+
 static Value getIndex(Address address) {
   return address.index.toIndex(address.offset);
 }
@@ -68,6 +74,11 @@ Value Kernel::load(Address from, int64_t count, int64_t width) {
     return loaded;
   return shuffle(loaded, splat(element, 0, count), width,
                  [&](int64_t i) { return std::min(i, count); });
+}
+
+Value Kernel::loadRepeated(Address from, int64_t width) {
+  Value one = load(from, 1);
+  return shuffle(one, one, width, [](int64_t) { return 0; });
 }
 
 void Kernel::store(Address to, Value vector) {
@@ -106,6 +117,25 @@ Value Kernel::reinterpret(Value vector, Type element) {
       getWidth(vector) * getElementTypeOrSelf(vector).getIntOrFloatBitWidth();
   return createOrFold<vector::BitCastOp>(
       VectorType::get(bits / element.getIntOrFloatBitWidth(), element), vector);
+}
+
+ValueRange Kernel::cloneOnVectors(Operation *scalar, ValueRange operands,
+                                  int64_t width) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(scalar))
+    return arith::ConstantOp::create(
+               *this, DenseElementsAttr::get(
+                          VectorType::get(width, constant.getType()),
+                          constant.getValue()))
+        ->getResults();
+  Operation *copy = insert(scalar->clone());
+  copy->setOperands(operands);
+  for (Value result : copy->getResults())
+    result.setType(VectorType::get(width, result.getType()));
+  // Ordering the two zeros would double the instructions.
+  if (llvm::isa<arith::MaximumFOp, arith::MinimumFOp>(copy))
+    copy->setAttr("fastmath",
+                  getAttr<arith::FastMathFlagsAttr>(arith::FastMathFlags::nsz));
+  return copy->getResults();
 }
 
 Values Kernel::loop(int64_t count, Values carried,

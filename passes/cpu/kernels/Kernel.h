@@ -48,12 +48,17 @@ public:
   }
   Address addTable(mlir::ElementsAttr elements);
 
+  /// The first element of new memory on the stack.
+  Address allocate(mlir::Type element, int64_t count);
+
   Int loadIndex(Address from);
   /// `count` elements, then zeros up to `width`.
   mlir::Value load(Address from, int64_t count, int64_t width);
   mlir::Value load(Address from, int64_t count) {
     return load(from, count, count);
   }
+  /// One element, `width` times.
+  mlir::Value loadRepeated(Address from, int64_t width);
   void store(Address to, mlir::Value vector);
   void prefetch(Address line);
 
@@ -64,6 +69,10 @@ public:
   mlir::Value slice(mlir::Value vector, int64_t first, int64_t count);
   /// The same bits as a vector of `element`.
   mlir::Value reinterpret(mlir::Value vector, mlir::Type element);
+
+  /// The results of a scalar op, or a constant, for vectors of `width`.
+  mlir::ValueRange cloneOnVectors(mlir::Operation *scalar,
+                                  mlir::ValueRange operands, int64_t width);
 
   /// Passes `carried` through `body` for each of `[0, count)`.
   Values loop(int64_t count, Values carried,

@@ -59,7 +59,7 @@ public:
         host, MemRefType::get({panels, panelSize}, element));
     starts = memref::AllocOp::create(
         host, MemRefType::get({panels, width},
-                              op.getInit().getType().getElementType()));
+                              kernel::LayerOpInterface(op).getSumType()));
   }
 
   void pack() {
@@ -88,21 +88,25 @@ public:
     k.implementation = "matmul";
     k.work = Work::of(op);
     Address lhs = k.open(op.getLhs()), weights = k.open(packed);
-    Address result = k.open(op.getInit()), first = k.open(starts);
+    Address first = k.open(starts);
+    Epilogue epilogue(k, op);
     product.build(
-        k, lhs, weights, result,
+        k, lhs, weights, epilogue.getOutput(),
         [&](Int panel, int64_t vector) {
           return vector < product.vectors
                      ? k.load(first + panel * width + vector * isa.lanes,
                               isa.lanes)
                      : k.splat(k.getI32Type(), 0);
         },
-        [&](Int, Sums sums, Destination to) {
+        [&](Int panel, Sums sums, Destination to) {
           if (product.extraVectors > 0)
             for (Values &row : sums)
               for (Value &sum : MutableArrayRef(row).drop_back())
                 sum = arith::SubIOp::create(k, sum, row.back());
-          storeSums(k, sums, to);
+          epilogue.finish(sums,
+                          panel % product.countPanels(isa) *
+                              (product.vectors * isa.lanes),
+                          to);
         });
   }
 

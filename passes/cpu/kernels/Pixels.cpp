@@ -18,8 +18,7 @@ Pixels Pixels::of(Value source, Value target, ArrayRef<int64_t> steps,
     Axis *last = axes.empty() || !mergesLines ? nullptr : &axes.back();
     if (last && last->extent == 1)
       *last = axis;
-    else if (last && axis.inputStride == last->extent * last->inputStride &&
-             axis.outputStride == last->extent * last->outputStride)
+    else if (last && axis.continues(*last))
       last->extent *= axis.extent;
     else
       axes.push_back(axis);

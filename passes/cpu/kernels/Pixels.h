@@ -10,6 +10,12 @@ namespace qopt::cpu {
 
 /// The strides are in elements.
 struct Axis {
+  /// Whether it starts where `inner` ends, in both buffers.
+  bool continues(const Axis &inner) const {
+    return inputStride == inner.extent * inner.inputStride &&
+           outputStride == inner.extent * inner.outputStride;
+  }
+
   int64_t extent, inputStride, outputStride;
 };
 

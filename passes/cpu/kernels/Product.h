@@ -5,8 +5,8 @@
 #ifndef QOPT_PASSES_CPU_KERNELS_PRODUCT_H
 #define QOPT_PASSES_CPU_KERNELS_PRODUCT_H
 
+#include "passes/cpu/kernels/Epilogue.h"
 #include "passes/cpu/kernels/Pixels.h"
-#include "passes/cpu/kernels/Results.h"
 
 namespace qopt::cpu {
 

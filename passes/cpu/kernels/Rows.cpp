@@ -1,8 +1,5 @@
 #include "passes/cpu/kernels/Rows.h"
 
-#include "lib/runtime/Abi.h"
-
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
@@ -45,27 +42,13 @@ private:
     return k.isa.fitRegister(length, bits);
   }
 
-  Operation *cloneOnVectors(Operation *scalar, ValueRange operands) {
-    IRMapping mapping;
-    mapping.map(scalar->getOperands(), operands);
-    Operation *clone = k.clone(*scalar, mapping);
-    for (Value result : clone->getResults())
-      result.setType(VectorType::get(getWidth(operands[0]), result.getType()));
-    // Ordering the two zeros would double the instructions.
-    if (isa<arith::MaximumFOp, arith::MinimumFOp>(clone))
-      clone->setAttr("fastmath", k.getAttr<arith::FastMathFlagsAttr>(
-                                     arith::FastMathFlags::nsz));
-    return clone;
-  }
-
   Value read(Value scalar, Int first, int64_t count) {
     auto argument = dyn_cast<BlockArgument>(scalar);
     if (argument && row.walks[argument.getArgNumber()].root) {
       Address start = starts[argument.getArgNumber()];
-      if (row.walks[argument.getArgNumber()].strides.back() != 0)
-        return k.load(start + first, count);
-      Value one = k.load(start, 1);
-      return k.shuffle(one, one, count, [](int64_t) { return 0; });
+      return row.walks[argument.getArgNumber()].strides.back() != 0
+                 ? k.load(start + first, count)
+                 : k.loadRepeated(start, count);
     }
     Attribute constant;
     matchPattern(argument ? op->getOperand(argument.getArgNumber()) : scalar,
@@ -86,14 +69,15 @@ private:
     for (Operation &scalar : body.without_terminator())
       if (&scalar != row.combiner && !isa<arith::ConstantOp>(scalar))
         vectors.map(scalar.getResults(),
-                    cloneOnVectors(
-                        &scalar, llvm::map_to_vector(scalar.getOperands(), get))
-                        ->getResults());
+                    k.cloneOnVectors(
+                        &scalar, llvm::map_to_vector(scalar.getOperands(), get),
+                        count));
     return get(wanted);
   }
 
   Value combine(Value first, Value second) {
-    return cloneOnVectors(row.combiner, {first, second})->getResult(0);
+    return k.cloneOnVectors(row.combiner, {first, second}, getWidth(first))
+        .front();
   }
 
   void reduce(int64_t width, int64_t whole, int64_t left) {
@@ -140,13 +124,9 @@ public:
           roots[walk.root] = k.open(walk.root);
           continue;
         }
-        auto type =
-            MemRefType::get(walk.strides.back() ? row.extents.back() : 1,
-                            getElementTypeOrSelf(walk.root));
-        roots[walk.root] = {
-            memref::AllocaOp::create(k, type,
-                                     k.getI64IntegerAttr(runtime::kAlignment)),
-            k.number(0)};
+        roots[walk.root] =
+            k.allocate(getElementTypeOrSelf(walk.root),
+                       walk.strides.back() ? row.extents.back() : 1);
       }
   }
 

@@ -5,9 +5,10 @@
 // weights' transform doubled on each axis everything is an integer, and the
 // result is exactly four times the direct convolution's accumulator.
 
+#include "lib/runtime/winograd/Winograd.h"
+
 #include "lib/runtime/Threads.h"
-#include "lib/runtime/onednn/Kernels.h"
-#include "lib/runtime/onednn/WinogradShapes.h"
+#include "lib/runtime/winograd/Shapes.h"
 
 #include <algorithm>
 #include <array>
@@ -77,6 +78,8 @@ public:
         channelParts(
             std::min(getNumThreads() / tileParts, outputChannels / kBlock)),
         scales(constants.scales), bias(constants.bias),
+        finishTask(constants.finish),
+        numFinishBuffers(constants.extension.numFinishBuffers),
         padding(inputChannels, static_cast<uint8_t>(conv.inputZeroPoint)) {
     const auto *weights = static_cast<const int8_t *>(constants.weights);
     packed = static_cast<const Shorts *>(constants.packed.get(
@@ -94,13 +97,12 @@ public:
   }
 
   void run(void *const *buffers, void *scratch) override {
-    void *arguments[] = {this, buffers[0], buffers[1], scratch};
+    void *arguments[] = {this, const_cast<void **>(buffers), scratch};
     auto task = [](void *const *arguments, int64_t begin, int64_t end) {
       const auto &self = *static_cast<WinogradConv *>(arguments[0]);
       for (int64_t part = begin; part < end; ++part)
-        self.runPart(part, static_cast<uint8_t *>(arguments[1]),
-                     static_cast<uint8_t *>(arguments[2]),
-                     static_cast<char *>(arguments[3]) +
+        self.runPart(part, static_cast<void **>(arguments[1]),
+                     static_cast<char *>(arguments[2]) +
                          part * self.getPartBytes());
     };
     runParallel(task, arguments, tileParts * channelParts);
@@ -115,6 +117,14 @@ private:
     int64_t image, y, x;
   };
 
+  /// The sums of one block of channels, for the pixels of a chunk.
+  struct alignas(kAlignment) Results {
+    Sums sums[4 * kChunk][2];
+    /// Of each pixel in the output.
+    int64_t offsets[4 * kChunk];
+    int64_t count;
+  };
+
   /// The top left output of a tile.
   Position locate(int64_t tile) const {
     int64_t rows = divideUp(conv.outputShape[1], 2);
@@ -126,9 +136,16 @@ private:
   // One cache line more than a chunk needs keeps the points in different sets.
   int64_t getInputsPerPoint() const { return kChunk * inputChannels + 32; }
   static constexpr int64_t kSumsPerPoint = (kChunk + 1) * 2;
-  size_t getPartBytes() const {
+  size_t getTransformBytes() const {
     return kPoints * (kSumsPerPoint * sizeof(Sums) +
                       getInputsPerPoint() * sizeof(int16_t));
+  }
+  /// The transforms, and then the list of buffers for `finishTask`.
+  size_t getPartBytes() const {
+    return getTransformBytes() +
+           kAlignment *
+               divideUp((numFinishBuffers + 2) * int64_t{sizeof(void *)},
+                        kAlignment);
   }
 
   /// Stores as [output block][point][input pair][output][input of the pair].
@@ -153,9 +170,15 @@ private:
     }
   }
 
-  void runPart(int64_t part, const uint8_t *input, uint8_t *output,
-               void *scratch) const {
-    auto *sums = static_cast<Sums *>(scratch);
+  void runPart(int64_t part, void *const *buffers, char *scratch) const {
+    const auto *input = static_cast<const uint8_t *>(buffers[0]);
+    Results results;
+    auto *finishBuffers =
+        reinterpret_cast<void **>(scratch + getTransformBytes());
+    std::copy_n(buffers + 1, numFinishBuffers, finishBuffers);
+    finishBuffers[numFinishBuffers] = results.sums;
+    finishBuffers[numFinishBuffers + 1] = results.offsets;
+    auto *sums = reinterpret_cast<Sums *>(scratch);
     auto *inputs = reinterpret_cast<int16_t *>(sums + kPoints * kSumsPerPoint);
     auto [firstTile, endTile] = getPart(numTiles, part % tileParts, tileParts);
     auto [firstBlock, endBlock] =
@@ -171,8 +194,14 @@ private:
       }
       for (int64_t block = firstBlock; block < endBlock; ++block) {
         multiplyChunk(inputs, count, block, sums);
+        results.count = 0;
         for (int64_t i = 0; i < count; ++i)
-          transformOutput(sums + 2 * i, positions[i], block * kBlock, output);
+          transformOutput(sums + 2 * i, positions[i], results);
+        if (finishTask)
+          finishTask(finishBuffers, block * kBlock, results.count);
+        else
+          applyPostOps(results, block * kBlock,
+                       static_cast<uint8_t *>(buffers[1]));
       }
     }
   }
@@ -229,8 +258,8 @@ private:
   }
 
   QOPT_AVX2 void transformOutput(const Sums *sums, Position tile,
-                                 int64_t channel, uint8_t *output) const {
-    Sums results[2][2][2];
+                                 Results &results) const {
+    Sums quadrupled[2][2][2];
     for (int64_t half = 0; half < 2; ++half) {
       Sums rows[4][2];
       for (int64_t y = 0; y < 4; ++y) {
@@ -240,27 +269,39 @@ private:
             m[kSumsPerPoint] - m[2 * kSumsPerPoint] - m[3 * kSumsPerPoint];
       }
       for (int64_t x = 0; x < 2; ++x) {
-        results[0][x][half] = rows[0][x] + rows[1][x] + rows[2][x];
-        results[1][x][half] = rows[1][x] - rows[2][x] - rows[3][x];
+        quadrupled[0][x][half] = rows[0][x] + rows[1][x] + rows[2][x];
+        quadrupled[1][x][half] = rows[1][x] - rows[2][x] - rows[3][x];
       }
     }
     int64_t height = conv.outputShape[1], width = conv.outputShape[2];
-    for (int64_t y = 0; y < std::min<int64_t>(2, height - tile.y); ++y)
-      for (int64_t x = 0; x < std::min<int64_t>(2, width - tile.x); ++x)
-        finish(results[y][x], channel,
-               output + channel +
-                   ((tile.image * height + tile.y + y) * width + tile.x + x) *
-                       outputChannels);
+    int64_t count = results.count;
+    for (int64_t y = 0; y < 2; ++y)
+      for (int64_t x = 0; x < 2; ++x) {
+        for (int64_t half = 0; half < 2; ++half)
+          results.sums[count][half] =
+              Sums(_mm256_srai_epi32(__m256i(quadrupled[y][x][half]), 2));
+        results.offsets[count] =
+            ((tile.image * height + tile.y + y) * width + tile.x + x) *
+            outputChannels;
+        // A pixel outside the image is overwritten by the next.
+        count += tile.y + y < height && tile.x + x < width ? 1 : 0;
+      }
+    results.count = count;
   }
 
-  /// The epilogue of kernel.conv, for one block of one pixel.
-  QOPT_AVX2 void finish(const Sums (&quadrupled)[2], int64_t channel,
-                        uint8_t *pixel) const {
+  QOPT_AVX2 void applyPostOps(const Results &results, int64_t channel,
+                              uint8_t *output) const {
+    for (int64_t i = 0; i < results.count; ++i)
+      applyPostOps(results.sums[i], channel,
+                   output + results.offsets[i] + channel);
+  }
+
+  QOPT_AVX2 void applyPostOps(const Sums (&sums)[2], int64_t channel,
+                              uint8_t *pixel) const {
     bool isUnsigned = conv.outputType == DataType::U8;
     __m256i rounded[2];
     for (int64_t half = 0; half < 2; ++half) {
-      __m256 y =
-          _mm256_cvtepi32_ps(_mm256_srai_epi32(__m256i(quadrupled[half]), 2));
+      __m256 y = _mm256_cvtepi32_ps(__m256i(sums[half]));
       y = y * _mm256_loadu_ps(&scales[channel + 8 * half]) +
           _mm256_loadu_ps(&bias[channel + 8 * half]);
       if (conv.hasSum) {
@@ -292,6 +333,9 @@ private:
   /// The threads share out the tiles and, if those run out, the channels.
   int64_t tileParts, channelParts;
   const float *scales, *bias;
+  /// The compiled epilogue, or null.
+  Task finishTask;
+  int64_t numFinishBuffers;
   /// A pixel outside the image.
   std::vector<uint8_t> padding;
   const Shorts *packed = nullptr;
@@ -301,7 +345,10 @@ private:
 
 std::unique_ptr<Kernel> createWinogradConv(const ConvDescriptor &conv,
                                            const ConvConstants &constants) {
-  if (!suitsKernel(conv))
+  bool hasPostOps =
+      constants.extension.activation == Activation::None &&
+      (conv.outputType == DataType::U8 || conv.outputType == DataType::S8);
+  if (!suitsKernel(conv) || !(constants.finish || hasPostOps))
     return nullptr;
   return std::make_unique<WinogradConv>(conv, constants);
 }

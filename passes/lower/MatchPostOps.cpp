@@ -1,4 +1,4 @@
-#include "passes/lower/Epilogue.h"
+#include "passes/lower/MatchPostOps.h"
 
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
@@ -71,11 +71,11 @@ Residual matchResidual(Value tensor) {
   return plain;
 }
 
-/// Extends an epilogue by the ops in the body of one generic.
+/// Extends the post-ops by the ops in the body of one generic.
 class BodyMatcher {
 public:
-  BodyMatcher(Epilogue &epilogue, linalg::GenericOp generic)
-      : epilogue(epilogue), generic(generic) {}
+  BodyMatcher(PostOps &postOps, linalg::GenericOp generic)
+      : postOps(postOps), generic(generic) {}
 
   bool match(OpOperand &use) {
     if (!readsInPlace(generic, &use) ||
@@ -96,10 +96,10 @@ private:
   using Vector = SmallVector<double>;
 
   int64_t getNumChannels() const {
-    return static_cast<int64_t>(epilogue.scales.size());
+    return static_cast<int64_t>(postOps.scales.size());
   }
   bool isClamped() const {
-    return std::isfinite(epilogue.min) || std::isfinite(epilogue.max);
+    return std::isfinite(postOps.min) || std::isfinite(postOps.max);
   }
   /// Rounding to 8 bits is the last thing that a kernel does.
   bool isRounded() const { return current.getType().isInteger(8); }
@@ -173,19 +173,19 @@ private:
     if (isRounded() || isClamped() || addend == current)
       return false;
     if (std::optional<Vector> values = getChannelValues(addend)) {
-      for (auto [bias, value] : llvm::zip(epilogue.bias, *values))
+      for (auto [bias, value] : llvm::zip(postOps.bias, *values))
         bias += value;
       return true;
     }
     OpOperand *source = getSourceOperand(generic, addend);
-    if (epilogue.residual || !source || !readsInPlace(generic, source))
+    if (postOps.residual || !source || !readsInPlace(generic, source))
       return false;
-    epilogue.residual = matchResidual(source->get());
+    postOps.residual = matchResidual(source->get());
     return true;
   }
 
   bool multiply(const std::optional<Vector> &values) {
-    if (isRounded() || !epilogue.canScale || !values ||
+    if (isRounded() || !postOps.canScale || !values ||
         llvm::any_of(*values, [&](double value) {
           return !std::isfinite(value) || (isClamped() && value <= 0);
         }))
@@ -195,37 +195,37 @@ private:
       auto scales = [](double bound) {
         return std::isfinite(bound) && bound != 0;
       };
-      if (epilogue.residual || scales(epilogue.min) || scales(epilogue.max))
+      if (postOps.residual || scales(postOps.min) || scales(postOps.max))
         return false;
     }
     for (auto [scale, bias, value] :
-         llvm::zip(epilogue.scales, epilogue.bias, *values)) {
+         llvm::zip(postOps.scales, postOps.bias, *values)) {
       scale *= value;
       bias *= value;
     }
     if (isClamped()) {
-      epilogue.min *= values->front();
-      epilogue.max *= values->front();
+      postOps.min *= values->front();
+      postOps.max *= values->front();
     }
-    if (epilogue.residual)
-      epilogue.residual->scale *= values->front();
+    if (postOps.residual)
+      postOps.residual->scale *= values->front();
     return true;
   }
 
   void clampBelow(double bound) {
-    epilogue.min = std::max(epilogue.min, bound);
-    epilogue.max = std::max(epilogue.max, bound);
+    postOps.min = std::max(postOps.min, bound);
+    postOps.max = std::max(postOps.max, bound);
   }
   void clampAbove(double bound) {
-    epilogue.min = std::min(epilogue.min, bound);
-    epilogue.max = std::min(epilogue.max, bound);
+    postOps.min = std::min(postOps.min, bound);
+    postOps.max = std::min(postOps.max, bound);
   }
 
   bool clamp(Value bound, bool isUnsigned, bool below) {
     std::optional<double> value = getScalarConstant(bound, isUnsigned);
-    if (!value || isUnsigned != epilogue.isUnsigned)
+    if (!value || isUnsigned != postOps.isUnsigned)
       return false;
-    double centred = *value - static_cast<double>(epilogue.zeroPoint);
+    double centred = *value - static_cast<double>(postOps.zeroPoint);
     below ? clampBelow(centred) : clampAbove(centred);
     return true;
   }
@@ -241,48 +241,48 @@ private:
       return false;
     clampBelow(static_cast<double>(op.getMin()) - *zeroPoint);
     clampAbove(static_cast<double>(op.getMax()) - *zeroPoint);
-    epilogue.zeroPoint = static_cast<int64_t>(*zeroPoint);
-    epilogue.isUnsigned = op.getMin() >= 0;
+    postOps.zeroPoint = static_cast<int64_t>(*zeroPoint);
+    postOps.isUnsigned = op.getMin() >= 0;
     return true;
   }
 
-  Epilogue &epilogue;
+  PostOps &postOps;
   linalg::GenericOp generic;
-  /// The scalar that stands for the epilogue so far.
+  /// The scalar that stands for the post-ops so far.
   Value current;
 };
 
 /// A residual is summed in place, so it must be stored like the result.
-bool fitsKernel(const Epilogue &epilogue) {
-  return !epilogue.residual ||
-         getTensorType(epilogue.residual->tensor).getElementType() ==
-             getTensorType(epilogue.result).getElementType();
+bool fitsKernel(const PostOps &postOps) {
+  return !postOps.residual ||
+         getTensorType(postOps.residual->tensor).getElementType() ==
+             getTensorType(postOps.result).getElementType();
 }
 
 } // namespace
 
-Epilogue getEmptyEpilogue(Value accumulator, int64_t channels) {
-  Epilogue epilogue;
-  epilogue.result = accumulator;
-  epilogue.canScale = getTensorType(accumulator).getElementType().isInteger();
-  epilogue.scales.assign(channels, 1);
-  epilogue.bias.assign(channels, 0);
-  return epilogue;
+PostOps getNoPostOps(Value accumulator, int64_t channels) {
+  PostOps postOps;
+  postOps.result = accumulator;
+  postOps.canScale = getTensorType(accumulator).getElementType().isInteger();
+  postOps.scales.assign(channels, 1);
+  postOps.bias.assign(channels, 0);
+  return postOps;
 }
 
-Epilogue matchEpilogue(Value accumulator, int64_t channels) {
-  Epilogue epilogue = getEmptyEpilogue(accumulator, channels), best = epilogue;
-  while (epilogue.result.hasOneUse()) {
-    OpOperand &use = *epilogue.result.use_begin();
+PostOps matchPostOps(Value accumulator, int64_t channels) {
+  PostOps postOps = getNoPostOps(accumulator, channels), best = postOps;
+  while (postOps.result.hasOneUse()) {
+    OpOperand &use = *postOps.result.use_begin();
     auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());
     if (generic ? generic.getNumLoops() == 0 ||
-                      !BodyMatcher(epilogue, generic).match(use)
+                      !BodyMatcher(postOps, generic).match(use)
                 : !isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
                       use.getOwner()))
       break;
-    epilogue.result = use.getOwner()->getResult(0);
-    if (fitsKernel(epilogue))
-      best = epilogue;
+    postOps.result = use.getOwner()->getResult(0);
+    if (fitsKernel(postOps))
+      best = postOps;
   }
   return best;
 }

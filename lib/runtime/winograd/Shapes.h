@@ -1,7 +1,7 @@
 // The layers that the Winograd kernel takes.
 
-#ifndef QOPT_LIB_RUNTIME_ONEDNN_WINOGRADSHAPES_H
-#define QOPT_LIB_RUNTIME_ONEDNN_WINOGRADSHAPES_H
+#ifndef QOPT_LIB_RUNTIME_WINOGRAD_SHAPES_H
+#define QOPT_LIB_RUNTIME_WINOGRAD_SHAPES_H
 
 #include "lib/runtime/Abi.h"
 
@@ -10,7 +10,7 @@
 namespace qopt::runtime::winograd {
 
 /// Channels per step: one vector of inputs, or two of sums.
-constexpr int64_t kBlock = 16;
+constexpr int64_t kBlock = kFinishChannels;
 /// With fewer, the gain is small, and such layers hold most of a network's
 /// weights, which would take 3.6 times the memory.
 constexpr int64_t kMinTiles = 64;
@@ -25,10 +25,8 @@ inline int64_t countTiles(const ConvDescriptor &conv) {
 }
 
 inline bool suitsKernel(const ConvDescriptor &conv) {
-  bool isBytes =
-      conv.inputType == DataType::U8 &&
-      (conv.outputType == DataType::U8 || conv.outputType == DataType::S8);
-  if (!isBytes || conv.spatialRank != 2 || conv.groups != 1)
+  if (conv.inputType != DataType::U8 || conv.spatialRank != 2 ||
+      conv.groups != 1)
     return false;
   for (int axis : {0, 1})
     if (conv.weightsShape[1 + axis] != 3 || conv.strides[axis] != 1 ||
@@ -42,4 +40,4 @@ inline bool suitsKernel(const ConvDescriptor &conv) {
 
 } // namespace qopt::runtime::winograd
 
-#endif // QOPT_LIB_RUNTIME_ONEDNN_WINOGRADSHAPES_H
+#endif // QOPT_LIB_RUNTIME_WINOGRAD_SHAPES_H

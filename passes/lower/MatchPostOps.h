@@ -1,7 +1,8 @@
-// Recognizes the elementwise work after a convolution that a kernel can absorb.
+// Folds the scaling, bias, residual sum, clamp and rounding after a convolution
+// into one formula, which rounds only once.
 
-#ifndef QOPT_PASSES_LOWER_EPILOGUE_H
-#define QOPT_PASSES_LOWER_EPILOGUE_H
+#ifndef QOPT_PASSES_LOWER_MATCHPOSTOPS_H
+#define QOPT_PASSES_LOWER_MATCHPOSTOPS_H
 
 #include "mlir/IR/Value.h"
 
@@ -20,7 +21,7 @@ struct Residual {
 
 /// `result = clamp(scales * accumulator + bias + residual, min, max) +
 /// zeroPoint`, with one scale and bias per channel.
-struct Epilogue {
+struct PostOps {
   mlir::Value result;
   llvm::SmallVector<double> scales, bias;
   std::optional<Residual> residual;
@@ -31,11 +32,11 @@ struct Epilogue {
   bool canScale = false;
 };
 
-Epilogue getEmptyEpilogue(mlir::Value accumulator, int64_t channels);
+PostOps getNoPostOps(mlir::Value accumulator, int64_t channels);
 
-/// The longest epilogue of `accumulator`, whose last axis, or last two if it is
-/// grouped, hold `channels`. It may be empty.
-Epilogue matchEpilogue(mlir::Value accumulator, int64_t channels);
+/// The most post-ops of `accumulator`, whose last axis, or last two if it is
+/// grouped, hold `channels`. There may be none.
+PostOps matchPostOps(mlir::Value accumulator, int64_t channels);
 
 /// The value of a constant scalar; an integer is read as `isUnsigned` says.
 std::optional<double> getScalarConstant(mlir::Value value,
@@ -43,4 +44,4 @@ std::optional<double> getScalarConstant(mlir::Value value,
 
 } // namespace qopt::lower
 
-#endif // QOPT_PASSES_LOWER_EPILOGUE_H
+#endif // QOPT_PASSES_LOWER_MATCHPOSTOPS_H

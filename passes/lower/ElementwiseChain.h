@@ -1,0 +1,40 @@
+// The elementwise ops that follow a layer, as scalar code for its epilogue.
+
+#ifndef QOPT_PASSES_LOWER_ELEMENTWISECHAIN_H
+#define QOPT_PASSES_LOWER_ELEMENTWISECHAIN_H
+
+#include "passes/lower/LinalgBuilders.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace qopt::lower {
+
+/// Generics and reshapes that compute one tensor from another of the same size,
+/// each element on its own. They may read further tensors, which broadcast.
+class ElementwiseChain {
+public:
+  explicit ElementwiseChain(mlir::Value source);
+
+  /// The tensors at which the chain can end, as nothing else reads those before
+  /// them. The nearest to the source is first.
+  llvm::ArrayRef<mlir::Value> getEnds() const { return ends; }
+
+  /// Gives the element of a further tensor, which is to be read with `shape`.
+  /// That has the source's rank.
+  using Reader = llvm::function_ref<mlir::Value(mlir::Value tensor,
+                                                llvm::ArrayRef<int64_t> shape)>;
+  /// Computes an element of `end` from the same `element` of the source. It
+  /// also repeats the ops that only widen a further tensor, such as a residual.
+  mlir::Value buildScalar(Builder &b, mlir::Value end, mlir::Value element,
+                          Reader read) const;
+
+private:
+  mlir::Value source;
+  llvm::SmallVector<mlir::Value> ends;
+  /// The source and all results of the chain.
+  llvm::DenseSet<mlir::Value> members;
+};
+
+} // namespace qopt::lower
+
+#endif // QOPT_PASSES_LOWER_ELEMENTWISECHAIN_H

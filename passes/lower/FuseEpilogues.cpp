@@ -1,0 +1,194 @@
+#include "passes/lower/Activations.h"
+#include "passes/lower/ElementwiseChain.h"
+#include "passes/lower/ExpandPostOps.h"
+#include "passes/lower/MatchPostOps.h"
+#include "passes/lower/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace qopt {
+#define GEN_PASS_DEF_FUSEEPILOGUESPASS
+#include "passes/lower/Passes.h.inc"
+
+namespace {
+using namespace lower;
+using kernel::LayerOpInterface;
+using qnn::getTensorType;
+
+/// The furthest end of `chain`, or null. But where one more generic follows and
+/// can take over the rest, the narrowest tensor goes through memory.
+Value chooseEnd(const ElementwiseChain &chain, Value source) {
+  if (chain.getEnds().empty())
+    return nullptr;
+  Value last = chain.getEnds().back(), narrowest = source;
+  if (!last.hasOneUse() || !isa<linalg::GenericOp>(*last.user_begin()))
+    return last;
+  for (Value end : chain.getEnds())
+    if (getTensorType(end).getElementTypeBitWidth() <=
+        getTensorType(narrowest).getElementTypeBitWidth())
+      narrowest = end;
+  return narrowest == source ? nullptr : narrowest;
+}
+
+/// Makes `op`, which now computes `end`, write a new tensor in the place of
+/// that.
+void takePlaceOf(LayerOpInterface op, Value end) {
+  Operation *last = end.getDefiningOp(),
+            *oldInit = op.getInit().getDefiningOp();
+  Value result = op->getResult(0);
+  RankedTensorType type =
+      getTensorType(result).clone(getElementTypeOrSelf(end));
+  op->moveAfter(last);
+  Builder b(op.getLoc(), op);
+  op.getInitMutable().assign(
+      buildEmpty(b, type.getShape(), type.getElementType()));
+  result.setType(type);
+  b.setInsertionPointAfter(op);
+  end.replaceAllUsesWith(
+      buildReshape(b, result, getTensorType(end).getShape()));
+  eraseWithProducers(last);
+  if (oldInit)
+    eraseWithProducers(oldInit);
+}
+
+/// Whether `use` is the last of `tensor` and of its views.
+bool isLastUse(Value tensor, OpOperand &use) {
+  return llvm::all_of(tensor.getUses(), [&](OpOperand &other) {
+    Operation *user = other.getOwner();
+    if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+            tensor::ExtractSliceOp>(user))
+      return isLastUse(user->getResult(0), use);
+    return &other == &use || (user->getBlock() == use.getOwner()->getBlock() &&
+                              user->isBeforeInBlock(use.getOwner()));
+  });
+}
+
+/// Results that overwrite a residual are stored to cache lines that were just
+/// read.
+void overwriteResidual(LayerOpInterface op) {
+  for (auto [index, extra] : llvm::enumerate(op.getExtrasMutable())) {
+    Value residual = extra.get(), root = skipReshapes(residual);
+    if (residual.getType() != op.getInit().getType() ||
+        !root.getDefiningOp<DestinationStyleOpInterface>() ||
+        !isLastUse(root, extra))
+      continue;
+    Block &body = op.getEpilogue().front();
+    body.getArgument(index + 1).replaceAllUsesWith(op.getOldResult());
+    body.eraseArgument(index + 1);
+    op.getExtrasMutable().erase(index);
+    Operation *empty = op.getInit().getDefiningOp();
+    op.getInitMutable().assign(residual);
+    return empty->erase();
+  }
+}
+
+void fuseIntoRegion(LayerOpInterface op, const ElementwiseChain &chain,
+                    Value end) {
+  Block &body = op.getEpilogue().front();
+  if (!op.getOldResult().use_empty())
+    op.getOldResult().replaceAllUsesWith(addExtra(op, op.getInit()));
+  Builder inside(op.getLoc(), body.getTerminator());
+  Builder outside(op.getLoc(), end.getDefiningOp());
+  Value result = chain.buildScalar(
+      inside, end, op.getYielded(), [&](Value tensor, ArrayRef<int64_t> shape) {
+        if (getTensorType(skipReshapes(tensor)).getShape() == shape)
+          tensor = skipReshapes(tensor);
+        return addExtra(op, buildReshape(outside, tensor, shape));
+      });
+  body.getTerminator()->setOperand(0, result);
+  op.getOldResult().setType(result.getType());
+  takePlaceOf(op, end);
+  overwriteResidual(op);
+}
+
+/// Sets the post-ops that compute `y` from `x`, if there are any.
+bool translateToPostOps(kernel::ConvOp op, BlockArgument x, Value y) {
+  auto quantize = y.getDefiningOp<kernel::QuantizeOp>();
+  std::optional<ActivationMatch> activation =
+      matchActivation(x, quantize ? quantize.getInput() : y);
+  if (!activation)
+    return false;
+  auto real = [](double value) { return APFloat(static_cast<float>(value)); };
+  if (quantize) {
+    std::optional<double> scale = getScalarConstant(quantize.getScale());
+    std::optional<double> zeroPoint =
+        getScalarConstant(quantize.getZeroPoint());
+    // oneDNN has no fast kernel from floats to bytes.
+    if (!scale || !zeroPoint || !y.getType().isInteger(8) ||
+        op.getWeights().getElementType().isF32() ||
+        !real(1 / *scale).isNormal())
+      return false;
+    op.setActivationScale(real(1 / *scale));
+    op.setMin(real(static_cast<double>(quantize.getMin()) - *zeroPoint));
+    op.setMax(real(static_cast<double>(quantize.getMax()) - *zeroPoint));
+    op.setZeroPoint(static_cast<int32_t>(*zeroPoint));
+    op.setResultUnsigned(quantize.getMin() >= 0);
+  }
+  op.setActivation(activation->kind);
+  op.setAlpha(real(activation->alpha));
+  op.setBeta(real(activation->beta));
+  return true;
+}
+
+void fuseIntoPostOps(kernel::ConvOp op, const ElementwiseChain &chain) {
+  Type type = getElementTypeOrSelf(op.getInit());
+  if (!type.isF32() || op.getSumScale() || op.getActivation() || op.getMin() ||
+      op.getMax() || op.getZeroPoint() != 0)
+    return;
+  for (Value end : llvm::reverse(chain.getEnds())) {
+    Block body;
+    BlockArgument x = body.addArgument(type, op.getLoc());
+    Builder b(op.getLoc(), op.getContext());
+    b.setInsertionPointToEnd(&body);
+    Value y =
+        chain.buildScalar(b, end, x, [&](Value tensor, ArrayRef<int64_t>) {
+          return body.addArgument(getElementTypeOrSelf(tensor), op.getLoc());
+        });
+    if (translateToPostOps(op, x, y))
+      return takePlaceOf(op, end);
+  }
+}
+
+struct FuseEpiloguesPass final
+    : impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
+  using Base::Base;
+
+  LogicalResult fuse(LayerOpInterface op) {
+    ElementwiseChain chain(op->getResult(0));
+    Value end = chooseEnd(chain, op->getResult(0));
+    auto conv = dyn_cast<kernel::ConvOp>(*op);
+    bool takesRegion =
+        gpu ? conv || op.getSumType().isInteger() : op.getGenerated();
+    // Winograd's kernel has the post-ops that end in bytes built in.
+    if (conv && conv.getWinograd())
+      takesRegion = end || !getElementTypeOrSelf(op.getInit()).isInteger(8);
+    if (!takesRegion && op.getEpilogue().empty()) {
+      if (conv)
+        fuseIntoPostOps(conv, chain);
+      return success();
+    }
+    if (failed(expandPostOps(op)))
+      return failure();
+    if (end)
+      fuseIntoRegion(op, chain, end);
+    return success();
+  }
+
+  void runOnOperation() override {
+    SmallVector<LayerOpInterface> layers;
+    getOperation().walk([&](LayerOpInterface op) {
+      if (!op->use_empty())
+        layers.push_back(op);
+    });
+    // Where two layers' results meet, the later one takes the other as an
+    // operand.
+    for (LayerOpInterface op : llvm::reverse(layers))
+      if (failed(fuse(op)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace qopt
