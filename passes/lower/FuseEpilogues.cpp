@@ -1,3 +1,4 @@
+#include "dialects/qnn/Elements.h"
 #include "passes/lower/Activations.h"
 #include "passes/lower/ElementwiseChain.h"
 #include "passes/lower/ExpandPostOps.h"
@@ -18,19 +19,58 @@ using namespace lower;
 using kernel::LayerOpInterface;
 using qnn::getTensorType;
 
-/// The furthest end of `chain`, or null. But where one more generic follows and
-/// can take over the rest, the narrowest tensor goes through memory.
+/// The chain up to `end` as scalar code on its own, to be looked at.
+struct Sketch {
+  Sketch(const ElementwiseChain &chain, Value source, Value end) {
+    Builder b(end.getLoc(), end.getContext());
+    b.setInsertionPointToEnd(&body);
+    auto read = [&](Value tensor) {
+      return body.addArgument(getElementTypeOrSelf(tensor), end.getLoc());
+    };
+    result = chain.buildScalar(b, end, read(source),
+                               [&](Value tensor, ArrayRef<int64_t>) {
+                                 extras.push_back(tensor);
+                                 return read(tensor);
+                               });
+  }
+
+  Block body;
+  Value result;
+  SmallVector<Value> extras;
+};
+
+size_t countBytes(Value tensor) {
+  return qnn::getByteSize(getTensorType(tensor));
+}
+
+/// The furthest end of `chain`, or null. But where another op can take over the
+/// rest, the narrowest tensor is the one that goes through memory.
 Value chooseEnd(const ElementwiseChain &chain, Value source) {
   if (chain.getEnds().empty())
     return nullptr;
   Value last = chain.getEnds().back(), narrowest = source;
-  if (!last.hasOneUse() || !isa<linalg::GenericOp>(*last.user_begin()))
-    return last;
   for (Value end : chain.getEnds())
-    if (getTensorType(end).getElementTypeBitWidth() <=
-        getTensorType(narrowest).getElementTypeBitWidth())
+    if (countBytes(end) <= countBytes(narrowest))
       narrowest = end;
-  return narrowest == source ? nullptr : narrowest;
+  if (last.hasOneUse() && isa<linalg::GenericOp>(*last.user_begin()))
+    last = narrowest;
+  if (last == source)
+    return nullptr;
+
+  // An earlier layer can take over from where its own result joins.
+  auto joinsWiderLayer = [&](Value end, size_t bytes) {
+    return llvm::any_of(Sketch(chain, source, end).extras, [&](Value extra) {
+      auto layer = extra.getDefiningOp<LayerOpInterface>();
+      return layer && extra.hasOneUse() && countBytes(extra) > bytes;
+    });
+  };
+  for (Value end : chain.getEnds()) {
+    if (end == last)
+      break;
+    if (joinsWiderLayer(last, countBytes(end)) && !joinsWiderLayer(end, 0))
+      return end;
+  }
+  return last;
 }
 
 /// Makes `op`, which now computes `end`, write a new tensor in the place of
@@ -139,15 +179,8 @@ void fuseIntoPostOps(kernel::ConvOp op, const ElementwiseChain &chain) {
       op.getMax() || op.getZeroPoint() != 0)
     return;
   for (Value end : llvm::reverse(chain.getEnds())) {
-    Block body;
-    BlockArgument x = body.addArgument(type, op.getLoc());
-    Builder b(op.getLoc(), op.getContext());
-    b.setInsertionPointToEnd(&body);
-    Value y =
-        chain.buildScalar(b, end, x, [&](Value tensor, ArrayRef<int64_t>) {
-          return body.addArgument(getElementTypeOrSelf(tensor), op.getLoc());
-        });
-    if (translateToPostOps(op, x, y))
+    Sketch sketch(chain, op.getResult(), end);
+    if (translateToPostOps(op, sketch.body.getArgument(0), sketch.result))
       return takePlaceOf(op, end);
   }
 }

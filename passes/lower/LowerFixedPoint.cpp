@@ -70,6 +70,8 @@ struct Multiplication {
   SmallVector<SmallVector<int32_t>> parameters;
   /// Takes the input minus its zero point, and an entry of each list.
   std::function<Value(Builder &, Value, ValueRange)> build;
+  /// Whether the result's zero point is part of the product.
+  bool addsZeroPoint = false;
 };
 } // namespace
 
@@ -93,6 +95,23 @@ static bool hasSpareBits(qnn::RescaleOp op,
         return shift == 0 || (shift < 31 && reaches[c % reaches.size()] <=
                                                 INT32_MAX >> shift);
       });
+}
+
+/// What to add to a value within 2^30 before a shift to the right: half of the
+/// last bit, and the result's zero point if that has room. Sets
+/// `addsZeroPoint`.
+static SmallVector<int32_t>
+listAddends(qnn::RescaleOp op, function_ref<int32_t(qnn::FixedPoint)> shift,
+            bool &addsZeroPoint) {
+  qnn::QuantParams to = qnn::QuantParams::of(op.getResult());
+  int32_t longest = *llvm::max_element(listPerChannel(op, shift));
+  addsZeroPoint = llvm::all_equal(to.zeroPoints) &&
+                  std::abs(to.zeroPoints.front()) + 1 <= (1 << 29) >> longest;
+  auto zeroPoint =
+      static_cast<int32_t>(addsZeroPoint ? to.zeroPoints.front() : 0);
+  return listPerChannel(op, [&](qnn::FixedPoint f) {
+    return (2 * zeroPoint + 1) * (1 << (shift(f) - 1));
+  });
 }
 
 static Multiplication multiplyNarrow(qnn::RescaleOp op) {
@@ -138,6 +157,19 @@ static std::optional<Multiplication> multiplyByShift(qnn::RescaleOp op) {
   int shift = factor.shift - static_cast<int>(llvm::Log2_32(factor.multiplier));
   if (shift < 0 || shift > 31)
     return std::nullopt;
+  if (shift > 0 && !op.getTiesAway() &&
+      hasSpareBits(op, [](qnn::FixedPoint) { return 1; })) {
+    Multiplication rounded{{{shift}},
+                           [](Builder &b, Value x, ValueRange p) -> Value {
+                             return arith::ShRSIOp::create(
+                                 b, arith::AddIOp::create(b, x, p[1]), p[0]);
+                           }};
+    rounded.parameters.push_back(
+        {listAddends(
+             op, [&](qnn::FixedPoint) { return shift; }, rounded.addsZeroPoint)
+             .front()});
+    return rounded;
+  }
   return Multiplication{
       {{shift}}, [away = op.getTiesAway()](Builder &b, Value x, ValueRange p) {
         return buildShiftRight(b, x, p[0], away);
@@ -155,17 +187,18 @@ static std::optional<Multiplication> multiplyHigh(qnn::RescaleOp op) {
   auto shift = [](qnn::FixedPoint f) {
     return std::clamp(f.shift - 32, 1, 31);
   };
+  bool addsZeroPoint = false;
+  SmallVector<int32_t> addends = listAddends(op, shift, addsZeroPoint);
   return Multiplication{
-      {listPerChannel(op, raise), llvm::to_vector(op.getMultipliers()),
-       listPerChannel(op,
-                      [&](qnn::FixedPoint f) { return 1 << (shift(f) - 1); }),
+      {listPerChannel(op, raise), llvm::to_vector(op.getMultipliers()), addends,
        listPerChannel(op, shift)},
       [](Builder &b, Value x, ValueRange p) -> Value {
         x = b.createOrFold<arith::ShLIOp>(x, p[0]);
         Value high = arith::MulSIExtendedOp::create(b, x, p[1]).getHigh();
         return arith::ShRSIOp::create(b, arith::AddIOp::create(b, high, p[2]),
                                       p[3]);
-      }};
+      },
+      addsZeroPoint};
 }
 
 /// A small input times each half of the multiplier fits 32 bits.
@@ -176,19 +209,21 @@ static std::optional<Multiplication> multiplyByHalves(qnn::RescaleOp op) {
       !hasSpareBits(op, [](FixedPoint) { return kHalf + 1; }))
     return std::nullopt;
   auto shift = [](FixedPoint f) { return std::min(f.shift - kHalf, 31); };
+  bool addsZeroPoint = false;
+  SmallVector<int32_t> addends = listAddends(op, shift, addsZeroPoint);
   return Multiplication{
       {listPerChannel(op, [](FixedPoint f) { return f.multiplier >> kHalf; }),
        listPerChannel(op,
                       [](FixedPoint f) { return f.multiplier & UINT16_MAX; }),
-       listPerChannel(op, [&](FixedPoint f) { return 1 << (shift(f) - 1); }),
-       listPerChannel(op, shift)},
+       addends, listPerChannel(op, shift)},
       [](Builder &b, Value x, ValueRange p) -> Value {
         Value carry = arith::MulIOp::create(b, x, p[1]);
         carry = arith::ShRSIOp::create(b, carry, buildI32(b, kHalf));
         x = arith::AddIOp::create(b, arith::MulIOp::create(b, x, p[0]), carry);
         return arith::ShRSIOp::create(b, arith::AddIOp::create(b, x, p[2]),
                                       p[3]);
-      }};
+      },
+      addsZeroPoint};
 }
 
 static Multiplication chooseMultiplication(qnn::RescaleOp op) {
@@ -215,8 +250,10 @@ static Value lowerRescale(Builder &b, qnn::RescaleOp op, ValueRange operands) {
   return buildLike(b, op, inputs, [&](Builder &inner, ValueRange args) {
     Value x = buildWidened(inner, args[0], !from.isSigned, args[1]);
     x = multiplication.build(inner, x, args.drop_front(3));
-    // The zero point comes last, where it cannot overflow.
-    Value zero = buildSigned(inner, args[2], x.getType());
+    // Otherwise the zero point comes last, where it cannot overflow.
+    Value zero = multiplication.addsZeroPoint
+                     ? buildInteger(inner, x, 0)
+                     : buildSigned(inner, args[2], x.getType());
     auto bound = [&](int64_t stored) {
       return inner.createOrFold<arith::SubIOp>(buildInteger(inner, x, stored),
                                                zero);

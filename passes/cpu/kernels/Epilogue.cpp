@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -12,12 +13,45 @@ namespace qopt::cpu {
 
 /// A longer region needs the registers that hold a tile's sums, and its copies
 /// would take long to compile.
-static constexpr int64_t kMaxUnrolledOps = 8;
+static constexpr int64_t kMaxUnrolledOps = 10;
 /// No instruction set has registers for more.
 static constexpr int64_t kMaxTileVectors = 32;
 
+/// Of `op(x, bound)`, replaces `value` by x and gives the constant bound.
+template <typename Op>
+static std::optional<int64_t> peelBound(Value &value) {
+  auto op = value.getDefiningOp<Op>();
+  APInt bound;
+  if (!op || !matchPattern(op.getRhs(), m_ConstantInt(&bound)))
+    return std::nullopt;
+  value = op.getLhs();
+  return bound.getSExtValue();
+}
+
+/// Packing saturates, so it can stand in for a clamp to the range of a byte.
+Epilogue::Bytes Epilogue::findBytes(Value result) {
+  if (auto quantize = result.getDefiningOp<kernel::QuantizeOp>())
+    return {result, quantize.getMin() >= 0};
+  auto truncate = result.getDefiningOp<arith::TruncIOp>();
+  if (!truncate || !truncate.getIn().getType().isInteger(32))
+    return {result, false};
+  Value inner = truncate.getIn();
+  std::optional<int64_t> max = peelBound<arith::MinSIOp>(inner);
+  Value raised = inner;
+  std::optional<int64_t> min = peelBound<arith::MaxSIOp>(inner);
+  int64_t lowest = min >= 0 ? 0 : INT8_MIN, highest = lowest + UINT8_MAX;
+  if (!min || !max || min < lowest || max > highest || max < lowest)
+    return {result, false};
+  return {max < highest  ? truncate.getIn()
+          : min > lowest ? raised
+                         : inner,
+          lowest == 0};
+}
+
 Epilogue::Epilogue(Kernel &k, kernel::LayerOpInterface op)
     : k(k), op(op), output(k.open(op.getInit())) {
+  if (op.getYielded().getType().isInteger(8))
+    bytes = findBytes(op.getYielded());
   Block &body = op.getEpilogue().front();
   for (auto [element, extra] :
        llvm::zip(body.getArguments().drop_front(), op.getExtras()))
@@ -128,7 +162,7 @@ Value Epilogue::evaluate(IRMapping &vectors) {
       integers = buildLookup(lookup, inputs.front());
     if (!integers) {
       vectors.map(scalar.getResults(),
-                  k.cloneOnVectors(&scalar, inputs, k.isa.lanes));
+                  vectorize(k, &scalar, inputs, k.isa.lanes));
       continue;
     }
     Value result = scalar.getResult(0);
@@ -139,8 +173,8 @@ Value Epilogue::evaluate(IRMapping &vectors) {
     if (result == op.getYielded())
       wide = integers;
   }
-  Value result = vectors.lookup(op.getYielded());
-  if (!op.getYielded().getType().isInteger(8))
+  Value result = vectors.lookup(bytes ? bytes->source : op.getYielded());
+  if (!bytes || bytes->source.getType().isInteger(32))
     return result;
   return wide ? wide
               : arith::ExtSIOp::create(
@@ -149,8 +183,6 @@ Value Epilogue::evaluate(IRMapping &vectors) {
 
 /// Short rows are packed together.
 void Epilogue::storeBytes(const Sums &integers, Destination to) {
-  auto quantize = op.getYielded().getDefiningOp<kernel::QuantizeOp>();
-  bool isUnsigned = quantize && quantize.getMin() >= 0;
   size_t vectors = integers.front().size(), together = kMaxRowVectors / vectors;
   for (size_t first = 0; first < integers.size(); first += together) {
     ArrayRef<Values> rows =
@@ -158,10 +190,10 @@ void Epilogue::storeBytes(const Sums &integers, Destination to) {
     Values all;
     for (const Values &row : rows)
       llvm::append_range(all, row);
-    Value bytes = saturateToBytes(k, all, isUnsigned);
+    Value packed = saturateToBytes(k, all, bytes->isUnsigned);
     for (size_t row : llvm::seq(rows.size()))
       k.store(to.first + static_cast<int64_t>(first + row) * to.rowStride,
-              k.slice(bytes, static_cast<int64_t>(row * vectors) * k.isa.lanes,
+              k.slice(packed, static_cast<int64_t>(row * vectors) * k.isa.lanes,
                       to.columns));
   }
 }
@@ -188,7 +220,7 @@ void Epilogue::finishRows(const Sums &sums, Int column, Destination to) {
       results[row].push_back(evaluate(vectors));
     }
   }
-  if (op.getYielded().getType().isInteger(8))
+  if (bytes)
     return storeBytes(results, to);
   for (auto [row, vectors] : llvm::enumerate(results))
     for (int64_t first = 0; first < to.columns; first += lanes)

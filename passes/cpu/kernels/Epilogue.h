@@ -43,6 +43,13 @@ private:
     bool hasColumns;
   };
 
+  /// How a result of 8 bits comes from saturating a value of the region.
+  struct Bytes {
+    mlir::Value source;
+    bool isUnsigned;
+  };
+  static Bytes findBytes(mlir::Value result);
+
   void addOperand(mlir::BlockArgument element, mlir::Value buffer);
   Address locate(const Operand &operand, Int column, Destination to,
                  int64_t row) const;
@@ -55,6 +62,7 @@ private:
   Kernel &k;
   kernel::LayerOpInterface op;
   Address output;
+  std::optional<Bytes> bytes;
   llvm::SmallVector<Operand> operands;
   llvm::DenseMap<mlir::Operation *, Address> tables;
   /// Room for a tile's sums, if the region is too long to repeat for each.

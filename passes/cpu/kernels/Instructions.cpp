@@ -127,6 +127,49 @@ Value multiplyAdd(Kernel &k, Value sums, Value inputs, Value weights) {
                      oddInputs, oddWeights);
 }
 
+/// x86 multiplies the even lanes, and then the odd ones. Left to itself, LLVM
+/// takes three times the instructions on 512 bits.
+static Value multiplyHigh(Kernel &k, Value lhs, Value rhs) {
+  int64_t lanes = k.isa.lanes;
+  Value half = k.splat(k.getI64Type(), 32, lanes / 2);
+  auto widen = [&](Value x, bool odd) -> Value {
+    if (odd)
+      x = k.shuffle(x, x, lanes, [](int64_t i) { return i | 1; });
+    x = arith::ShLIOp::create(k, k.reinterpret(x, k.getI64Type()), half);
+    return arith::ShRSIOp::create(k, x, half);
+  };
+  auto multiply = [&](bool odd) {
+    Value left = widen(lhs, odd);
+    return k.reinterpret(arith::MulIOp::create(k, left, widen(rhs, odd)),
+                         k.getI32Type());
+  };
+  Value even = multiply(/*odd=*/false);
+  return k.shuffle(even, multiply(/*odd=*/true), lanes,
+                   [&](int64_t i) { return i % 2 == 0 ? i + 1 : lanes + i; });
+}
+
+Values vectorize(Kernel &k, Operation *scalar, ValueRange operands,
+                 int64_t width) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(scalar))
+    return {arith::ConstantOp::create(
+        k, DenseElementsAttr::get(VectorType::get(width, constant.getType()),
+                                  constant.getValue()))};
+  if (auto product = dyn_cast<arith::MulSIExtendedOp>(scalar);
+      product && product.getLow().use_empty() &&
+      product.getLow().getType().isInteger(32) && k.isa.isX86 &&
+      width == k.isa.lanes)
+    return {nullptr, multiplyHigh(k, operands[0], operands[1])};
+  Operation *copy = k.insert(scalar->clone());
+  copy->setOperands(operands);
+  for (Value result : copy->getResults())
+    result.setType(VectorType::get(width, result.getType()));
+  // Ordering the two zeros would double the instructions.
+  if (isa<arith::MaximumFOp, arith::MinimumFOp>(copy))
+    copy->setAttr("fastmath", k.getAttr<arith::FastMathFlagsAttr>(
+                                  arith::FastMathFlags::nsz));
+  return copy->getResults();
+}
+
 Value roundToIntegers(Kernel &k, Value reals) {
   if (k.isa.isX86)
     return callIntrinsic(k, "lrint", k.getI32Type(), reals);

@@ -33,6 +33,10 @@ inline int32_t getInputShift(const Isa &isa) {
   return isa.dot == Dot::Signed ? 128 : 0;
 }
 
+/// The results of a scalar op, or of a constant, on vectors of `width`.
+Values vectorize(Kernel &k, mlir::Operation *scalar, mlir::ValueRange operands,
+                 int64_t width);
+
 /// To the nearest 32-bit integers, ties to even. They must fit.
 mlir::Value roundToIntegers(Kernel &k, mlir::Value reals);
 

@@ -119,25 +119,6 @@ Value Kernel::reinterpret(Value vector, Type element) {
       VectorType::get(bits / element.getIntOrFloatBitWidth(), element), vector);
 }
 
-ValueRange Kernel::cloneOnVectors(Operation *scalar, ValueRange operands,
-                                  int64_t width) {
-  if (auto constant = dyn_cast<arith::ConstantOp>(scalar))
-    return arith::ConstantOp::create(
-               *this, DenseElementsAttr::get(
-                          VectorType::get(width, constant.getType()),
-                          constant.getValue()))
-        ->getResults();
-  Operation *copy = insert(scalar->clone());
-  copy->setOperands(operands);
-  for (Value result : copy->getResults())
-    result.setType(VectorType::get(width, result.getType()));
-  // Ordering the two zeros would double the instructions.
-  if (llvm::isa<arith::MaximumFOp, arith::MinimumFOp>(copy))
-    copy->setAttr("fastmath",
-                  getAttr<arith::FastMathFlagsAttr>(arith::FastMathFlags::nsz));
-  return copy->getResults();
-}
-
 Values Kernel::loop(int64_t count, Values carried,
                     function_ref<Values(Int, Values)> body) {
   if (count == 1)

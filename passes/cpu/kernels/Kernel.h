@@ -70,10 +70,6 @@ public:
   /// The same bits as a vector of `element`.
   mlir::Value reinterpret(mlir::Value vector, mlir::Type element);
 
-  /// The results of a scalar op, or a constant, for vectors of `width`.
-  mlir::ValueRange cloneOnVectors(mlir::Operation *scalar,
-                                  mlir::ValueRange operands, int64_t width);
-
   /// Passes `carried` through `body` for each of `[0, count)`.
   Values loop(int64_t count, Values carried,
               llvm::function_ref<Values(Int, Values)> body);

@@ -1,5 +1,7 @@
 #include "passes/cpu/kernels/Rows.h"
 
+#include "passes/cpu/kernels/Instructions.h"
+
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
@@ -69,15 +71,14 @@ private:
     for (Operation &scalar : body.without_terminator())
       if (&scalar != row.combiner && !isa<arith::ConstantOp>(scalar))
         vectors.map(scalar.getResults(),
-                    k.cloneOnVectors(
-                        &scalar, llvm::map_to_vector(scalar.getOperands(), get),
-                        count));
+                    vectorize(k, &scalar,
+                              llvm::map_to_vector(scalar.getOperands(), get),
+                              count));
     return get(wanted);
   }
 
   Value combine(Value first, Value second) {
-    return k.cloneOnVectors(row.combiner, {first, second}, getWidth(first))
-        .front();
+    return vectorize(k, row.combiner, {first, second}, getWidth(first)).front();
   }
 
   void reduce(int64_t width, int64_t whole, int64_t left) {
