@@ -3,7 +3,10 @@ qopt_add_passes(Codegen
   Bufferize.cpp
   ConvertToLlvm.cpp
   Descriptors.cpp
+  KernelBuilder.cpp
+  LoopNest.cpp
   PlanMemory.cpp
+  RowGroup.cpp
   RuntimeCalls.cpp
 )
 target_link_libraries(QoptCodegenPasses PUBLIC QoptLowerPasses)

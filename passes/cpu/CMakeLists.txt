@@ -19,7 +19,6 @@ qopt_add_passes(Cpu
   kernels/Pairing.cpp
   kernels/Pixels.cpp
   kernels/Product.cpp
-  kernels/RowOp.cpp
   kernels/Rows.cpp
   kernels/Schedule.cpp
   kernels/Shuffle.cpp

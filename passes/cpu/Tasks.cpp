@@ -58,7 +58,7 @@ void turnCopiesIntoLinalg(ModuleOp module) {
 }
 
 TaskBuilder::TaskBuilder(Location loc)
-    : ImplicitLocOpBuilder(loc, loc.getContext()),
+    : KernelBuilder(loc),
       function(func::FuncOp::create(
           loc, "task", getFunctionType({getIndexType(), getIndexType()}, {}))) {
   function->setPrivate();
@@ -86,17 +86,9 @@ Value TaskBuilder::addParameter(MemRefType type) {
 }
 
 func::FuncOp TaskSet::add(TaskBuilder &task) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  task.function->print(stream,
-                       OpPrintingFlags().assumeVerified().printGenericOpForm());
-  func::FuncOp &function = functionsByText[text];
-  if (!function) {
-    function = task.function.release();
-    function.setName((prefix + "_" + Twine(functionsByText.size())).str());
-    symbols.insert(function);
-  }
-  return function;
+  task.function->setName(prefix);
+  return cast<func::FuncOp>(
+      keepOnce(task.function.release().getOperation(), symbols));
 }
 
 void TaskSet::run(TaskBuilder &task, Operation *anchor) {

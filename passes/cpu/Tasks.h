@@ -3,9 +3,9 @@
 #ifndef QOPT_PASSES_CPU_TASKS_H
 #define QOPT_PASSES_CPU_TASKS_H
 
+#include "passes/codegen/KernelBuilder.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/BuiltinOps.h"
-#include "mlir/IR/ImplicitLocOpBuilder.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace qopt {
@@ -29,7 +29,7 @@ struct Work {
 void turnCopiesIntoLinalg(mlir::ModuleOp module);
 
 /// Builds in the body of a task that is in no module yet.
-class TaskBuilder : public mlir::ImplicitLocOpBuilder {
+class TaskBuilder : public KernelBuilder {
 public:
   explicit TaskBuilder(mlir::Location loc);
 
@@ -60,23 +60,18 @@ private:
 };
 
 /// The tasks of a module. Equal ones are kept once.
-class TaskSet {
+class TaskSet : public KernelModule {
 public:
   TaskSet(mlir::ModuleOp module, llvm::StringRef prefix)
-      : symbols(module), prefix(prefix) {}
+      : KernelModule(module), prefix(prefix) {}
 
   /// Takes the task's function, and returns it or an equal one.
   mlir::func::FuncOp add(TaskBuilder &task);
   /// Adds the task, and runs it just before `anchor`.
   void run(TaskBuilder &task, mlir::Operation *anchor);
 
-  mlir::SymbolTable symbols;
-  /// The constants that tasks have added to the module.
-  unsigned numTables = 0;
-
 private:
   llvm::StringRef prefix;
-  llvm::StringMap<mlir::func::FuncOp> functionsByText;
 };
 
 } // namespace qopt

@@ -1,5 +1,4 @@
 #include "dialects/kernel/KernelOps.h"
-#include "passes/cpu/Layouts.h"
 #include "passes/cpu/Passes.h"
 #include "passes/cpu/kernels/Rows.h"
 
@@ -15,63 +14,73 @@ namespace qopt {
 #include "passes/cpu/Passes.h.inc"
 
 namespace {
-using cpu::RowOp;
-using cpu::Walk;
-
 /// LLVM does better with shorter rows, by vectorizing across them.
 constexpr int64_t kMinLength = 8;
 /// These bound a task's stack and its time to compile.
 constexpr int64_t kMaxFusedLength = 1 << 13;
 constexpr size_t kMaxFusedOps = 16;
 
-/// Whether each row of one op touches only what that row of the other writes.
-bool staysWithinRows(const RowOp &writer, const RowOp &other) {
-  const Walk &written = writer.walks.back();
-  return llvm::all_of(other.walks, [&](const Walk &walk) {
-    return walk.root != written.root ||
-           (walk == written &&
-            (walk.strides.back() == 0 || other.extents == writer.extents));
+bool worksOnVectors(Operation &op) {
+  auto isNumber = std::mem_fn(&Type::isIntOrFloat);
+  return (OpTrait::hasElementwiseMappableTraits(&op) ||
+          isa<arith::ConstantOp>(op)) &&
+         llvm::all_of(op.getResultTypes(), isNumber) &&
+         llvm::all_of(op.getOperandTypes(), isNumber);
+}
+
+bool loadsAsVectors(const Access &access, Value operand) {
+  if (!access.root)
+    return true;
+  auto root = cast<MemRefType>(access.root.getType());
+  // A vector of booleans is packed, unlike a buffer of them.
+  return root.getLayout().isIdentity() && root.hasStaticShape() &&
+         root.getElementType() == getElementTypeOrSelf(operand) &&
+         root.getElementType().isIntOrFloat() &&
+         root.getElementTypeBitWidth() % 8 == 0;
+}
+
+/// Fails unless vectors can compute `op`, with each result written by one
+/// position.
+std::optional<LoopNest> analyzeForVectors(linalg::LinalgOp op) {
+  if (!op || !op.hasPureBufferSemantics() || op.hasDynamicShape() ||
+      op.getNumDpsInits() != 1 ||
+      llvm::is_contained(op.getStaticLoopRanges(), 0) ||
+      !op.getIndexingMapsArray().back().isProjectedPermutation(
+          /*allowZeroInResults=*/true) ||
+      !llvm::all_of(op.getBlock()->without_terminator(), worksOnVectors))
+    return std::nullopt;
+  std::optional<LoopNest> nest = LoopNest::analyze(op);
+  if (!nest || !llvm::equal(nest->accesses, op->getOperands(), loadsAsVectors))
+    return std::nullopt;
+  ArrayRef<int64_t> strides = nest->accesses.back().strides;
+  auto isWritten = [&](unsigned loop) { return strides[loop] != 0; };
+  if (!llvm::all_of(nest->getParallelLoops(), isWritten) ||
+      llvm::any_of(nest->getReductionLoops(), isWritten))
+    return std::nullopt;
+  return nest;
+}
+
+bool hasContiguousRows(const LoopNest &nest) {
+  return llvm::all_of(nest.accesses, [](const Access &access) {
+    return access.along.isLinear(0) || access.along.isLinear(1);
   });
 }
 
-/// Consecutive ops that can take turns on each row.
-class Band {
-public:
-  explicit Band(const RowOp &first) : ops{first} {}
+/// Lanes combine their terms in another order, which changes how floats round.
+bool mayReorder(Operation *combiner) {
+  auto sum = dyn_cast<arith::AddFOp>(combiner);
+  return sum ? arith::bitEnumContainsAll(sum.getFastmath(),
+                                         arith::FastMathFlags::reassoc)
+             : !isa<arith::MulFOp>(combiner);
+}
 
-  bool add(linalg::LinalgOp op, bool atFront) {
-    std::optional<RowOp> row = op ? RowOp::match(op) : std::nullopt;
-    if (!row || ops.size() == kMaxFusedOps)
-      return false;
-    if (!row->combiner && ops.front().getRows().equals(row->extents))
-      row->addUnitLoop();
-    if (!row->hasContiguousRows() || row->getRows() != ops.front().getRows() ||
-        row->extents.back() > kMaxFusedLength || !staysWithinRows(*row, *row) ||
-        !llvm::all_of(ops, [&](const RowOp &other) {
-          return staysWithinRows(*row, other) && staysWithinRows(other, *row);
-        }))
-      return false;
-    ops.insert(atFront ? ops.begin() : ops.end(), *row);
-    return true;
-  }
-
-  SmallVector<Value> findLocals() const {
-    llvm::SmallSetVector<Value, 8> locals;
-    auto isInside = [&](OpOperand *access) {
-      return llvm::any_of(
-          ops, [&](const RowOp &row) { return row.op == access->getOwner(); });
-    };
-    for (const RowOp &row : ops) {
-      Value root = row.walks.back().root;
-      if (ops.size() > 1 && root.getDefiningOp<memref::AllocOp>() &&
-          llvm::all_of(cpu::findAccesses(root), isInside))
-        locals.insert(root);
-    }
-    return SmallVector<Value>(locals.getArrayRef());
-  }
-
-  SmallVector<RowOp, 0> ops;
-};
+bool fitsVectors(const RowGroup &group, const RowGroup::Member &added) {
+  return hasContiguousRows(added.nest) && group.columns >= kMinLength &&
+         group.members.size() <=
+             (group.columns > kMaxFusedLength ? 1 : kMaxFusedOps) &&
+         (added.kind != RowGroup::Kind::Reduction ||
+          mayReorder(added.nest.findCombiner()));
+}
 
 /// The linalg op that runs just before or after `op`, if it is one.
 linalg::LinalgOp findNeighbour(Operation *op, bool before) {
@@ -81,29 +90,37 @@ linalg::LinalgOp findNeighbour(Operation *op, bool before) {
   return dyn_cast_if_present<linalg::LinalgOp>(op);
 }
 
-std::optional<Band> fuseAroundReduction(linalg::LinalgOp op) {
-  std::optional<RowOp> row = RowOp::match(op);
-  if (!row || !row->combiner || !row->hasContiguousRows() ||
-      row->extents.back() < kMinLength || !staysWithinRows(*row, *row))
+std::optional<RowGroup> fuseAroundReduction(const LoopNest &nest) {
+  std::optional<RowGroup> group = RowGroup::start(nest, fitsVectors);
+  if (!group)
     return std::nullopt;
-  Band band(*row);
-  if (row->extents.back() > kMaxFusedLength)
-    return band;
-  while (band.add(findNeighbour(band.ops.front().op, true), true))
+  auto grow = [&](bool atFront) {
+    const RowGroup::Member &end =
+        atFront ? group->members.front() : group->members.back();
+    std::optional<LoopNest> next =
+        analyzeForVectors(findNeighbour(end.nest.op, atFront));
+    return next && (atFront ? group->prepend(*next) : group->append(*next));
+  };
+  while (grow(/*atFront=*/true))
     ;
-  while (band.add(findNeighbour(band.ops.back().op, false), false))
+  while (grow(/*atFront=*/false))
     ;
-  return band;
+  return group;
 }
 
-std::optional<Band> takeAlone(linalg::LinalgOp op) {
-  std::optional<RowOp> row = RowOp::match(op);
-  if (!row || row->combiner)
+/// Its rows are as long as the operands allow.
+std::optional<RowGroup> takeAlone(const LoopNest &whole) {
+  LoopNest nest = whole;
+  if (!nest.getReductionLoops().empty())
     return std::nullopt;
-  row->mergeLoops();
-  if (!row->hasContiguousRows() || row->extents.back() < kMinLength)
-    return std::nullopt;
-  return Band(*row);
+  Loops loops = nest.getParallelLoops();
+  for (auto *first = loops.begin(); first != loops.end(); ++first) {
+    Loops along(first, loops.end());
+    nest.split(along, Loops(loops.begin(), first));
+    if (nest.count(along) >= kMinLength && hasContiguousRows(nest))
+      return RowGroup::wrap(nest, nest.count(along));
+  }
+  return std::nullopt;
 }
 
 struct VectorizeRowsPass final
@@ -122,17 +139,18 @@ struct VectorizeRowsPass final
 
     TaskSet tasks(getOperation(), "rows");
     DenseSet<Operation *> erased;
-    for (auto findBand : {fuseAroundReduction, takeAlone})
+    for (auto findGroup : {fuseAroundReduction, takeAlone})
       for (Operation *op : ops) {
-        std::optional<Band> band = erased.contains(op)
-                                       ? std::nullopt
-                                       : findBand(cast<linalg::LinalgOp>(op));
-        if (!band)
+        std::optional<LoopNest> nest =
+            erased.contains(op) ? std::nullopt
+                                : analyzeForVectors(cast<linalg::LinalgOp>(op));
+        std::optional<RowGroup> group = nest ? findGroup(*nest) : std::nullopt;
+        if (!group)
           continue;
-        cpu::generateRows(tasks, *target, band->ops, band->findLocals());
-        for (RowOp &row : band->ops) {
-          erased.insert(row.op);
-          row.op->erase();
+        cpu::generateRows(tasks, *target, *group);
+        for (const RowGroup::Member &member : group->members) {
+          erased.insert(member.nest.op);
+          member.nest.op->erase();
         }
       }
   }

@@ -13,7 +13,6 @@ qopt_add_passes(Gpu
   Nest.cpp
   PointKernel.cpp
   Ptx.cpp
-  RowGroup.cpp
   RowKernel.cpp
   TiledProduct.cpp
   Tiles.cpp

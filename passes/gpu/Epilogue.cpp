@@ -52,7 +52,7 @@ Value Epilogue::evaluate(ValueRange elements) {
   return values.lookup(op.getYielded());
 }
 
-Values Epilogue::loadRun(Value buffer, Int row, Int column, int64_t count) {
+Values Epilogue::loadOperand(Value buffer, Int row, Int column, int64_t count) {
   ArrayRef<int64_t> sizes = cast<ShapedType>(buffer.getType()).getShape();
   Int offset = row * sizes.back();
   if (sizes.drop_back() != shape.drop_back()) {
@@ -78,7 +78,7 @@ void Epilogue::write(Int column, ArrayRef<Run> runs) {
   auto olds = llvm::map_to_vector(runs, [&](const Run &run) {
     return op.getOldResult().use_empty()
                ? Values(count)
-               : loadRun(op.getInit(), run.row, column, count);
+               : loadOperand(op.getInit(), run.row, column, count);
   });
   SmallVector<Values> extras(op.getExtras().size());
   for (auto [run, old] : llvm::zip(runs, olds)) {
@@ -86,7 +86,7 @@ void Epilogue::write(Int column, ArrayRef<Run> runs) {
       if (loaded.empty() ||
           ShapedType::getNumElements(
               cast<ShapedType>(extra.getType()).getShape().drop_back()) > 1)
-        loaded = loadRun(extra, run.row, column, count);
+        loaded = loadOperand(extra, run.row, column, count);
     Values results;
     for (int64_t i : llvm::seq(count)) {
       Values elements = {run.sums[i]};

@@ -18,7 +18,7 @@ public:
   void write(Int column, llvm::ArrayRef<Run> runs);
 
 private:
-  Values loadRun(mlir::Value buffer, Int row, Int column, int64_t count);
+  Values loadOperand(mlir::Value buffer, Int row, Int column, int64_t count);
   mlir::Value evaluate(mlir::ValueRange elements);
 
   Kernel &k;

@@ -90,7 +90,7 @@ public:
 
     for (size_t index : llvm::seq(steps.size()))
       if (steps[index].op && steps[index].nest)
-        if (std::optional<RowGroup> group = RowGroup::start(*steps[index].nest))
+        if (std::optional<RowGroup> group = startRowGroup(*steps[index].nest))
           generateGroup(*group, index);
     for (size_t index : llvm::seq(steps.size()))
       if (steps[index].op && failed(generateAlone(index)))
@@ -108,7 +108,7 @@ private:
   /// An op that needs a kernel, or null once it has one.
   struct Step {
     Operation *op;
-    std::optional<Nest> nest;
+    std::optional<LoopNest> nest;
   };
 
   /// Turns into linalg what has no kernel of its own.
@@ -142,7 +142,11 @@ private:
         layer && failed(lower::prepareEpilogue(layer)))
       return failure();
     auto loops = dyn_cast<linalg::LinalgOp>(op);
-    steps.push_back({op, loops ? Nest::analyze(loops) : std::nullopt});
+    steps.push_back({op, loops ? LoopNest::analyze(loops,
+                                                   [&](StringRef cause) {
+                                                     op->emitOpError(cause);
+                                                   })
+                               : std::nullopt});
     return success(!loops || steps.back().nest);
   }
 

@@ -4,7 +4,8 @@
 #define QOPT_PASSES_GPU_GENERATORS_H
 
 #include "dialects/kernel/KernelOps.h"
-#include "passes/gpu/RowGroup.h"
+#include "passes/codegen/RowGroup.h"
+#include "passes/gpu/Nest.h"
 
 namespace qopt::simt {
 
@@ -17,8 +18,11 @@ void generateDirectConv(KernelSet &set, kernel::ConvOp op);
 
 /// For any nest. `start`, if given, is a scalar that replaces the old contents
 /// of its result.
-void generatePointKernel(KernelSet &set, Nest nest, mlir::Value start);
+void generatePointKernel(KernelSet &set, LoopNest nest, mlir::Value start);
 
+/// A group of only `seed`, if that reduces rows that are contiguous, or few and
+/// long.
+std::optional<RowGroup> startRowGroup(const LoopNest &seed);
 /// The launch goes before the group's last op.
 void generateRowKernel(KernelSet &set, const RowGroup &group);
 

@@ -1,12 +1,9 @@
 #include "passes/gpu/Kernel.h"
 
-#include "dialects/qnn/Elements.h"
-#include "passes/codegen/Unrolling.h"
 #include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numeric>
@@ -28,46 +25,31 @@ int64_t chooseRun(int64_t size, int64_t elementBytes) {
   return std::gcd(size, kVectorBytes / elementBytes);
 }
 
-KernelSet::KernelSet(ModuleOp module, const Architecture &architecture)
-    : architecture(architecture), symbols(module) {
-  OpBuilder b(module.getContext());
+static gpu::GPUModuleOp addGpuModule(SymbolTable &symbols, StringRef chip) {
+  Operation *module = symbols.getOp();
+  OpBuilder b(module->getContext());
   module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                   b.getUnitAttr());
-  gpuModule =
-      gpu::GPUModuleOp::create(b, module.getLoc(), "kernels",
-                               ArrayRef<Attribute>(NVVM::NVVMTargetAttr::get(
-                                   b.getContext(), /*optLevel=*/2,
-                                   "nvptx64-nvidia-cuda", architecture.name)));
+  auto gpuModule = gpu::GPUModuleOp::create(
+      b, module->getLoc(), "kernels",
+      ArrayRef<Attribute>(NVVM::NVVMTargetAttr::get(
+          b.getContext(), /*optLevel=*/2, "nvptx64-nvidia-cuda", chip)));
   symbols.insert(gpuModule);
+  return gpuModule;
 }
+
+KernelSet::KernelSet(ModuleOp module, const Architecture &architecture)
+    : KernelModule(module), architecture(architecture),
+      kernels(addGpuModule(symbols, architecture.name)) {}
 
 gpu::GPUFuncOp KernelSet::add(OwningOpRef<gpu::GPUFuncOp> function) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  function->print(stream, OpPrintingFlags().assumeVerified());
-  gpu::GPUFuncOp &kept = kernelsByText[text];
-  if (!kept) {
-    kept = function.release();
-    kept.setName((kept.getName() + "_" + Twine(kernelsByText.size())).str());
-    gpuModule.getBody()->push_back(kept);
-  }
-  return kept;
-}
-
-StringAttr KernelSet::addConstant(ElementsAttr elements) {
-  OpBuilder b(elements.getContext());
-  return symbols.insert(memref::GlobalOp::create(
-      b, gpuModule.getLoc(), "table_" + std::to_string(numConstants++),
-      b.getStringAttr("private"),
-      MemRefType::get(elements.getShapedType().getShape(),
-                      elements.getElementType()),
-      elements, /*constant=*/true, /*alignment=*/nullptr));
+  return cast<gpu::GPUFuncOp>(
+      keepOnce(function.release().getOperation(), kernels));
 }
 
 Kernel::Kernel(KernelSet &set, Operation *anchor, const Twine &kind,
                int64_t blocks, int64_t threads)
-    : ImplicitLocOpBuilder(anchor->getLoc(), anchor->getContext()), set(set),
-      host(anchor->getLoc(), anchor),
+    : KernelBuilder(anchor->getLoc()), set(set), host(anchor->getLoc(), anchor),
       function(
           gpu::GPUFuncOp::create(*this, kind.str(), getFunctionType({}, {}))),
       blocks(blocks), threads(threads) {
@@ -141,17 +123,8 @@ Value Kernel::getOutput(Value view) {
   return argument.value;
 }
 
-Value Kernel::addTable(Type element, ArrayRef<char> bytes) {
-  auto count =
-      static_cast<int64_t>(bytes.size() * 8 / element.getIntOrFloatBitWidth());
-  return addTable(
-      qnn::makeElements(RankedTensorType::get({count}, element), bytes));
-}
-
 Value Kernel::addTable(ElementsAttr elements) {
-  return getInput(memref::GetGlobalOp::create(
-      host, MemRefType::get({elements.size()}, elements.getElementType()),
-      set.addConstant(elements).getValue()));
+  return getInput(set.addConstant(host, elements));
 }
 
 Value Kernel::allocateShared(Type element, int64_t count) {
@@ -211,29 +184,6 @@ void Kernel::store(Value buffer, Int offset, ValueRange values) {
   }
 }
 
-Value Kernel::both(Value first, Value second) {
-  if (!first || !second)
-    return first ? first : second;
-  return createOrFold<arith::AndIOp>(first, second);
-}
-
-Value Kernel::choose(Value condition, Value yes, Value no) {
-  return condition ? createOrFold<arith::SelectOp>(condition, yes, no) : yes;
-}
-
-Int Kernel::choose(Value condition, Int yes, Int no) {
-  return {this, choose(condition, yes.value, no.value)};
-}
-
-void Kernel::when(Value condition, function_ref<void()> body) {
-  if (!condition)
-    return body();
-  auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(branch.thenBlock());
-  body();
-}
-
 Values Kernel::loop(int64_t begin, int64_t end, int64_t maxUnrolled,
                     Values carried, function_ref<Values(Int, Values)> body) {
   if (end - begin <= std::max<int64_t>(maxUnrolled, 1)) {
@@ -242,16 +192,8 @@ Values Kernel::loop(int64_t begin, int64_t end, int64_t maxUnrolled,
     return carried;
   }
   Int first = number(begin), last = number(end), step = number(1);
-  auto op =
-      scf::ForOp::create(*this, first.value, last.value, step.value, carried);
-  if (maxUnrolled == 0)
-    forbidUnrolling(op);
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(op.getBody());
-  Values next =
-      body({this, op.getInductionVar()}, ValueRange(op.getRegionIterArgs()));
-  scf::YieldOp::create(*this, next);
-  return op.getResults();
+  return buildLoop(first, last, step, /*mayUnroll=*/maxUnrolled != 0, carried,
+                   body);
 }
 
 } // namespace qopt::simt

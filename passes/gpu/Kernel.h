@@ -3,18 +3,13 @@
 #ifndef QOPT_PASSES_GPU_KERNEL_H
 #define QOPT_PASSES_GPU_KERNEL_H
 
-#include "passes/codegen/Int.h"
+#include "passes/codegen/KernelBuilder.h"
 #include "passes/gpu/Tiles.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/IR/ImplicitLocOpBuilder.h"
-#include "mlir/IR/OwningOpRef.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace qopt::simt {
-
-using Values = llvm::SmallVector<mlir::Value>;
 
 /// A position that may lie beyond the end of its axis.
 struct Bounded {
@@ -27,28 +22,21 @@ struct Bounded {
   mlir::Value isInside;
 };
 
-/// The kernels and constants of a module.
-class KernelSet {
+class KernelSet : public KernelModule {
 public:
   KernelSet(mlir::ModuleOp module, const Architecture &architecture);
 
   /// Takes `function`, unless an equal one is there. Returns the one to launch.
   mlir::gpu::GPUFuncOp add(mlir::OwningOpRef<mlir::gpu::GPUFuncOp> function);
-  /// The name of a new `memref.global`.
-  mlir::StringAttr addConstant(mlir::ElementsAttr elements);
 
   const Architecture &architecture;
 
 private:
-  mlir::SymbolTable symbols;
-  mlir::gpu::GPUModuleOp gpuModule;
-  llvm::StringMap<mlir::gpu::GPUFuncOp> kernelsByText;
-  unsigned numConstants = 0;
+  mlir::SymbolTable kernels;
 };
 
-/// Builds at the end of the kernel's body. Wherever a condition is taken, null
-/// means true.
-class Kernel : public mlir::ImplicitLocOpBuilder {
+/// Builds at the end of the kernel's body.
+class Kernel : public KernelBuilder {
 public:
   /// The launch will go before `anchor`.
   Kernel(KernelSet &set, mlir::Operation *anchor, const llvm::Twine &kind,
@@ -67,10 +55,7 @@ public:
   /// A new flat constant.
   template <typename T>
   mlir::Value addTable(llvm::ArrayRef<T> values) {
-    return addTable(std::is_same_v<T, float> ? mlir::Type(getF32Type())
-                                             : getIntegerType(8 * sizeof(T)),
-                    {reinterpret_cast<const char *>(values.data()),
-                     values.size() * sizeof(T)});
+    return addTable(makeTable(values));
   }
   mlir::Value addTable(mlir::ElementsAttr elements);
   mlir::Value allocateShared(mlir::Type element, int64_t count);
@@ -79,10 +64,6 @@ public:
   Values load(mlir::Value buffer, Int offset, int64_t count);
   void store(mlir::Value buffer, Int offset, mlir::ValueRange values);
 
-  mlir::Value both(mlir::Value first, mlir::Value second);
-  mlir::Value choose(mlir::Value condition, mlir::Value yes, mlir::Value no);
-  Int choose(mlir::Value condition, Int yes, Int no);
-  void when(mlir::Value condition, llvm::function_ref<void()> body);
   /// Passes `carried` through `body` for each of `[begin, end)`. Up to
   /// `maxUnrolled` iterations are written out. With 0, no later compiler may
   /// unroll it either.
@@ -95,7 +76,6 @@ private:
     bool isWritten = false;
   };
   Argument &getArgument(mlir::Value view);
-  mlir::Value addTable(mlir::Type element, llvm::ArrayRef<char> bytes);
 
   KernelSet &set;
   mlir::ImplicitLocOpBuilder host;

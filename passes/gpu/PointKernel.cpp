@@ -9,14 +9,14 @@ namespace qopt::simt {
 
 static constexpr int64_t kMaxUnrolledTerms = 4;
 
-void generatePointKernel(KernelSet &set, Nest nest, Value start) {
+void generatePointKernel(KernelSet &set, LoopNest nest, Value start) {
   Loops parallel = nest.getParallelLoops(), reduced = nest.getReductionLoops();
   nest.split(parallel, reduced);
   auto inputs = llvm::seq<unsigned>(nest.op.getNumDpsInputs());
   auto outputs = llvm::seq<unsigned>(inputs.size(), nest.op->getNumOperands());
   // Where a run cannot be one store, shorter ones keep a warp's stores
   // together.
-  int64_t run = chooseRun(nest.count(parallel), nest.getWidestBytes());
+  int64_t run = chooseRun(nest.count(parallel), getWidestBytes(nest));
   while (!nest.accesses[*outputs.begin()].isVector(run))
     run /= 2;
 
@@ -27,7 +27,7 @@ void generatePointKernel(KernelSet &set, Nest nest, Value start) {
   k.when(threads % kPlainBlock == 0 ? nullptr : thread < threads, [&] {
     Int first = thread * run, zero = k.number(0);
     auto load = [&](unsigned operand, Int term) {
-      return nest.reads(operand) ? nest.load(k, operand, first, term, run)
+      return nest.reads(operand) ? loadRun(k, nest, operand, first, term, run)
                                  : Values(run, nullptr);
     };
     // A run of each result, one after the other.
@@ -52,7 +52,7 @@ void generatePointKernel(KernelSet &set, Nest nest, Value start) {
         Values elements = llvm::map_to_vector(
             runs, [&](const Values &values) { return values[i]; });
         for (auto [output, value] :
-             llvm::enumerate(nest.evaluate(k, elements, first + i, term)))
+             llvm::enumerate(evaluateBody(k, nest, elements, first + i, term)))
           sofar[output * run + i] = value;
       }
       return sofar;
@@ -60,8 +60,8 @@ void generatePointKernel(KernelSet &set, Nest nest, Value start) {
     results =
         k.loop(0, nest.count(reduced), kMaxUnrolledTerms, results, addTerm);
     for (auto [index, output] : llvm::enumerate(outputs))
-      nest.store(k, output, first, zero,
-                 ArrayRef(results).slice(index * run, run));
+      storeRun(k, nest, output, first, zero,
+               ArrayRef(results).slice(index * run, run));
   });
   k.launch();
 }

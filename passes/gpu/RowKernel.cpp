@@ -13,6 +13,47 @@ namespace {
 using Kind = RowGroup::Kind;
 using Member = RowGroup::Member;
 
+/// How the threads of a team share a row: each takes `steps` runs of elements.
+struct RowSplit {
+  /// The runs that one thread keeps in registers.
+  static constexpr int64_t kMaxSteps = 8;
+  static constexpr int64_t kMaxTeam = 512;
+
+  explicit RowSplit(int64_t columns) : run(chooseRun(columns, sizeof(float))) {
+    int64_t runs = columns / run;
+    team = std::min(kWarpSize, static_cast<int64_t>(llvm::PowerOf2Ceil(runs)));
+    while (runs > team * kMaxSteps && team < kMaxTeam)
+      team *= 2;
+    steps = llvm::divideCeilSigned(runs, team);
+  }
+  /// Whether a row is too long to stay in registers.
+  bool isStreamed() const { return steps > kMaxSteps; }
+
+  int64_t run, team, steps;
+};
+
+/// Whether `access` of `member` reads all of a buffer in order, with one
+/// element for each row or for each element.
+bool isPlain(const RowGroup &group, const Member &member,
+             const Access &access) {
+  if (!access.root || access.offset != 0)
+    return false;
+  int64_t size = cast<MemRefType>(access.root.getType()).getNumElements();
+  if (size == group.rows)
+    return access.across.isLinear(1) && access.along.isLinear(0);
+  return size == group.rows * group.columns && member.kind != Kind::PerRow &&
+         access.across.isLinear(group.columns) && access.along.isLinear(1);
+}
+
+bool fitsRegisters(const RowGroup &group, const Member &added) {
+  // Bounds a kernel's size, and the time to compile it.
+  constexpr size_t kMaxMembers = 24;
+  return group.members.size() <= kMaxMembers &&
+         isPlain(group, added, added.nest.accesses.back()) &&
+         (added.kind != Kind::PerElement ||
+          !RowSplit(group.columns).isStreamed());
+}
+
 /// `value` of the thread whose number differs in the bits of `mask`.
 Value exchange(Kernel &k, Value value, int64_t mask) {
   Type type = value.getType();
@@ -42,7 +83,7 @@ Value exchange(Kernel &k, Value value, int64_t mask) {
 class RowKernelBuilder {
 public:
   RowKernelBuilder(KernelSet &set, const RowGroup &group)
-      : group(group), team(group.getTeam()),
+      : group(group), split(group.columns), team(split.team),
         rowsPerBlock(team > kWarpSize ? 1 : kPlainBlock / team),
         blocks(llvm::divideCeilSigned(group.rows, rowsPerBlock)),
         k(set, group.members.back().nest.op, "rows", blocks,
@@ -54,14 +95,14 @@ public:
   void build() {
     llvm::MapVector<Value, const Member *> lastWriters;
     for (const Member &member : group.members)
-      lastWriters[getResult(member)] = &member;
+      lastWriters[member.getResult()] = &member;
     for (const Member &member : group.members) {
       Values results =
           member.kind == Kind::Reduction ? Values{reduce(member)} : map(member);
-      held[getResult(member)] = results;
+      held[member.getResult()] = results;
       if (member.kind == Kind::PerElement &&
-          lastWriters[getResult(member)] == &member &&
-          escapes(getResult(member)))
+          lastWriters[member.getResult()] == &member &&
+          group.escapes(member.getResult()))
         storeElements(member, results);
     }
 
@@ -70,35 +111,19 @@ public:
                      [&](Value root) { return lastWriters.contains(root); }))
       gpu::BarrierOp::create(k);
     for (auto [root, member] : lastWriters)
-      if (member->kind != Kind::PerElement && escapes(root))
+      if (member->kind != Kind::PerElement && group.escapes(root))
         storeRow(*member);
     k.launch();
   }
 
 private:
-  static Value getResult(const Member &member) {
-    return member.nest.accesses.back().root;
-  }
   static unsigned getResultOperand(const Member &member) {
     return member.nest.accesses.size() - 1;
   }
 
-  /// Whether anything outside the group may read `buffer`.
-  bool escapes(Value buffer) const {
-    return isa<BlockArgument>(buffer) ||
-           llvm::any_of(buffer.getUsers(), [&](Operation *user) {
-             if (isa<ViewLikeOpInterface>(user))
-               return escapes(user->getResult(0));
-             return llvm::none_of(group.members, [&](const Member &member) {
-               return member.nest.op == user;
-             });
-           });
-  }
-
   /// Which of the row's runs this thread has at `step`.
   Bounded getRun(Int step) const {
-    return {step * team + place, group.columns / group.run,
-            group.getSteps() * team};
+    return {step * team + place, group.columns / split.run, split.steps * team};
   }
 
   /// One element for a buffer of rows; otherwise this thread's runs in order.
@@ -109,27 +134,28 @@ private:
       return values;
     if (access.along.isLinear(0)) {
       loadedPerRow.push_back(access.root);
-      return values = member.nest.load(k, operand, k.number(0), row.clamped, 1);
+      return values =
+                 loadRun(k, member.nest, operand, k.number(0), row.clamped, 1);
     }
-    for (int64_t step : llvm::seq(group.getSteps()))
-      values.append(member.nest.load(k, operand,
-                                     getRun(k.number(step)).clamped * group.run,
-                                     row.clamped, group.run));
+    for (int64_t step : llvm::seq(split.steps))
+      values.append(loadRun(k, member.nest, operand,
+                            getRun(k.number(step)).clamped * split.run,
+                            row.clamped, split.run));
     return values;
   }
 
   /// Whether an operand is kept for the next op that reads it.
   bool isHeld(const Member &member, unsigned operand) const {
     const Access &access = member.nest.accesses[operand];
-    return member.nest.reads(operand) && group.isPlain(member, access) &&
-           (access.along.isLinear(0) || !group.isStreamed());
+    return member.nest.reads(operand) && isPlain(group, member, access) &&
+           (access.along.isLinear(0) || !split.isStreamed());
   }
 
   /// Evaluates `member` on one run. `index` is the step, unless it is streamed.
   /// A reduction passes `sofar` from each element to the next.
   Values evaluateRun(const Member &member, Int step, int64_t index,
                      Value sofar = nullptr) {
-    int64_t count = member.kind == Kind::PerRow ? 1 : group.run;
+    int64_t count = member.kind == Kind::PerRow ? 1 : split.run;
     Int first = getRun(step).clamped * count;
     SmallVector<Values> runs;
     for (unsigned operand : llvm::seq(getResultOperand(member) + 1)) {
@@ -137,7 +163,8 @@ private:
           (sofar && operand == getResultOperand(member))) {
         runs.emplace_back(count, nullptr);
       } else if (!isHeld(member, operand)) {
-        runs.push_back(member.nest.load(k, operand, first, row.clamped, count));
+        runs.push_back(
+            loadRun(k, member.nest, operand, first, row.clamped, count));
       } else if (member.nest.accesses[operand].along.isLinear(0)) {
         runs.emplace_back(count, hold(member, operand).front());
       } else {
@@ -151,7 +178,8 @@ private:
           runs, [&](const Values &values) { return values[i]; });
       if (sofar)
         elements.back() = i == 0 ? sofar : results.back();
-      results.append(member.nest.evaluate(k, elements, first + i, row.clamped));
+      results.append(
+          evaluateBody(k, member.nest, elements, first + i, row.clamped));
     }
     return results;
   }
@@ -159,7 +187,7 @@ private:
   Values map(const Member &member) {
     Values results;
     for (int64_t step :
-         llvm::seq(member.kind == Kind::PerRow ? 1 : group.getSteps()))
+         llvm::seq(member.kind == Kind::PerRow ? 1 : split.steps))
       results.append(evaluateRun(member, k.number(step), step));
     return results;
   }
@@ -170,7 +198,7 @@ private:
       if (isHeld(member, operand))
         hold(member, operand);
 
-    Operation *combiner = findCombiner(member.nest.op);
+    Operation *combiner = member.nest.findCombiner();
     auto combine = [&](Value a, Value b) {
       Operation *copy = k.clone(*combiner);
       copy->setOperands({a, b});
@@ -183,9 +211,8 @@ private:
     };
     Value neutral =
         arith::ConstantOp::create(k, *arith::getNeutralElement(combiner));
-    Value total =
-        k.loop(0, group.getSteps(), group.isStreamed() ? 1 : group.getSteps(),
-               {neutral}, addRun)[0];
+    Value total = k.loop(0, split.steps, split.isStreamed() ? 1 : split.steps,
+                         {neutral}, addRun)[0];
     for (int64_t mask = std::min(team, kWarpSize) / 2; mask > 0; mask /= 2)
       total = combine(total, exchange(k, total, mask));
 
@@ -201,24 +228,25 @@ private:
   }
 
   void storeElements(const Member &member, ArrayRef<Value> results) {
-    for (int64_t step : llvm::seq(group.getSteps())) {
+    for (int64_t step : llvm::seq(split.steps)) {
       Bounded run = getRun(k.number(step));
       k.when(k.both(row.isInside, run.isInside), [&] {
-        member.nest.store(k, getResultOperand(member), run.clamped * group.run,
-                          row.clamped,
-                          results.slice(step * group.run, group.run));
+        storeRun(k, member.nest, getResultOperand(member),
+                 run.clamped * split.run, row.clamped,
+                 results.slice(step * split.run, split.run));
       });
     }
   }
 
   void storeRow(const Member &member) {
     k.when(k.both(row.isInside, place < 1), [&] {
-      member.nest.store(k, getResultOperand(member), k.number(0), row.clamped,
-                        held[getResult(member)]);
+      storeRun(k, member.nest, getResultOperand(member), k.number(0),
+               row.clamped, held[member.getResult()]);
     });
   }
 
   const RowGroup &group;
+  RowSplit split;
   int64_t team, rowsPerBlock, blocks;
   Kernel k;
   /// This thread's number in its team.
@@ -230,6 +258,20 @@ private:
 };
 
 } // namespace
+
+std::optional<RowGroup> startRowGroup(const LoopNest &seed) {
+  // Neighbouring threads do better on neighbouring results, unless those are
+  // too few to fill a GPU.
+  constexpr int64_t kFewRows = 8192, kLongRow = 256;
+  std::optional<RowGroup> group = RowGroup::start(seed, fitsRegisters);
+  if (!group || group->rows == 1 ||
+      (group->rows <= kFewRows && group->columns >= kLongRow))
+    return group;
+  for (const Access &access : group->members.front().nest.accesses)
+    if (access.along.getRunStride(1) > 1)
+      return std::nullopt;
+  return group;
+}
 
 void generateRowKernel(KernelSet &set, const RowGroup &group) {
   RowKernelBuilder(set, group).build();

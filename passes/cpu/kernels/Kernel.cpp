@@ -1,10 +1,10 @@
 #include "passes/cpu/kernels/Kernel.h"
 
 #include "lib/runtime/Abi.h"
-#include "passes/codegen/Unrolling.h"
 #include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -40,15 +40,8 @@ Address Kernel::open(Value view) {
 }
 
 Address Kernel::addTable(ElementsAttr elements) {
-  ImplicitLocOpBuilder host(anchor->getLoc(), anchor),
-      detached(getLoc(), getContext());
-  auto type = MemRefType::get(elements.getShapedType().getShape(),
-                              elements.getElementType());
-  StringAttr name = tasks.symbols.insert(memref::GlobalOp::create(
-      detached, "table_" + std::to_string(tasks.numTables++),
-      getStringAttr("private"), type, elements, /*constant=*/true,
-      getI64IntegerAttr(runtime::kAlignment)));
-  return open(memref::GetGlobalOp::create(host, type, name));
+  ImplicitLocOpBuilder host(anchor->getLoc(), anchor);
+  return open(tasks.addConstant(host, elements));
 }
 
 Address Kernel::allocate(Type element, int64_t count) {
@@ -129,16 +122,8 @@ Values Kernel::loop(int64_t count, Values carried,
 
 Values Kernel::loop(Int begin, Int end, int64_t step, const Values &carried,
                     function_ref<Values(Int, Values)> body) {
-  auto loop = scf::ForOp::create(*this, begin.value, end.value,
-                                 number(step).value, carried);
-  forbidUnrolling(loop);
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(loop.getBody());
-  Values next =
-      body({this, loop.getInductionVar()}, Values(loop.getRegionIterArgs()));
-  if (!next.empty())
-    scf::YieldOp::create(*this, next);
-  return Values(loop.getResults());
+  return buildLoop(begin, end, number(step), /*mayUnroll=*/false, carried,
+                   body);
 }
 
 void Kernel::loop(int64_t count, function_ref<void(Int)> body) {
@@ -166,13 +151,6 @@ void Kernel::withPart(Int index, int64_t total, int64_t size,
   body(size);
   setInsertionPointToStart(branch.elseBlock());
   body(total % size);
-}
-
-void Kernel::when(Value condition, function_ref<void()> body) {
-  auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(branch.thenBlock());
-  body();
 }
 
 } // namespace qopt::cpu

@@ -3,14 +3,10 @@
 #ifndef QOPT_PASSES_CPU_KERNELS_KERNEL_H
 #define QOPT_PASSES_CPU_KERNELS_KERNEL_H
 
-#include "dialects/qnn/Elements.h"
-#include "passes/codegen/Int.h"
 #include "passes/cpu/Isa.h"
 #include "passes/cpu/Tasks.h"
 
 namespace qopt::cpu {
-
-using Values = llvm::SmallVector<mlir::Value>;
 
 /// An element of a flat buffer. The constant part of its index stays apart, to
 /// become an immediate.
@@ -40,11 +36,7 @@ public:
   /// The first element of a new constant.
   template <typename T>
   Address addTable(const std::vector<T> &values) {
-    mlir::Type element = std::is_same_v<T, float>
-                             ? mlir::Type(getF32Type())
-                             : getIntegerType(8 * sizeof(T));
-    return addTable(qnn::makeElements(
-        mlir::RankedTensorType::get(values.size(), element), values));
+    return addTable(makeTable<T>(values));
   }
   Address addTable(mlir::ElementsAttr elements);
 
@@ -81,7 +73,6 @@ public:
   /// parts of `size`.
   void withPart(Int index, int64_t total, int64_t size,
                 llvm::function_ref<void(int64_t)> body);
-  void when(mlir::Value condition, llvm::function_ref<void()> body);
 
   const Isa &isa;
 

@@ -2,8 +2,11 @@
 
 #include "passes/cpu/kernels/Instructions.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -13,13 +16,18 @@ namespace {
 /// Builds one op for one row.
 class RowBuilder {
 public:
-  RowBuilder(Kernel &k, const RowOp &row, ArrayRef<Address> starts)
-      : k(k), row(row), op(row.op), body(*op.getBlock()), starts(starts) {}
+  RowBuilder(Kernel &k, const RowGroup::Member &member,
+             ArrayRef<Address> starts)
+      : k(k), accesses(member.nest.accesses), op(member.nest.op),
+        body(*op.getBlock()), combiner(member.kind == RowGroup::Kind::Reduction
+                                           ? member.nest.findCombiner()
+                                           : nullptr),
+        starts(starts) {}
 
   void build(int64_t length) {
     int64_t width = chooseWidth(length);
     int64_t whole = length / width, left = length % width;
-    if (row.combiner)
+    if (combiner)
       return reduce(width, whole, left);
     auto map = [&](Int first, int64_t count) {
       k.store(starts.back() + first,
@@ -46,9 +54,9 @@ private:
 
   Value read(Value scalar, Int first, int64_t count) {
     auto argument = dyn_cast<BlockArgument>(scalar);
-    if (argument && row.walks[argument.getArgNumber()].root) {
+    if (argument && accesses[argument.getArgNumber()].root) {
       Address start = starts[argument.getArgNumber()];
-      return row.walks[argument.getArgNumber()].strides.back() != 0
+      return !accesses[argument.getArgNumber()].along.isLinear(0)
                  ? k.load(start + first, count)
                  : k.loadRepeated(start, count);
     }
@@ -69,7 +77,7 @@ private:
       return vectors.lookup(scalar);
     };
     for (Operation &scalar : body.without_terminator())
-      if (&scalar != row.combiner && !isa<arith::ConstantOp>(scalar))
+      if (&scalar != combiner && !isa<arith::ConstantOp>(scalar))
         vectors.map(scalar.getResults(),
                     vectorize(k, &scalar,
                               llvm::map_to_vector(scalar.getOperands(), get),
@@ -78,12 +86,12 @@ private:
   }
 
   Value combine(Value first, Value second) {
-    return vectorize(k, row.combiner, {first, second}, getWidth(first)).front();
+    return vectorize(k, combiner, {first, second}, getWidth(first)).front();
   }
 
   void reduce(int64_t width, int64_t whole, int64_t left) {
-    Value term = row.combiner->getOperand(row.combiner->getOperand(0) ==
-                                          body.getArguments().back());
+    Value term = combiner->getOperand(combiner->getOperand(0) ==
+                                      body.getArguments().back());
     Values total = {compute(term, k.number(0), width)};
     if (whole > 1)
       total = k.loop(whole - 1, total, [&](Int i, const Values &sofar) {
@@ -106,39 +114,47 @@ private:
   }
 
   Kernel &k;
-  const RowOp &row;
+  ArrayRef<Access> accesses;
   linalg::LinalgOp op;
   Block &body;
+  Operation *combiner;
   ArrayRef<Address> starts;
 };
+
+/// The buffers that only the group uses, which need room for one row.
+SmallVector<Value> findLocals(const RowGroup &group) {
+  llvm::SmallSetVector<Value, 8> locals;
+  for (const RowGroup::Member &member : group.members)
+    if (group.members.size() > 1 &&
+        member.getResult().getDefiningOp<memref::AllocOp>() &&
+        !group.escapes(member.getResult()))
+      locals.insert(member.getResult());
+  return SmallVector<Value>(locals.getArrayRef());
+}
 
 /// Where each operand of each op starts its rows.
 class RowStarts {
 public:
-  RowStarts(Kernel &k, ArrayRef<RowOp> ops, ArrayRef<Value> locals)
+  RowStarts(Kernel &k, const RowGroup &group, ArrayRef<Value> locals)
       : locals(locals) {
-    for (const RowOp &row : ops)
-      for (const Walk &walk : row.walks) {
-        if (!walk.root || roots.contains(walk.root))
-          continue;
-        if (!llvm::is_contained(locals, walk.root)) {
-          roots[walk.root] = k.open(walk.root);
-          continue;
-        }
-        roots[walk.root] =
-            k.allocate(getElementTypeOrSelf(walk.root),
-                       walk.strides.back() ? row.extents.back() : 1);
-      }
+    for (const RowGroup::Member &member : group.members)
+      for (const Access &access : member.nest.accesses)
+        if (access.root && !roots.contains(access.root))
+          roots[access.root] =
+              llvm::is_contained(locals, access.root)
+                  ? k.allocate(getElementTypeOrSelf(access.root),
+                               access.along.isLinear(0) ? 1 : group.columns)
+                  : k.open(access.root);
   }
 
-  SmallVector<Address> find(const RowOp &row, ArrayRef<Int> position) const {
-    return llvm::map_to_vector(row.walks, [&](const Walk &walk) {
-      Address start = roots.lookup(walk.root);
-      if (!walk.root || llvm::is_contained(locals, walk.root))
+  /// `move` gives how far an access has gone from its first element.
+  SmallVector<Address> find(const RowGroup::Member &member,
+                            function_ref<Int(const Access &)> move) const {
+    return llvm::map_to_vector(member.nest.accesses, [&](const Access &access) {
+      Address start = roots.lookup(access.root);
+      if (!access.root || llvm::is_contained(locals, access.root))
         return start;
-      for (auto [index, stride] : llvm::zip(position, walk.strides))
-        start = start + index * stride;
-      return start + walk.offset;
+      return start + move(access) + access.offset;
     });
   }
 
@@ -147,52 +163,54 @@ private:
   DenseMap<Value, Address> roots;
 };
 
-SmallVector<Int> splitIndex(Int index, ArrayRef<int64_t> extents) {
-  SmallVector<Int> position;
-  for (int64_t extent : llvm::reverse(extents)) {
-    position.insert(position.begin(), index % extent);
-    index = index / extent;
-  }
-  return position;
+/// Finding a row can take divisions, so a job has several evenly spaced ones.
+int64_t chooseRowsPerJob(const RowGroup &group) {
+  // The jobs from which threads split evenly.
+  constexpr int64_t kEvenSplit = 16;
+  int64_t rows = group.rows;
+  for (const RowGroup::Member &member : group.members)
+    for (const Access &access : member.nest.accesses)
+      rows = std::gcd(rows, access.across.getLongestRun());
+  return group.rows / rows >= kEvenSplit ? rows : 1;
 }
 
 } // namespace
 
-void generateRows(TaskSet &tasks, const Isa &isa, ArrayRef<RowOp> ops,
-                  ArrayRef<Value> locals) {
-  // The jobs from which threads split evenly, and the elements that make one.
-  constexpr int64_t kEvenSplit = 16, kJobLength = 1024;
-  Kernel k(tasks, isa, ops.back().op);
+void generateRows(TaskSet &tasks, const Isa &isa, const RowGroup &group) {
+  // The elements that make a job, if there is only one row.
+  constexpr int64_t kJobLength = 1024;
+  SmallVector<Operation *> ops;
+  for (const RowGroup::Member &member : group.members)
+    ops.push_back(member.nest.op);
+  SmallVector<Value> locals = findLocals(group);
+  Kernel k(tasks, isa, ops.back());
   k.implementation =
       ops.size() > 1 ? std::to_string(ops.size()) + " fused rows" : "rows";
-  k.work =
-      Work::of(llvm::map_to_vector(
-                   ops, [](const RowOp &row) -> Operation * { return row.op; }),
-               locals);
-  RowStarts starts(k, ops, locals);
-  const RowOp &first = ops.front();
-  ArrayRef<int64_t> rows = first.getRows();
-  if (rows.empty() && ops.size() == 1 && !first.combiner) {
-    int64_t length = first.extents.back();
-    return k.runJobs(llvm::divideCeilSigned(length, kJobLength), [&](Int job) {
-      k.withPart(job, length, kJobLength, [&](int64_t count) {
-        RowBuilder(k, first, starts.find(first, job * kJobLength)).build(count);
-      });
-    });
-  }
+  k.work = Work::of(ops, locals);
+  RowStarts starts(k, group, locals);
+  const RowGroup::Member &first = group.members.front();
+  if (group.rows == 1 && ops.size() == 1 &&
+      first.kind == RowGroup::Kind::PerElement)
+    return k.runJobs(
+        llvm::divideCeilSigned(group.columns, kJobLength), [&](Int job) {
+          k.withPart(job, group.columns, kJobLength, [&](int64_t count) {
+            auto move = [&](const Access &access) {
+              return access.along.at(job * kJobLength);
+            };
+            RowBuilder(k, first, starts.find(first, move)).build(count);
+          });
+        });
 
-  // Finding a row takes divisions, so a job has several where it can.
-  bool hasInnerLoop = !rows.empty() && ShapedType::getNumElements(
-                                           rows.drop_back()) >= kEvenSplit;
-  ArrayRef<int64_t> jobs = rows.drop_back(hasInnerLoop);
-  k.runJobs(ShapedType::getNumElements(jobs), [&](Int job) {
-    SmallVector<Int> position = splitIndex(job, jobs);
-    k.loop(hasInnerLoop ? rows.back() : 1, [&](Int inner) {
-      if (hasInnerLoop)
-        position.push_back(inner);
-      for (const RowOp &row : ops)
-        RowBuilder(k, row, starts.find(row, position))
-            .build(row.extents.back());
+  int64_t rowsPerJob = chooseRowsPerJob(group);
+  k.runJobs(group.rows / rowsPerJob, [&](Int job) {
+    k.loop(rowsPerJob, [&](Int row) {
+      auto move = [&](const Access &access) {
+        Int start = access.across.at(job * rowsPerJob);
+        return start + row * *access.across.getRunStride(rowsPerJob);
+      };
+      for (const RowGroup::Member &member : group.members)
+        RowBuilder(k, member, starts.find(member, move))
+            .build(member.kind == RowGroup::Kind::PerRow ? 1 : group.columns);
     });
   });
 }
