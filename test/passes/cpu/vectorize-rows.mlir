@@ -1,4 +1,7 @@
 // RUN: qopt %s --qopt-vectorize-rows=isa=avx2 | FileCheck %s
+// RUN: not qopt %s --qopt-vectorize-rows=isa=mmx 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+
+// UNKNOWN: unknown isa 'mmx'
 
 !rows = memref<6x20xf32>
 

@@ -34,3 +34,14 @@ func.func @clips(%x: !sums) -> (!byte, !byte) {
   %3 = qnn.requantize %2 : !sums to !byte
   return %1, %3 : !byte, !byte
 }
+
+// The conversions at the ports have a float side, so no multiplier can replace them.
+// CHECK-LABEL: func.func @ports
+// CHECK-NEXT:    %[[Q:.+]] = qnn.quantize %arg0
+// CHECK-NEXT:    %[[Y:.+]] = qnn.dequantize %[[Q]]
+// CHECK-NEXT:    return %[[Y]]
+func.func @ports(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = qnn.quantize %x : tensor<2xf32> to !byte
+  %1 = qnn.dequantize %0 : !byte to tensor<2xf32>
+  return %1 : tensor<2xf32>
+}

@@ -40,3 +40,12 @@ func.func @requantize(%x: i8, %zero: i32, %multiplier: f32) -> i32 {
   %y = kernel.requantize %x, %zero, %multiplier, %zero within [-2147483648, 2147483647] : i8 to i32
   return %y : i32
 }
+
+// The op on tensors is for qopt-lower-to-linalg.
+// CHECK-LABEL: @tensors
+// CHECK-NEXT: %[[Y:.+]] = qnn.quantize %arg0
+// CHECK-NEXT: return %[[Y]]
+func.func @tensors(%x: tensor<2xf32>) -> tensor<2x!quant.uniform<u8:f32, 0.5>> {
+  %y = qnn.quantize %x : tensor<2xf32> to tensor<2x!quant.uniform<u8:f32, 0.5>>
+  return %y : tensor<2x!quant.uniform<u8:f32, 0.5>>
+}
