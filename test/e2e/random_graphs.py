@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from onnx_terms import Term, X, build_model, op
+from support import oracle
 
 SAMPLES = 4
 
@@ -259,3 +260,11 @@ def random_model(seed, steps=12):
     shape = (int(rng.integers(1, 3)), int(rng.choice([3, 4, 6, 8])), *sizes)
     model = build_model(shape, Generator(rng, shape).grow(steps))
     return model, rng.normal(size=(SAMPLES, *shape)).astype(np.float32)
+
+
+def random_case(seed):
+    """A model, all of its batches as one input, and ONNX Runtime's outputs for them."""
+    model, batches = random_model(seed)
+    runs = [oracle(model, {X: batch}) for batch in batches]
+    expected = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+    return model, {X: np.concatenate(batches)}, expected

@@ -1,9 +1,12 @@
 """Quantized ops compute what their descriptions say, on every target and instruction set."""
 
 import math
+import re
+from functools import partial
 
 import numpy as np
 import pytest
+from processors import AMX, ISAS, limit_to, list_int8_kernels
 from quantized_ir import Function, Quant
 from support import SEEDS, TARGETS
 
@@ -12,12 +15,15 @@ S8, S8_AT_ZERO = Quant("i8", 2**-5, -7), Quant("i8", 2**-5)
 U8_RESULT, S8_RESULT = Quant("u8", 0.047, 99), Quant("i8", 0.053, 11)
 SAME = {"pads": [1, 1, 1, 1]}
 
-# The target, and the widest instruction set to use. A library for the oldest processor leaves
-# every layer to oneDNN.
-MACHINES = [(target, isa) for target in ("onednn", "library", "llvm") for isa in ("ALL", "AVX2")]
-MACHINES += [("onednn", "SSE41"), ("llvm", "SSE41")]
-# Those that a processor with AMX would never choose.
-MACHINES += [("onednn", isa) for isa in ("AVX512_CORE_VNNI", "AVX512_CORE", "AVX2_VNNI")]
+# The target, and the instruction set to use. A library for the oldest processor leaves every
+# layer to oneDNN.
+MACHINES = [(target, isa) for target in ("onednn", "library") for isa in (AMX, "AVX2")]
+MACHINES += [("llvm", "ALL"), ("llvm", "AVX2"), ("onednn", "SSE41"), ("llvm", "SSE41")]
+MACHINES += [
+    (target, isa)
+    for target in ("onednn", "library")
+    for isa in ("AVX512_CORE_VNNI", "AVX512_CORE", "AVX2_VNNI")
+]
 GPU = ("cuda", "ALL")
 
 
@@ -278,10 +284,13 @@ def uneven_tiles(f):
     return results | {"between borders": f.pad(y, [0, 1, 2, 0], [0, 1, 1, 0], 7)}
 
 
-def products(f):
+# Rows, depth and columns that are large enough for AMX.
+MATRIX_UNIT_SIZES = [(17, 64, 70), (35, 197, 64), (16, 67, 16), (33, 130, 33)]
+
+
+def products(f, sizes=(*MATRIX_UNIT_SIZES, (5, 3, 19), (2, 9, 2))):
     """A transposed right side is packed from where it lies."""
     results = {}
-    sizes = [(17, 64, 70), (35, 197, 64), (16, 67, 16), (33, 130, 33), (5, 3, 19), (2, 9, 2)]
     types = [(U8, U8), (U8_AT_ZERO, S8), (S8, S8_AT_ZERO)]
     for index, (rows, depth, columns) in enumerate(sizes):
         for turn in 0, 1:
@@ -376,7 +385,9 @@ def other_ops(f):
     return results
 
 
-def find_mismatches(tools, build, target, isa, seed=0):
+def find_mismatches(tools, build, target, isa, seed=0, kernel=None):
+    """With `kernel`, every layer must also have run on an implementation with that pattern."""
+    env = limit_to(isa)
     f = Function(np.random.default_rng(seed))
     f.results = build(f)
     inputs = {argument.name: argument.data for argument in f.arguments}
@@ -384,7 +395,14 @@ def find_mismatches(tools, build, target, isa, seed=0):
         model, flags = tools.compile(str(f), "--cpu=x86-64"), []
     else:
         model, flags = str(f), ["--target", target]
-    outputs = tools.run(model, inputs, *flags, env={"ONEDNN_MAX_CPU_ISA": isa})
+    if kernel:
+        output = tools.path(".npz")
+        profile, _ = tools.profile(model, inputs, *flags, "--output", output, env=env)
+        kernels, outputs = list_int8_kernels(profile), np.load(output)
+        assert len(kernels) == len(f.results)
+        assert [name for name in kernels if not re.fullmatch(kernel, name)] == []
+    else:
+        outputs = tools.run(model, inputs, *flags, env=env)
     mismatches = {}
     for name, expected in f.results.items():
         got = outputs[name]
@@ -410,10 +428,11 @@ def test_layers_match_numpy(tools, build, target, isa):
     assert find_mismatches(tools, build, target, isa) == {}
 
 
-@pytest.mark.parametrize("threads", ["1", "3"])
-def test_uneven_tiles_match_numpy(tools, threads, monkeypatch):
+@pytest.mark.parametrize(("isa", "threads"), [(AMX, "1"), (AMX, "3"), ("AVX2", "3")])
+def test_uneven_tiles_match_numpy(tools, isa, threads, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", threads)
-    assert find_mismatches(tools, uneven_tiles, "onednn", "ALL") == {}
+    kernel = rf"conv \d+x\d+ {ISAS[isa].generated}"
+    assert find_mismatches(tools, uneven_tiles, "onednn", isa, kernel=kernel) == {}
 
 
 @pytest.mark.parametrize(("target", "isa"), MACHINES)
@@ -421,17 +440,26 @@ def test_products_match_numpy(tools, target, isa):
     assert find_mismatches(tools, products, target, isa) == {}
 
 
+def test_large_products_run_on_the_matrix_unit(tools):
+    build = partial(products, sizes=MATRIX_UNIT_SIZES)
+    assert find_mismatches(tools, build, "onednn", AMX, kernel="matmul .* amx .*") == {}
+
+
 def test_sums_at_the_limit_of_16_bits(tools):
-    assert find_mismatches(tools, nearly_full_pairs, "llvm", "AVX2") == {}
+    assert find_mismatches(tools, nearly_full_pairs, "llvm", "AVX2", kernel="conv .* avx2") == {}
 
 
 @pytest.mark.parametrize("threads", ["1", "2", "5"])
 def test_winograd_matches_numpy(tools, threads, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", threads)
-    assert find_mismatches(tools, winograd_layers, "onednn", "AVX2") == {}
+    assert find_mismatches(tools, winograd_layers, "onednn", "AVX2", kernel="Winograd avx2") == {}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_layers_match_numpy(tools, seed):
     assert find_mismatches(tools, random_layers, *MACHINES[seed % len(MACHINES)], seed) == {}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_layers_match_numpy_on_the_gpu(tools, seed):
     assert find_mismatches(tools, random_layers, *GPU, seed) == {}

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shutil
 import sys
 import threading
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from onnx_terms import X, build_model, noise, op
+from processors import limit_to
 from small_networks import residual_network
 from support import BIN, BUILD, TARGETS, Tools, execute, oracle, read_build_setting
 
@@ -173,14 +175,23 @@ for _ in range(6):
 """
 
 
-@pytest.mark.parametrize("isa", ["DEFAULT", "AVX2"])
+@pytest.mark.parametrize("isa", ["ALL", "AVX2"])
 def test_contexts_share_the_weights(tools, isa):
     """Under AVX2 the first layer gets Winograd's kernel, and the second is split in halves."""
+    env = limit_to(isa)
     wide = op("Conv", op("Relu", op("Conv", X, noise(512, 256, 3, 3))), noise(2048, 512, 1, 1))
     model = build_model([1, 256, 18, 18], [op("ReduceMean", wide)])
-    quantized, report = tools.quantize(model, {X: noise(1, 256, 18, 18)}, "--full-range-weights")
-    arguments = sys.executable, "-c", MEASURE_CONTEXTS, RUNTIME, tools.compile(quantized)
-    pages = list(map(int, execute(*arguments, env={"ONEDNN_MAX_CPU_ISA": isa}).split()))
+    data = {X: noise(1, 256, 18, 18)}
+    quantized, report = tools.quantize(model, data, "--full-range-weights")
+    # A library for the oldest processor gets its kernels from the runtime.
+    library = tools.compile(quantized, "--cpu=native" if isa == "ALL" else "--cpu=x86-64")
+    if isa == "AVX2":
+        flags = "--input", tools.save(data), "--output", tools.path(".npz")
+        done = tools.call("qopt-run", library, *flags, env=env | {"ONEDNN_VERBOSE": "profile_exec"})
+        filters = re.findall(r"exec,cpu,convolution,[^,]*:avx2,.*oc(\d+)", done.stdout)
+        assert filters == ["2048", "2048"] and done.stdout.count("exec,cpu,convolution") == 2
+    arguments = sys.executable, "-c", MEASURE_CONTEXTS, RUNTIME, library
+    pages = list(map(int, execute(*arguments, env=env).split()))
     assert (pages[-1] - pages[1]) * os.sysconf("SC_PAGESIZE") < report["int8_weight_bytes"]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
+from processors import limit_to
 from quantized_ir import Function, Quant
 from support import SEEDS, TARGETS, assert_equal
 
@@ -103,16 +104,17 @@ def test_standardize_is_as_precise_on_quiet_rows_as_on_loud(tools, length):
 LAYERS = {
     "dense": ((5, 2000), (6, 2000), {}),
     "padded": ((1, 5, 5, 400), (6, 3, 3, 400), {"pads": [1] * 4}),
-    "winograd": ((1, 18, 18, 256), (32, 3, 3, 256), {}),
+    "large": ((1, 18, 18, 256), (32, 3, 3, 256), {}),
     "grouped": ((2, 9, 1200), (4, 3, 600), {"groups": 2, "strides": [2], "dilations": [2]}),
 }
 
 
 @pytest.mark.parametrize("isa", ["ALL", "AVX512_CORE", "AVX2", "SSE41", "cuda"])
 def test_sums_beyond_the_precision_of_a_float(tools, isa):
+    target, env = ("cuda", {}) if isa == "cuda" else ("onednn", limit_to(isa))
     f = Function(rng := np.random.default_rng(0))
     for name, (shape, filters, geometry) in LAYERS.items():
-        if isa == "cuda" and name == "winograd":
+        if isa == "cuda" and name == "large":
             continue
         # With the last zero point, a huge sum and a huge correction nearly cancel.
         for zero_point, low, high in (0, 40, 64), (3, 100, 128), (251, 100, 128):
@@ -127,9 +129,8 @@ def test_sums_beyond_the_precision_of_a_float(tools, isa):
         f.results[str(zero_points)] = f.emit(
             "matmul", [a, b], ": ({types}) -> {type}", product, I32
         )
-    target = "cuda" if isa == "cuda" else "onednn"
     flags = "--qopt-insert-requantize", "--qopt-integer-only"
-    check(tools, f, target, *flags, env={"ONEDNN_MAX_CPU_ISA": isa})
+    check(tools, f, target, *flags, env=env)
 
 
 def run_example(tools, recipe, stored, source, body, result="f32"):

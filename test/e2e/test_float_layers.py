@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 from onnx_terms import X, build_model, noise, op
+from processors import limit_to
 from support import TARGETS, assert_close, oracle
 
 ISAS = ["SSE41", "AVX", "AVX2", "ALL"]
@@ -20,7 +21,7 @@ def test_residual_sums_of_any_width(tools, isa):
             total = op("Add", conv, skip)
             terms.append(op("Clip", total, -1.0, 2.0) if channels % 2 else total)
     model, data = build_model([2, 2, 7, 9], terms), {X: noise(2, 2, 7, 9)}
-    got = tools.run(model, data, env={"ONEDNN_MAX_CPU_ISA": isa})
+    got = tools.run(model, data, env=limit_to(isa))
     assert_close(got, oracle(model, data), atol=1e-4)
 
 
@@ -48,5 +49,5 @@ def test_nan_passes_through_layers(tools, target, isa):
     with np.errstate(invalid="ignore"):
         expected = dict(zip(names, ReferenceEvaluator(model).run(None, {X: x}), strict=True))
     assert all(np.isnan(each).any() for each in expected.values())
-    got = tools.run(model, {X: x}, "--target", target, env={"ONEDNN_MAX_CPU_ISA": isa})
+    got = tools.run(model, {X: x}, "--target", target, env=limit_to(isa))
     assert_close(got, expected, atol=1e-4)

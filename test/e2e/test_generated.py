@@ -1,10 +1,12 @@
 """The vector code around the layers, for each instruction set, and its profile."""
 
+import re
 import struct
 
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
+from processors import AMX, limit_to
 from small_networks import encoder, residual_network, sentences
 from support import ROOT, assert_close, assert_equal, execute, oracle, read_build_setting
 
@@ -64,7 +66,7 @@ def rows():
 @pytest.mark.parametrize("build", [shuffles, concats, rows])
 def test_moves_and_rows_match_onnx_runtime(tools, build, isa):
     model, data = build_model(IMAGE, build()), {X: noise(*IMAGE)}
-    got = tools.run(model, data, "--target=llvm", env={"ONEDNN_MAX_CPU_ISA": isa})
+    got = tools.run(model, data, "--target=llvm", env=limit_to(isa))
     assert_close(got, oracle(model, data), atol=1e-4)
 
 
@@ -124,17 +126,30 @@ def test_cross_compiling_for_arm(tools, cpu, has_dot):
     assert "--target llvm" in tools.refuse("qopt-compile", quantized, *flags, "-o", library)
 
 
-@pytest.mark.parametrize(
-    "cpu", ["x86-64", "haswell", "alderlake", "skylake-avx512", "cascadelake", "sapphirerapids"]
-)
+# Each generation's instruction set, and how it multiplies bytes.
+GENERATIONS = {
+    "x86-64": ("ALL", r"\spmaddwd\s.*xmm"),
+    "haswell": ("AVX2", r"vpmaddubsw\s.*ymm"),
+    "alderlake": ("AVX2_VNNI", r"vpdpbusd\s.*ymm"),
+    "skylake-avx512": ("AVX512_CORE", r"vpmaddubsw\s.*zmm"),
+    "cascadelake": ("AVX512_CORE_VNNI", r"vpdpbusd\s.*zmm"),
+    "sapphirerapids": (AMX, r"tdpb[su][su]d\s.*tmm"),
+}
+
+
+@pytest.mark.parametrize("cpu", GENERATIONS)
 def test_each_x86_generation_gives_the_same_bits(tools, cpu):
     data = sentences(2, 19)
     quantized, _ = tools.quantize(encoder(), sentences(32, 16), "--integer-only")
     shapes = "--shape=x=2x19", "--shape=mask=2x19"
     library = tools.compile(quantized, *shapes, f"--cpu={cpu}", "--target=llvm")
+    isa, instruction = GENERATIONS[cpu]
+    assert re.search(instruction, execute(read_build_setting("CMAKE_OBJDUMP"), "-d", library))
+    env = limit_to(isa)
+    # A processor may have the set, but lack another feature of this model.
     if "lacks" in tools.start("qopt-run", library, "--input", tools.save(data)).stderr:
         pytest.skip(f"this processor cannot run code for {cpu}")
-    assert_equal(tools.run(library, data), tools.run(quantized, data))
+    assert_equal(tools.run(library, data, env=env), tools.run(quantized, data))
 
 
 def test_the_runtime_builds_alone(tools):

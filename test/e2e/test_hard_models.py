@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx_terms import X, build_model, noise, op
+from processors import limit_to
 from support import TARGETS, oracle, sqnr
 
 CHANNELS = 8
@@ -174,7 +175,7 @@ def test_stays_accurate(tools, outputs):
     assert report["int8_layers"] >= 2
     expected = oracle(model, data)
     results = [tools.run(quantized, data, "--target", target) for target in TARGETS]
-    results.append(tools.run(quantized, data, env={"ONEDNN_MAX_CPU_ISA": "AVX2"}))
+    results.append(tools.run(quantized, data, env=limit_to("AVX2")))
     tools.call("qopt-translate", "--export-onnx", quantized, "-o", exported := tools.path(".onnx"))
     results.append(oracle(exported, data))
     for got in results:

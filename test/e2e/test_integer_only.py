@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from onnx_terms import X, build_model, build_untyped, merge_by_shape, noise, op
 from operator_cases import OPERATORS
-from random_graphs import random_model
+from processors import limit_to
+from random_graphs import random_case
 from small_networks import LOWEST, encoder, residual_network, sentences
 from support import NO_GOAL, SEEDS, assert_equal, oracle, sqnr
 
@@ -21,7 +22,7 @@ VARIANTS = [
 
 def run_everywhere(tools, model, data):
     first = tools.run(model, data, "--threads=2")
-    assert_equal(tools.run(model, data, "--threads=1", env={"ONEDNN_MAX_CPU_ISA": "AVX2"}), first)
+    assert_equal(tools.run(model, data, "--threads=1", env=limit_to("AVX2")), first)
     for target in "llvm", "cuda":
         assert_equal(tools.run(model, data, f"--target={target}"), first)
     return first
@@ -29,10 +30,8 @@ def run_everywhere(tools, model, data):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graphs(tools, seed):
-    model, batches = random_model(seed)
-    runs = [oracle(model, {X: batch}) for batch in batches]
-    expected = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-    data = tools.save({X: np.concatenate(batches)})
+    model, samples, expected = random_case(seed)
+    data = tools.save(samples)
     quantized, report = tools.quantize(model, data, tools.configure(VARIANTS[seed % 4]))
     assert report["integer_only"] and report["float_ops"] == []
     default = sqnr(tools.run(tools.quantize(model, data)[0], data), expected)
@@ -159,7 +158,7 @@ def test_a_library_for_any_processor_gives_the_same_bits(tools):
     data = {X: noise(4, 3, 9, 9)}
     quantized, _ = tools.quantize(residual_network(), data, INTEGER)
     library = tools.compile(quantized, "--shape=x=4x3x9x9", "--cpu=x86-64")
-    got = tools.run(library, data, env={"ONEDNN_MAX_CPU_ISA": "SSE41"})
+    got = tools.run(library, data, env=limit_to("SSE41"))
     assert_equal(got, tools.run(quantized, data))
 
 

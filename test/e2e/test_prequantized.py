@@ -9,12 +9,13 @@ from exact_oracle import exact_oracle
 from onnx import numpy_helper
 from onnx_terms import X, build_model, build_untyped, merge_by_shape, noise, op
 from onnxruntime import quantization
+from processors import limit_to
 from quantized_cases import QUANTIZED, integers
 
 BACKENDS = {
-    "onednn": ("--target=onednn", {}),
-    "avx2": ("--target=onednn", {"ONEDNN_MAX_CPU_ISA": "AVX2"}),
-    "llvm": ("--target=llvm", {}),
+    "onednn": ("--target=onednn", "ALL"),
+    "avx2": ("--target=onednn", "AVX2"),
+    "llvm": ("--target=llvm", "ALL"),
 }
 CASES = merge_by_shape(QUANTIZED)
 PRODUCTS = re.compile("Conv|MatMul|Gemm")
@@ -24,9 +25,9 @@ RUNS_TWICE = "would saturate without VNNI"
 
 def run(tools, model, data, backend):
     """The outputs, once every product is seen to have an int8 kernel."""
-    flag, env = BACKENDS[backend]
+    flag, isa = BACKENDS[backend]
     output = tools.path(".npz")
-    profile, done = tools.profile(model, data, "--output", output, flag, env=env)
+    profile, done = tools.profile(model, data, "--output", output, flag, env=limit_to(isa))
     assert all(RUNS_TWICE in line for line in done.stderr.splitlines()), done.stderr
     products = sum(bool(PRODUCTS.search(node.op_type)) for node in model.graph.node)
     assert sum(step["int8_multiply_adds"] > 0 for step in profile["steps"]) >= products, done.stdout

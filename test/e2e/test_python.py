@@ -16,6 +16,7 @@ import onnx
 import pytest
 from onnx_terms import X, build_model, noise, op
 from PIL import Image
+from processors import limit_to
 from small_networks import encoder, residual_network, sentences
 from support import BUILD, assert_close, assert_equal, execute, oracle, sqnr
 
@@ -283,7 +284,7 @@ def test_a_slow_kernel_is_a_warning(tools):
             qopt.quantize(sys.argv[1], numpy.eye(64), full_range_weights=True)
         print(*[(warning.category is qopt.Warning, str(warning.message)) for warning in caught])"""
     model = tools.save(build_model([1, 64], [op("MatMul", X, np.ones((64, 64), np.float32))]))
-    assert re.match(r"\(True, .*runs twice", run_python(code, model, ONEDNN_MAX_CPU_ISA="AVX2"))
+    assert re.match(r"\(True, .*runs twice", run_python(code, model, **limit_to("AVX2")))
 
 
 @pytest.mark.parametrize("order", ["qopt, onnx, onnxruntime", "onnxruntime, onnx, qopt"])

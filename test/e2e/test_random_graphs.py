@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from onnx_terms import X
-from random_graphs import random_model
+from random_graphs import random_case, random_model
 from support import SEEDS, TARGETS, assert_close, oracle, sqnr
 
 # For each rewrite: its flags, and what it leaves less of.
@@ -58,10 +58,8 @@ def test_rewrites_in_any_order_keep_the_results(tools, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_quantized_graph_is_close_to_float_on_both_targets(tools, seed):
-    model, batches = random_model(seed)
-    runs = [oracle(model, {X: batch}) for batch in batches]
-    expected = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-    data = tools.save({X: np.concatenate(batches)})
+    model, samples, expected = random_case(seed)
+    data = tools.save(samples)
     flags = [[], [], ["--full-range-weights"], ["--slice-step=4"], []][seed % 5]
     quantized, report = tools.quantize(model, data, *flags)
     assert report["int8_layers"] > 0

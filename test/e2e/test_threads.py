@@ -5,6 +5,7 @@ import ctypes
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
+from processors import limit_to
 from support import assert_close, assert_equal, oracle
 from test_c_api import OK, api, create, load, run
 
@@ -30,7 +31,7 @@ def test_float_layers(tools, setting):
     assert_close(got, oracle(layers(), DATA), atol=1e-3)
 
 
-def test_int8_layers_and_their_calibration(tools):
+def test_calibration(tools):
     source, data = tools.save(layers()), tools.save(DATA)
 
     def quantize(threads, env):
@@ -38,12 +39,15 @@ def test_int8_layers_and_their_calibration(tools):
         tools.call("qopt-quantize", source, *flags, "-o", path := tools.path(".mlirbc"), env=env)
         return path
 
-    model = quantize(1, {})
-    assert quantize(4, SETTINGS[0]).read_bytes() == model.read_bytes()
-    for isa in ("SSE41", "AVX512_CORE"):
-        limit = {"ONEDNN_MAX_CPU_ISA": isa}
-        expected = tools.run(model, DATA, "--threads=1", env=limit)
-        assert_equal(tools.run(model, DATA, "--threads=8", env=limit | SETTINGS[1]), expected)
+    assert quantize(4, SETTINGS[0]).read_bytes() == quantize(1, {}).read_bytes()
+
+
+@pytest.mark.parametrize("isa", ["SSE41", "AVX512_CORE"])
+def test_int8_layers(tools, isa):
+    limit = limit_to(isa)
+    model, _ = tools.quantize(layers(), DATA, default_goal=True)
+    expected = tools.run(model, DATA, "--threads=1", env=limit)
+    assert_equal(tools.run(model, DATA, "--threads=8", env=limit | SETTINGS[1]), expected)
 
 
 def test_the_benchmark_reports_the_threads_that_it_got(tools):

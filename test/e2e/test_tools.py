@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
 from PIL import Image
+from processors import limit_to, list_int8_kernels
 from support import BIN, DIGITS, Tools, assert_close, assert_equal, oracle, sqnr
 
 MODEL, CALIBRATION, TEST = (
@@ -150,8 +151,10 @@ def test_full_range_weights_are_finer_and_never_saturate(tools):
 
     def measure(*flags):
         quantized, _ = tools.quantize(model, data, *flags)
-        outputs = tools.run(quantized, data, env={"ONEDNN_MAX_CPU_ISA": "AVX2"})
-        return sqnr(outputs, oracle(model, data))
+        output = tools.path(".npz")
+        profile, _ = tools.profile(quantized, data, "--output", output, env=limit_to("AVX2"))
+        assert [kernel.split()[-1] for kernel in list_int8_kernels(profile)] == ["avx2"]
+        return sqnr(np.load(output), oracle(model, data))
 
     assert measure("--full-range-weights") > measure() > 35
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
+from processors import limit_to, list_int8_kernels
 from small_networks import LOWEST, encoder, sentences
 from support import TARGETS, oracle, sqnr
 
@@ -17,7 +18,7 @@ def test_masks_set_no_range(tools, hidden_score):
     # Another batch and length than were calibrated.
     data = sentences(3, 21)
     results = [tools.run(quantized, data, "--target", target) for target in TARGETS]
-    results.append(tools.run(quantized, data, env={"ONEDNN_MAX_CPU_ISA": "AVX2"}))
+    results.append(tools.run(quantized, data, env=limit_to("AVX2")))
     assert min(sqnr(got, oracle(model, data)) for got in results) > 30
 
 
@@ -26,7 +27,7 @@ def test_every_product_is_an_int8_kernel_and_the_tables_shrink(tools):
     assert report["float_weight_bytes"] / report["int8_weight_bytes"] > 3
     profile, done = tools.profile(quantized, sentences(1, 16))
     assert done.stderr == ""
-    products = [step["implementation"] for step in profile["steps"] if step["int8_multiply_adds"]]
+    products = list_int8_kernels(profile)
     assert len(products) == 8
     assert not any("ref" in name for name in products)
 
