@@ -1,10 +1,12 @@
 """Runs exported models in other runtimes, as their users do."""
 
 import os
+import re
 import sys
 
 import numpy as np
 import onnxruntime
+from processors import limit_to
 from support import execute
 
 # OpenVINO reports usage as soon as it is imported.
@@ -22,11 +24,18 @@ def in_onnx_runtime(path, inputs):
     return dict(zip(names, session.run(None, inputs), strict=True))
 
 
-def in_openvino(path, inputs):
-    """The outputs by name. Floats are f32, although some processors default to bf16."""
+def in_openvino(path, inputs, kernel=".*"):
+    """The outputs by name. Floats are f32, although some processors default to bf16.
+
+    Every int8 layer must run on an implementation with the pattern `kernel`.
+    """
     config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     compiled = openvino.Core().compile_model(path, "CPU", config)
     results = compiled(inputs)
+    for node in compiled.get_runtime_model().get_ops():
+        kind, name = (node.rt_info[key].astype(str) for key in ("layerType", "primitiveType"))
+        if re.search("Convolution|FullyConnected|MatMul", kind, re.I) and name.endswith("8"):
+            assert re.fullmatch(kernel, name), name
     return {name: results[port] for port in compiled.outputs for name in port.names}
 
 
@@ -36,7 +45,7 @@ def in_openvino_without_vnni(path, inputs_path):
     Only part of OpenVINO obeys it, so dense layers with uint8 weights fail under it.
     """
     outputs = path.with_suffix(".outputs.npz")
-    limited = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    limited = os.environ | limit_to("AVX2")
     execute(sys.executable, __file__, path, inputs_path, outputs, env=limited)
     return dict(np.load(outputs))
 
@@ -44,4 +53,5 @@ def in_openvino_without_vnni(path, inputs_path):
 RUNTIMES = {"onnxruntime": in_onnx_runtime, "openvino": in_openvino}
 
 if __name__ == "__main__":
-    np.savez(sys.argv[3], **in_openvino(sys.argv[1], dict(np.load(sys.argv[2]))))
+    no_vnni = "(?!.*(avx512|amx|vnni)).*"
+    np.savez(sys.argv[3], **in_openvino(sys.argv[1], dict(np.load(sys.argv[2])), no_vnni))
