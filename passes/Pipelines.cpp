@@ -18,6 +18,7 @@ namespace qopt {
 
 void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep,
                           const ConfigurePassOptions &config) {
+  pm.addPass(createUnsealSourcePass());
   pm.addPass(createFreezeFakeQuantPass());
   pm.addPass(createNameTensorsPass());
   pm.addPass(createFuseQdqPass());
@@ -31,6 +32,7 @@ void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep,
   // Last, so that all the changes to a weight are computed in one go.
   pm.addPass(createFuseConstantPass());
   pm.addPass(createCSEPass());
+  pm.addPass(createSealSourcePass());
 }
 
 void buildInt8Pipeline(OpPassManager &pm, QuantizePassOptions options,

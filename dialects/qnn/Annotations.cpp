@@ -2,7 +2,7 @@
 
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/FormatVersion.h"
-#include "dialects/qnn/FormerNames.h"
+#include "dialects/qnn/Metadata.h"
 #include "dialects/qnn/QnnInterfaces.h"
 #include "dialects/qnn/Recipe.h"
 
@@ -180,7 +180,7 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
     return expect(names && llvm::all_of(names, llvm::IsaPred<StringAttr>),
                   "a list of strings");
   }
-  if (key == kFormerNamesAttr) {
+  if (key == kAliasesAttr) {
     auto names = dyn_cast<DictionaryAttr>(value);
     return expect(names &&
                       llvm::all_of(names,

@@ -1,4 +1,4 @@
-qopt_add_library(QoptCalibration Json.cpp Observers.cpp Table.cpp)
+qopt_add_library(QoptCalibration Json.cpp Observers.cpp Renaming.cpp Table.cpp Version1.cpp)
 target_link_libraries(QoptCalibration PUBLIC QoptQnn QoptStatistics)
 
 add_library(QoptStatistics STATIC

@@ -1,23 +1,18 @@
 #include "lib/calibration/Table.h"
 
-#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Source.h"
 #include "lib/calibration/Json.h"
 #include "lib/calibration/Methods.h"
+#include "lib/calibration/Version1.h"
 #include "lib/data/TextFile.h"
 
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/xxhash.h"
-
 #include <cmath>
-#include <list>
 
 using namespace mlir;
 namespace json = llvm::json;
 
 namespace qopt {
-
-static constexpr int64_t kTableVersion = 1;
 
 std::string getTableKey(StringRef name) {
   return json::isUTF8(name) ? name.str() : json::fixUTF8(name);
@@ -33,30 +28,6 @@ std::optional<std::string> getChannelsKey(Value value) {
     return std::nullopt;
   return getTableKey(source) + ", axis " +
          std::to_string(transpose.getPermutation().back());
-}
-
-std::string hashGraph(func::FuncOp function) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  DenseMap<Value, size_t> numbers;
-  auto describe = [&](Value value) {
-    numbers.try_emplace(value, numbers.size());
-    os << '\n' << qnn::getTensorName(value);
-    Operation *op = value.getDefiningOp();
-    if (!op)
-      return;
-    os << op->getName();
-    if (auto constant = dyn_cast<qnn::ConstantOp>(op)) {
-      ArrayRef<char> bytes = qnn::getRawBytes(constant.getValue());
-      os << llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size()));
-      return;
-    }
-    os << op->getPropertiesAsAttribute();
-    for (Value operand : op->getOperands())
-      os << ' ' << numbers.lookup(operand);
-  };
-  qnn::forEachValue(function, describe);
-  return llvm::utohexstr(llvm::xxh3_64bits(text), /*LowerCase=*/true, 16);
 }
 
 /// JSON has no infinity, so an unbounded end is null.
@@ -153,8 +124,8 @@ static void writeLine(json::OStream &out, StringRef key,
 void CalibrationTable::write(raw_ostream &os) const {
   json::OStream out(os, 2);
   out.object([&] {
-    out.attribute("format_version", kTableVersion);
-    out.attribute("graph_hash", graphHash);
+    out.attribute("format_version", kVersion);
+    out.attribute("source_hash", hash);
     out.attribute("samples", numSamples);
     if (floatLayers)
       out.attribute("float_layers", json::Array(*floatLayers));
@@ -162,6 +133,10 @@ void CalibrationTable::write(raw_ostream &os) const {
       for (const auto &[name, range] : ranges)
         out.attribute(name, json::Object{{"min", boundToJson(range.min)},
                                          {"max", boundToJson(range.max)}});
+    });
+    out.attributeObject("derivations", [&] {
+      for (const auto &[name, derivation] : derivations)
+        out.attribute(name, derivation);
     });
     out.attributeObject("channels", [&] {
       for (const auto &[name, levels] : channels)
@@ -197,16 +172,17 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
   CalibrationTable table;
   json::Path::Root root("the table");
   json::ObjectMapper fields(*parsed, root);
-  int64_t version = 0;
+  int64_t &version = table.version;
   if (!fields || !fields.map("format_version", version))
     return fail(toString(root.getError()));
   if (version < 1)
     return fail("format versions start at 1");
-  if (version > kTableVersion)
+  if (version > kVersion)
     return fail("it has format version " + Twine(version) +
-                ", but this qopt reads up to " + Twine(kTableVersion) +
+                ", but this qopt reads up to " + Twine(kVersion) +
                 "; use a newer qopt");
-  if (!fields.map("graph_hash", table.graphHash) ||
+  if (!(version == 1 ? fields.map("graph_hash", table.hash)
+                     : fields.map("source_hash", table.hash)) ||
       !fields.map("samples", table.numSamples))
     return fail(toString(root.getError()));
   const json::Object *tensors = parsed->getAsObject()->getObject("tensors");
@@ -223,6 +199,7 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
   std::map<std::string, std::map<std::string, std::vector<double>>> channels;
   std::optional<std::vector<std::string>> floatLayers;
   if (!fields.map("float_layers", floatLayers) ||
+      !fields.mapOptional("derivations", table.derivations) ||
       !fields.mapOptional("channels", channels) ||
       !fields.mapOptional("distributions", table.distributions) ||
       !fields.mapOptional("observed", table.observed))
@@ -276,11 +253,7 @@ static void widenRange(qnn::RealRange &a, qnn::RealRange b) {
   a = {std::min(a.min, b.min), std::max(a.max, b.max)};
 }
 
-llvm::Error CalibrationTable::merge(const CalibrationTable &other) {
-  if (other.graphHash != graphHash)
-    return llvm::createStringError(
-        "the tables to merge are for different graphs, " + graphHash + " and " +
-        other.graphHash);
+void CalibrationTable::merge(const CalibrationTable &other) {
   numSamples += other.numSamples;
   double share = static_cast<double>(other.numSamples) /
                  static_cast<double>(std::max<int64_t>(numSamples, 1));
@@ -300,37 +273,114 @@ llvm::Error CalibrationTable::merge(const CalibrationTable &other) {
                [&](qnn::ChannelLevels &a, const qnn::ChannelLevels &b) {
                  mergeLevels(a, b, share);
                });
-  return llvm::Error::success();
+}
+
+void CalibrationTable::setSource(func::FuncOp function) {
+  qnn::Source source = qnn::getSource(function);
+  hash = source.hash;
+  derivations.clear();
+  for (NamedAttribute entry : source.derivations)
+    derivations[getTableKey(entry.getName())] =
+        cast<StringAttr>(entry.getValue()).str();
+}
+
+/// What the table calls the function's tensors, if it is for that model.
+std::optional<Renaming>
+CalibrationTable::findNames(func::FuncOp function) const {
+  if (version == 1) {
+    auto isStored = [&](StringRef name) {
+      return ranges.count(getTableKey(name)) > 0;
+    };
+    for (Version1Graph &graph : listVersion1Graphs(function, isStored))
+      if (graph.hash == hash)
+        return std::move(graph.names);
+    return std::nullopt;
+  }
+  qnn::Source source = qnn::getSource(function);
+  if (source.hash != hash)
+    return std::nullopt;
+
+  // A name that qopt made up is only a label. Its derivation is the key, unless
+  // several tensors share that.
+  Renaming names(function);
+  llvm::StringMap<StringRef> byDerivation;
+  for (const auto &[name, derivation] : derivations) {
+    names.set(name, "");
+    if (auto [entry, isNew] = byDerivation.try_emplace(derivation, name);
+        !isNew)
+      entry->second = "";
+  }
+  for (NamedAttribute entry : source.derivations) {
+    StringRef name = entry.getName();
+    StringRef derivation = cast<StringAttr>(entry.getValue());
+    auto same = derivations.find(getTableKey(name));
+    names.set(name, same != derivations.end() && same->second == derivation
+                        ? name
+                        : byDerivation.lookup(derivation));
+  }
+  return names;
+}
+
+llvm::Error CalibrationTable::refuseModel() const {
+  return llvm::createStringError(
+      "the calibration table is for graph " + hash +
+      ", which is not here; it needs the same model and weights" +
+      (version == 1 ? " and, as it has format version 1, the same outputs and "
+                      "slices, after qopt-prepare"
+                    : ", changed by no passes but qopt-prepare"));
+}
+
+llvm::Expected<CalibrationTable>
+CalibrationTable::adaptTo(func::FuncOp function) const {
+  std::optional<Renaming> names = findNames(function);
+  if (!names)
+    return refuseModel();
+  CalibrationTable adapted;
+  adapted.setSource(function);
+  adapted.numSamples = numSamples;
+  if (floatLayers)
+    adapted.floatLayers.emplace();
+  qnn::forEachValue(function, [&](Value value) {
+    std::optional<std::string> key = getChannelsKey(value);
+    if (!key)
+      return;
+    std::string stored = getTableKey(names->apply(*key));
+    auto copy = [&](const auto &from, auto &to) {
+      if (auto entry = from.find(stored); entry != from.end())
+        to.emplace(*key, entry->second);
+    };
+    copy(ranges, adapted.ranges);
+    copy(channels, adapted.channels);
+    copy(distributions, adapted.distributions);
+    copy(observed, adapted.observed);
+    if (floatLayers && adapted.floatLayers && floatLayers->count(stored))
+      adapted.floatLayers->insert(*key);
+  });
+  return adapted;
 }
 
 llvm::Error CalibrationTable::applyTo(ModuleOp module) const {
-  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
-  std::list<qnn::FormerNamesScope> renamed;
-  for (func::FuncOp function : functions) {
-    if (!function->hasAttr(qnn::kFormerNamesAttr) ||
-        hashGraph(function) == graphHash)
+  bool isApplied = false;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    std::optional<CalibrationTable> adapted =
+        expectedToOptional(adaptTo(function));
+    if (!adapted)
       continue;
-    renamed.emplace_back(function, qnn::FormerNamesScope::OfConvertedNodes);
-    if (hashGraph(function) == graphHash)
-      continue;
-    renamed.pop_back();
-    renamed.emplace_back(function, qnn::FormerNamesScope::All);
-  }
-  llvm::erase_if(functions, [&](func::FuncOp function) {
-    return hashGraph(function) != graphHash;
-  });
-  if (functions.empty())
-    return llvm::createStringError("the calibration table is for graph " +
-                                   graphHash +
-                                   ", which is not here; it needs the same "
-                                   "model and weights, after qopt-prepare");
-  std::vector<Value> values;
-  for (func::FuncOp function : functions)
+    isApplied = true;
+    std::vector<Value> values;
     qnn::forEachValue(function, [&](Value value) { values.push_back(value); });
-  for (Value value : values)
-    if (llvm::Error error = applyTo(value))
-      return error;
-  return llvm::Error::success();
+    for (Value value : values)
+      if (llvm::Error error = adapted->applyTo(value))
+        return error;
+  }
+  return isApplied ? llvm::Error::success() : refuseModel();
+}
+
+/// The range of a constant, or of a rearranged tensor, follows from the graph.
+static bool needsEntry(Value value) {
+  return getElementTypeOrSelf(value).isF32() &&
+         !isa_and_present<qnn::ConstantOp, qnn::ReshapeOp, qnn::TransposeOp>(
+             value.getDefiningOp());
 }
 
 llvm::Error CalibrationTable::applyTo(Value value) const {
@@ -342,7 +392,11 @@ llvm::Error CalibrationTable::applyTo(Value value) const {
   std::string key = getTableKey(qnn::getTensorName(value));
   auto range = ranges.find(key);
   if (range == ranges.end())
-    return llvm::Error::success();
+    return needsEntry(value)
+               ? llvm::createStringError(
+                     "the calibration table has no range for tensor '" + key +
+                     "'; calibrate again, with these options and this qopt")
+               : llvm::Error::success();
   qnn::setCalibratedRange(value, range->second);
 
   qnn::Recipe recipe = qnn::Recipe::of(value);

@@ -1,10 +1,11 @@
-// The calibration table: what was seen of each named tensor of one graph.
+// The calibration table: what was seen of each named tensor of one model.
 
 #ifndef QOPT_LIB_CALIBRATION_TABLE_H
 #define QOPT_LIB_CALIBRATION_TABLE_H
 
 #include "dialects/qnn/Annotations.h"
 #include "lib/calibration/Distribution.h"
+#include "lib/calibration/Renaming.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -25,14 +26,27 @@ struct CalibrationTable {
   static llvm::Expected<CalibrationTable> read(llvm::StringRef path);
   void write(llvm::raw_ostream &os) const;
 
-  /// Adds the table of another shard of the samples.
-  llvm::Error merge(const CalibrationTable &other);
+  /// Says that the entries describe the tensors of `function`.
+  void setSource(mlir::func::FuncOp function);
+
+  /// The entries for the tensors of a prepared function, under its names. Fails
+  /// if the table is for another source model. One of version 1 is upgraded,
+  /// which needs the very graph that it was made from.
+  llvm::Expected<CalibrationTable> adaptTo(mlir::func::FuncOp function) const;
+
+  /// Adds the table of another shard of the samples. Both are adapted to the
+  /// same function.
+  void merge(const CalibrationTable &other);
 
   /// Annotates the named tensors, as their recipes need. Fails for any other
-  /// graph.
+  /// source model, and if a tensor has no entry.
   llvm::Error applyTo(mlir::ModuleOp module) const;
 
-  std::string graphHash;
+  static constexpr int64_t kVersion = 2;
+  int64_t version = kVersion;
+  /// As in `qnn::Source`. In version 1 the hash is of the prepared graph.
+  std::string hash;
+  std::map<std::string, std::string> derivations;
   int64_t numSamples = 0;
   /// Keyed by `getTableKey`.
   std::map<std::string, qnn::RealRange> ranges;
@@ -46,12 +60,10 @@ struct CalibrationTable {
   std::optional<std::set<std::string>> floatLayers;
 
 private:
+  std::optional<Renaming> findNames(mlir::func::FuncOp function) const;
+  llvm::Error refuseModel() const;
   llvm::Error applyTo(mlir::Value value) const;
 };
-
-/// Covers ops, names and weights, but not shapes, so that one table serves a
-/// model at any batch size.
-std::string hashGraph(mlir::func::FuncOp function);
 
 /// A tensor's name as JSON can hold it.
 std::string getTableKey(llvm::StringRef name);

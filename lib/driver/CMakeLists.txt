@@ -10,5 +10,6 @@ qopt_add_library(QoptDriver
   SampleSets.cpp
   Seal.cpp
   SideFiles.cpp
+  Version1Model.cpp
 )
 target_link_libraries(QoptDriver PUBLIC QoptAot QoptOnnx QoptReport)

@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/FormatVersion.h"
 #include "dialects/qnn/Limits.h"
+#include "dialects/qnn/Source.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/Ports.h"
 #include "lib/execution/LinalgModel.h"
@@ -65,16 +66,20 @@ OwningOpRef<ModuleOp> parseOnnx(llvm::MemoryBufferRef file,
                                 MLIRContext *context,
                                 const ImportOptions &options) {
   OwningOpRef<ModuleOp> model = importOnnx(file, context, options);
-  return model && succeeded(verifyModel(*model)) &&
-                 succeeded(applyShapes(getEntry(*model), {}))
-             ? std::move(model)
-             : nullptr;
+  if (!model || failed(verifyModel(*model)) ||
+      failed(applyShapes(getEntry(*model), {})))
+    return nullptr;
+  qnn::sealSources(*model);
+  return model;
 }
 
 LogicalResult applyImportOptions(ModuleOp model, const ImportOptions &options) {
-  if (failed(applyOutputs(getEntry(model), options.outputs)))
+  qnn::unsealSources(model);
+  if (failed(applyOutputs(getEntry(model), options.outputs)) ||
+      failed(applyShapes(getEntry(model), options.inputShapes)))
     return failure();
-  return applyShapes(getEntry(model), options.inputShapes);
+  qnn::sealSources(model);
+  return success();
 }
 
 OwningOpRef<ModuleOp> loadModel(StringRef path, MLIRContext *context,

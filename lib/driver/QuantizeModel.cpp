@@ -1,12 +1,13 @@
 #include "lib/driver/QuantizeModel.h"
 
-#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/Recipe.h"
+#include "dialects/qnn/Source.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/Finetune.h"
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/SampleSets.h"
+#include "lib/driver/Version1Model.h"
 #include "lib/execution/Signature.h"
 #include "lib/finetune/Checkpoint.h"
 #include "lib/onnx/Export.h"
@@ -68,21 +69,70 @@ static LogicalResult describe(ModuleOp model, ArrayRef<Tensor> inputs,
   return success();
 }
 
-/// Nothing if there are no `paths`.
-static llvm::Expected<std::optional<CalibrationTable>>
-readTables(ArrayRef<std::string> paths) {
-  std::optional<CalibrationTable> merged;
-  for (const std::string &path : paths) {
-    llvm::Expected<CalibrationTable> table = CalibrationTable::read(path);
-    if (!table)
-      return table.takeError();
-    if (!merged)
-      merged = std::move(*table);
-    else if (llvm::Error error = merged->merge(*table))
-      return error;
+namespace {
+/// The tables and the checkpoint that a job starts from.
+class StoredFiles {
+public:
+  /// `model` is not yet prepared.
+  LogicalResult read(ArrayRef<std::string> tablePaths, ModuleOp model,
+                     const Settings &settings) {
+    paths = tablePaths;
+    for (const std::string &path : paths)
+      if (failed(check(
+              model.getContext(),
+              CalibrationTable::read(path).moveInto(tables.emplace_back()))))
+        return failure();
+
+    auto isOld = [](const CalibrationTable &table) {
+      return table.version == 1;
+    };
+    bool hasOldCheckpoint = !settings.checkpoint.empty() &&
+                            Checkpoint::readVersion(settings.checkpoint) == 1;
+    if (!hasOldCheckpoint && llvm::none_of(tables, isOld))
+      return success();
+    OwningOpRef<ModuleOp> old = prepareAsVersion1(model, settings);
+    if (!old)
+      return failure();
+    if (hasOldCheckpoint)
+      version1Graphs = listVersion1Graphs(getEntry(*old));
+    for (size_t index : llvm::seq(tables.size()))
+      if (isOld(tables[index]) && failed(adapt(index, *old)))
+        return failure();
+    return success();
   }
-  return merged;
-}
+
+  bool hasTable() const { return !tables.empty(); }
+
+  /// Leaves `merged` empty if there are no tables.
+  LogicalResult mergeTables(ModuleOp prepared,
+                            std::optional<CalibrationTable> &merged) {
+    for (size_t index : llvm::seq(tables.size())) {
+      if (failed(adapt(index, prepared)))
+        return failure();
+      if (merged)
+        merged->merge(tables[index]);
+      else
+        merged = std::move(tables[index]);
+    }
+    return success();
+  }
+
+  /// Empty unless the checkpoint needs them.
+  std::vector<Version1Graph> version1Graphs;
+
+private:
+  LogicalResult adapt(size_t index, ModuleOp prepared) {
+    if (llvm::Error error =
+            tables[index].adaptTo(getEntry(prepared)).moveInto(tables[index]))
+      return fail(prepared.getContext())
+             << "'" << paths[index] << "': " << toString(std::move(error));
+    return success();
+  }
+
+  ArrayRef<std::string> paths;
+  std::vector<CalibrationTable> tables;
+};
+} // namespace
 
 static bool isQuantizedLayer(qnn::ContractionOpInterface layer) {
   return qnn::isQuantized(layer.getResult().getType());
@@ -168,17 +218,18 @@ namespace {
 class Job {
 public:
   Job(ModuleOp model, const QuantizationData &data, const Settings &settings,
-      SavedForm form, Quantization &result)
+      SavedForm form, ArrayRef<Version1Graph> version1Graphs,
+      Quantization &result)
       : model(model), context(model.getContext()), data(data),
         settings(settings), recipe(qnn::Recipe::ofModel(getEntry(model))),
         options{/*table=*/"", settings.fullRangeWeights, settings.scheme},
-        round([this, form](OpPassManager &pm) {
+        round([this](OpPassManager &pm) {
           buildRounding(pm, options);
-          if (form == SavedForm::Onnx)
+          if (isForOnnx())
             buildQdqPipeline(pm);
         }),
-        forOnnx(form == SavedForm::Onnx),
-        mayBeExported(form == SavedForm::Either && !recipe.integerOnly),
+        form(form), version1Graphs(version1Graphs),
+        preparedHash(qnn::hashFunction(getEntry(model))),
         numOutputs(getEntry(model).getNumResults()), result(result),
         report(result.report), samples(model, data, settings, report) {
     report.isThorough = recipe.effort == qnn::Effort::Thorough;
@@ -195,16 +246,14 @@ public:
                          : failed(checkTableSuffices(table.has_value())))
       return failure();
     report.numCalibrationSamples = table ? table->numSamples : 0;
-    std::string graphHash = table->graphHash;
     bool wasCoarse = isCoarse(model);
     FailureOr<double> floatMs = 0.0;
     if ((isInspected() &&
          failed(floatMs = measureLatency(model, getInputs()))) ||
         failed(check(context, table->applyTo(model))) ||
-        failed(samples.prepareJudge()) ||
-        failed(nameAsInCheckpoint(graphHash)) || failed(balance()) ||
+        failed(samples.prepareJudge()) || failed(balance()) ||
         (!kept.empty() && failed(refine())) || failed(raiseLayers(*table)) ||
-        (isInspected() && failed(inspect())) || failed(finish(graphHash)))
+        (isInspected() && failed(inspect())) || failed(finish(*table)))
       return failure();
     truncateOutputs(model, numOutputs);
     if (report.tuning && !wasCoarse && report.judgedDb >= kDefaultSqnrDb) {
@@ -220,12 +269,19 @@ public:
       report.latencyMs = {*floatMs, *int8Ms};
     }
     // The configuration holds the search's result.
-    return settings.savedConfig.empty()
-               ? success()
-               : writeConfig(result.config, ", with --min-sqnr 0");
+    if (settings.savedConfig.empty())
+      return success();
+    result.config =
+        (kSavedConfigMark + ", with --min-sqnr 0" + formatFlags() + ".\n")
+            .str();
+    return writeConfig(result.config);
   }
 
 private:
+  bool isForOnnx() const { return form == SavedForm::Onnx; }
+  bool mayBeExported() const {
+    return form == SavedForm::Either && !recipe.integerOnly;
+  }
   bool isInspected() const { return settings.wantsPage() && data.calibration; }
   ArrayRef<Tensor> getInputs() const {
     return samples.references.empty()
@@ -257,27 +313,10 @@ private:
   LogicalResult readSamples(std::optional<CalibrationTable> &table) {
     FailureOr<CalibrationTable> made =
         samples.calibrate(rerunsSamples() || isInspected());
-    if (succeeded(made))
-      table = std::move(*made);
-    return made;
-  }
-
-  /// A checkpoint from before converted nodes kept their names has its
-  /// variables under the former ones, so the model takes those.
-  LogicalResult nameAsInCheckpoint(std::string &graphHash) {
-    std::optional<uint64_t> stored =
-        Checkpoint::readFingerprint(settings.checkpoint);
-    if (!stored)
-      return success();
-    qnn::FormerNamesScope renamed(getEntry(model),
-                                  qnn::FormerNamesScope::OfConvertedNodes);
-    std::string formerHash = hashGraph(getEntry(model));
-    FailureOr<uint64_t> former = makeFingerprint(formerHash);
-    if (succeeded(former) && *former == *stored) {
-      renamed.keep();
-      graphHash = formerHash;
-    }
-    return former;
+    if (failed(made))
+      return failure();
+    table.emplace(std::move(*made)).setSource(getEntry(model));
+    return success();
   }
 
   LogicalResult balance() {
@@ -327,7 +366,7 @@ private:
         return failure();
       return measure(copy);
     };
-    FailureOr<uint64_t> fingerprint = makeFingerprint(table.graphHash);
+    FailureOr<std::string> fingerprint = makeJournalFingerprint();
     if (failed(fingerprint))
       return failure();
     std::optional<std::chrono::steady_clock::time_point> deadline;
@@ -340,8 +379,7 @@ private:
                          measureTrial,
                          {options, stores, judge.outputPowers, data.poll},
                          settings.journal,
-                         llvm::formatv("{0:X-} {1} {2}", *fingerprint,
-                                       report.judgesScores, mayBeExported),
+                         *fingerprint,
                          settings.maxTrials,
                          deadline,
                          settings.finetune.has_value()});
@@ -358,7 +396,7 @@ private:
     // A layer's results are compared with the float model's, in its layout.
     PipelineBuilder roundInLayout = [&](OpPassManager &pm) {
       buildRounding(pm, options);
-      if (forOnnx)
+      if (isForOnnx())
         buildQdqRounding(pm);
     };
     auto layers = inspectLayers(evaluator, roundInLayout, kept);
@@ -368,13 +406,13 @@ private:
   }
 
   /// Rounds the model, and measures the result.
-  LogicalResult finish(StringRef graphHash) {
+  LogicalResult finish(const CalibrationTable &table) {
     if (trial && !settings.finetune) {
       record(trial->figures);
       return trial->moveInto(model);
     }
     trial.reset();
-    if (failed(settings.finetune ? train(graphHash) : transform(model, round)))
+    if (failed(settings.finetune ? train(table.hash) : transform(model, round)))
       return failure();
     if (!samples.canMeasure())
       return success();
@@ -384,35 +422,55 @@ private:
     return figures;
   }
 
-  LogicalResult train(StringRef graphHash) {
-    FailureOr<uint64_t> fingerprint = makeFingerprint(graphHash);
-    if (failed(fingerprint))
+  std::vector<int64_t> getLabels() const {
+    return data.scorer.labels.value_or(std::vector<int64_t>());
+  }
+
+  LogicalResult train(StringRef sourceHash) {
+    std::string config;
+    if (failed(writeConfig(config)))
       return failure();
-    report.finetuned = finetune(
-        model, {settings,
-                round,
-                forOnnx,
-                judge,
-                {kept, judge.samples, settings.finetuneSteps, settings.seed,
-                 settings.checkpoint, *fingerprint, data.poll}});
+    std::vector<std::string> outputs =
+        getNames(getOutputSpecs(getEntry(model)));
+    outputs.resize(numOutputs);
+    TrainingRun run{sourceHash.str(),
+                    outputs,
+                    config,
+                    formatFlags(),
+                    isForOnnx(),
+                    kept.getHash(),
+                    judge.samples.getHash(),
+                    version1Graphs,
+                    judge.floatFigures.score,
+                    getLabels()};
+    report.finetuned =
+        finetune(model, {settings,
+                         round,
+                         isForOnnx(),
+                         judge,
+                         {kept, judge.samples, settings.finetuneSteps,
+                          settings.seed, settings.checkpoint, run, data.poll}});
     return success(report.finetuned.has_value());
   }
 
-  /// The goal is left out, so that a search for another reuses the trials.
-  FailureOr<uint64_t> makeFingerprint(StringRef graphHash) const {
-    std::string text;
+  /// A journal caches what this compiler measured, so unlike a table it depends
+  /// on the prepared graph and the release. The goal is left out, so that a
+  /// search for another reuses the trials.
+  FailureOr<std::string> makeJournalFingerprint() const {
+    std::string text = formatFlags();
     if (failed(writeConfig(text)))
       return failure();
     llvm::raw_string_ostream os(text);
-    os << llvm::formatv("{0} {1} {2} {3} {4} {5:E17}", QOPT_VERSION, graphHash,
-                        forOnnx, kept.getHash(), judge.samples.getHash(),
-                        judge.floatFigures.score.value_or(NAN));
-    llvm::interleaveComma(data.scorer.labels.value_or(std::vector<int64_t>()),
-                          os);
-    return llvm::xxh3_64bits(text);
+    os << llvm::formatv(
+        "{0} {1} {2} {3} {4} {5} {6:E17}", QOPT_VERSION, preparedHash,
+        static_cast<int>(form), report.judgesScores, kept.getHash(),
+        judge.samples.getHash(), judge.floatFigures.score.value_or(NAN));
+    llvm::interleaveComma(getLabels(), os);
+    return llvm::utohexstr(llvm::xxh3_64bits(text));
   }
 
-  LogicalResult writeConfig(std::string &text, StringRef flags = "") const {
+  /// Appends to `text`.
+  LogicalResult writeConfig(std::string &text) const {
     FailureOr<Config> config = Config::read(context, settings.config);
     if (failed(config))
       return failure();
@@ -424,7 +482,15 @@ private:
     config->addRule(context, "fallback", &Config::Rule::tensors,
                     report.getRaisedNames());
     llvm::raw_string_ostream os(text);
-    os << kSavedConfigMark << flags;
+    config->write(os);
+    return success();
+  }
+
+  /// The options that a configuration does not hold. Checkpoints hash this
+  /// text.
+  std::string formatFlags() const {
+    std::string text;
+    llvm::raw_string_ostream os(text);
     if (settings.scheme != Scheme::Affine)
       os << ", with --scheme "
          << (settings.scheme == Scheme::Mxnet ? "mxnet" : "symmetric");
@@ -434,22 +500,20 @@ private:
       os << ", with --slice-step " << settings.sliceStep;
     if (settings.finetune)
       os << ", with " << formatFinetuningFlags(settings);
-    os << ".\n";
-    config->write(os);
-    return success();
+    return text;
   }
 
   FailureOr<Figures> measure(ModuleOp rounded) const {
-    auto measureForm = [&](ModuleOp form) { return samples.measure(form); };
-    return mayBeExported ? measureWithExport(rounded, measureForm)
-                         : measureForm(rounded);
+    auto measureForm = [&](ModuleOp each) { return samples.measure(each); };
+    return mayBeExported() ? measureWithExport(rounded, measureForm)
+                           : measureForm(rounded);
   }
 
   void record(const Figures &figures) {
     std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
     for (unsigned i : llvm::seq(numOutputs))
       report.outputs.push_back({specs[i].name, figures.sqnrDb[i],
-                                mayBeExported
+                                mayBeExported()
                                     ? std::optional(figures.exportedSqnrDb[i])
                                     : std::nullopt});
     report.judgedDb = figures.judgedDb;
@@ -470,7 +534,9 @@ private:
   qnn::Recipe recipe;
   QuantizePassOptions options;
   PipelineBuilder round;
-  bool forOnnx, mayBeExported;
+  SavedForm form;
+  ArrayRef<Version1Graph> version1Graphs;
+  std::string preparedHash;
   /// The model's own, without the scores that are added to judge it.
   unsigned numOutputs;
   std::optional<Trial> trial;
@@ -489,13 +555,13 @@ FailureOr<Quantization> quantizeModel(ModuleOp model,
   MLIRContext *context = model.getContext();
   bool forOnnx = form == SavedForm::Onnx;
   runtime::ThreadScope threads(settings.threads);
-  std::optional<CalibrationTable> table;
+  StoredFiles stored;
   bool makesTable = data.calibration || !settings.shards.empty();
   ArrayRef<std::string> tablePaths = settings.shards;
   if (!makesTable && !settings.table.empty())
     tablePaths = settings.table;
   if (failed(checkRequest(context, data, settings)) ||
-      failed(check(context, readTables(tablePaths).moveInto(table))))
+      failed(stored.read(tablePaths, model, settings)))
     return failure();
 
   Quantization result;
@@ -515,25 +581,32 @@ FailureOr<Quantization> quantizeModel(ModuleOp model,
                 "the model is only partly quantized, so it counts as a float "
                 "one, and its layers get new scales");
   if (report.cameQuantized) {
-    if (failed(checkScalesStay(model, settings, table.has_value())))
+    if (failed(checkScalesStay(model, settings, stored.hasTable())))
       return failure();
     if (!report.isIntegerOnly) {
       if (data.validation || data.scorer || !settings.savedConfig.empty())
         return fail(context) << "the model is already quantized, so there is "
                                 "nothing to validate or to configure";
+      getEntry(model)->removeAttr(qnn::kSourceAttr);
       if (failed(keepQuantization(model, data.calibration, report, forOnnx)))
         return failure();
       return result;
     }
     // Its float ops need ranges, and some have no names yet.
     if (failed(transform(model, [](OpPassManager &pm) {
+          pm.addPass(createUnsealSourcePass());
           pm.addPass(createNameTensorsPass());
+          pm.addPass(createSealSourcePass());
         })))
       return failure();
   }
 
-  if (failed(Job(model, data, settings, form, result).run(table)))
+  std::optional<CalibrationTable> table;
+  if (failed(stored.mergeTables(model, table)) ||
+      failed(Job(model, data, settings, form, stored.version1Graphs, result)
+                 .run(table)))
     return failure();
+  getEntry(model)->removeAttr(qnn::kSourceAttr);
   warnOfLostOutputs(context, report);
   if (!result.missesGoal())
     warnOfFloatModel(context, report);

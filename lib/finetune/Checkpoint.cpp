@@ -5,6 +5,10 @@
 #include "lib/data/ArrayFile.h"
 #include "lib/data/Npz.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
+
 using namespace mlir;
 
 namespace qopt {
@@ -33,24 +37,67 @@ void setVariableValues(Operation *root, const VariableValues &values) {
   });
 }
 
-namespace {
-/// No variable has this name, as each of theirs holds a slash.
-constexpr StringLiteral kProgressKey = "progress";
+static constexpr int64_t kCheckpointVersion = 2;
+/// No variable has these names, as each of theirs holds a slash.
+static constexpr StringLiteral kProgressKey = "progress", kBlocksKey = "blocks";
 
+namespace {
+/// The same in every version, so that any reader finds the version's number.
 struct StoredProgress {
-  static constexpr int64_t kNumFields = 4;
-  int64_t format = 1;
+  int64_t version;
   uint64_t fingerprint;
   int64_t numDone, numImproved;
 };
 } // namespace
 
-llvm::Error Checkpoint::write(StringRef path) const {
-  StoredProgress progress{1, fingerprint, numDone, numImproved};
-  std::vector<std::string> names = {kProgressKey.str()};
+/// Stored files hold this hash, so what goes into it must not change.
+static uint64_t hashRun(const TrainingRun &run) {
+  return llvm::xxh3_64bits(
+      llvm::formatv("{0}\n{1}\n{2}\n{3}\n{4} {5} {6}", run.sourceHash,
+                    llvm::join(run.outputs, "\n"), run.config, run.flags,
+                    run.forOnnx, run.samplesHash, run.heldOutHash)
+          .str());
+}
+
+static uint64_t hashVersion1Run(const TrainingRun &run, StringRef graphHash) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << "# Gives the same model again from the same samples" << run.flags
+     << ".\n"
+     << run.config
+     << llvm::formatv("0.1.0 {0} {1} {2} {3} {4:E17}", graphHash, run.forOnnx,
+                      run.samplesHash, run.heldOutHash,
+                      run.floatScore.value_or(NAN));
+  llvm::interleaveComma(run.labels, os);
+  return llvm::xxh3_64bits(text);
+}
+
+/// What a file calls the variables, if it is of this run.
+static std::optional<Renaming> findVariableNames(const StoredProgress &progress,
+                                                 const TrainingRun &run) {
+  if (progress.version == 1) {
+    for (const Version1Graph &graph : run.version1Graphs)
+      if (hashVersion1Run(run, graph.hash) == progress.fingerprint)
+        return graph.names;
+  } else if (hashRun(run) == progress.fingerprint) {
+    return Renaming();
+  }
+  return std::nullopt;
+}
+
+template <typename Integers>
+static Tensor toTensor(const Integers &integers) {
+  Tensor tensor(ElementType::Int64, int64_t{sizeof(integers) / 8});
+  std::memcpy(tensor.bytes.data(), &integers, sizeof(integers));
+  return tensor;
+}
+
+llvm::Error Checkpoint::write(StringRef path, const TrainingRun &run) const {
+  std::vector<std::string> names = {kProgressKey.str(), kBlocksKey.str()};
   std::vector<Tensor> tensors = {
-      Tensor(ElementType::Int64, StoredProgress::kNumFields)};
-  std::memcpy(tensors[0].bytes.data(), &progress, sizeof(progress));
+      toTensor(StoredProgress{kCheckpointVersion, hashRun(run), numDone,
+                              numImproved}),
+      toTensor(numBlocks)};
   for (const auto &[key, value] : values) {
     names.push_back(getTableKey(key));
     tensors.push_back(value);
@@ -58,47 +105,70 @@ llvm::Error Checkpoint::write(StringRef path) const {
   return writeNpz(path, names, tensors);
 }
 
-static llvm::Error readArray(ArrayReader &reader, Tensor &tensor) {
-  if (!llvm::equal(reader.getHeader().shape, tensor.shape))
-    return llvm::createStringError("an array has the wrong shape");
-  return reader.read(tensor.type, tensor.bytes);
-}
-
-std::optional<uint64_t> Checkpoint::readFingerprint(StringRef path) {
-  Tensor stored(ElementType::Int64, StoredProgress::kNumFields);
-  auto readers = llvm::expectedToOptional(openArrays(
-      path, TensorSpec{kProgressKey.str(), stored.type, stored.shape}));
-  if (!readers || errorToBool(readArray(readers->front(), stored)))
-    return std::nullopt;
-  StoredProgress progress{};
-  std::memcpy(&progress, stored.bytes.data(), sizeof(progress));
-  return progress.fingerprint;
-}
-
-llvm::Error Checkpoint::read(StringRef path) {
-  Tensor stored(ElementType::Int64, StoredProgress::kNumFields);
-  std::vector<TensorSpec> specs = {
-      {kProgressKey.str(), stored.type, stored.shape}};
-  for (const auto &[key, value] : values)
-    specs.push_back({getTableKey(key), value.type, value.shape});
-  llvm::Expected<std::vector<ArrayReader>> readers = openArrays(path, specs);
+static llvm::Expected<ArrayReader> openArray(StringRef path, StringRef key,
+                                             const Tensor &like) {
+  auto readers =
+      openArrays(path, TensorSpec{getTableKey(key), like.type, like.shape});
   if (!readers)
     return readers.takeError();
-  if (llvm::Error error = readArray(readers->front(), stored))
+  if (!llvm::equal(readers->front().getHeader().shape, like.shape))
+    return llvm::createStringError("an array has the wrong shape");
+  return std::move(readers->front());
+}
+
+template <typename Integers>
+static llvm::Error readIntegers(StringRef path, StringRef key,
+                                Integers &integers) {
+  Tensor tensor = toTensor(integers);
+  llvm::Expected<ArrayReader> reader = openArray(path, key, tensor);
+  if (llvm::Error error =
+          reader ? reader->read(tensor.type, tensor.bytes) : reader.takeError())
     return error;
+  std::memcpy(&integers, tensor.bytes.data(), sizeof(integers));
+  return llvm::Error::success();
+}
+
+std::optional<int64_t> Checkpoint::readVersion(StringRef path) {
   StoredProgress progress{};
-  std::memcpy(&progress, stored.bytes.data(), sizeof(progress));
-  if (progress.format != StoredProgress().format)
-    return llvm::createStringError("its format is of a newer qopt");
-  if (progress.fingerprint != fingerprint)
+  if (errorToBool(readIntegers(path, kProgressKey, progress)))
+    return std::nullopt;
+  return progress.version;
+}
+
+llvm::Expected<Checkpoint> Checkpoint::read(StringRef path,
+                                            const TrainingRun &run,
+                                            const VariableValues &variables) {
+  StoredProgress progress{};
+  if (llvm::Error error = readIntegers(path, kProgressKey, progress))
+    return error;
+  if (progress.version > kCheckpointVersion)
+    return llvm::createStringError(
+        "it has format version " + Twine(progress.version) +
+        ", but this qopt reads up to " + Twine(kCheckpointVersion) +
+        "; use a newer qopt");
+  std::optional<Renaming> names = findVariableNames(progress, run);
+  if (!names)
     return llvm::createStringError(
         "it is of another model, other samples or other options");
-  numDone = progress.numDone;
-  numImproved = progress.numImproved;
-  for (auto [reader, entry] : llvm::zip(llvm::drop_begin(*readers), values))
-    if (llvm::Error error = readArray(reader, entry.second))
+
+  Checkpoint checkpoint{{}, progress.numDone, progress.numImproved};
+  if (progress.version != 1)
+    if (llvm::Error error =
+            readIntegers(path, kBlocksKey, checkpoint.numBlocks))
       return error;
-  return llvm::Error::success();
+  if (checkpoint.numDone < 0 ||
+      (progress.version != 1 && checkpoint.numDone > checkpoint.numBlocks))
+    return llvm::createStringError("its count of blocks is invalid");
+  for (const auto &[key, like] : variables) {
+    std::optional<ArrayReader> reader =
+        expectedToOptional(openArray(path, names->apply(key), like));
+    if (!reader)
+      continue;
+    Tensor &value = checkpoint.values.emplace(key, like).first->second;
+    if (llvm::Error error = reader->read(value.type, value.bytes))
+      return error;
+  }
+  return checkpoint;
 }
 
 } // namespace qopt

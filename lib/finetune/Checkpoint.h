@@ -4,6 +4,7 @@
 #define QOPT_LIB_FINETUNE_CHECKPOINT_H
 
 #include "dialects/qnn/QnnOps.h"
+#include "lib/calibration/Version1.h"
 #include "lib/data/Tensor.h"
 
 #include <map>
@@ -18,20 +19,38 @@ VariableValues getVariableValues(mlir::Operation *root);
 /// Variables that `values` lacks stay as they are.
 void setVariableValues(mlir::Operation *root, const VariableValues &values);
 
+/// What the user chose for a run. A checkpoint serves only an equal one.
+struct TrainingRun {
+  /// As in `qnn::Source`.
+  std::string sourceHash;
+  std::vector<std::string> outputs;
+  /// The configuration as TOML, and the flags that it does not hold.
+  std::string config, flags;
+  bool forOnnx;
+  uint64_t samplesHash, heldOutHash;
+
+  /// Only version 1 depended on the rest.
+  llvm::ArrayRef<Version1Graph> version1Graphs;
+  std::optional<double> floatScore;
+  std::vector<int64_t> labels;
+};
+
 /// docs/finetuning.md describes the file.
 struct Checkpoint {
   /// Nothing if the file is no checkpoint.
-  static std::optional<uint64_t> readFingerprint(llvm::StringRef path);
+  static std::optional<int64_t> readVersion(llvm::StringRef path);
 
-  llvm::Error write(llvm::StringRef path) const;
-  /// Fills in the rest from a file with the same `fingerprint`, and with the
-  /// keys and shapes of `values`.
-  llvm::Error read(llvm::StringRef path);
+  /// Reads those of `variables` that the file has, with the same shapes. Fails
+  /// for a file of another run.
+  static llvm::Expected<Checkpoint> read(llvm::StringRef path,
+                                         const TrainingRun &run,
+                                         const VariableValues &variables);
+  llvm::Error write(llvm::StringRef path, const TrainingRun &run) const;
 
-  /// Of all that the result of training depends on.
-  uint64_t fingerprint;
   VariableValues values;
   int64_t numDone = 0, numImproved = 0;
+  /// 0 if the file does not say.
+  int64_t numBlocks = 0;
 };
 
 } // namespace qopt

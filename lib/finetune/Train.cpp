@@ -4,6 +4,7 @@
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/finetune/Blocks.h"
+#include "lib/finetune/Checkpoint.h"
 #include "lib/finetune/Learner.h"
 #include "lib/tuning/Evaluator.h"
 #include "lib/tuning/Figures.h"
@@ -24,29 +25,29 @@ public:
   Trainer(func::FuncOp student, func::FuncOp teacher, const TrainingJob &job)
       : student(student), context(student.getContext()), job(job),
         blocks(cutIntoBlocks(student, teacher)), ofStudent(student),
-        ofTeacher(teacher),
-        checkpoint{job.fingerprint, getVariableValues(student)} {}
+        ofTeacher(teacher) {
+    checkpoint.numBlocks = static_cast<int64_t>(blocks.size());
+  }
 
   FailureOr<TrainingResult> run() {
-    if (failed(resume()) || failed(addRows(job.samples)))
+    if (failed(readCheckpoint()) || failed(addRows(job.samples)))
       return failure();
     numTrainingRows = ofStudent.getNumRows();
-    TrainingResult result{static_cast<int64_t>(blocks.size()), 0,
-                          checkpoint.numDone, numSamples};
+    TrainingResult result{checkpoint.numBlocks, 0, 0, numSamples};
     if (2 * numTrainingRows < job.samples.size())
       emitWarning(UnknownLoc::get(context))
           << "fine-tuning uses only the " << numSamples
           << " samples of the commonest shapes; pad all to one size";
     if (failed(addRows(job.heldOut)))
       return failure();
-    for (auto [position, block] : llvm::enumerate(blocks)) {
-      if (checkpoint.numDone == result.numBlocks)
-        break;
-      bool isDone = static_cast<int64_t>(position) < checkpoint.numDone;
+    for (const TrainingBlock &block : blocks) {
+      FailureOr<bool> isResumed = false;
       if (failed(ofTeacher.advance(block.targets)) ||
-          (!isDone && (failed(improve(block)) || failed(save()))) ||
+          failed(isResumed = resume(block)) ||
+          (!*isResumed && (failed(improve(block)) || failed(save()))) ||
           failed(ofStudent.advance(block.results)))
         return failure();
+      result.numResumed += *isResumed;
       ofTeacher.keepOnly(block.targets);
       ofStudent.keepOnly(block.live);
     }
@@ -55,18 +56,55 @@ public:
   }
 
 private:
-  LogicalResult resume() {
+  LogicalResult readCheckpoint() {
     if (job.checkpoint.empty() || !llvm::sys::fs::exists(job.checkpoint))
       return success();
-    llvm::Error error = checkpoint.read(job.checkpoint);
-    if (!error && static_cast<size_t>(checkpoint.numDone) > blocks.size())
-      error = llvm::createStringError("it has other blocks");
-    if (error)
+    if (llvm::Error error = Checkpoint::read(job.checkpoint, job.run,
+                                             getVariableValues(student))
+                                .moveInto(stored))
       return emitError(UnknownLoc::get(context))
              << "cannot resume from '" << job.checkpoint
              << "': " << toString(std::move(error));
-    setVariableValues(student, checkpoint.values);
+    // Another qopt may have cut the model into other blocks.
+    if (stored.numBlocks > 0 && stored.numBlocks != checkpoint.numBlocks)
+      stored.numDone =
+          stored.numDone == stored.numBlocks
+              ? checkpoint.numBlocks
+              : stored.numDone * checkpoint.numBlocks / stored.numBlocks;
     return success();
+  }
+
+  /// Gives a block its stored values, if it is done and they still fit. Another
+  /// qopt may have other variables, or may have scaled the channels otherwise.
+  FailureOr<bool> resume(const TrainingBlock &block) {
+    // Training never raises the error, but another machine rounds differently.
+    const double kSlack = 1.1;
+    if (checkpoint.numDone >= stored.numDone)
+      return false;
+    VariableValues old =
+        getVariableValues(*ofStudent.outline(block.results).module);
+    VariableValues trained;
+    for (const std::string &key : llvm::make_first_range(old))
+      if (auto found = stored.values.find(key); found != stored.values.end())
+        trained.insert(*found);
+    auto before = measure(block);
+    setVariableValues(student, trained);
+    auto after = measure(block);
+    if (failed(before) || failed(after))
+      return failure();
+    if (trained.size() < old.size() ||
+        sumRatios(*after) > kSlack * sumRatios(*before) ||
+        std::isnan(sumRatios(*after)) > std::isnan(sumRatios(*before))) {
+      emitWarning(UnknownLoc::get(context))
+          << "the values in '" << job.checkpoint << "' do not fit block "
+          << checkpoint.numDone + 1 << ", so training goes on from there";
+      setVariableValues(student, old);
+      stored = {};
+      return false;
+    }
+    ++checkpoint.numDone;
+    checkpoint.numImproved += sumRatios(*after) < sumRatios(*before);
+    return true;
   }
 
   LogicalResult save() {
@@ -74,7 +112,7 @@ private:
     if (job.checkpoint.empty())
       return success();
     checkpoint.values = getVariableValues(student);
-    return check(context, checkpoint.write(job.checkpoint));
+    return check(context, checkpoint.write(job.checkpoint, job.run));
   }
 
   LogicalResult addRows(const SampleStore &samples) {
@@ -180,7 +218,8 @@ private:
   Frontier ofStudent, ofTeacher;
   size_t numTrainingRows = 0;
   int64_t numSamples = 0;
-  Checkpoint checkpoint;
+  /// What this run has done, and what the file held at its start.
+  Checkpoint checkpoint, stored;
   ProgressBar progress{"fine-tuning"};
 };
 } // namespace

@@ -11,6 +11,8 @@
 
 namespace qopt {
 
+struct TrainingRun;
+
 struct TrainingJob {
   /// Those of the commonest shapes are used.
   const SampleStore &samples;
@@ -21,7 +23,7 @@ struct TrainingJob {
   int seed;
   /// The file to resume from, and to write after each block. May be empty.
   llvm::StringRef checkpoint;
-  uint64_t fingerprint;
+  const TrainingRun &run;
   /// Called before each step, and may stop the work.
   std::function<llvm::Error()> poll;
 };

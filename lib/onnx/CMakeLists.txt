@@ -13,6 +13,7 @@ qopt_add_library(QoptOnnx
   Import.cpp
   LayerOperators.cpp
   Metadata.cpp
+  ModelHash.cpp
   MovementOperators.cpp
   NodeImporter.cpp
   Operators.cpp

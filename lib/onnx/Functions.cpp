@@ -238,14 +238,11 @@ inlineFunctions(onnx::ModelProto &model, llvm::ArrayRef<std::string> outputs) {
   onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
   model.clear_functions();
 
-  llvm::StringSet<> kept(llvm::from_range, outputs);
-  for (StringRef name : outputs)
-    if (name.consume_front("+"))
-      kept.insert(name);
+  llvm::StringSet<> kept;
   for (const onnx::ValueInfoProto &output : model.graph().output())
     kept.insert(output.name());
 
-  llvm::StringMap<std::string> former, renamed;
+  llvm::StringMap<std::string> aliases, renamed;
   auto next = qualified.begin();
   for (NodeProto &node : *model.mutable_graph()->mutable_node()) {
     for (std::string &input : *node.mutable_input())
@@ -264,15 +261,15 @@ inlineFunctions(onnx::ModelProto &model, llvm::ArrayRef<std::string> outputs) {
     if (next == qualified.end())
       continue;
     if (!next->name.empty() && next->name != node.name())
-      former.try_emplace(next->name,
-                         std::exchange(*node.mutable_name(), next->name));
+      aliases.try_emplace(next->name,
+                          std::exchange(*node.mutable_name(), next->name));
     for (auto [output, name] :
          llvm::zip(*node.mutable_output(), next->outputs)) {
       if (name.empty() || output.empty() || name == output ||
           kept.contains(output))
         continue;
       renamed[output] = name;
-      former[name] = std::exchange(output, name);
+      aliases[name] = std::exchange(output, name);
     }
     ++next;
   }
@@ -280,7 +277,19 @@ inlineFunctions(onnx::ModelProto &model, llvm::ArrayRef<std::string> outputs) {
        *model.mutable_graph()->mutable_value_info())
     if (auto found = renamed.find(value.name()); found != renamed.end())
       value.set_name(found->second);
-  return former;
+  for (StringRef output : outputs) {
+    if (!renamed.contains(output))
+      output.consume_front("+");
+    auto found = renamed.find(output);
+    if (found == renamed.end())
+      continue;
+    NodeProto *identity = model.mutable_graph()->add_node();
+    identity->set_op_type("Identity");
+    identity->add_input(found->second);
+    identity->add_output(output.str());
+    renamed.erase(found);
+  }
+  return aliases;
 }
 
 } // namespace qopt::onnxio

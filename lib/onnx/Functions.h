@@ -13,8 +13,9 @@
 namespace qopt::onnxio {
 
 /// Names each inlined node and tensor `call/inner_call/name`. Returns, for each
-/// such name, the one that libonnx chose. A tensor that `outputs` asks for by
-/// libonnx's name keeps it. The functions must form no cycle.
+/// such name, the one that libonnx chose. Where `outputs` asks for a tensor by
+/// libonnx's name, an Identity node gives it that too. The functions must form
+/// no cycle.
 llvm::StringMap<std::string>
 inlineFunctions(onnx::ModelProto &model, llvm::ArrayRef<std::string> outputs);
 

@@ -6,6 +6,7 @@
 #include "lib/onnx/Functions.h"
 #include "lib/onnx/Import.h"
 #include "lib/onnx/Metadata.h"
+#include "lib/onnx/ModelHash.h"
 #include "lib/onnx/Opsets.h"
 #include "lib/onnx/Tensors.h"
 
@@ -496,10 +497,8 @@ ModelProto GraphReader::convertKeepingNames(ModelProto model) {
   for (const NodeProto &node : model.graph().node()) {
     for (const std::string &output : node.output())
       producers[output] = node.name();
-    if (node.op_type() == "Upsample" && !outputs.contains(node.output(0))) {
+    if (node.op_type() == "Upsample" && !outputs.contains(node.output(0)))
       model.mutable_graph()->add_output()->set_name(node.output(0));
-      graph.formerNames[node.output(0)] = "";
-    }
   }
   model = convertToBaseOpset(std::move(model));
   for (NodeProto &node : *model.mutable_graph()->mutable_node()) {
@@ -517,9 +516,10 @@ Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
   graph.metadata = readMetadata(model, context);
   NodeCounter(model).count(model.graph().node());
   mergeOpsetImports(model);
+  graph.hash = hashModel(model, modelPath);
   if (!model.functions().empty()) {
     onnx::checker::check_function_call_cycles(model);
-    graph.formerNames = inlineFunctions(model, outputs);
+    graph.aliases = inlineFunctions(model, outputs);
   }
   GraphProto &proto = *model.mutable_graph();
   if (!outputs.empty())

@@ -46,9 +46,10 @@ struct Graph {
   llvm::StringMap<mlir::ElementsAttr> constants;
   /// The tensors that are int4 or uint4 in the file, and bytes here.
   llvm::StringSet<> nibbles;
-  /// For each inlined node and tensor, what libonnx called it. Empty for a
-  /// tensor whose name libonnx drops.
-  llvm::StringMap<std::string> formerNames;
+  /// For each inlined node and tensor, what libonnx calls it.
+  llvm::StringMap<std::string> aliases;
+  /// On import: that of the whole model, as the file gives it.
+  std::string hash;
   /// The node outputs that the file names, unlike those of version conversion.
   llvm::StringSet<> sourceTensors;
   /// As in `onnx.metadata`, or null.

@@ -3,9 +3,9 @@
 #include "lib/onnx/Import.h"
 
 #include "dialects/qnn/Annotations.h"
-#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/Limits.h"
 #include "dialects/qnn/Metadata.h"
+#include "dialects/qnn/Source.h"
 #include "lib/onnx/Operators.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -140,10 +140,8 @@ llvm::Error FunctionImporter::importNode(const Node &node) {
       qnn::setTensorName(value, name);
     // If the node that conversion added folds, the name returns to the first.
     if (graph.movedTensors.contains(name) && op && !isa<qnn::ConstantOp>(op) &&
-        !qnn::getTensorName(value)) {
+        !qnn::getTensorName(value))
       qnn::setTensorName(value, name);
-      graph.formerNames[name] = "";
-    }
   }
   return llvm::Error::success();
 }
@@ -210,12 +208,12 @@ static llvm::Error importInto(ModuleOp module, llvm::MemoryBufferRef model,
     function->setAttr(qnn::kMetadataAttr, graph->metadata);
   if (llvm::Error error = FunctionImporter(*graph, function).import())
     return error;
-  SmallVector<NamedAttribute> formerNames;
-  for (const auto &[name, former] : graph->formerNames)
-    formerNames.emplace_back(name, builder.getStringAttr(former));
-  if (!formerNames.empty())
-    function->setAttr(qnn::kFormerNamesAttr,
-                      builder.getDictionaryAttr(formerNames));
+  SmallVector<NamedAttribute> aliases;
+  for (const auto &[name, alias] : graph->aliases)
+    aliases.emplace_back(name, builder.getStringAttr(alias));
+  if (!aliases.empty())
+    function->setAttr(qnn::kAliasesAttr, builder.getDictionaryAttr(aliases));
+  qnn::setSource(function, {graph->hash});
   return llvm::Error::success();
 }
 
@@ -246,6 +244,7 @@ OwningOpRef<ModuleOp> qopt::importOnnx(llvm::MemoryBufferRef model,
   }
   if (failed(verify(*module)))
     return nullptr;
+  qnn::sealSources(*module);
   return module;
 }
 

@@ -9,6 +9,7 @@
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/xxhash.h"
 
 #include <cfloat>
 #include <cmath>
@@ -147,12 +148,39 @@ static float saturateToF32(double value, bool keepsNonZero) {
   return static_cast<float>(std::copysign(magnitude, value));
 }
 
-ElementsAttr readTensor(const TensorProto &tensor, StringRef modelPath,
-                        MLIRContext *context, Narrowing narrowing) {
-  Type stored = getElementType(tensor.data_type(), context);
-  Type holder = getNibbleHolder(tensor.data_type(), context);
-  stored = holder ? holder : stored;
-  if (!stored)
+/// Nothing for a type that the importer does not support.
+static std::optional<size_t> getStoredBits(int dataType) {
+  switch (dataType) {
+  case TensorProto::INT4:
+  case TensorProto::UINT4:
+    return 4;
+  case TensorProto::BOOL:
+  case TensorProto::INT8:
+  case TensorProto::UINT8:
+    return 8;
+  case TensorProto::BFLOAT16:
+  case TensorProto::FLOAT16:
+  case TensorProto::INT16:
+  case TensorProto::UINT16:
+    return 16;
+  case TensorProto::FLOAT:
+  case TensorProto::INT32:
+  case TensorProto::UINT32:
+    return 32;
+  case TensorProto::DOUBLE:
+  case TensorProto::INT64:
+  case TensorProto::UINT64:
+    return 64;
+  default:
+    return std::nullopt;
+  }
+}
+
+/// The tensor's bytes as `raw_data` would hold them.
+static std::unique_ptr<llvm::MemoryBuffer>
+readRawData(const TensorProto &tensor, StringRef modelPath) {
+  std::optional<size_t> bits = getStoredBits(tensor.data_type());
+  if (!bits)
     throw invalid(tensor, "has the unsupported type " +
                               getDataTypeName(tensor.data_type()));
   SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
@@ -160,26 +188,35 @@ ElementsAttr readTensor(const TensorProto &tensor, StringRef modelPath,
     throw invalid(tensor, "has a negative dimension");
   if (std::string excess = qnn::describeExcess(shape); !excess.empty())
     throw invalid(tensor, "has " + excess);
-  auto type = RankedTensorType::get(
-      shape, isa<FloatType>(stored) ? Float32Type::get(context) : stored);
-  size_t width = llvm::divideCeil(stored.getIntOrFloatBitWidth(), 8);
-  size_t size =
-      holder ? (type.getNumElements() + 1) / 2 : width * type.getNumElements();
+  size_t size = llvm::divideCeil(*bits * ShapedType::getNumElements(shape), 8);
 
-  std::unique_ptr<llvm::MemoryBuffer> external;
-  std::string packed;
-  StringRef bytes = tensor.raw_data();
-  if (tensor.data_location() == TensorProto::EXTERNAL) {
-    external = readExternalData(tensor, modelPath, size);
-    bytes = external->getBuffer();
-  } else if (bytes.empty()) {
-    packed = packTypedData(tensor, width);
-    bytes = packed;
-  }
-  if (bytes.size() != size)
-    throw invalid(tensor, "has " + Twine(bytes.size()) +
+  std::unique_ptr<llvm::MemoryBuffer> data;
+  if (tensor.data_location() == TensorProto::EXTERNAL)
+    data = readExternalData(tensor, modelPath, size);
+  else if (tensor.raw_data().empty())
+    data = llvm::MemoryBuffer::getMemBufferCopy(
+        packTypedData(tensor, llvm::divideCeil(*bits, 8)));
+  else
+    data = llvm::MemoryBuffer::getMemBuffer(tensor.raw_data());
+  if (data->getBufferSize() != size)
+    throw invalid(tensor, "has " + Twine(data->getBufferSize()) +
                               " bytes of data, expected " + Twine(size));
+  return data;
+}
 
+uint64_t hashTensorData(const TensorProto &tensor, StringRef modelPath) {
+  return llvm::xxh3_64bits(readRawData(tensor, modelPath)->getBuffer());
+}
+
+ElementsAttr readTensor(const TensorProto &tensor, StringRef modelPath,
+                        MLIRContext *context, Narrowing narrowing) {
+  std::unique_ptr<llvm::MemoryBuffer> data = readRawData(tensor, modelPath);
+  StringRef bytes = data->getBuffer();
+  Type holder = getNibbleHolder(tensor.data_type(), context);
+  Type stored = holder ? holder : getElementType(tensor.data_type(), context);
+  auto type = RankedTensorType::get(
+      llvm::to_vector(tensor.dims()),
+      isa<FloatType>(stored) ? Float32Type::get(context) : stored);
   if (holder) {
     AsmResourceBlob blob = qnn::allocateBlob(type);
     qnn::unpackNibbles(bytes, !holder.isUnsignedInteger(),

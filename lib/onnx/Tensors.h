@@ -31,6 +31,10 @@ mlir::ElementsAttr readTensor(const onnx::TensorProto &tensor,
                               mlir::MLIRContext *context,
                               Narrowing narrowing = Narrowing::Saturates);
 
+/// The same for raw, typed and external data.
+uint64_t hashTensorData(const onnx::TensorProto &tensor,
+                        llvm::StringRef modelPath);
+
 } // namespace qopt::onnxio
 
 #endif // QOPT_LIB_ONNX_TENSORS_H

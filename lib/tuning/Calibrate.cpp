@@ -219,8 +219,6 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
     }
   }
 
-  calibration.table.graphHash = hashGraph(getEntry(model));
-
   for (const Observation &seen : observations)
     if (failed(check(context, record(seen, calibration.table))))
       return failure();

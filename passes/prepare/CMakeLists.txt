@@ -9,10 +9,12 @@ qopt_add_passes(Prepare
   InlineCalls.cpp
   Layout.cpp
   NameTensors.cpp
+  SealSource.cpp
   SeparateBias.cpp
   SeparatePad.cpp
   SliceChannel.cpp
   Slicing.cpp
+  UnsealSource.cpp
 )
 target_link_libraries(QoptPreparePasses
   PUBLIC QoptCpuPasses QoptJit QoptQuantizePasses

@@ -1,8 +1,9 @@
 #include "dialects/qnn/Builders.h"
-#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/Graph.h"
+#include "dialects/qnn/Metadata.h"
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/Table.h"
+#include "lib/calibration/Version1.h"
 #include "passes/prepare/Config.h"
 #include "passes/prepare/ConstantValues.h"
 #include "passes/prepare/Passes.h"
@@ -37,7 +38,7 @@ bool isOfType(StringRef type, StringRef requested) {
 /// The computed tensors of a module, by what rules can call them.
 class Targets {
 public:
-  explicit Targets(ModuleOp module) : constants(module) {
+  explicit Targets(ModuleOp module) : module(module), constants(module) {
     for (auto function : module.getOps<func::FuncOp>())
       qnn::forEachValue(function, [&](Value value) {
         if (!constants.contains(value) && qnn::isFloatTensor(value))
@@ -60,7 +61,7 @@ public:
 private:
   struct Target {
     Value value;
-    /// Of the tensor and of its node, and their former ones.
+    /// Of the tensor and of its node, and their aliases.
     SmallVector<StringRef, 2> names;
     StringRef type;
   };
@@ -88,8 +89,8 @@ private:
     if (auto node = op->getLoc()->findInstanceOf<NameLoc>())
       target.names.push_back(node.getName());
     for (StringRef name : llvm::to_vector(target.names))
-      if (StringAttr former = qnn::getFormerName(op->getParentOp(), name))
-        target.names.push_back(former);
+      if (StringAttr alias = qnn::getAlias(op->getParentOp(), name))
+        target.names.push_back(alias);
     target.type = op->getName().stripDialect();
 
     // A separated bias or pad is still a part of its layer.
@@ -112,6 +113,23 @@ private:
       tensors.unionSets(op->getOperand(0), value);
   }
 
+  /// A configuration may use the names of a table of version 1.
+  bool selectAsVersion1(const Config::Selector &selector,
+                        llvm::BitVector &selected) const {
+    for (auto function : ModuleOp(module).getOps<func::FuncOp>()) {
+      Value value = findVersion1Tensor(function, selector.text);
+      for (auto [index, target] : llvm::enumerate(targets)) {
+        if (target.value != value)
+          continue;
+        selected.set(index);
+        emitWarning(selector.loc)
+            << "'" << selector.text << "' is taken to mean the tensor '"
+            << qnn::getTensorName(value).strref() << "'; use that name";
+      }
+    }
+    return selected.any();
+  }
+
   llvm::BitVector selectByName(const Config::Selector &selector) const {
     llvm::BitVector selected;
     for (const Target &target : targets)
@@ -127,7 +145,7 @@ private:
         if (glob && glob->match(name))
           selected.set(index);
     }
-    if (selected.none())
+    if (selected.none() && !selectAsVersion1(selector, selected))
       emitWarning(selector.loc)
           << "no tensor or node matches '" << selector.text << "'"
           << suggestNearest(selector.text, all);
@@ -138,16 +156,16 @@ private:
     llvm::BitVector selected;
     for (const Target &target : targets) {
       StringAttr name = qnn::getTensorName(target.value);
-      StringAttr former =
-          name ? qnn::getFormerName(
+      StringAttr alias =
+          name ? qnn::getAlias(
                      Value(target.value).getParentBlock()->getParentOp(), name)
                : nullptr;
       selected.push_back(
-          llvm::any_of(std::array{name, former}, [&](StringAttr each) {
+          llvm::any_of(std::array{name, alias}, [&](StringAttr each) {
             return each && getTableKey(each) == selector.text;
           }));
     }
-    if (selected.none())
+    if (selected.none() && !selectAsVersion1(selector, selected))
       emitWarning(selector.loc) << "no tensor is '" << selector.text << "'";
     return selected;
   }
@@ -193,6 +211,7 @@ private:
         qnn::addRecipeKeys(target.value, keys);
   }
 
+  ModuleOp module;
   ConstantValues constants;
   std::vector<Target> targets;
   /// The values that make up one layer, and those that share one scale.

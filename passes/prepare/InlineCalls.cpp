@@ -1,6 +1,7 @@
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Limits.h"
 #include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Source.h"
 #include "passes/prepare/Passes.h"
 #include "passes/prepare/UniqueNames.h"
 
@@ -115,6 +116,7 @@ struct InlineCallsPass final : impl::InlineCallsPassBase<InlineCallsPass> {
     if (callees.empty())
       return markAllAnalysesPreserved();
 
+    qnn::unsealSources(module);
     // Callees are copied as they were written, so they come last.
     auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
     std::stable_partition(
@@ -128,7 +130,8 @@ struct InlineCallsPass final : impl::InlineCallsPassBase<InlineCallsPass> {
     OpPassManager cleanup(ModuleOp::getOperationName());
     cleanup.addPass(createSymbolDCEPass());
     if (failed(runPipeline(cleanup, module)))
-      signalPassFailure();
+      return signalPassFailure();
+    qnn::sealSources(module);
   }
 };
 } // namespace

@@ -1,6 +1,6 @@
 #include "dialects/qnn/Annotations.h"
-#include "dialects/qnn/FormerNames.h"
 #include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Source.h"
 #include "passes/prepare/ConstantValues.h"
 #include "passes/prepare/Passes.h"
 #include "passes/prepare/UniqueNames.h"
@@ -20,8 +20,7 @@ struct NameTensorsPass final : impl::NameTensorsPassBase<NameTensorsPass> {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       UniqueNames names(function);
       DenseSet<StringAttr> seen;
-      NamedAttrList formerNames(
-          function->getAttrOfType<DictionaryAttr>(qnn::kFormerNamesAttr));
+      SmallVector<Value> renamed;
       qnn::forEachValue(function, [&](Value value) {
         Operation *op = value.getDefiningOp();
         if (constants.contains(value) ||
@@ -29,19 +28,12 @@ struct NameTensorsPass final : impl::NameTensorsPassBase<NameTensorsPass> {
           return;
         StringAttr name = qnn::getTensorName(value);
         StringRef stem = op ? op->getName().stripDialect() : "input";
-        if (!name)
-          return names.assign(value, stem);
-        if (!seen.insert(name).second)
-          return names.assign(value, name);
-        // Earlier releases lost this name, and so made one up here.
-        if (StringAttr former = qnn::getFormerName(function, name);
-            former && former.empty())
-          formerNames.set(name,
-                          StringAttr::get(&getContext(), names.take(stem)));
+        if (name && seen.insert(name).second)
+          return;
+        names.assign(value, name ? name.strref() : stem);
+        renamed.push_back(value);
       });
-      if (!formerNames.empty())
-        function->setAttr(qnn::kFormerNamesAttr,
-                          formerNames.getDictionary(&getContext()));
+      qnn::recordDerivations(function, renamed);
     }
   }
 };

@@ -16,11 +16,31 @@ def InlineCallsPass : PreparePass<"qopt-inline-calls"> {
   }];
 }
 
+def UnsealSourcePass : PreparePass<"qopt-unseal-source"> {
+  let summary = "Records each function's source model, before passes change it";
+  let description = [{
+    A calibration table belongs to a source model, whose hash a function holds in
+    `qopt.source`. A function that has no such record, or that was changed after its
+    record was sealed, becomes its own source. The record then holds through all
+    passes until `qopt-seal-source`, so these must keep the values of named tensors.
+  }];
+}
+
+def SealSourcePass : PreparePass<"qopt-seal-source"> {
+  let summary = "Ties each function's record of its source model to its present form";
+  let description = [{
+    Adds the function's own hash to `qopt.source`. After any later change to its ops,
+    names or weights, the source model's calibration tables are refused.
+  }];
+}
+
 def NameTensorsPass : PreparePass<"qopt-name-tensors"> {
   let summary = "Gives every computed tensor a name that is unique in its function";
   let description = [{
     Calibration tables refer to tensors by `qnn.name`. An unnamed tensor is named
-    after its op, and a repeated name gets a suffix.
+    after its op, and a repeated name gets a suffix. After `qopt-unseal-source`, the
+    pass also records how each such tensor is computed, so that a table finds it
+    under another suffix too.
   }];
 }
 

@@ -20,16 +20,12 @@ public:
     });
   }
 
-  /// `stem`, or else `stem_1`, `stem_2` and so on.
-  std::string take(llvm::StringRef stem) {
+  /// Calls it `stem`, or else `stem_1`, `stem_2` and so on.
+  void assign(mlir::Value value, llvm::StringRef stem) {
     std::string name = stem.str();
     while (!suffixes.try_emplace(name, 0).second)
       name = (stem + "_" + llvm::Twine(++suffixes[stem])).str();
-    return name;
-  }
-
-  void assign(mlir::Value value, llvm::StringRef stem) {
-    qnn::setTensorName(value, take(stem));
+    qnn::setTensorName(value, name);
   }
 
 private:

@@ -10,7 +10,8 @@ def ApplyTablePass : QuantizationPass<"qopt-apply-table"> {
   let summary = "Annotates tensors with what calibration saw";
   let description = [{
     Sets `qnn.range` and `qnn.channels`, and `qnn.chosen_range` where a recipe has
-    another method than min/max.
+    another method than min/max. Fails if the table is for another source model, or
+    lacks the range of a named tensor.
   }];
   let options = [
     Option<"table", "table", "std::string", "",

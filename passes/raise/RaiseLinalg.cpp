@@ -1,3 +1,4 @@
+#include "dialects/qnn/Source.h"
 #include "passes/raise/Passes.h"
 #include "passes/raise/Raising.h"
 
@@ -75,6 +76,7 @@ struct RaiseLinalgPass final : impl::RaiseLinalgPassBase<RaiseLinalgPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    qnn::unsealSources(module);
     // Frontends leave sizes and scalars as ops on constants.
     if (failed(applyPatternsGreedily(module, FrozenRewritePatternSet())))
       return signalPassFailure();
@@ -96,6 +98,7 @@ struct RaiseLinalgPass final : impl::RaiseLinalgPassBase<RaiseLinalgPass> {
     });
     raiseConstants(module);
     (void)runRegionDCE(rewriter, module->getRegions());
+    qnn::sealSources(module);
 
     module.walk([&](Operation *op) {
       if (auto found = obstacles.reasons.find(op);

@@ -132,7 +132,9 @@ def test_tables_of_shards_merge(tools):
 
     tools.quantize(build_model(["N", 8], [FIRST]), DATA, "--table", foreign)
     arguments = model, "-o", tools.path(".mlir"), f"--merge-tables={first},{foreign}"
-    assert "are for different graphs" in tools.refuse("qopt-quantize", *arguments)
+    error = tools.refuse("qopt-quantize", *arguments)
+    assert foreign.name in error
+    assert "same model and weights" in error
 
 
 @ARITHMETICS

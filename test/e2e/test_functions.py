@@ -92,6 +92,9 @@ def test_a_trained_networks_names(tools):
 def test_an_inlined_tensor_can_be_an_output(tools):
     got = tools.run(nested_model(), DATA, "--outputs=second/left/sum,second/middle")
     np.testing.assert_allclose(np.tanh(got["second/left/sum"]), got["second/middle"], atol=1e-5)
+    both = tools.run(nested_model(), DATA, "--outputs=+sum__5,second/left/sum")
+    assert list(both) == ["y", "sum__5", "second/left/sum"]
+    np.testing.assert_array_equal(both["sum__5"], both["second/left/sum"])
     former = tools.run(nested_model(), DATA, "--outputs=sum__5")
     np.testing.assert_allclose(former["sum__5"], got["second/left/sum"], atol=1e-5)
 
