@@ -150,6 +150,7 @@ ArrayRef<RecipeKey> getRecipeKeys() {
       countKey(Scope::Layer, "table_bits", &Recipe::tableBits, 2, 16),
       flagKey(Scope::Layer, "restore", &Recipe::restore),
       flagKey(Scope::Layer, "fallback", &Recipe::fallback),
+      flagKey(Scope::Layer, "int8_weights", &Recipe::int8Weights),
       flagKey(Scope::Layer, "correct_bias", &Recipe::correctBias),
       flagKey(Scope::Layer, "gptq", &Recipe::gptq),
 
@@ -225,6 +226,11 @@ void copyTensorKeys(Value from, Value to) {
   addRecipeKeys(to, llvm::filter_to_vector(keys, [](NamedAttribute key) {
                   return findRecipeKey(key.getName())->scope == Scope::Tensor;
                 }));
+}
+
+bool isWeightOnly(Operation *layer) {
+  return layer->hasAttr(kFloatReasonAttr) &&
+         Recipe::of(layer->getResult(0)).int8Weights.value_or(false);
 }
 
 LogicalResult verifyRecipe(Operation *op, Attribute recipe) {

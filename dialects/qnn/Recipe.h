@@ -58,6 +58,7 @@ struct Recipe {
   Granularity granularity = Granularity::Channel;
   std::optional<int> sliceStep;
   bool restore = false, fallback = false;
+  std::optional<bool> int8Weights;
   bool correctBias = true;
   std::optional<bool> gptq;
 
@@ -97,6 +98,10 @@ void addRecipeKeys(mlir::Operation *op,
                    llvm::ArrayRef<mlir::NamedAttribute> keys);
 /// For a tensor that is rounded in the place of `from`.
 void copyTensorKeys(mlir::Value from, mlir::Value to);
+
+/// Whether `layer` was kept in float, and has the key `int8_weights`. It is
+/// then no int8 layer, even if both of its operands are dequantized.
+bool isWeightOnly(mlir::Operation *layer);
 
 mlir::LogicalResult verifyRecipe(mlir::Operation *op, mlir::Attribute recipe);
 

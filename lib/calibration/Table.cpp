@@ -7,6 +7,8 @@
 #include "lib/calibration/Version1.h"
 #include "lib/data/TextFile.h"
 
+#include "llvm/ADT/SetOperations.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -129,6 +131,8 @@ void CalibrationTable::write(raw_ostream &os) const {
     out.attribute("samples", numSamples);
     if (floatLayers)
       out.attribute("float_layers", json::Array(*floatLayers));
+    if (!int8WeightLayers.empty())
+      out.attribute("int8_weight_layers", json::Array(int8WeightLayers));
     out.attributeObject("tensors", [&] {
       for (const auto &[name, range] : ranges)
         out.attribute(name, json::Object{{"min", boundToJson(range.min)},
@@ -198,14 +202,17 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
   }
   std::map<std::string, std::map<std::string, std::vector<double>>> channels;
   std::optional<std::vector<std::string>> floatLayers;
+  std::vector<std::string> int8WeightLayers;
   if (!fields.map("float_layers", floatLayers) ||
       !fields.mapOptional("derivations", table.derivations) ||
+      !fields.mapOptional("int8_weight_layers", int8WeightLayers) ||
       !fields.mapOptional("channels", channels) ||
       !fields.mapOptional("distributions", table.distributions) ||
       !fields.mapOptional("observed", table.observed))
     return fail(toString(root.getError()));
   if (floatLayers)
     table.floatLayers.emplace(floatLayers->begin(), floatLayers->end());
+  table.int8WeightLayers = {int8WeightLayers.begin(), int8WeightLayers.end()};
   for (auto &entry : channels) {
     auto row = [&](const char *key) {
       return std::vector<float>(entry.second[key].begin(),
@@ -257,6 +264,11 @@ void CalibrationTable::merge(const CalibrationTable &other) {
   numSamples += other.numSamples;
   double share = static_cast<double>(other.numSamples) /
                  static_cast<double>(std::max<int64_t>(numSamples, 1));
+  // Weights that either run needed exact stay so.
+  if (!floatLayers)
+    int8WeightLayers = other.int8WeightLayers;
+  else if (other.floatLayers)
+    llvm::set_intersect(int8WeightLayers, other.int8WeightLayers);
   if (!floatLayers)
     floatLayers = other.floatLayers;
   else if (other.floatLayers)

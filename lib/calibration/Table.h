@@ -58,6 +58,8 @@ struct CalibrationTable {
   /// The layers in float of an 8-bit model that met the default goal, if any
   /// did.
   std::optional<std::set<std::string>> floatLayers;
+  /// Those of them that kept their weights in 8 bits.
+  std::set<std::string> int8WeightLayers;
 
 private:
   std::optional<Renaming> findNames(mlir::func::FuncOp function) const;

@@ -259,6 +259,8 @@ public:
     if (report.tuning && !wasCoarse && report.judgedDb >= kDefaultSqnrDb) {
       std::vector<std::string> names = report.getRaisedNames();
       table->floatLayers.emplace(names.begin(), names.end());
+      names = report.getInt8WeightNames();
+      table->int8WeightLayers = {names.begin(), names.end()};
     }
     if (failed(describe(model, getInputs(), report)))
       return failure();
@@ -346,7 +348,8 @@ private:
       return success();
     report.constantInputs = findConstantInputs(model);
     if (judge.samples.empty()) {
-      auto raised = raiseUnchecked(model, table.floatLayers);
+      auto raised =
+          raiseUnchecked(model, table.floatLayers, table.int8WeightLayers);
       if (succeeded(raised))
         report.raised = std::move(*raised);
       return raised;
@@ -481,6 +484,8 @@ private:
       config->defaults.set("headroom", BoolAttr::get(context, true));
     config->addRule(context, "fallback", &Config::Rule::tensors,
                     report.getRaisedNames());
+    config->addRule(context, "int8_weights", &Config::Rule::tensors,
+                    report.getInt8WeightNames());
     llvm::raw_string_ostream os(text);
     config->write(os);
     return success();

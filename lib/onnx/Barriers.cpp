@@ -1,5 +1,7 @@
 #include "lib/onnx/Barriers.h"
 
+#include "dialects/qnn/Recipe.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -98,10 +100,11 @@ static bool hasNoOffset(Value value) {
 }
 
 /// ONNX Runtime quantizes float weights itself, on one scale, if it finds their
-/// layer between DequantizeLinear and QuantizeLinear.
+/// layer between DequantizeLinear and QuantizeLinear. With 8-bit weights, any
+/// runtime would take that for an int8 layer.
 static bool hasExposedWeights(qnn::ContractionOpInterface layer) {
   return isDequantized(layer.getInput()) &&
-         qnn::getConstant(layer.getWeights());
+         (qnn::getConstant(layer.getWeights()) || qnn::isWeightOnly(layer));
 }
 
 /// OpenVINO's AMX kernel misreads the input of a single, strided column.
@@ -237,6 +240,10 @@ bool needsBarrierAfter(Operation *op, const ModelTraits &traits) {
              .Case<qnn::GlobalMaxPoolOp, qnn::ReduceMaxOp, qnn::ReduceMinOp>(
                  comparesRounded)
              .Default(false);
+}
+
+GraphBuilder::Name addBarrier(GraphBuilder &g, const GraphBuilder::Name &real) {
+  return g.addNode("Max", {real, g.addScalar(-INFINITY, g.attrs.getF32Type())});
 }
 
 } // namespace qopt::onnxio

@@ -14,6 +14,8 @@ bool needsBarrierBefore(mlir::Operation *op, const ModelTraits &traits);
 /// Between `op` and the rounding of its result, or its readers.
 bool needsBarrierAfter(mlir::Operation *op, const ModelTraits &traits);
 
+GraphBuilder::Name addBarrier(GraphBuilder &g, const GraphBuilder::Name &real);
+
 } // namespace qopt::onnxio
 
 #endif // QOPT_LIB_ONNX_BARRIERS_H

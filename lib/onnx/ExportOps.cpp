@@ -34,10 +34,6 @@ Name addShape(GraphBuilder &g, Value value) {
   return g.addNode("Mul", {g.addNode("Shape", slice), g.addIntegers(factors)});
 }
 
-Name addBarrier(GraphBuilder &g, const Name &real) {
-  return g.addNode("Max", {real, g.addScalar(-INFINITY, g.attrs.getF32Type())});
-}
-
 /// Whether `value` holds rows of an int8 table, which only casts to f32 read.
 bool isCastRows(Value value) {
   auto gather = value.getDefiningOp<qnn::GatherOp>();

@@ -1,6 +1,8 @@
 #include "lib/onnx/ExportWeights.h"
 
 #include "dialects/qnn/Nibbles.h"
+#include "dialects/qnn/Recipe.h"
+#include "lib/onnx/Barriers.h"
 
 using namespace mlir;
 
@@ -66,8 +68,38 @@ addUnsignedWeights(GraphBuilder &g, ElementsAttr weights, QuantParams params) {
       g.addConstant(qnn::makeElements(type, shifted), "_weights"), params);
 }
 
+/// The int8 constant behind the weights of a weight-only dense layer, or null.
+static Value findStoredMatrix(qnn::ContractionOpInterface layer) {
+  auto dequantize = layer.getWeights().getDefiningOp<qnn::DequantizeOp>();
+  if (!isa<qnn::DenseOp>(layer) || !dequantize || !qnn::isWeightOnly(layer) ||
+      !qnn::getConstant(dequantize.getInput()))
+    return nullptr;
+  QuantParams params = QuantParams::of(dequantize.getInput());
+  return params.isSymmetric() && params.axis.value_or(0) == 0
+             ? dequantize.getInput()
+             : nullptr;
+}
+
+/// OpenVINO rounds the input of a dense layer at run time if it sees 8-bit
+/// weights, so a barrier hides them. ONNX Runtime would compute that in each
+/// run after a DequantizeLinear, but folds it at load after a Cast and a Mul.
+static GraphBuilder::Name addHiddenMatrix(GraphBuilder &g, Value stored) {
+  // TensorRT, which symmetric models are for, refuses the Cast.
+  if (g.traits.isSymmetric)
+    return addBarrier(g, g.getReal(stored));
+  QuantParams params = QuantParams::of(stored);
+  std::vector<float> scales(params.scales.begin(), params.scales.end());
+  GraphBuilder::Name steps =
+      g.addCast(g.getStored(stored), g.attrs.getF32Type());
+  GraphBuilder::Name factors =
+      g.addChannelValues(scales, params.axis, /*rank=*/2);
+  return addBarrier(g, g.addNode("Mul", {steps, factors}));
+}
+
 GraphBuilder::Name exportWeights(GraphBuilder &g,
                                  qnn::ContractionOpInterface layer) {
+  if (Value stored = findStoredMatrix(layer))
+    return addHiddenMatrix(g, stored);
   Value value = layer.getWeights();
   ElementsAttr weights = qnn::getConstant(value);
   if (!weights || !qnn::isQuantized(value.getType()))

@@ -135,7 +135,8 @@ void writeHistogram(raw_ostream &os, const LayerFindings &layer) {
 
 void writePrecision(raw_ostream &os, const LayerFindings &layer) {
   if (!layer.floatReason.empty())
-    os << "float<small>" << escapeHtml(layer.floatReason);
+    os << (layer.weightBits == 8 ? "float, 8-bit weights" : "float")
+       << "<small>" << escapeHtml(layer.floatReason);
   else if (layer.inputBits == 0)
     os << "int8<small>a table with a scale for each row";
   else if (layer.inputBits == 8 && layer.weightBits == 8)

@@ -3,6 +3,7 @@
 #include "dialects/qnn/Nibbles.h"
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/RangeAnalysis.h"
+#include "dialects/qnn/Recipe.h"
 #include "lib/calibration/Table.h"
 #include "lib/execution/Signature.h"
 
@@ -77,6 +78,21 @@ std::vector<std::string> Report::getRaisedNames() const {
   return names;
 }
 
+std::vector<std::string> Report::getInt8WeightNames() const {
+  std::vector<std::string> names;
+  for (const RaisedLayer &layer : raised)
+    if (layer.hasInt8Weights)
+      names.push_back(layer.name);
+  return names;
+}
+
+static bool readsInt8Weights(Operation *op) {
+  auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
+  return layer && qnn::isWeightOnly(layer) &&
+         layer.getWeights().getDefiningOp<qnn::DequantizeOp>() &&
+         qnn::getConstant(layer.getWeights().getDefiningOp()->getOperand(0));
+}
+
 static std::vector<TensorSpec> keepRaw(std::vector<TensorSpec> specs) {
   llvm::erase_if(specs, [](const TensorSpec &spec) { return !spec.encoding; });
   return specs;
@@ -115,7 +131,8 @@ void Report::describe(ModuleOp model) {
     if (auto node = op->getLoc()->findInstanceOf<NameLoc>(); !name && node)
       name = node.getName();
     floatOps.push_back({name ? name.str() : "",
-                        op->getName().stripDialect().str(), reason.str()});
+                        op->getName().stripDialect().str(), reason.str(),
+                        readsInt8Weights(op)});
   });
 }
 
@@ -159,6 +176,7 @@ static json::Value describeTuning(const Report &report,
                       {"judged_sqnr_db", describeSqnr(report.judgedDb)},
                       {"assured_sqnr_db", describeSqnr(report.assuredDb)},
                       {"float_layers", report.getRaisedNames()},
+                      {"int8_weight_layers", report.getInt8WeightNames()},
                       {"trials", tuning.result.numTrials},
                       {"resumed_trials", tuning.result.numResumed},
                       {"compiled_stages", tuning.numCompilations},
@@ -183,7 +201,8 @@ void Report::writeJson(raw_ostream &os) const {
   for (const FloatOp &op : floatOps)
     floats.push_back(json::Object{{"name", getTableKey(op.name)},
                                   {"op", op.kind},
-                                  {"reason", getTableKey(op.reason)}});
+                                  {"reason", getTableKey(op.reason)},
+                                  {"int8_weights", op.hasInt8Weights}});
   for (const Output &output : outputs) {
     json::Object entry{{"name", getTableKey(output.name)},
                        {"sqnr_db", describeSqnr(output.sqnrDb)}};

@@ -20,6 +20,7 @@ namespace qopt {
 struct Report {
   struct FloatOp {
     std::string name, kind, reason;
+    bool hasInt8Weights = false;
   };
   struct StoredTensor {
     /// With a sign, unless the type has none.
@@ -68,6 +69,8 @@ struct Report {
   /// Why there is no model, and what to try.
   std::string describeMiss() const;
   std::vector<std::string> getRaisedNames() const;
+  /// Those of them that keep their weights in 8 bits.
+  std::vector<std::string> getInt8WeightNames() const;
   /// What it did, in a line each. Nothing without fine-tuning.
   std::vector<std::string> describeFinetuning() const;
 

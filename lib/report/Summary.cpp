@@ -145,6 +145,8 @@ static void printRaised(raw_ostream &os, ArrayRef<RaisedLayer> raised) {
       work += layer->workShare;
     for (const RaisedLayer *layer : layers) {
       std::string entry = describeShare(layer->name, layer->noiseShare);
+      if (layer->hasInt8Weights)
+        entry += '*';
       if (!lines.empty() && lines.back().size() + entry.size() < kWidth)
         lines.back() += " " + entry;
       else if (lines.size() < (byReason.size() > 2 ? 1 : kLines))
@@ -253,6 +255,10 @@ void Report::printSummary(raw_ostream &os) const {
   for (const RaisedLayer &layer : raised)
     raisedFor.insert(layer.reason);
   printRaised(os, raised);
+  if (auto count =
+          llvm::count_if(floatOps, std::mem_fn(&FloatOp::hasInt8Weights)))
+    os << "stored: 8-bit weights in " << count << " of the float layers"
+       << (getInt8WeightNames().empty() ? "\n" : ", marked *\n");
   for (const FloatOp &op : floatOps)
     if (!raisedFor.contains(op.reason))
       byReason[op.reason].push_back(&op);

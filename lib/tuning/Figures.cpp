@@ -142,6 +142,7 @@ llvm::Expected<Figures> Tally::finish() {
   Figures figures;
   for (const NoiseMeter &meter : meters)
     figures.sqnrDb.push_back(meter.getSqnrDb());
+  figures.outputAssuredDb.resize(bySample.size(), INFINITY);
   for (auto [output, samples] : llvm::enumerate(bySample)) {
     if (!isJudged.empty() && !isJudged[output])
       continue;
@@ -150,8 +151,9 @@ llvm::Expected<Figures> Tally::finish() {
     std::vector<NoiseMeter> all = samples;
     if (output < bySeenSample.size())
       llvm::append_range(all, bySeenSample[output]);
-    figures.assuredDb =
-        std::min({figures.assuredDb, own.assuredDb, assess(all).assuredDb});
+    double assuredDb = std::min(own.assuredDb, assess(all).assuredDb);
+    figures.outputAssuredDb[output] = assuredDb;
+    figures.assuredDb = std::min(figures.assuredDb, assuredDb);
   }
   auto share = [&](int64_t count) {
     return static_cast<double>(count) / static_cast<double>(numClassified);

@@ -5,11 +5,20 @@
 
 #include "lib/data/Samples.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 #include <cmath>
 #include <functional>
 #include <map>
 
 namespace qopt {
+
+/// For lists of tensors, or of their specs.
+template <typename A, typename B>
+bool haveSameShapes(const A &a, const B &b) {
+  return llvm::equal(
+      a, b, [](const auto &x, const auto &y) { return x.shape == y.shape; });
+}
 
 struct NoiseMeter {
   void add(const Tensor &expected, const Tensor &got);
@@ -32,6 +41,8 @@ struct Figures {
   std::vector<double> exportedSqnrDb = {};
   /// The lowest `Assessment` of an output that a goal is about.
   double judgedDb = INFINITY, assuredDb = INFINITY;
+  /// The assured figure of each output, before any margin that all share.
+  std::vector<double> outputAssuredDb = {};
   /// The top-1 accuracy, or the user's metric.
   std::optional<double> score;
   /// How often the float model's class wins, if the first output has classes.
@@ -64,6 +75,8 @@ public:
   void addSeen(const Batch &batch, llvm::ArrayRef<Tensor> expected,
                llvm::ArrayRef<Tensor> got);
   llvm::Expected<Figures> finish();
+  /// Of each output, once there has been a batch.
+  llvm::ArrayRef<NoiseMeter> getMeters() const { return meters; }
 
 private:
   llvm::Error checkClasses(const Batch &batch, llvm::ArrayRef<int64_t> classes,

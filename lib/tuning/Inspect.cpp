@@ -141,7 +141,8 @@ private:
                        : layer.ops.front()->getName().stripDialect();
       found.floatReason = layer.floatReason;
       found.multiplyAddShare = total > 0 ? layer.multiplyAdds / total : 0;
-      found.weightBits = layer.floatReason.empty() ? 8 : 0;
+      found.weightBits =
+          layer.floatReason.empty() || hasInt8Weights(layer) ? 8 : 0;
       Value input = getObservedInput(layer);
       found.span = qnn::getCalibratedRange(input).value_or(
           findRange(input).value_or(qnn::RealRange{0, 0}));

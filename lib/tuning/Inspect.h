@@ -10,7 +10,7 @@ namespace qopt {
 
 struct LayerFindings {
   std::string name, kind, floatReason;
-  /// 0 in float. An embedding has only weights.
+  /// 0 in float. An embedding has only weights, and a float layer may too.
   int inputBits = 0, weightBits = 0;
   double multiplyAddShare = 0;
   /// The relative noise at the outputs when it alone is rounded.

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kJournalVersion = 2;
 
 struct SavedTrial {
-  std::vector<uint64_t> layers;
+  std::vector<uint64_t> layers, int8Weights;
   Figures figures;
   /// The judged and the assured SQNR.
   std::vector<double> verdict;
@@ -27,6 +27,8 @@ bool fromJSON(const json::Value &value, SavedTrial &saved, json::Path path) {
   Figures &figures = saved.figures;
   return fields && fields.map("layers", saved.layers) &&
          fields.map("verdict_db", saved.verdict) && saved.verdict.size() == 2 &&
+         fields.mapOptional("int8_weights", saved.int8Weights) &&
+         fields.mapOptional("assured_db", figures.outputAssuredDb) &&
          fields.map("sqnr_db", figures.sqnrDb) &&
          fields.map("score", figures.score) &&
          fields.map("agreement", figures.agreement);
@@ -75,12 +77,18 @@ llvm::Expected<Journal> Journal::open(std::string path,
   if (!fields.map("errors", journal.errors) || !fields.map("trials", saved))
     return refuse(toString(root.getError()));
   restoreInfinities(journal.errors);
-  for (auto &[layers, figures, verdict] : saved) {
+  for (auto &[layers, int8Weights, figures, verdict] : saved) {
     restoreInfinities(figures.sqnrDb);
+    restoreInfinities(figures.outputAssuredDb);
     restoreInfinities(verdict);
     figures.judgedDb = verdict[0];
     figures.assuredDb = verdict[1];
-    journal.trials[Choice(layers.begin(), layers.end())] = figures;
+    Choice choice(layers.begin(), layers.end());
+    if (int8Weights.empty())
+      journal.trials[choice] = figures;
+    else
+      journal.weightTrials[{choice, {int8Weights.begin(), int8Weights.end()}}] =
+          figures;
   }
   return journal;
 }
@@ -89,13 +97,21 @@ llvm::Error Journal::save() const {
   if (path.empty())
     return llvm::Error::success();
   json::Array saved;
-  for (const auto &[choice, figures] : trials)
+  auto add = [&](const Choice &choice, const Choice &int8Weights,
+                 const Figures &figures) {
     saved.push_back(json::Object{
         {"layers", json::Array(choice)},
+        {"int8_weights", json::Array(int8Weights)},
+        {"assured_db", toFiniteArray(figures.outputAssuredDb)},
         {"verdict_db", toFiniteArray({figures.judgedDb, figures.assuredDb})},
         {"sqnr_db", toFiniteArray(figures.sqnrDb)},
         {"score", figures.score},
         {"agreement", figures.agreement}});
+  };
+  for (const auto &[choice, figures] : trials)
+    add(choice, {}, figures);
+  for (const auto &[choices, figures] : weightTrials)
+    add(choices.first, choices.second, figures);
   json::Value whole = json::Object{{"journal_version", kJournalVersion},
                                    {"fingerprint", fingerprint},
                                    {"errors", toFiniteArray(errors)},

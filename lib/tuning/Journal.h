@@ -24,6 +24,8 @@ struct Journal {
   /// rounded. Empty until that is estimated.
   std::vector<double> errors = {};
   std::map<Choice, Figures> trials = {};
+  /// By the layers in float, and those of them that had 8-bit weights.
+  std::map<std::pair<Choice, Choice>, Figures> weightTrials = {};
 };
 
 } // namespace qopt

@@ -87,20 +87,18 @@ runAll(ModuleOp model, const SampleStore &samples,
 LogicalResult Judge::learnFrom(ModuleOp floatModel, StringRef set) {
   MLIRContext *context = floatModel.getContext();
   Tally tally(scorer);
-  std::vector<NoiseMeter> meters(getEntry(floatModel).getNumResults());
-  std::vector<double> counts(meters.size());
-  func::FuncOp entry = getEntry(floatModel);
+  std::vector<TensorSpec> inputSpecs = getInputSpecs(getEntry(floatModel));
+  std::vector<TensorSpec> outputSpecs = getOutputSpecs(getEntry(floatModel));
+  std::vector<double> counts(outputSpecs.size());
   auto remember = [&](size_t position, Batch &batch,
                       std::vector<Tensor> outputs) -> LogicalResult {
-    if (failed(checkInputs(context, batch, getInputSpecs(entry), set)))
+    if (failed(checkInputs(context, batch, inputSpecs, set)))
       return failure();
-    for (auto [meter, count, output, spec] :
-         llvm::zip(meters, counts, outputs, getOutputSpecs(entry))) {
+    for (auto [count, output, spec] : llvm::zip(counts, outputs, outputSpecs)) {
       if (findNaN(output))
         return fail(context)
                << "the float model gives NaN in output '" << spec.name
                << "' on " << describeSample(batch, 0, set);
-      meter.add(output, output);
       count += static_cast<double>(output.getNumElements());
     }
     expectedAt[position] = expected.size();
@@ -112,8 +110,9 @@ LogicalResult Judge::learnFrom(ModuleOp floatModel, StringRef set) {
   expectedAt.resize(samples.size());
   if (failed(runAll(floatModel, samples, remember)))
     return failure();
-  for (auto [meter, count] : llvm::zip(meters, counts))
+  for (auto [meter, count] : llvm::zip(tally.getMeters(), counts))
     outputPowers.push_back(meter.signal / std::max(count, 1.0));
+  outputPowers.resize(counts.size());
   return check(context, tally.finish().moveInto(floatFigures));
 }
 
@@ -129,10 +128,7 @@ FailureOr<Figures> Judge::measure(ModuleOp model) const {
   };
   auto countSeen = [&](Runner &runner) {
     for (const auto &[batch, wanted] : seen) {
-      if (!llvm::equal(batch.inputs, runner.getInputSpecs(),
-                       [](const Tensor &input, const TensorSpec &spec) {
-                         return input.shape == spec.shape;
-                       }))
+      if (!haveSameShapes(batch.inputs, runner.getInputSpecs()))
         continue;
       auto outputs = runOnReals(runner, model, batch.inputs);
       if (failed(outputs))
@@ -201,6 +197,9 @@ measureWithExport(ModuleOp model,
   own->exportedSqnrDb = exported->sqnrDb;
   own->judgedDb = std::min(own->judgedDb, exported->judgedDb);
   own->assuredDb = std::min(own->assuredDb, exported->assuredDb);
+  for (auto [ownDb, exportedDb] :
+       llvm::zip(own->outputAssuredDb, exported->outputAssuredDb))
+    ownDb = std::min(ownDb, exportedDb);
   own->score = std::min(own->score, exported->score);
   return own;
 }

@@ -4,6 +4,7 @@
 #include "lib/execution/Signature.h"
 #include "passes/quantize/Embedding.h"
 #include "passes/quantize/Plan.h"
+#include "passes/quantize/WeightOnly.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -65,18 +66,38 @@ FailureOr<std::vector<Layer>> findLayers(ModuleOp model,
   return layers;
 }
 
-static void clearFlag(const Layer &layer, const IRMapping &mapping,
-                      StringRef key) {
+static void setLayerFlag(const Layer &layer, const IRMapping &mapping,
+                         StringRef key, bool value) {
   Builder b(layer.output.getContext());
   for (Operation *op : layer.ops)
-    for (Value part : qnn::findLayerParts(mapping.lookup(op)))
-      qnn::addRecipeKeys(part, b.getNamedAttr(key, b.getBoolAttr(false)));
+    for (Value part : qnn::findLayerParts(mapping.lookupOrDefault(op)))
+      qnn::addRecipeKeys(part, b.getNamedAttr(key, b.getBoolAttr(value)));
 }
 
 void setFallback(const Layer &layer, StringRef reason,
                  const IRMapping &mapping) {
   for (Operation *op : layer.ops)
     setFallback(mapping.lookupOrDefault(op), reason);
+}
+
+static qnn::Recipe getLayerRecipe(const Layer &layer) {
+  return qnn::Recipe::of(layer.ops.front()->getResult(0));
+}
+
+bool mayGetInt8Weights(const Layer &layer) {
+  return !getLayerRecipe(layer).int8Weights.has_value() &&
+         llvm::all_of(layer.ops, canBeWeightOnly);
+}
+
+void setInt8Weights(const Layer &layer, const IRMapping &mapping) {
+  setLayerFlag(layer, mapping, "int8_weights", true);
+}
+
+bool hasInt8Weights(const Layer &layer) {
+  qnn::Recipe recipe = getLayerRecipe(layer);
+  return (recipe.fallback || !layer.floatReason.empty()) &&
+         recipe.int8Weights.value_or(false) &&
+         llvm::all_of(layer.ops, canBeWeightOnly);
 }
 
 static void dropModelKeys(ModuleOp model, ArrayRef<StringRef> names) {
@@ -103,8 +124,14 @@ Variant roundOnly(const Layer &layer, PipelineBuilder round) {
     Builder b(copy.getContext());
     qnn::addRecipeKeys(getEntry(copy),
                        b.getNamedAttr("fallback", b.getBoolAttr(true)));
-    clearFlag(layer, mapping, "fallback");
-    clearFlag(layer, mapping, "restore");
+    copy.walk([&](qnn::ContractionOpInterface other) {
+      if (qnn::Recipe::of(other.getResult()).int8Weights)
+        qnn::addRecipeKeys(
+            other.getResult(),
+            b.getNamedAttr("int8_weights", b.getBoolAttr(false)));
+    });
+    setLayerFlag(layer, mapping, "fallback", false);
+    setLayerFlag(layer, mapping, "restore", false);
     return runPasses(copy, round);
   };
 }

@@ -35,6 +35,14 @@ double countMultiplyAdds(qnn::ContractionOpInterface layer);
 void setFallback(const Layer &layer, llvm::StringRef reason,
                  const mlir::IRMapping &mapping = {});
 
+/// Whether qopt may give `layer` 8-bit weights once it is raised: it can have
+/// them, and the configuration does not decide.
+bool mayGetInt8Weights(const Layer &layer);
+/// Sets the recipe key `int8_weights`, likewise.
+void setInt8Weights(const Layer &layer, const mlir::IRMapping &mapping = {});
+/// Whether it is float, and its recipe stores its weights in 8 bits.
+bool hasInt8Weights(const Layer &layer);
+
 /// The model after `round`, with float ports.
 Variant roundAll(PipelineBuilder round);
 /// The model with only `layer` rounded.

@@ -47,6 +47,42 @@ static std::optional<double> predictLayerNoise(const Layer &layer) {
   return worst;
 }
 
+/// The largest among its slices. With no levels, it may all be the weights'.
+static double predictWeightShare(const Layer &layer) {
+  double worst = 0;
+  for (Operation *op : layer.ops)
+    worst = std::max(
+        worst, predictWeightOnlyShare(cast<qnn::ContractionOpInterface>(op))
+                   .value_or(1));
+  return worst;
+}
+
+/// For each of `layers`, the outputs whose values depend on it.
+static std::vector<llvm::SmallBitVector>
+findReachedOutputs(ModuleOp model, ArrayRef<Layer> layers) {
+  Block &body = getEntry(model).front();
+  Operation *end = body.getTerminator();
+  DenseMap<Value, llvm::SmallBitVector> reached;
+  auto of = [&](Value value) -> llvm::SmallBitVector & {
+    return reached.try_emplace(value, end->getNumOperands()).first->second;
+  };
+  for (OpOperand &output : end->getOpOperands())
+    of(output.get()).set(output.getOperandNumber());
+  for (Operation &op : llvm::reverse(body)) {
+    if (isa<qnn::ShapeOfOp>(op))
+      continue;
+    for (Value result : op.getResults()) {
+      llvm::SmallBitVector outputs = of(result);
+      for (Value operand : op.getOperands())
+        of(operand) |= outputs;
+    }
+  }
+  std::vector<llvm::SmallBitVector> reaches;
+  for (const Layer &layer : layers)
+    reaches.push_back(of(layer.output));
+  return reaches;
+}
+
 /// Those that qopt has raised, and not the configuration, have a reason.
 static std::vector<RaisedLayer> listRaised(ArrayRef<Layer> layers,
                                            ArrayRef<double> noiseShares) {
@@ -60,7 +96,7 @@ static std::vector<RaisedLayer> listRaised(ArrayRef<Layer> layers,
         reason && qnn::Recipe::of(layer->output).fallback)
       raised.push_back({getTableKey(layer->name), reason.str(),
                         work > 0 ? layer->multiplyAdds / work : 0,
-                        noiseShare.value_or(0)});
+                        noiseShare.value_or(0), hasInt8Weights(*layer)});
   return raised;
 }
 
@@ -83,7 +119,7 @@ public:
         search(model.getContext(), describeProblem(), journal);
     if (failed(result))
       return failure();
-    raise(result->choice, result->bargains, {});
+    raise(*result, {});
 
     std::vector<double> shares = journal.errors;
     if (open.size() == 1)
@@ -97,8 +133,9 @@ public:
     llvm::stable_sort(summary.noisiest, [](const auto &a, const auto &b) {
       return a.second > b.second;
     });
-    // The reasons in a trial do not tell bargains from the rest.
-    if (lastChoice != result->choice || !result->bargains.empty())
+    // The reasons in a trial differ for bargains.
+    if (std::tie(tried.choice, tried.bargains, tried.int8Weights) !=
+        std::tie(result->choice, result->bargains, result->int8Weights))
       last.reset();
     return GoalOutcome{summary, listRaised(all, shares), std::move(last)};
   }
@@ -110,13 +147,30 @@ private:
     problem.mayRaise = !qnn::Recipe::ofModel(getEntry(model)).integerOnly;
     problem.maxTrials = context.maxTrials;
     problem.deadline = context.deadline;
+    problem.reaches = findReachedOutputs(model, open);
     describeLayers(problem);
     problem.estimateErrors = [this] {
       discardLast();
       ++numCompilations;
       return estimateSensitivity(model, open, context.sensitivity);
     };
-    problem.tryChoice = [this](const Choice &choice) { return build(choice); };
+    problem.tryChoice = [this](const Choice &choice) {
+      SearchResult plain;
+      plain.choice = choice;
+      return build(plain);
+    };
+    problem.tryResult = [this](const SearchResult &whole) {
+      return build(whole);
+    };
+    // Training keeps the weights of float layers exact.
+    if (!context.willTrain)
+      problem.offerWeights = [this](size_t position) {
+        const Layer &layer = open[position];
+        return mayGetInt8Weights(layer)
+                   ? std::optional(WeightOffer{layer.numWeights,
+                                               predictWeightShare(layer)})
+                   : std::nullopt;
+      };
     return problem;
   }
 
@@ -151,12 +205,13 @@ private:
     }
   }
 
-  void raise(const Choice &choice, const Choice &bargains,
-             const IRMapping &mapping) const {
-    for (size_t position : choice)
+  void raise(const SearchResult &chosen, const IRMapping &mapping) const {
+    for (size_t position : chosen.int8Weights)
+      setInt8Weights(open[position], mapping);
+    for (size_t position : chosen.choice)
       setFallback(
           open[position],
-          bargains.count(position)
+          chosen.bargains.count(position)
               ? "it makes much of the noise, and does little of the work"
               : StringRef(kNeededReason),
           mapping);
@@ -167,13 +222,13 @@ private:
     qnn::releaseUnusedBlobs(model);
   }
 
-  FailureOr<Figures> build(const Choice &choice) {
+  FailureOr<Figures> build(const SearchResult &chosen) {
     discardLast();
     ++numCompilations;
     IRMapping mapping;
     Trial &trial = last.emplace(Trial{cast<ModuleOp>(model->clone(mapping))});
-    lastChoice = choice;
-    raise(choice, {}, mapping);
+    tried = chosen;
+    raise(chosen, mapping);
     ScopedDiagnosticHandler hold(model.getContext(), [&](Diagnostic &found) {
       if (found.getSeverity() == DiagnosticSeverity::Warning)
         trial.warnings.emplace_back(found.getLocation(), found.str());
@@ -190,7 +245,8 @@ private:
   const GoalContext &context;
   ArrayRef<Layer> all, open;
   std::optional<Trial> last;
-  Choice lastChoice;
+  /// What `last` was built from.
+  SearchResult tried;
   int64_t numCompilations = 0;
 };
 } // namespace
@@ -209,7 +265,8 @@ FailureOr<GoalOutcome> meetGoal(ModuleOp model, const GoalContext &context) {
 
 FailureOr<std::vector<RaisedLayer>>
 raiseUnchecked(ModuleOp model,
-               const std::optional<std::set<std::string>> &listed) {
+               const std::optional<std::set<std::string>> &listed,
+               const std::set<std::string> &withInt8Weights) {
   if (qnn::Recipe::ofModel(getEntry(model)).integerOnly)
     return std::vector<RaisedLayer>();
   FailureOr<std::vector<Layer>> layers = findLayers(model, SampleStore());
@@ -220,7 +277,10 @@ raiseUnchecked(ModuleOp model,
   for (const Layer &layer : *layers) {
     if (!layer.floatReason.empty())
       continue;
-    if (listed && listed->count(getTableKey(layer.name)))
+    std::string key = getTableKey(layer.name);
+    if (withInt8Weights.count(key) && mayGetInt8Weights(layer))
+      setInt8Weights(layer);
+    if (listed && listed->count(key))
       setFallback(layer, "the goal needed it when the table was made");
     else if (predicts && predictLayerNoise(layer) > mostNoise)
       setFallback(layer, "the table predicts more noise than the goal allows");

@@ -31,6 +31,7 @@ struct RaisedLayer {
   /// Its shares of the model's multiply-adds, and of the noise estimated with
   /// no layer raised. 0 if unknown.
   double workShare, noiseShare;
+  bool hasInt8Weights = false;
 };
 
 struct SearchSummary {
@@ -64,8 +65,8 @@ struct GoalOutcome {
   std::optional<Trial> trial;
 };
 
-/// Sets `fallback` on the chosen layers of the balanced `model`. Frees the
-/// blobs that neither it nor the trial uses.
+/// Sets `fallback`, and perhaps `int8_weights`, on the chosen layers of the
+/// balanced `model`. Frees the blobs that neither it nor the trial uses.
 mlir::FailureOr<GoalOutcome> meetGoal(mlir::ModuleOp model,
                                       const GoalContext &context);
 
@@ -73,7 +74,8 @@ mlir::FailureOr<GoalOutcome> meetGoal(mlir::ModuleOp model,
 /// checked for it with these bits, by the noise that its levels predict.
 mlir::FailureOr<std::vector<RaisedLayer>>
 raiseUnchecked(mlir::ModuleOp model,
-               const std::optional<std::set<std::string>> &listed);
+               const std::optional<std::set<std::string>> &listed,
+               const std::set<std::string> &withInt8Weights);
 
 } // namespace qopt
 

@@ -6,6 +6,7 @@
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Location.h"
 #include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 
@@ -62,6 +63,25 @@ double findSurplusDb(double gainDb, double share) {
              : gainDb - kHalfDb * share / kSharePerHalf;
 }
 
+/// By how much an output is above the worst one.
+double getLeadDb(const Figures &figures, size_t output) {
+  ArrayRef<double> all = figures.outputAssuredDb;
+  double worstDb = all.empty() ? INFINITY : *llvm::min_element(all);
+  return output < all.size() && std::isfinite(worstDb) ? all[output] - worstDb
+                                                       : 0;
+}
+
+/// For each output, the noise that it can take before it is `slackDb` under
+/// the present figure of the worst one.
+std::vector<double> findRooms(const Figures &figures, double slackDb) {
+  std::vector<double> rooms;
+  for (size_t output :
+       llvm::seq(std::max<size_t>(figures.outputAssuredDb.size(), 1)))
+    rooms.push_back(fromDb(slackDb - figures.judgedDb) -
+                    fromDb(-figures.judgedDb - getLeadDb(figures, output)));
+  return rooms;
+}
+
 /// Only the second assures the goal.
 struct Heads {
   Choice tooFew, enough;
@@ -82,6 +102,8 @@ public:
     result.isMet = problem.goal.isMetBy(journal.trials.at(result.choice));
     if (result.isMet && problem.mayRaise && !problem.shares.empty())
       takeBargains();
+    if (problem.offerWeights && !hasFailed)
+      shrinkWeights();
     if (hasFailed)
       return failure();
     return result;
@@ -186,7 +208,42 @@ private:
     return errors;
   }
 
-  /// The last layer may have done so much that others are not needed.
+  /// Takes each of `candidates` in turn if its error still fits the room of
+  /// every output that it reaches.
+  Choice fill(ArrayRef<size_t> candidates, ArrayRef<double> errors,
+              std::vector<double> rooms, ArrayRef<double> trusts) const {
+    for (auto [room, trust] : llvm::zip(rooms, trusts))
+      room *= trust;
+    Choice taken;
+    for (size_t layer : candidates) {
+      auto reached =
+          llvm::filter_to_vector(llvm::seq(rooms.size()), [&](size_t output) {
+            return problem.reaches.empty() ||
+                   rooms.size() != problem.reaches[layer].size() ||
+                   problem.reaches[layer][output];
+          });
+      if (!llvm::all_of(reached, [&](size_t output) {
+            return errors[layer] <= rooms[output];
+          }))
+        continue;
+      for (size_t output : reached)
+        rooms[output] -= errors[layer];
+      taken.insert(layer);
+    }
+    return taken;
+  }
+
+  /// After a trial whose worst output fell short by `missDb`, the estimates
+  /// count for less at each output that did.
+  static void distrust(std::vector<double> &trusts, const Figures &figures,
+                       double missDb) {
+    for (auto [output, trust] : llvm::enumerate(trusts))
+      if (!(missDb > 0) || getLeadDb(figures, output) < missDb)
+        trust /= 3;
+  }
+
+  /// The last layer may have done so much that others are not needed. And the
+  /// ranking is by the noise at all outputs, while only the worst one counts.
   void putBack(const Heads &heads) {
     constexpr int kMostTrials = 3;
     constexpr double kLittleSlackDb = 0.5;
@@ -204,21 +261,23 @@ private:
       return;
     }
     std::vector<double> errors = correctErrors(heads);
-    double trust = 1;
+    std::vector<double> trusts(findRooms(journal.trials.at(choice), 0).size(),
+                               1);
     for (int trial = 0; trial < kMostTrials; ++trial) {
       double slackDb = getSlackDb(choice).value_or(0);
       if (trial > 0 && slackDb < kLittleSlackDb)
         return;
-      double room = trust * fromDb(-journal.trials.at(choice).judgedDb) *
-                    (fromDb(slackDb) - 1);
+      llvm::erase_if(dearestFirst,
+                     [&](size_t layer) { return !choice.count(layer); });
       Choice fewer = choice;
-      for (size_t layer : dearestFirst)
-        if (errors[layer] <= room && fewer.erase(layer))
-          room -= errors[layer];
+      llvm::set_subtract(
+          fewer, fill(dearestFirst, errors,
+                      findRooms(journal.trials.at(choice), slackDb), trusts));
       if (assures(fewer))
         choice = fewer;
-      else
-        trust /= 3;
+      else if (journal.trials.count(fewer))
+        distrust(trusts, journal.trials.at(fewer),
+                 -getSlackDb(fewer).value_or(0));
     }
   }
 
@@ -273,6 +332,53 @@ private:
     result.bargains = bargains;
   }
 
+  /// Stores the raised layers' weights in 8 bits, as far as that costs no
+  /// speed and little accuracy.
+  void shrinkWeights() {
+    constexpr int kMostTrials = 2;
+    // Bargains have paid for their accuracy with speed.
+    double mostLossDb = result.bargains.empty() ? 2 : 1;
+    const Figures &exact = journal.trials.at(result.choice);
+    if (!problem.goal.isAssuredBy(exact) || journal.errors.empty())
+      return;
+    std::vector<double> errors(problem.costs.size()), sizes(errors.size(), 1);
+    Choice offered;
+    for (size_t layer : result.choice) {
+      if (std::optional<WeightOffer> offer = problem.offerWeights(layer)) {
+        errors[layer] = journal.errors[layer] * offer->noiseShare;
+        sizes[layer] = offer->numWeights;
+        offered.insert(layer);
+      }
+    }
+    auto quietestFirst = llvm::filter_to_vector(
+        llvm::reverse(rankByYield(errors, sizes)),
+        [&](size_t layer) { return offered.count(layer); });
+
+    double leastDb = std::min(exact.judgedDb - mostLossDb, kAmpleDb);
+    double slackDb = std::min(exact.judgedDb - leastDb,
+                              getSlackDb(result.choice).value_or(INFINITY));
+    std::vector<double> rooms = findRooms(exact, slackDb);
+    // The estimates may be off by a factor of two.
+    std::vector<double> trusts(rooms.size(), 0.5);
+    for (int trial = 0; trial < kMostTrials; ++trial) {
+      SearchResult smaller = result;
+      smaller.int8Weights = fill(quietestFirst, errors, rooms, trusts);
+      const Figures *figures =
+          smaller.int8Weights.empty()
+              ? nullptr
+              : lookUpOrTry(journal.weightTrials,
+                            std::pair(smaller.choice, smaller.int8Weights),
+                            [&] { return problem.tryResult(smaller); });
+      if (!figures)
+        return;
+      if (problem.goal.isAssuredBy(*figures) && figures->judgedDb >= leastDb) {
+        result.int8Weights = smaller.int8Weights;
+        return;
+      }
+      distrust(trusts, *figures, /*missDb=*/INFINITY);
+    }
+  }
+
   bool mayGoOn() {
     result.wasCutShort |=
         result.numTrials >= problem.maxTrials ||
@@ -294,20 +400,30 @@ private:
     return save();
   }
 
-  /// False too for a choice that there is no budget to try.
-  bool assures(const Choice &choice) {
-    if (!journal.trials.count(choice)) {
-      if (!choice.empty() && !mayGoOn())
-        return false;
+  /// Null if the trial fails, or there is no budget for it. The first one runs
+  /// in any case.
+  template <typename Key>
+  const Figures *lookUpOrTry(std::map<Key, Figures> &trials, const Key &key,
+                             function_ref<FailureOr<Figures>()> measure) {
+    if (!trials.count(key)) {
+      if (journal.trials.count({}) && !mayGoOn())
+        return nullptr;
       ++result.numTrials;
-      FailureOr<Figures> figures = problem.tryChoice(choice);
+      FailureOr<Figures> figures = measure();
       hasFailed = failed(figures);
       if (hasFailed)
-        return false;
-      journal.trials[choice] = *figures;
+        return nullptr;
+      trials[key] = *figures;
       save();
     }
-    return problem.goal.isAssuredBy(journal.trials.at(choice));
+    return &trials.at(key);
+  }
+
+  /// False too for a choice that there is no budget to try.
+  bool assures(const Choice &choice) {
+    const Figures *figures = lookUpOrTry(
+        journal.trials, choice, [&] { return problem.tryChoice(choice); });
+    return figures && problem.goal.isAssuredBy(*figures);
   }
 
   bool save() {

@@ -6,6 +6,7 @@
 #include "lib/tuning/Journal.h"
 
 #include "mlir/IR/MLIRContext.h"
+#include "llvm/ADT/SmallBitVector.h"
 
 #include <chrono>
 
@@ -23,17 +24,41 @@ struct Goal {
   std::optional<double> minSqnrDb, minScore;
 };
 
+struct SearchResult {
+  /// The cheapest that assures the goal, or else the most accurate.
+  Choice choice;
+  /// Those of them that the goal does not need.
+  Choice bargains;
+  /// Those of `choice` that keep their weights in 8 bits.
+  Choice int8Weights;
+  bool isMet = false;
+  /// A budget ended the search.
+  bool wasCutShort = false;
+  int numTrials = 0, numResumed = 0;
+};
+
+/// What a float layer would save and cost by storing its weights in 8 bits.
+struct WeightOffer {
+  double numWeights;
+  /// Of the noise that it makes as an int8 layer.
+  double noiseShare;
+};
+
 struct SearchProblem {
   Goal goal;
   /// Of keeping each layer in float.
   std::vector<double> costs;
   /// The layers that are int8 only while a layer after them is.
   Choice dependents;
+  /// For each layer, the outputs that depend on it. If empty, all do on all.
+  std::vector<llvm::SmallBitVector> reaches;
   /// Or else the goal is only checked, and the layers ranked if it is missed.
   bool mayRaise = true;
   /// To go beyond the goal where that is nearly free: the share of the model
   /// that each layer is, and a guess at its noise that costs no run.
   std::vector<double> shares, guesses;
+  /// Asked only about raised layers. If it is null, all weights stay exact.
+  std::function<std::optional<WeightOffer>(size_t)> offerWeights;
   /// Trials that the journal already has do not count.
   int maxTrials = 100;
   std::optional<std::chrono::steady_clock::time_point> deadline;
@@ -41,17 +66,8 @@ struct SearchProblem {
   /// These report their failures. The first gives `Journal::errors`.
   std::function<mlir::FailureOr<std::vector<double>>()> estimateErrors;
   std::function<mlir::FailureOr<Figures>(const Choice &)> tryChoice;
-};
-
-struct SearchResult {
-  /// The cheapest that assures the goal, or else the most accurate.
-  Choice choice;
-  /// Those of them that the goal does not need.
-  Choice bargains;
-  bool isMet = false;
-  /// A budget ended the search.
-  bool wasCutShort = false;
-  int numTrials = 0, numResumed = 0;
+  /// Tries a whole result, with its 8-bit weights.
+  std::function<mlir::FailureOr<Figures>(const SearchResult &)> tryResult;
 };
 
 /// At least one layer that is no dependent stays in int8.

@@ -210,12 +210,6 @@ private:
   OpBuilder b;
 };
 
-bool haveSameShapes(ArrayRef<Tensor> a, ArrayRef<Tensor> b) {
-  return llvm::equal(a, b, [](const Tensor &x, const Tensor &y) {
-    return x.shape == y.shape;
-  });
-}
-
 /// An even spread over the batches of the commonest shapes.
 llvm::Expected<std::vector<Batch>>
 pickBatches(ArrayRef<const SampleStore *> stores, size_t count) {

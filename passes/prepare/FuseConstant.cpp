@@ -140,9 +140,48 @@ void transposeBeforeDequantizing(func::FuncOp function) {
   });
 }
 
+/// The axis of `to` that has the same elements as `axis` of `from`, if any.
+std::optional<int64_t> findReshapedAxis(ArrayRef<int64_t> from,
+                                        ArrayRef<int64_t> to, int64_t axis) {
+  for (int64_t other : llvm::seq<int64_t>(to.size()))
+    if (to[other] == from[axis] &&
+        ShapedType::getNumElements(to.take_front(other)) ==
+            ShapedType::getNumElements(from.take_front(axis)))
+      return other;
+  return std::nullopt;
+}
+
+/// The same for a reshape, which a transpose of axes of size 1 has become.
+void reshapeBeforeDequantizing(qnn::ReshapeOp op) {
+  auto dequantize = op.getInput().getDefiningOp<qnn::DequantizeOp>();
+  ElementsAttr stored =
+      dequantize ? qnn::getConstant(dequantize.getInput()) : nullptr;
+  if (!stored || !op.getType().hasStaticShape())
+    return;
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  qnn::QuantParams params = qnn::QuantParams::of(dequantize.getInput());
+  if (params.axis) {
+    params.axis = findReshapedAxis(stored.getShapedType().getShape(), shape,
+                                   *params.axis);
+    if (!params.axis)
+      return;
+  }
+  OpBuilder b(op);
+  Value reshaped = qnn::ConstantOp::create(
+      b, op.getLoc(), op.getType().clone(params.toType(b.getContext())),
+      qnn::retypeElements(stored, op.getType().clone(stored.getElementType())));
+  op.replaceAllUsesWith(
+      qnn::convertElements(b, op.getLoc(), reshaped, b.getF32Type()));
+  op.erase();
+  if (dequantize.use_empty())
+    dequantize.erase();
+}
+
 LogicalResult fuseConstants(func::FuncOp function, bool keepsScales) {
-  if (keepsScales)
+  if (keepsScales) {
     transposeBeforeDequantizing(function);
+    function.walk(reshapeBeforeDequantizing);
+  }
   foldByHand(function);
   ConstantValues constants(function, [&](Operation *op) {
     return keepsScales && isa<qnn::DequantizeOp>(op);

@@ -18,6 +18,7 @@ qopt_add_passes(Quantize
   Rescale.cpp
   SmoothChannels.cpp
   SplitReductions.cpp
+  WeightOnly.cpp
   Weights.cpp
 )
 target_link_libraries(QoptQuantizePasses PUBLIC QoptCalibration QoptQnn QoptStatistics)

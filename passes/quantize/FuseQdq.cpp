@@ -1,5 +1,6 @@
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Recipe.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Qdq.h"
 
@@ -107,8 +108,9 @@ StringRef findObstacle(qnn::ContractionOpInterface layer) {
                       QuantParams::of(getQuantized(layer.getWeights())));
 }
 
-bool hasDequantizedOperands(qnn::ContractionOpInterface layer) {
-  return getQuantized(layer.getInput()) && getQuantized(layer.getWeights());
+bool asksForIntegers(qnn::ContractionOpInterface layer) {
+  return getQuantized(layer.getInput()) && getQuantized(layer.getWeights()) &&
+         !qnn::isWeightOnly(layer);
 }
 
 /// Whether `bias` can be added to the accumulator as it is.
@@ -127,7 +129,7 @@ bool isOnAccumulatorScale(Value bias, Value input, Value weights) {
 
 LogicalResult fuseLayer(qnn::ContractionOpInterface layer,
                         PatternRewriter &rewriter) {
-  if (!hasDequantizedOperands(layer) || !findObstacle(layer).empty())
+  if (!asksForIntegers(layer) || !findObstacle(layer).empty())
     return rewriter.notifyMatchFailure(layer, "it has no int8 form");
   SmallVector<Value> operands = {getQuantized(layer.getInput()),
                                  getQuantized(layer.getWeights())};
@@ -264,7 +266,9 @@ struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
             GreedyRewriteConfig().setUseTopDownTraversal())))
       return signalPassFailure();
     getOperation().walk([](qnn::ContractionOpInterface layer) {
-      if (hasDequantizedOperands(layer))
+      // A sum that the model left unrounded was not meant for an int8 layer.
+      if (asksForIntegers(layer) &&
+          !QuantParams::of(getQuantized(layer.getInput())).isAccumulator())
         emitWarning(layer.getLoc())
             << "runs in float, as " << findObstacle(layer);
     });

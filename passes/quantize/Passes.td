@@ -94,7 +94,8 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     layer's input channels are known, its bias takes up the mean error that is left.
 
     A `qnn.recipe` changes the bits, the form and the granularity of scales,
-    overrides ranges, or keeps ops in float.
+    overrides ranges, or keeps ops in float. With `int8_weights`, a float
+    convolution or dense layer reads a `qnn.dequantize` of an int8 constant.
 
     Ranges come from the table, or else from `qnn.range` attributes. Changes of
     scale are left for `qopt-insert-requantize`.

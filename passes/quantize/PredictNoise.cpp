@@ -3,7 +3,9 @@
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/FixedPoint.h"
 #include "dialects/qnn/Recipe.h"
+#include "passes/quantize/Filter.h"
 #include "passes/quantize/Plan.h"
+#include "passes/quantize/WeightOnly.h"
 
 using namespace mlir;
 
@@ -19,8 +21,17 @@ static double getVariance(const qnn::ChannelLevels &levels, size_t channel) {
              : std::max(rms * rms - mean * mean, 0.0);
 }
 
-std::optional<double> predictNoise(qnn::ContractionOpInterface layer,
-                                   int leastBits) {
+namespace {
+/// Powers in a layer's result.
+struct PredictedPowers {
+  double signal = 0, inputNoise = 0, weightNoise = 0;
+  /// Of 8-bit weights: on the input's variation, and on its means.
+  double byteNoise = 0, byteShift = 0;
+};
+} // namespace
+
+static std::optional<PredictedPowers>
+predictPowers(qnn::ContractionOpInterface layer, int leastBits) {
   constexpr int64_t kFiltersToRead = 128;
   Value input = qnn::skipPad(layer.getInput());
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
@@ -47,24 +58,47 @@ std::optional<double> predictNoise(qnn::ContractionOpInterface layer,
   int64_t filters = type.getDimSize(0), size = type.getNumElements() / filters;
   int64_t stride =
       groups > 1 ? 1 : llvm::divideCeilSigned(filters, kFiltersToRead);
-  double signal = 0, noise = 0;
+  PredictedPowers powers;
   for (int64_t filter = 0; filter < filters; filter += stride) {
     int64_t firstChannel = filter / (filters / groups) * width;
-    double peak = 0, inputVariance = 0;
+    double peak = 0, inputVariance = 0, squaredMeans = 0;
     for (int64_t i = 0; i < size; ++i) {
       double weight = weights[filter * size + i];
       double variance = variances[firstChannel + i % width];
       peak = std::max(peak, std::abs(weight));
       inputVariance += variance;
-      signal += weight * weight * variance;
+      squaredMeans += std::pow(levels->means[firstChannel + i % width], 2);
+      powers.signal += weight * weight * variance;
       // Rounding can do no more than wipe a channel out.
-      noise += weight * weight * std::min(step * step / 12, variance);
+      powers.inputNoise +=
+          weight * weight * std::min(step * step / 12, variance);
     }
-    noise += inputVariance * std::pow(peak / weightSteps, 2) / 12;
+    powers.weightNoise += inputVariance * std::pow(peak / weightSteps, 2) / 12;
+    double byteError = std::pow(peak / kMaxWeight, 2) / 12;
+    powers.byteNoise += inputVariance * byteError;
+    powers.byteShift += squaredMeans * byteError;
   }
-  if (!(signal > 0))
+  if (!(powers.signal > 0))
     return std::nullopt;
-  return noise / signal;
+  return powers;
+}
+
+std::optional<double> predictNoise(qnn::ContractionOpInterface layer,
+                                   int leastBits) {
+  std::optional<PredictedPowers> powers = predictPowers(layer, leastBits);
+  if (!powers)
+    return std::nullopt;
+  return (powers->inputNoise + powers->weightNoise) / powers->signal;
+}
+
+std::optional<double>
+predictWeightOnlyShare(qnn::ContractionOpInterface layer) {
+  std::optional<PredictedPowers> powers = predictPowers(layer, /*leastBits=*/0);
+  if (!powers)
+    return std::nullopt;
+  double shift = hasBiasToCorrect(layer) ? 0 : powers->byteShift;
+  return (powers->byteNoise + shift) /
+         (powers->inputNoise + powers->weightNoise + shift);
 }
 
 } // namespace qopt

@@ -14,6 +14,10 @@ namespace qopt {
 std::optional<double> predictNoise(qnn::ContractionOpInterface layer,
                                    int leastBits = 0);
 
+/// The noise of the layer in float with 8-bit weights, over that of the layer
+/// as its recipe quantizes it. Nothing in the same cases.
+std::optional<double> predictWeightOnlyShare(qnn::ContractionOpInterface layer);
+
 } // namespace qopt
 
 #endif // QOPT_PASSES_QUANTIZE_PREDICTNOISE_H

@@ -3,6 +3,7 @@
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Plan.h"
 #include "passes/quantize/Sums.h"
+#include "passes/quantize/WeightOnly.h"
 #include "passes/quantize/Weights.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -82,6 +83,13 @@ private:
   }
 
   LogicalResult keepFloat(Operation *op, StringRef reason) {
+    // GPTQ's weights are for the int8 layer.
+    op->removeDiscardableAttr(qnn::kRoundedAttr);
+    if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
+        layer &&
+        qnn::Recipe::of(layer.getResult()).int8Weights.value_or(false) &&
+        canBeWeightOnly(layer))
+      weightOnly.rewrite(layer, findInputMeans(layer));
     for (OpOperand &operand : op->getOpOperands()) {
       Value value = isa<qnn::ShapeOfOp>(op) ? getUnrounded(operand.get())
                                             : getFloat(operand.get());
@@ -89,7 +97,6 @@ private:
         return failure();
       operand.set(value);
     }
-    op->removeDiscardableAttr(qnn::kRoundedAttr);
     if (!isa<qnn::QuantizableOpInterface>(op) || isa<qnn::ConstantOp>(op) ||
         qnn::getQuantizationRule(op) == QuantizationRule::Converts ||
         !qnn::isFloatTensor(op->getResult(0)))
@@ -115,9 +122,13 @@ private:
         value = values[static_cast<int64_t>(channel)];
     }
 
-    QuantizedWeights weights = quantizeWeights(
-        layer, bias, QuantParams::of(input).getScale(), fullRangeWeights,
-        scheme, findInputMeans(layer, QuantParams::of(input)));
+    std::vector<float> means = findInputMeans(layer);
+    qnn::RealRange held = getHeldRange(QuantParams::of(input));
+    for (float &mean : means)
+      mean = std::clamp(mean, held.min, held.max);
+    QuantizedWeights weights =
+        quantizeWeights(layer, bias, QuantParams::of(input).getScale(),
+                        fullRangeWeights, scheme, means);
     for (auto [value, error] : llvm::zip(bias, weights.meanErrors))
       value -= error;
     b.setInsertionPoint(layer);
@@ -138,8 +149,7 @@ private:
   }
 
   /// Nothing if they are unknown, or if the bias is to stay as it is.
-  std::vector<float> findInputMeans(qnn::ContractionOpInterface layer,
-                                    const QuantParams &params) const {
+  std::vector<float> findInputMeans(qnn::ContractionOpInterface layer) const {
     RankedTensorType input = getTensorType(layer.getInput());
     std::optional<qnn::ChannelLevels> levels =
         qnn::getChannelLevels(qnn::skipPad(layer.getInput()));
@@ -148,9 +158,6 @@ private:
         layer.getAxes().input != input.getRank() - 1 ||
         !levels->isComplete(input.getShape().back()))
       return {};
-    qnn::RealRange held = getHeldRange(params);
-    for (float &mean : levels->means)
-      mean = std::clamp(mean, held.min, held.max);
     return std::move(levels->means);
   }
 
@@ -326,6 +333,7 @@ private:
   OpBuilder b;
   bool fullRangeWeights;
   Scheme scheme;
+  WeightOnlyRewriter weightOnly;
   /// For each float result that is now computed in integers, those integers.
   DenseMap<Value, Value> integers;
   DenseMap<std::pair<Value, Type>, Value> conversions;

@@ -13,8 +13,6 @@ namespace qopt {
 /// The product of two such scales is still a normal float.
 static constexpr double kMinScale = 0x1p-60;
 static constexpr double kMaxInput = 255;
-/// The products get one half of the 32-bit range, and the bias the other.
-static constexpr double kHalfRange = 0x1p30 - 0x1p8;
 
 /// MXNet lets the largest magnitude lie half a step beyond the last integer.
 static double getSteps(double largestStored, Scheme scheme) {
@@ -112,9 +110,21 @@ static std::vector<int64_t> getFilterOffsets(ArrayRef<int64_t> shape,
   return offsets;
 }
 
-/// The products may be summed in as many `parts`, each in 32 bits.
+/// The scale that `qnn.rounded` has for a filter.
+static std::optional<float> findRoundedScale(Operation *layer, size_t channel) {
+  auto parts = layer->getAttrOfType<ArrayAttr>(qnn::kRoundedAttr);
+  if (!parts)
+    return std::nullopt;
+  ArrayRef<float> scales = cast<DenseF32ArrayAttr>(parts[1]);
+  return channel < scales.size() ? std::optional(scales[channel])
+                                 : std::nullopt;
+}
+
+/// The products may be summed in as many `parts`, each in 32 bits. `searched`
+/// is the result of an earlier search for the best scale.
 static float chooseScale(const Filter &filter, double bias, double inputScale,
-                         double parts, Scheme scheme) {
+                         double parts, Scheme scheme,
+                         std::optional<float> searched) {
   // A pair that sums to 127 steps rounds to 128 at most.
   double largest = filter.getLargestPairSum(), total = 0;
   for (float value : filter.values) {
@@ -128,7 +138,7 @@ static float chooseScale(const Filter &filter, double bias, double inputScale,
   // With few steps, finer ones are worth the loss of the largest weights.
   if (filter.largestStored < kMaxWeight && largest > 0 &&
       scheme != Scheme::Mxnet)
-    scale = filter.findBestScale(scale);
+    scale = searched ? *searched : filter.findBestScale(scale);
   // Rounding to nearest at most doubles a weight, and balancing adds no more
   // than the errors that it cancels.
   double productGuard = 4 * total * kMaxInput / (kHalfRange * parts);
@@ -141,12 +151,9 @@ static float chooseScale(const Filter &filter, double bias, double inputScale,
 static std::optional<std::vector<int8_t>>
 findRounded(Operation *layer, size_t channel, int64_t first,
             ArrayRef<int64_t> offsets, float scale, const Filter &filter) {
+  if (findRoundedScale(layer, channel) != scale)
+    return std::nullopt;
   auto parts = layer->getAttrOfType<ArrayAttr>(qnn::kRoundedAttr);
-  if (!parts)
-    return std::nullopt;
-  ArrayRef<float> scales = cast<DenseF32ArrayAttr>(parts[1]);
-  if (channel >= scales.size() || scales[channel] != scale)
-    return std::nullopt;
   qnn::ElementsView<int8_t> all(cast<ElementsAttr>(parts[0]));
   std::vector<int8_t> stored(offsets.size());
   for (size_t i = 0; i < offsets.size(); ++i)
@@ -156,10 +163,11 @@ findRounded(Operation *layer, size_t channel, int64_t first,
   return stored;
 }
 
-QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
-                                 ArrayRef<float> bias, double inputScale,
-                                 bool fullRange, Scheme scheme,
-                                 ArrayRef<float> inputMeans) {
+static QuantizedWeights quantizeFilters(qnn::ContractionOpInterface layer,
+                                        const qnn::Recipe &recipe,
+                                        ArrayRef<float> bias, double inputScale,
+                                        bool fullRange, Scheme scheme,
+                                        ArrayRef<float> inputMeans) {
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
   qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
   qnn::ContractionAxes axes = layer.getAxes();
@@ -167,7 +175,6 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
   int64_t filterStride = ShapedType::getNumElements(
       type.getShape().drop_front(axes.weightsOutput + 1));
 
-  qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
   bool isPlain = scheme == Scheme::Mxnet;
   Filter filter{std::vector<float>(offsets.size()),
                 static_cast<size_t>(type.getDimSize(axes.weightsInput)),
@@ -198,7 +205,8 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
     for (size_t channel : llvm::seq(first, first + sharing)) {
       load(channel);
       scale = std::max(scale, chooseScale(filter, bias[channel], inputScale,
-                                          static_cast<double>(parts), scheme));
+                                          static_cast<double>(parts), scheme,
+                                          findRoundedScale(layer, channel)));
     }
     for (size_t channel : llvm::seq(first, first + sharing)) {
       if (sharing > 1)
@@ -228,6 +236,23 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
           qnn::makeElements(type.clone(IntegerType::get(type.getContext(), 8)),
                             stored),
           std::move(meanErrors)};
+}
+
+QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
+                                 ArrayRef<float> bias, double inputScale,
+                                 bool fullRange, Scheme scheme,
+                                 ArrayRef<float> inputMeans) {
+  return quantizeFilters(layer, qnn::Recipe::of(layer.getResult()), bias,
+                         inputScale, fullRange, scheme, inputMeans);
+}
+
+QuantizedWeights quantizeWeightsAlone(qnn::ContractionOpInterface layer,
+                                      ArrayRef<float> inputMeans) {
+  // The bias stays float, so it needs no room.
+  std::vector<float> noBias(qnn::getTensorType(layer.getWeights())
+                                .getDimSize(layer.getAxes().weightsOutput));
+  return quantizeFilters(layer, qnn::Recipe(), noBias, /*inputScale=*/1,
+                         /*fullRange=*/true, Scheme::Affine, inputMeans);
 }
 
 } // namespace qopt

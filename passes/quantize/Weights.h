@@ -10,6 +10,9 @@
 
 namespace qopt {
 
+/// The products get one half of the 32-bit range, and the bias the other.
+constexpr double kHalfRange = 0x1p30 - 0x1p8;
+
 /// Covers a finite `range`, and holds 0 exactly. The recipe overrides the
 /// scheme.
 qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme,
@@ -35,6 +38,11 @@ QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
                                  llvm::ArrayRef<float> bias, double inputScale,
                                  bool fullRange, Scheme scheme,
                                  llvm::ArrayRef<float> inputMeans = {});
+
+/// For a layer that computes in float: 8 bits over their full range, with a
+/// scale for each channel.
+QuantizedWeights quantizeWeightsAlone(qnn::ContractionOpInterface layer,
+                                      llvm::ArrayRef<float> inputMeans);
 
 /// Whether paired weights must keep within `kMaxPairSum`.
 bool limitsPairs(const qnn::Recipe &recipe, bool fullRange, Scheme scheme);

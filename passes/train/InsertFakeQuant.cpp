@@ -163,7 +163,6 @@ private:
 
   /// For each scale, the share of the accumulator's room that its bias takes.
   SmallVector<double> measureBias(qnn::AddOp add, size_t numScales) const {
-    constexpr double kRoom = 0x1p30;
     SmallVector<double> shares(numScales);
     if (!add)
       return shares;
@@ -171,7 +170,7 @@ private:
     qnn::ElementsView<int32_t> steps(stored);
     for (int64_t i : llvm::seq(stored.getNumElements())) {
       double &share = shares[i % numScales];
-      share = std::max(share, std::abs(steps[i] / kRoom));
+      share = std::max(share, std::abs(steps[i] / kHalfRange));
     }
     return shares;
   }

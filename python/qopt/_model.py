@@ -29,6 +29,7 @@ class FloatOp(TypedDict):
     name: str
     op: str
     reason: str
+    int8_weights: bool
 
 
 class OutputError(TypedDict):
@@ -68,6 +69,7 @@ class Goal(TypedDict):
     judged_sqnr_db: float | None
     assured_sqnr_db: float | None
     float_layers: list[str]
+    int8_weight_layers: list[str]
     trials: int
     resumed_trials: int
     compiled_stages: int

@@ -120,6 +120,18 @@ def test_random_graph_with_a_float_layer(tools, seed):
     assert_right_everywhere(path, model, {X: batches[0]})
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_graph_with_8_bit_weights_in_float_layers(tools, seed):
+    model, batches = random_model(seed + 70)
+    layers = [node for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    (config := tools.path(".toml")).write_text("int8_weights = true")
+    names = ",".join(node.output[0] for node in layers[::2])
+    flags = f"--exclude={names}", f"--config={config}", f"--scheme={SCHEMES[seed % 2]}"
+    path, report = export(tools, model, {X: np.concatenate(batches)}, *flags)
+    assert any(each["int8_weights"] for each in report["float_ops"])
+    assert_right_everywhere(path, model, {X: batches[0]})
+
+
 def test_digits_example(tools):
     path, _ = export(tools, DIGITS / "digits.onnx", DIGITS / "calibration.npz")
     (name,) = [value.name for value in onnx.load(path).graph.input]

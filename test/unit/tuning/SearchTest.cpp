@@ -10,8 +10,8 @@ namespace {
 /// A model whose noise is the sum of that of its int8 layers.
 class SearchTest : public testing::Test {
 protected:
-  Figures measure(const Choice &choice) const {
-    double total = unexplained;
+  Figures measure(const Choice &choice, double extra = 0) const {
+    double total = unexplained + extra;
     for (size_t layer = 0; layer < noise.size(); ++layer)
       total += choice.count(layer) ? 0 : noise[layer];
     Figures figures;
@@ -28,10 +28,23 @@ protected:
       return estimates.empty() ? noise : estimates;
     };
     problem.tryChoice = [&](const Choice &choice) { return measure(choice); };
+    problem.tryResult = [&](const SearchResult &result) {
+      double extra = 0;
+      for (size_t layer : result.int8Weights)
+        extra += weightNoise[layer];
+      return measure(result.choice, extra);
+    };
     return search(&context, problem, journal).value_or(SearchResult());
   }
 
-  std::vector<double> noise = {1, 50, 2, 30, 4}, estimates;
+  /// Each layer's weights are said to make this share of its noise.
+  void offerWeights(std::vector<double> shares) {
+    problem.offerWeights = [shares = std::move(shares)](size_t layer) {
+      return WeightOffer{1, shares[layer]};
+    };
+  }
+
+  std::vector<double> noise = {1, 50, 2, 30, 4}, estimates, weightNoise;
   double unexplained = 0, marginDb = 0;
   size_t numRanked = 0;
   SearchProblem problem;
@@ -162,6 +175,62 @@ TEST_F(SearchTest, KeepsNoBargainThatATrialDisproves) {
   problem.guesses = estimates = {1e-4, 3e-3, 1e-4};
   problem.shares = {0.49, 0.02, 0.49};
   EXPECT_TRUE(solve(0.01).choice.empty());
+}
+
+TEST_F(SearchTest, RoundsOnlyTheWeightsThatMatterLittle) {
+  int numExactTrials = solve(9).numTrials;
+  journal = {};
+  weightNoise = {0, 0.5, 0, 15, 0};
+  offerWeights({0, 0.01, 0, 0.5, 0});
+  SearchResult result = solve(9);
+  EXPECT_THAT(result.choice, ElementsAre(1, 3));
+  EXPECT_THAT(result.int8Weights, ElementsAre(1));
+  EXPECT_EQ(result.numTrials, numExactTrials + 1);
+}
+
+TEST_F(SearchTest, WeightsThatATrialShowsToMatterStayExact) {
+  weightNoise = {0, 0.1, 0, 15, 0};
+  offerWeights({0, 0.002, 0, 0.02, 0});
+  EXPECT_THAT(solve(9).int8Weights, ElementsAre(1));
+  journal = {};
+  weightNoise[1] = 15;
+  SearchResult result = solve(9);
+  EXPECT_TRUE(result.isMet && result.int8Weights.empty());
+}
+
+TEST_F(SearchTest, WeightsDoNotSpendABargain) {
+  problem.guesses = noise = {1e-4, 3e-3, 1e-4};
+  problem.shares = {0.49, 0.02, 0.49};
+  weightNoise = {0, 1e-4, 0};
+  offerWeights({0, 1e-3, 0});
+  SearchResult result = solve(0.01);
+  EXPECT_THAT(result.bargains, ElementsAre(1));
+  EXPECT_TRUE(result.int8Weights.empty());
+}
+
+TEST_F(SearchTest, PutsBackTheLayersOfAnOutputWithRoom) {
+  // The first output is just short of the goal. The second is far above it.
+  std::vector<size_t> outputs = {0, 0, 1, 1, 1};
+  noise = {2, 9, 3, 3, 0.1};
+  for (size_t output : outputs)
+    problem.reaches.emplace_back(2).set(output);
+  problem.goal.minSqnrDb = -10;
+  problem.costs = {1, 10, 1, 1, 1};
+  problem.estimateErrors = [&] { return noise; };
+  problem.tryChoice = [&](const Choice &choice) {
+    std::array<double, 2> totals = {0.5, 0.5};
+    for (auto [layer, output] : llvm::enumerate(outputs))
+      totals[output] += choice.count(layer) ? 0 : noise[layer];
+    Figures figures;
+    for (double total : totals)
+      figures.outputAssuredDb.push_back(-10 * std::log10(total));
+    figures.judgedDb = figures.assuredDb =
+        *llvm::min_element(figures.outputAssuredDb);
+    return figures;
+  };
+  EXPECT_THAT(
+      search(&context, problem, journal).value_or(SearchResult()).choice,
+      ElementsAre(0));
 }
 
 TEST_F(SearchTest, StartsNoTrialAfterTheDeadline) {
