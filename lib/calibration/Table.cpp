@@ -367,6 +367,8 @@ CalibrationTable::adaptTo(func::FuncOp function) const {
     copy(observed, adapted.observed);
     if (floatLayers && adapted.floatLayers && floatLayers->count(stored))
       adapted.floatLayers->insert(*key);
+    if (int8WeightLayers.count(stored))
+      adapted.int8WeightLayers.insert(*key);
   });
   return adapted;
 }
