@@ -84,3 +84,61 @@ func.func @zero_stride(%x: memref<1x4x1xf32>) {
       : memref<1x4x1xf32>, memref<1x4x1xf32>
   return
 }
+
+// -----
+
+!m = memref<1x2x2xf32>
+func.func @broadcast(%x: !m, %row: memref<1x1x3xf32>) {
+  // expected-error @+1 {{cannot broadcast 'memref<1x1x3xf32>' to 'memref<1x2x2xf32>'}}
+  kernel.matmul %x, %x with(%row : memref<1x1x3xf32>) into %x : !m, !m, !m epilogue {
+  ^bb0(%sum: f32, %element: f32, %old: f32):
+    kernel.yield %sum : f32
+  }
+  return
+}
+
+// -----
+
+!m = memref<1x2x2xf32>
+func.func @arguments(%x: !m) {
+  // expected-error @+1 {{needs an epilogue that takes the sum and an element of each further operand}}
+  kernel.matmul %x, %x into %x : !m, !m, !m epilogue {
+  ^bb0(%sum: f32):
+    kernel.yield %sum : f32
+  }
+  return
+}
+
+// -----
+
+!m = memref<1x2x2xf32>
+func.func @effects(%x: !m) {
+  kernel.matmul %x, %x into %x : !m, !m, !m epilogue {
+  ^bb0(%sum: f32, %old: f32):
+    // expected-error @+1 {{'kernel.mark' op is not scalar arithmetic, as an epilogue needs}}
+    kernel.mark 0
+    kernel.yield %sum : f32
+  }
+  return
+}
+
+// -----
+
+func.func @both(%x: memref<1x1xf32>) {
+  // expected-error @+1 {{'kernel.conv' op has both an epilogue and post-ops}}
+  kernel.conv %x into %x {weights = dense<1.0> : tensor<1x1xf32>, min = 0.0 : f32,
+      strides = array<i64>, dilations = array<i64>, pads = array<i64>}
+      : memref<1x1xf32>, memref<1x1xf32> epilogue {
+  ^bb0(%sum: f32, %old: f32):
+    kernel.yield %sum : f32
+  }
+  return
+}
+
+// -----
+
+func.func @table(%index: i32) {
+  // expected-error @+1 {{'kernel.lookup' op needs a list of entries of its result's type}}
+  %y = kernel.lookup %index {table = dense<1> : tensor<2xi16>} : i8
+  return
+}

@@ -42,3 +42,21 @@ func.func @buffers(%x: !m, %y: !m) {
   kernel.launch @task(%y) over 2 : !m
   return
 }
+
+// CHECK-LABEL: @epilogue
+// CHECK: kernel.matmul %arg0, %arg0 with(%arg1 : memref<1x1x2xi32>) into %arg0
+// CHECK-SAME: epilogue {
+// CHECK-NEXT: ^bb0(%[[SUM:.+]]: i32, %[[BIAS:.+]]: i32, %{{.+}}: i8):
+// CHECK-NEXT: %[[INDEX:.+]] = arith.addi %[[SUM]], %[[BIAS]]
+// CHECK-NEXT: %[[Y:.+]] = kernel.lookup %[[INDEX]] {table = dense<[4, 7]> : tensor<2xi8>} : i8
+// CHECK-NEXT: kernel.yield %[[Y]] : i8
+!bytes = memref<1x2x2xi8>
+func.func @epilogue(%x: !bytes, %bias: memref<1x1x2xi32>) {
+  kernel.matmul %x, %x with(%bias : memref<1x1x2xi32>) into %x : !bytes, !bytes, !bytes epilogue {
+  ^bb0(%sum: i32, %b: i32, %old: i8):
+    %index = arith.addi %sum, %b : i32
+    %y = kernel.lookup %index {table = dense<[4, 7]> : tensor<2xi8>} : i8
+    kernel.yield %y : i8
+  }
+  return
+}

@@ -1,6 +1,8 @@
 // RUN: qopt %s --qopt-generate-cpu-kernels=isa=avx512vnni | FileCheck %s -DDOT=x86.avx512.vpdpbusd.512
 // RUN: qopt %s --qopt-generate-cpu-kernels=isa=avxvnni | FileCheck %s -DDOT=x86.avx512.vpdpbusd.256
 // RUN: qopt %s --qopt-generate-cpu-kernels=isa=avx2 | FileCheck %s -DDOT=x86.avx2.pmadd.ub.sw
+// RUN: qopt %s --qopt-generate-cpu-kernels=isa=avx512bw | FileCheck %s -DDOT=x86.avx512.pmaddubs.w.512
+// RUN: qopt %s --qopt-generate-cpu-kernels=isa=sse2 | FileCheck %s -DDOT=x86.sse2.pmadd.wd
 // RUN: qopt %s --qopt-generate-cpu-kernels=isa=dotprod | FileCheck %s -DDOT=aarch64.neon.sdot
 // RUN: not qopt %s --qopt-generate-cpu-kernels=isa=mmx 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
