@@ -60,6 +60,28 @@ Value skipPad(Value value) {
                                                                 : value;
 }
 
+Value skipSelections(Value value, function_ref<bool(Operation *)> mayPass) {
+  while (Operation *op = value.getDefiningOp()) {
+    if (getQuantizationRule(op) != QuantizationRule::KeepsScale ||
+        (mayPass && !mayPass(op)))
+      break;
+    value = op->getOperand(0);
+  }
+  return value;
+}
+
+std::optional<RealRange> findSeenRange(Value value) {
+  for (Operation *op = value.getDefiningOp(); !getCalibratedRange(value) && op;
+       op = value.getDefiningOp()) {
+    bool moves = getQuantizationRule(op) == QuantizationRule::KeepsScale &&
+                 !isa<RealAttributesOpInterface>(op);
+    if (!moves && !isa<QuantizeOp, DequantizeOp, RequantizeOp>(op))
+      break;
+    value = op->getOperand(0);
+  }
+  return getCalibratedRange(value);
+}
+
 bool hasFilters(ContractionOpInterface layer) {
   RankedTensorType weights = getTensorType(layer.getWeights());
   return getConstant(layer.getWeights()) &&

@@ -21,6 +21,12 @@ inline bool isFloatTensor(mlir::Value value) {
   return type && type.getElementType().isF32();
 }
 
+/// Whether it is a tensor of floats of any width.
+inline bool isReal(mlir::Value value) {
+  auto type = llvm::dyn_cast<mlir::RankedTensorType>(value.getType());
+  return type && llvm::isa<mlir::FloatType>(type.getElementType());
+}
+
 /// The only op that reads the elements of `value`, or null.
 mlir::Operation *getOnlyReader(mlir::Value value);
 
@@ -32,6 +38,16 @@ llvm::SmallVector<mlir::Value> findLayerParts(mlir::Operation *layer);
 
 /// The tensor that `value` pads, or `value`.
 mlir::Value skipPad(mlir::Value value);
+
+/// The tensor that `value` is selected from, through ops that keep a scale. It
+/// stops at an op that `mayPass`, if given, refuses.
+mlir::Value
+skipSelections(mlir::Value value,
+               llvm::function_ref<bool(mlir::Operation *)> mayPass = nullptr);
+
+/// A tensor's calibrated range, or else that of the tensor which it converts or
+/// moves.
+std::optional<RealRange> findSeenRange(mlir::Value value);
 
 /// Whether a layer has one constant filter per output channel.
 bool hasFilters(ContractionOpInterface layer);

@@ -1,5 +1,6 @@
 #include "lib/onnx/Barriers.h"
 
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Recipe.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -23,10 +24,8 @@ static bool holdsReals(Value value) {
 
 /// Whether `value` is the real form of quantized values, or selects from one.
 static bool isDequantized(Value value) {
-  Operation *op = value.getDefiningOp();
-  while (selectsValues(op))
-    op = op->getOperand(0).getDefiningOp();
-  return isa_and_present<qnn::DequantizeOp>(op);
+  return isa_and_present<qnn::DequantizeOp>(
+      qnn::skipSelections(value).getDefiningOp());
 }
 
 /// Whether a reader of `value` passes `test`, looking past the ops that only

@@ -13,7 +13,7 @@ namespace qopt {
 #include "passes/integer/Passes.h.inc"
 
 namespace {
-using integer::isReal;
+using qnn::isReal;
 
 /// A quantized pool requantizes in f32, so it is made a float one between
 /// conversions, which then gets the integer rule.

@@ -17,13 +17,8 @@ using qnn::QuantParams;
 /// gets less.
 static constexpr double kRoom = 1.5, kTableRoom = 1.25;
 
-static double raiseToPowerOfTwo(double scale) {
-  return std::exp2(std::ceil(std::log2(std::max(scale, 0x1p-60))));
-}
-
 QuantParams getWideParams(double magnitude) {
-  return QuantParams::perTensor(32, /*isSigned=*/true,
-                                raiseToPowerOfTwo(magnitude * 0x1p-22));
+  return getAccumulatorOf(raiseToPowerOfTwo(magnitude * 0x1p-22));
 }
 
 QuantParams getNarrowParams(double magnitude, int bits) {
@@ -33,24 +28,9 @@ QuantParams getNarrowParams(double magnitude, int bits) {
   return params;
 }
 
-/// A tensor's own range, or else that of the tensor which it converts or moves.
-static std::optional<qnn::RealRange> findSeenRange(Value value) {
-  for (Operation *op = value.getDefiningOp();
-       !qnn::getCalibratedRange(value) && op; op = value.getDefiningOp()) {
-    qnn::QuantizationRule rule = qnn::getQuantizationRule(op);
-    bool moves = rule == qnn::QuantizationRule::KeepsScale &&
-                 !isa<qnn::RealAttributesOpInterface>(op);
-    if (!moves &&
-        !isa<qnn::QuantizeOp, qnn::DequantizeOp, qnn::RequantizeOp>(op))
-      break;
-    value = op->getOperand(0);
-  }
-  return qnn::getCalibratedRange(value);
-}
-
 /// A constant tensor, such as a mask where nothing was padded, sets no limit.
 static std::optional<qnn::RealRange> findLimits(Value value) {
-  std::optional<qnn::RealRange> range = findSeenRange(value);
+  std::optional<qnn::RealRange> range = qnn::findSeenRange(value);
   return range && range->min < range->max ? range : std::nullopt;
 }
 
@@ -86,7 +66,7 @@ double IntegerForms::getMagnitude(Value real) {
   if (ElementsAttr elements = qnn::getConstant(real);
       elements && qnn::isFloatTensor(real))
     return measureRange(elements).getMagnitude();
-  if (std::optional<qnn::RealRange> range = findSeenRange(real))
+  if (std::optional<qnn::RealRange> range = qnn::findSeenRange(real))
     return kRoom * range->getMagnitude();
   if (!hasFailed)
     fail(real) << "has no calibrated range";

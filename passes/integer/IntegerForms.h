@@ -14,6 +14,9 @@ struct Form {
   double magnitude = 0;
 };
 
+inline qnn::QuantParams getAccumulatorOf(double scale) {
+  return qnn::QuantParams::perTensor(32, /*isSigned=*/true, scale);
+}
 /// 32 bits on a power of two, in which `magnitude` takes 23. Sums then have
 /// room to spare, and move between such scales by shifts.
 qnn::QuantParams getWideParams(double magnitude);

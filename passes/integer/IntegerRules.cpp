@@ -13,11 +13,8 @@ using namespace mlir;
 namespace qopt::integer {
 
 using qnn::getTensorType;
+using qnn::isReal;
 using qnn::QuantParams;
-
-static QuantParams getAccumulatorOf(double scale) {
-  return QuantParams::perTensor(32, /*isSigned=*/true, scale);
-}
 
 template <typename Op>
 static Value buildScaled(IntegerForms &forms, Value lhs, Value rhs, int power) {

@@ -3,16 +3,12 @@
 #ifndef QOPT_PASSES_INTEGER_INTEGERRULES_H
 #define QOPT_PASSES_INTEGER_INTEGERRULES_H
 
+#include "dialects/qnn/Graph.h"
 #include "passes/integer/IntegerForms.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
 namespace qopt::integer {
-
-inline bool isReal(mlir::Value value) {
-  return llvm::isa<mlir::RankedTensorType>(value.getType()) &&
-         llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(value));
-}
 
 /// A value this large can be a mask: one that is there only to lose.
 constexpr double kLeastMask = 0x1p13;

@@ -40,9 +40,6 @@ Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op) {
   std::optional<double> given = qnn::Recipe::ofModel(op).softmaxLambda;
   double lambda =
       given.value_or(chooseLambda(qnn::countReduced(op.getInput(), axes)));
-  auto wide = [](double scale) {
-    return QuantParams::perTensor(32, /*isSigned=*/true, scale);
-  };
   auto limited = [](double scale, int64_t min, int64_t max) {
     QuantParams params = QuantParams::perTensor(16, /*isSigned=*/true, scale);
     params.min = min;
@@ -52,7 +49,7 @@ Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op) {
 
   Value scores = forms.get(op.getInput());
   double scale = chooseScoreScale(QuantParams::of(scores));
-  scores = forms.convert(scores, wide(scale));
+  scores = forms.convert(scores, getAccumulatorOf(scale));
   Value gaps = qnn::SubOp::create(
       b, scores.getType(), scores,
       qnn::create<qnn::ReduceMaxOp>(b, b.getLoc(), scores, axes));
@@ -60,7 +57,7 @@ Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op) {
   Value index = forms.convert(gaps, limited(scale, -window, 0));
 
   int tableBits = qnn::countBits(std::exp(lambda));
-  QuantParams entry = wide(1);
+  QuantParams entry = getAccumulatorOf(1);
   entry.max = qnn::getLargest(tableBits);
   auto entries = llvm::map_to_vector(llvm::seq(window + 1), [&](int64_t n) {
     return entry.quantize(std::exp(static_cast<double>(n) * scale));
@@ -68,7 +65,7 @@ Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op) {
   // In a long row, all those scores together would outweigh real ones.
   if (!given && lambda != kShortRowLambda)
     entries.front() = 0;
-  Value table = forms.buildConstant(window + 1, entries, wide(1));
+  Value table = forms.buildConstant(window + 1, entries, getAccumulatorOf(1));
   Value powers = qnn::LookupOp::create(
       b, op.getType().clone(getElementTypeOrSelf(table)), index, table);
   Value total = qnn::create<qnn::ReduceSumOp>(b, b.getLoc(), powers, axes);
@@ -81,7 +78,8 @@ Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op) {
       {}, unit, limited(1 / static_cast<double>(unit), 0, unit));
   Value raised = buildProduct(forms, powers, one);
   Value shares = buildQuotient(
-      forms, raised, forms.convert(total, wide(1 << (kResultBits - bits))));
+      forms, raised,
+      forms.convert(total, getAccumulatorOf(1 << (kResultBits - bits))));
   return {forms.convert(shares, limited(QuantParams::of(shares).getScale(), 0,
                                         unit << (kResultBits - bits))),
           1};

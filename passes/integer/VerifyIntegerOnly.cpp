@@ -1,7 +1,7 @@
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/RangeAnalysis.h"
 #include "dialects/qnn/Recipe.h"
-#include "passes/integer/IntegerRules.h"
 #include "passes/integer/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -14,8 +14,8 @@ namespace qopt {
 
 namespace {
 bool castsBetweenFloats(Operation *op) {
-  return isa<qnn::CastOp>(op) && integer::isReal(op->getOperand(0)) &&
-         integer::isReal(op->getResult(0));
+  return isa<qnn::CastOp>(op) && qnn::isReal(op->getOperand(0)) &&
+         qnn::isReal(op->getResult(0));
 }
 
 bool requantizesInFloat(Operation *op) {
@@ -81,7 +81,7 @@ private:
     return llvm::any_of(
         llvm::concat<Value>(op->getOperands(), op->getResults()),
         [&](Value value) {
-          return integer::isReal(value) && data.contains(value);
+          return qnn::isReal(value) && data.contains(value);
         });
   }
 

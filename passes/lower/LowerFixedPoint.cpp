@@ -48,13 +48,11 @@ Value buildSaturated(Builder &b, Value x, Type type) {
 
 static constexpr StringLiteral kReachAttr = "reach";
 
-void annotateRescales(ModuleOp module) {
-  std::optional<qnn::RangeAnalysis> ranges;
+void annotateRescales(ModuleOp module, AnalysisManager analyses) {
   module.walk([&](qnn::RescaleOp op) {
-    if (!ranges)
-      ranges.emplace(module);
     qnn::QuantParams from = qnn::QuantParams::of(op.getInput());
-    qnn::StoredRange range = ranges->lookup(op.getInput());
+    qnn::StoredRange range =
+        analyses.getAnalysis<qnn::RangeAnalysis>().lookup(op.getInput());
     auto reaches =
         llvm::map_to_vector(llvm::seq(from.getNumChannels()),
                             [&](size_t c) { return range.getReach(from, c); });

@@ -57,8 +57,7 @@ LogicalResult checkLowerable(Operation *op) {
 }
 
 /// The length of these sums may have been dynamic until now.
-LogicalResult checkSums(ModuleOp module) {
-  std::optional<qnn::RangeAnalysis> ranges;
+LogicalResult checkSums(ModuleOp module, AnalysisManager analyses) {
   WalkResult checked = module.walk([&](Operation *op) -> WalkResult {
     if (!qnn::RangeAnalysis::appliesTo(op))
       return success();
@@ -66,9 +65,8 @@ LogicalResult checkSums(ModuleOp module) {
       return op->emitOpError("has a window whose sum may overflow 32 bits");
     if (!isa<qnn::ReduceSumOp>(op))
       return success();
-    if (!ranges)
-      ranges.emplace(module);
-    if (!ranges->prove(op).fits(op->getResult(0).getType()))
+    const auto &ranges = analyses.getAnalysis<qnn::RangeAnalysis>();
+    if (!ranges.prove(op).fits(op->getResult(0).getType()))
       return op->emitOpError("sums too many values for 32 bits");
     return success();
   });
@@ -97,10 +95,11 @@ struct LowerToLinalgPass final
                  ? checkLowerable(op)
                  : success();
     });
-    if (checked.wasInterrupted() || failed(checkSums(getOperation())))
+    if (checked.wasInterrupted() ||
+        failed(checkSums(getOperation(), getAnalysisManager())))
       return signalPassFailure();
 
-    lower::annotateRescales(getOperation());
+    lower::annotateRescales(getOperation(), getAnalysisManager());
     TypeConverter converter;
     converter.addConversion([](Type type) { return type; });
     converter.addConversion([](RankedTensorType type) -> Type {

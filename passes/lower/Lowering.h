@@ -7,6 +7,7 @@
 #include "passes/lower/LinalgBuilders.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Pass/AnalysisManager.h"
 #include "mlir/Transforms/DialectConversion.h"
 
 namespace qopt::lower {
@@ -73,7 +74,7 @@ void populateResizePatterns(const mlir::TypeConverter &converter,
 
 /// Notes on each rescale how large its input can be, which lets its pattern
 /// choose cheaper arithmetic.
-void annotateRescales(mlir::ModuleOp module);
+void annotateRescales(mlir::ModuleOp module, mlir::AnalysisManager analyses);
 
 /// An elementwise generic with the shape and storage of `op`'s result.
 inline mlir::Value buildLike(Builder &b, mlir::Operation *op,

@@ -1,5 +1,6 @@
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Recipe.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Qdq.h"
@@ -299,13 +300,7 @@ static bool hasIntegerLayers(Operation *root) {
         findDequantizedParams(layer.getWeights());
     if (!weights)
       return false;
-    Value input = layer.getInput();
-    while (Operation *op = input.getDefiningOp()) {
-      if (qnn::getQuantizationRule(op) != QuantizationRule::KeepsScale ||
-          !staysOnGrid(op))
-        break;
-      input = op->getOperand(0);
-    }
+    Value input = qnn::skipSelections(layer.getInput(), staysOnGrid);
     return getQuantized(input) &&
            findObstacle(layer, QuantParams::of(getQuantized(input)), *weights)
                .empty();
@@ -334,11 +329,8 @@ bool cameWithScales(Operation *root) {
     auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
     if (!layer || isActivation(layer.getWeights()))
       return;
-    Operation *source = layer.getWeights().getDefiningOp();
-    while (source &&
-           qnn::getQuantizationRule(source) == QuantizationRule::KeepsScale)
-      source = source->getOperand(0).getDefiningOp();
-    roundsWeights |= isa_and_present<qnn::DequantizeOp>(source);
+    roundsWeights |= isa_and_present<qnn::DequantizeOp>(
+        qnn::skipSelections(layer.getWeights()).getDefiningOp());
   });
   return roundsActivation && roundsWeights;
 }

@@ -4,9 +4,6 @@
 #include "passes/quantize/Weights.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/TypeUtilities.h"
-
-#include <cmath>
 
 using namespace mlir;
 
@@ -17,22 +14,8 @@ namespace qopt {
 namespace {
 constexpr int kDefaultPortBits = 16;
 
-bool holdsFloats(Value value) {
-  return isa<RankedTensorType>(value.getType()) &&
-         isa<FloatType>(getElementTypeOrSelf(value));
-}
-
-/// From the range of `value`, or of the tensor that it converts or moves.
 Type choosePortType(Value value, std::optional<int> bits) {
-  std::optional<qnn::RealRange> range = qnn::getCalibratedRange(value);
-  for (Operation *op = value.getDefiningOp(); !range && op;
-       op = op->getOperand(0).getDefiningOp()) {
-    qnn::QuantizationRule rule = qnn::getQuantizationRule(op);
-    if (rule != qnn::QuantizationRule::Converts &&
-        rule != qnn::QuantizationRule::KeepsScale)
-      break;
-    range = qnn::getCalibratedRange(op->getOperand(0));
-  }
+  std::optional<qnn::RealRange> range = qnn::findSeenRange(value);
   if (!range || !range->isFinite()) {
     emitError(value.getLoc(), "an input or output needs a finite calibrated "
                               "range to be quantized");
@@ -42,7 +25,7 @@ Type choosePortType(Value value, std::optional<int> bits) {
                                                bits.value_or(kDefaultPortBits));
   // Whole numbers, such as pixels, then stay exact.
   if (!bits)
-    params.scales = {std::exp2(std::ceil(std::log2(params.getScale())))};
+    params.scales = {raiseToPowerOfTwo(params.getScale())};
   return params.toType(value.getContext());
 }
 
@@ -144,11 +127,11 @@ LogicalResult convertPorts(func::FuncOp function) {
     return success();
   Block &body = function.front();
   for (OpOperand &output : body.getTerminator()->getOpOperands())
-    if (convertsOutputs && holdsFloats(output.get()) &&
+    if (convertsOutputs && qnn::isReal(output.get()) &&
         failed(convertOutput(output, recipe)))
       return failure();
   for (BlockArgument argument : body.getArguments())
-    if (convertsInputs && holdsFloats(argument) && !argument.use_empty() &&
+    if (convertsInputs && qnn::isReal(argument) && !argument.use_empty() &&
         failed(convertInput(argument, recipe)))
       return failure();
   qnn::eraseDeadOps(body);

@@ -61,6 +61,10 @@ qnn::QuantParams getSymmetricParams(double magnitude, int bits) {
   return params;
 }
 
+double raiseToPowerOfTwo(double scale) {
+  return std::exp2(std::ceil(std::log2(std::max(scale, kMinScale))));
+}
+
 qnn::RealRange getHeldRange(const qnn::QuantParams &params) {
   auto toReal = [&](int64_t stored) {
     return static_cast<float>(

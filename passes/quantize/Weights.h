@@ -21,6 +21,9 @@ qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme,
 /// Signed, with `magnitude` at the largest value of `bits`, on both sides.
 qnn::QuantParams getSymmetricParams(double magnitude, int bits);
 
+/// The least power of two that is no finer than `scale`.
+double raiseToPowerOfTwo(double scale);
+
 /// The real values that a type with one scale can stand for.
 qnn::RealRange getHeldRange(const qnn::QuantParams &params);
 

@@ -205,11 +205,7 @@ private:
 
   /// What has put `value` on its grid, if a quantizer has.
   static qnn::FakeQuantOp findQuantizer(Value value) {
-    Operation *op = value.getDefiningOp();
-    while (op &&
-           qnn::getQuantizationRule(op) == qnn::QuantizationRule::KeepsScale)
-      op = op->getOperand(0).getDefiningOp();
-    return dyn_cast_if_present<qnn::FakeQuantOp>(op);
+    return qnn::skipSelections(value).getDefiningOp<qnn::FakeQuantOp>();
   }
 
   void simulateBias(qnn::AddOp add, qnn::ContractionOpInterface layer,
