@@ -6,10 +6,12 @@ qopt_add_library(QoptDriver
   ModelFile.cpp
   Options.cpp
   Ports.cpp
+  QuantizationJob.cpp
   QuantizeModel.cpp
   SampleSets.cpp
   Seal.cpp
   SideFiles.cpp
+  StoredFiles.cpp
   Version1Model.cpp
 )
 target_link_libraries(QoptDriver PUBLIC QoptAot QoptOnnx QoptReport)

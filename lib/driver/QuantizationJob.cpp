@@ -1,0 +1,396 @@
+#include "lib/driver/QuantizationJob.h"
+
+#include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Recipe.h"
+#include "dialects/qnn/Source.h"
+#include "lib/driver/Command.h"
+#include "lib/driver/Finetune.h"
+#include "lib/driver/ModelFile.h"
+#include "lib/driver/SampleSets.h"
+#include "lib/execution/Signature.h"
+#include "lib/finetune/Checkpoint.h"
+#include "lib/runtime/Threads.h"
+#include "lib/tuning/MeetGoal.h"
+#include "lib/tuning/Refine.h"
+#include "lib/tuning/Scores.h"
+#include "passes/Pipelines.h"
+#include "passes/prepare/Config.h"
+#include "passes/quantize/Plan.h"
+#include "passes/quantize/Weights.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace mlir;
+
+namespace qopt {
+
+static std::vector<std::string> findConstantInputs(ModuleOp model) {
+  std::vector<std::string> names;
+  func::FuncOp entry = getEntry(model);
+  for (auto [input, spec] :
+       llvm::zip(entry.getArguments(), getInputSpecs(entry)))
+    if (isConstantInput(input))
+      names.push_back(spec.name);
+  return names;
+}
+
+LogicalResult describeQuantized(ModuleOp model, ArrayRef<Tensor> inputs,
+                                Report &report) {
+  OwningOpRef<ModuleOp> specialized;
+  if (!inputs.empty() && !(specialized = specializeFor(model, inputs)))
+    return failure();
+  report.describe(specialized ? *specialized : model);
+  report.int8Bytes = countConstantBytes(model);
+  return success();
+}
+
+namespace {
+/// One model's way from prepared to quantized.
+class Job {
+public:
+  Job(ModuleOp model, const QuantizationData &data, const Settings &settings,
+      SavedForm form, ArrayRef<Version1Graph> version1Graphs,
+      Quantization &result)
+      : model(model), context(model.getContext()), data(data),
+        settings(settings), recipe(qnn::Recipe::ofModel(getEntry(model))),
+        options{/*table=*/"", settings.fullRangeWeights, settings.scheme},
+        round([this](OpPassManager &pm) {
+          buildRounding(pm, options);
+          if (isForOnnx())
+            buildQdqPipeline(pm);
+        }),
+        form(form), version1Graphs(version1Graphs),
+        preparedHash(qnn::hashFunction(getEntry(model))),
+        numOutputs(getEntry(model).getNumResults()), result(result),
+        report(result.report), samples(model, data, settings, report) {
+    report.isThorough = recipe.effort == qnn::Effort::Thorough;
+    report.limitsPairs =
+        limitsPairs(recipe, settings.fullRangeWeights, settings.scheme);
+    report.hasOwnMetric = data.scorer.metric != nullptr;
+    report.threads = runtime::getNumThreads();
+  }
+
+  /// Without samples, `table` is the user's.
+  LogicalResult run(std::optional<CalibrationTable> &table) {
+    report.hasWideEnds = settings.finetune && widenOuterActivations(model);
+    if (data.calibration ? failed(readSamples(table))
+                         : failed(checkTableSuffices(table.has_value())))
+      return failure();
+    report.numCalibrationSamples = table ? table->numSamples : 0;
+    bool wasCoarse = isCoarse(model);
+    FailureOr<double> floatMs = 0.0;
+    if ((isInspected() &&
+         failed(floatMs = measureLatency(model, getInputs()))) ||
+        failed(check(context, table->applyTo(model))) ||
+        failed(samples.prepareJudge()) || failed(balance()) ||
+        (!kept.empty() && failed(refine())) || failed(raiseLayers(*table)) ||
+        (isInspected() && failed(inspect())) || failed(finish(*table)))
+      return failure();
+    truncateOutputs(model, numOutputs);
+    if (report.tuning && !wasCoarse && report.judgedDb >= kDefaultSqnrDb) {
+      std::vector<std::string> names = report.getRaisedNames();
+      table->floatLayers.emplace(names.begin(), names.end());
+      names = report.getInt8WeightNames();
+      table->int8WeightLayers = {names.begin(), names.end()};
+    }
+    if (failed(describeQuantized(model, getInputs(), report)))
+      return failure();
+    if (isInspected()) {
+      FailureOr<double> int8Ms = measureLatency(model, getInputs());
+      if (failed(int8Ms))
+        return failure();
+      report.latencyMs = {*floatMs, *int8Ms};
+    }
+    // The configuration holds the search's result.
+    if (settings.savedConfig.empty())
+      return success();
+    result.config =
+        (kSavedConfigMark + ", with --min-sqnr 0" + formatFlags() + ".\n")
+            .str();
+    return writeConfig(result.config);
+  }
+
+private:
+  bool isForOnnx() const { return form == SavedForm::Onnx; }
+  bool mayBeExported() const {
+    return form == SavedForm::Either && !recipe.integerOnly;
+  }
+  bool isInspected() const { return settings.wantsPage() && data.calibration; }
+  ArrayRef<Tensor> getInputs() const {
+    return samples.references.empty()
+               ? ArrayRef<Tensor>()
+               : ArrayRef(samples.references.front().batch.inputs);
+  }
+
+  bool asksForGptq() const {
+    return llvm::any_of(
+        getEntry(model).getOps<qnn::ContractionOpInterface>(),
+        [](qnn::ContractionOpInterface layer) {
+          return qnn::Recipe::of(layer.getResult()).gptq.value_or(false);
+        });
+  }
+  bool rerunsSamples() const {
+    return report.isThorough || settings.finetune || asksForGptq();
+  }
+
+  LogicalResult checkTableSuffices(bool hasTable) const {
+    if (rerunsSamples() || (settings.hasGoal() && !data.validation))
+      return fail(context)
+             << "--effort thorough, gptq, --finetune and an accuracy goal "
+                "need samples; give them with --calibration";
+    if (!hasTable)
+      return fail(context) << "give samples with --calibration, or a --table";
+    return success();
+  }
+
+  LogicalResult readSamples(std::optional<CalibrationTable> &table) {
+    FailureOr<CalibrationTable> made =
+        samples.calibrate(rerunsSamples() || isInspected());
+    if (failed(made))
+      return failure();
+    table.emplace(std::move(*made)).setSource(getEntry(model));
+    return success();
+  }
+
+  LogicalResult balance() {
+    return transform(model, [&](OpPassManager &pm) {
+      buildBalancing(pm, settings.scheme);
+      if (settings.hasAnyGoal())
+        pm.addPass(createRaiseFragileLayersPass());
+    });
+  }
+
+  /// Chooses ranges and rounds weights by the samples, where that is asked for.
+  LogicalResult refine() {
+    Evaluator evaluator(model, data.poll);
+    if (report.isThorough) {
+      // Balancing has changed the tensors that the first table describes.
+      FailureOr<Calibration> again =
+          calibrate(model, *kept.replay(), Detail::Distributions);
+      if (failed(again) ||
+          failed(chooseRanges(evaluator, kept, again->table, settings.scheme)))
+        return failure();
+    }
+    return roundWeights(evaluator, kept, options);
+  }
+
+  LogicalResult raiseLayers(const CalibrationTable &table) {
+    if (!settings.hasAnyGoal())
+      return success();
+    report.constantInputs = findConstantInputs(model);
+    if (judge.samples.empty()) {
+      auto raised =
+          raiseUnchecked(model, table.floatLayers, table.int8WeightLayers);
+      if (succeeded(raised))
+        report.raised = std::move(*raised);
+      return raised;
+    }
+    Goal goal{settings.hasDefaultGoal() ? getDefaultSqnrDb(model)
+              : settings.minSqnr > 0    ? settings.minSqnr
+                                        : std::nullopt,
+              std::nullopt};
+    if (settings.maxDrop)
+      goal.minScore = Goal::findMinScore(judge.floatFigures.score.value_or(0),
+                                         *settings.maxDrop);
+    SmallVector<const SampleStore *> stores = {&judge.samples};
+    if (!kept.empty() && judge.isHeldOut)
+      stores.insert(stores.begin(), &kept);
+    auto measureTrial = [&](ModuleOp copy) -> FailureOr<Figures> {
+      if (data.poll && failed(check(context, data.poll())))
+        return failure();
+      return measure(copy);
+    };
+    FailureOr<std::string> fingerprint = makeJournalFingerprint();
+    if (failed(fingerprint))
+      return failure();
+    std::optional<std::chrono::steady_clock::time_point> deadline;
+    if (settings.maxTime)
+      deadline = start + std::chrono::duration_cast<std::chrono::milliseconds>(
+                             std::chrono::duration<double>(*settings.maxTime));
+    auto outcome =
+        meetGoal(model, {goal,
+                         round,
+                         measureTrial,
+                         {options, stores, judge.outputPowers, data.poll},
+                         settings.journal,
+                         *fingerprint,
+                         settings.maxTrials,
+                         deadline,
+                         settings.finetune.has_value()});
+    if (failed(outcome))
+      return failure();
+    report.tuning = std::move(outcome->summary);
+    report.raised = std::move(outcome->raised);
+    trial = std::move(outcome->trial);
+    return success();
+  }
+
+  LogicalResult inspect() {
+    Evaluator evaluator(model, data.poll);
+    // A layer's results are compared with the float model's, in its layout.
+    PipelineBuilder roundInLayout = [&](OpPassManager &pm) {
+      buildRounding(pm, options);
+      if (isForOnnx())
+        buildQdqRounding(pm);
+    };
+    auto layers = inspectLayers(evaluator, roundInLayout, kept);
+    if (succeeded(layers))
+      report.layers = std::move(*layers);
+    return layers;
+  }
+
+  /// Rounds the model, and measures the result.
+  LogicalResult finish(const CalibrationTable &table) {
+    if (trial && !settings.finetune) {
+      record(trial->figures);
+      return trial->moveInto(model);
+    }
+    trial.reset();
+    if (failed(settings.finetune ? train(table.hash) : transform(model, round)))
+      return failure();
+    if (!samples.canMeasure())
+      return success();
+    FailureOr<Figures> figures = measure(model);
+    if (succeeded(figures))
+      record(*figures);
+    return figures;
+  }
+
+  std::vector<int64_t> getLabels() const {
+    return data.scorer.labels.value_or(std::vector<int64_t>());
+  }
+
+  LogicalResult train(StringRef sourceHash) {
+    std::string config;
+    if (failed(writeConfig(config)))
+      return failure();
+    std::vector<std::string> outputs =
+        getNames(getOutputSpecs(getEntry(model)));
+    outputs.resize(numOutputs);
+    TrainingRun run{sourceHash.str(),
+                    outputs,
+                    config,
+                    formatFlags(),
+                    isForOnnx(),
+                    kept.getHash(),
+                    judge.samples.getHash(),
+                    version1Graphs,
+                    judge.floatFigures.score,
+                    getLabels()};
+    report.finetuned =
+        finetune(model, {settings,
+                         round,
+                         isForOnnx(),
+                         judge,
+                         {kept, judge.samples, settings.finetuneSteps,
+                          settings.seed, settings.checkpoint, run, data.poll}});
+    return success(report.finetuned.has_value());
+  }
+
+  /// A journal caches what this compiler measured, so unlike a table it depends
+  /// on the prepared graph and the release. The goal is left out, so that a
+  /// search for another reuses the trials.
+  FailureOr<std::string> makeJournalFingerprint() const {
+    std::string text = formatFlags();
+    if (failed(writeConfig(text)))
+      return failure();
+    llvm::raw_string_ostream os(text);
+    os << llvm::formatv(
+        "{0} {1} {2} {3} {4} {5} {6:E17}", QOPT_VERSION, preparedHash,
+        static_cast<int>(form), report.judgesScores, kept.getHash(),
+        judge.samples.getHash(), judge.floatFigures.score.value_or(NAN));
+    llvm::interleaveComma(getLabels(), os);
+    return llvm::utohexstr(llvm::xxh3_64bits(text));
+  }
+
+  /// Appends to `text`.
+  LogicalResult writeConfig(std::string &text) const {
+    FailureOr<Config> config = Config::read(context, settings.config);
+    if (failed(config))
+      return failure();
+    if (samples.holdOut > 0)
+      config->defaults.set("hold_out",
+                           Builder(context).getI64IntegerAttr(samples.holdOut));
+    if (samples.addsHeadroom)
+      config->defaults.set("headroom", BoolAttr::get(context, true));
+    config->addRule(context, "fallback", &Config::Rule::tensors,
+                    report.getRaisedNames());
+    config->addRule(context, "int8_weights", &Config::Rule::tensors,
+                    report.getInt8WeightNames());
+    llvm::raw_string_ostream os(text);
+    config->write(os);
+    return success();
+  }
+
+  /// The options that a configuration does not hold. Checkpoints hash this
+  /// text.
+  std::string formatFlags() const {
+    std::string text;
+    llvm::raw_string_ostream os(text);
+    if (settings.scheme != Scheme::Affine)
+      os << ", with --scheme "
+         << (settings.scheme == Scheme::Mxnet ? "mxnet" : "symmetric");
+    if (settings.fullRangeWeights)
+      os << ", with --full-range-weights";
+    if (settings.sliceStep)
+      os << ", with --slice-step " << settings.sliceStep;
+    if (settings.finetune)
+      os << ", with " << formatFinetuningFlags(settings);
+    return text;
+  }
+
+  FailureOr<Figures> measure(ModuleOp rounded) const {
+    auto measureForm = [&](ModuleOp each) { return samples.measure(each); };
+    return mayBeExported() ? measureWithExport(rounded, measureForm)
+                           : measureForm(rounded);
+  }
+
+  void record(const Figures &figures) {
+    std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
+    for (unsigned i : llvm::seq(numOutputs))
+      report.outputs.push_back({specs[i].name, figures.sqnrDb[i],
+                                mayBeExported()
+                                    ? std::optional(figures.exportedSqnrDb[i])
+                                    : std::nullopt});
+    report.judgedDb = figures.judgedDb;
+    report.assuredDb = figures.assuredDb;
+    report.agreement = figures.agreement;
+    if (figures.score && judge.floatFigures.score)
+      report.score = {*judge.floatFigures.score, *figures.score};
+    if (report.tuning)
+      report.tuning->result.isMet = report.tuning->goal.isMetBy(figures);
+  }
+
+  std::chrono::steady_clock::time_point start =
+      std::chrono::steady_clock::now();
+  ModuleOp model;
+  MLIRContext *context;
+  const QuantizationData &data;
+  const Settings &settings;
+  qnn::Recipe recipe;
+  QuantizePassOptions options;
+  PipelineBuilder round;
+  SavedForm form;
+  ArrayRef<Version1Graph> version1Graphs;
+  std::string preparedHash;
+  /// The model's own, without the scores that are added to judge it.
+  unsigned numOutputs;
+  std::optional<Trial> trial;
+  Quantization &result;
+  Report &report;
+  SampleSets samples;
+  const SampleStore &kept = samples.kept;
+  const Judge &judge = samples.judge;
+};
+} // namespace
+
+LogicalResult runQuantizationJob(ModuleOp model, const QuantizationData &data,
+                                 const Settings &settings, SavedForm form,
+                                 ArrayRef<Version1Graph> version1Graphs,
+                                 std::optional<CalibrationTable> &table,
+                                 Quantization &result) {
+  return Job(model, data, settings, form, version1Graphs, result).run(table);
+}
+
+} // namespace qopt
