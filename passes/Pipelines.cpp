@@ -16,8 +16,7 @@ using namespace mlir;
 
 namespace qopt {
 
-void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep,
-                          const ConfigurePassOptions &config) {
+void buildPreparePipeline(OpPassManager &pm, const ConfigOptions &config) {
   pm.addPass(createUnsealSourcePass());
   pm.addPass(createFreezeFakeQuantPass());
   pm.addPass(createNameTensorsPass());
@@ -27,7 +26,7 @@ void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep,
   pm.addPass(createSeparateBiasPass());
   pm.addPass(createSeparatePadPass());
   pm.addPass(createConfigurePass(config));
-  pm.addPass(createSliceChannelPass({sliceStep}));
+  pm.addPass(createSliceChannelPass());
   pm.addPass(createCanonicalizerPass());
   // Last, so that all the changes to a weight are computed in one go.
   pm.addPass(createFuseConstantPass());
@@ -35,23 +34,22 @@ void buildPreparePipeline(OpPassManager &pm, unsigned sliceStep,
   pm.addPass(createSealSourcePass());
 }
 
-void buildInt8Pipeline(OpPassManager &pm, QuantizePassOptions options,
-                       const ConfigurePassOptions &config) {
+void buildInt8Pipeline(OpPassManager &pm, StringRef table,
+                       const ConfigOptions &config) {
   pm.addPass(createConfigurePass(config));
-  pm.addPass(createApplyTablePass({std::exchange(options.table, "")}));
-  buildBalancing(pm, options.scheme);
-  buildRounding(pm, options);
+  pm.addPass(createApplyTablePass({table.str()}));
+  buildBalancing(pm);
+  buildRounding(pm);
 }
 
-void buildBalancing(OpPassManager &pm, Scheme scheme) {
+void buildBalancing(OpPassManager &pm) {
   pm.addPass(createChooseSlicesPass());
-  // That scheme is there to give MXNet's own numbers.
-  if (scheme != Scheme::Mxnet)
-    pm.addPass(createEqualizePass());
-  pm.addPass(createSmoothChannelsPass({scheme}));
+  pm.addPass(createEqualizePass());
+  pm.addPass(createSmoothChannelsPass());
 }
 
-void buildRounding(OpPassManager &pm, QuantizePassOptions options) {
+void buildRounding(OpPassManager &pm) {
+  QuantizePassOptions options;
   options.smoothed = true;
   pm.addPass(createQuantizePass(options));
   buildScaleChanges(pm);
@@ -139,10 +137,11 @@ struct OneDnnOptions : VectorOptions<OneDnnOptions> {
 
 template <typename Derived>
 struct ConfiguredOptions : PassPipelineOptions<Derived> {
-  ConfigurePassOptions getConfig() const {
-    ConfigurePassOptions options;
+  ConfigOptions getConfig() const {
+    ConfigOptions options;
     options.config = config;
-    options.integerOnly = integerOnly;
+    if (integerOnly)
+      options.keys["integer_only"] = "true";
     return options;
   }
 
@@ -154,16 +153,16 @@ struct ConfiguredOptions : PassPipelineOptions<Derived> {
 
 struct PrepareOptions : ConfiguredOptions<PrepareOptions> {
   Option<unsigned> sliceStep{*this, "slice-step",
-                             llvm::cl::desc("The step of qopt-slice-channel")};
+                             llvm::cl::desc("As in qopt-configure")};
 };
 
 struct Int8Options : ConfiguredOptions<Int8Options> {
   Option<std::string> table{*this, "table",
                             llvm::cl::desc("As in qopt-quantize")};
   Option<bool> fullRangeWeights{*this, "full-range-weights",
-                                llvm::cl::desc("As in qopt-quantize")};
-  Option<Scheme> scheme{*this, "scheme", llvm::cl::desc("As in qopt-quantize"),
-                        llvm::cl::init(Scheme::Affine), getSchemeValues()};
+                                llvm::cl::desc("As in qopt-configure")};
+  Option<std::string> scheme{*this, "scheme",
+                             llvm::cl::desc("As in qopt-configure")};
 };
 } // namespace
 
@@ -182,14 +181,20 @@ void registerPasses() {
   PassPipelineRegistration<PrepareOptions>(
       "qopt-prepare", "Makes a float graph ready to calibrate and quantize",
       [](OpPassManager &pm, const PrepareOptions &options) {
-        buildPreparePipeline(pm, options.sliceStep, options.getConfig());
+        ConfigOptions config = options.getConfig();
+        if (options.sliceStep > 0)
+          config.keys["slice_step"] =
+              std::to_string(options.sliceStep.getValue());
+        buildPreparePipeline(pm, config);
       });
   PassPipelineRegistration<Int8Options>(
       "qopt-int8", "Quantizes a prepared graph",
       [](OpPassManager &pm, const Int8Options &options) {
-        buildInt8Pipeline(
-            pm, {options.table, options.fullRangeWeights, options.scheme},
-            options.getConfig());
+        ConfigOptions config = options.getConfig();
+        config.keys["scheme"] = options.scheme;
+        if (options.fullRangeWeights)
+          config.keys["full_range_weights"] = "true";
+        buildInt8Pipeline(pm, options.table, config);
       });
   PassPipelineRegistration<>(
       "qopt-to-qdq", "Gives a graph the form in which it is exported to ONNX",

@@ -11,14 +11,14 @@
 namespace qopt {
 
 /// qopt-prepare: from an imported float graph to one that can be calibrated.
-void buildPreparePipeline(mlir::OpPassManager &pm, unsigned sliceStep = 0,
-                          const ConfigurePassOptions &config = {});
+void buildPreparePipeline(mlir::OpPassManager &pm,
+                          const ConfigOptions &config = {});
 /// qopt-int8: from a prepared, calibrated graph to an integer one.
-void buildInt8Pipeline(mlir::OpPassManager &pm, QuantizePassOptions options,
-                       const ConfigurePassOptions &config = {});
+void buildInt8Pipeline(mlir::OpPassManager &pm, llvm::StringRef table = "",
+                       const ConfigOptions &config = {});
 /// Its two halves. The first leaves a float graph with the same results.
-void buildBalancing(mlir::OpPassManager &pm, Scheme scheme);
-void buildRounding(mlir::OpPassManager &pm, QuantizePassOptions options);
+void buildBalancing(mlir::OpPassManager &pm);
+void buildRounding(mlir::OpPassManager &pm);
 /// What rounding does once the types are chosen.
 void buildScaleChanges(mlir::OpPassManager &pm);
 /// qopt-to-qdq: from any qnn graph to one that `exportOnnx` takes.

@@ -1,5 +1,6 @@
 #include "dialects/qnn/Recipe.h"
 
+#include "mlir/IR/Builders.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -10,6 +11,7 @@ using namespace mlir;
 
 namespace qopt::qnn {
 namespace {
+using Kind = RecipeKey::Kind;
 using Scope = RecipeKey::Scope;
 
 std::optional<int> getCount(Attribute value, int min, int max) {
@@ -32,21 +34,28 @@ double getNumber(Attribute value) {
 
 template <typename Field>
 RecipeKey flagKey(Scope scope, StringRef name, Field field) {
-  return {name, scope, "true or false", [=](Recipe &recipe, Attribute value) {
+  return {name, scope, "true or false",
+          [=](Recipe &recipe, Attribute value) {
             auto flag = dyn_cast<BoolAttr>(value);
             recipe.*field = flag && flag.getValue();
             return flag != nullptr;
-          }};
+          },
+          Kind::Flag};
 }
 
 template <typename Field>
 RecipeKey countKey(Scope scope, StringRef name, Field field, int min, int max) {
-  return {name, scope, llvm::formatv("an integer from {0} to {1}", min, max),
+  return {name,
+          scope,
+          llvm::formatv("an integer from {0} to {1}", min, max),
           [=](Recipe &recipe, Attribute value) {
             std::optional<int> count = getCount(value, min, max);
             recipe.*field = count.value_or(min);
             return count.has_value();
-          }};
+          },
+          Kind::Count,
+          min,
+          max};
 }
 
 template <typename Field>
@@ -64,14 +73,20 @@ RecipeKey numberKey(Scope scope, StringRef name, Field field, int above,
 /// `choices` are in the order of `Enum`.
 template <typename Enum, typename Field>
 RecipeKey choiceKey(Scope scope, StringRef name, Field field,
-                    const std::vector<StringRef> &choices) {
-  return {name, scope, '"' + llvm::join(choices, "\" or \"") + '"',
-          [=](Recipe &recipe, Attribute value) {
-            auto text = dyn_cast<StringAttr>(value);
-            auto found = llvm::find(choices, text ? text.strref() : "");
-            recipe.*field = static_cast<Enum>(found - choices.begin());
-            return found != choices.end();
-          }};
+                    const std::vector<RecipeKey::Choice> &choices) {
+  auto names = llvm::map_to_vector(
+      choices, [](const RecipeKey::Choice &choice) { return choice.name; });
+  RecipeKey key{name, scope, '"' + llvm::join(names, "\" or \"") + '"',
+                [=](Recipe &recipe, Attribute value) {
+                  auto text = dyn_cast<StringAttr>(value);
+                  const auto *found =
+                      llvm::find(names, text ? text.strref() : "");
+                  recipe.*field = static_cast<Enum>(found - names.begin());
+                  return found != names.end();
+                },
+                Kind::Choice};
+  key.choices = choices;
+  return key;
 }
 
 bool setProductBits(Recipe &recipe, Attribute value) {
@@ -124,17 +139,45 @@ DictionaryAttr mergeKeys(MLIRContext *context, Attribute old,
 }
 } // namespace
 
+RecipeKey RecipeKey::withOption(StringRef optionHelp,
+                                StringRef optionValue) const {
+  RecipeKey key = *this;
+  key.option = name.str();
+  llvm::replace(key.option, '_', '-');
+  key.help = optionHelp;
+  key.valueName = optionValue;
+  return key;
+}
+
 ArrayRef<RecipeKey> getRecipeKeys() {
   static const RecipeKey keys[] = {
-      choiceKey<Effort>(Scope::Model, "effort", &Recipe::effort,
-                        {"fast", "thorough"}),
-      choiceKey<Mode>(Scope::Model, "mode", &Recipe::mode, {"smart", "full"}),
+      choiceKey<Effort>(
+          Scope::Model, "effort", &Recipe::effort,
+          {{"fast", "What is cheap and safe (default)"},
+           {"thorough", "Ranges and rounding by measured error, in minutes"}})
+          .withOption("How hard to work for accuracy"),
+      choiceKey<Mode>(Scope::Model, "mode", &Recipe::mode,
+                      {{"smart", "Layers, and the ops between them (default)"},
+                       {"full", "Every op that has an int8 form"}})
+          .withOption("Which ops run in int8"),
+      choiceKey<Scheme>(
+          Scope::Model, "scheme", &Recipe::scheme,
+          {{"affine", "uint8 activations with a zero point (default)"},
+           {"symmetric", "int8 activations with none, as TensorRT needs"},
+           {"mxnet", "No zero point; uint8 for a range that is not negative"}})
+          .withOption("How ranges become scales"),
+      flagKey(Scope::Model, "full_range_weights", &Recipe::fullRangeWeights)
+          .withOption("Finer weights, at half the speed on x86 processors "
+                      "without VNNI"),
       countKey(Scope::Model, "hold_out", &Recipe::holdOut, 2, 100),
-      flagKey(Scope::Model, "integer_only", &Recipe::integerOnly),
+      flagKey(Scope::Model, "integer_only", &Recipe::integerOnly)
+          .withOption(
+              "Use no floating point, and give the same bits on every machine"),
       {"product_bits", Scope::Model, "32 or 64", setProductBits},
       // More would leave a multiplier that is off by over 0.1%.
       countKey(Scope::Model, "shift_bits", &Recipe::shiftBits, 0, 10),
-      choiceKey<Ties>(Scope::Model, "ties", &Recipe::ties, {"upward", "away"}),
+      choiceKey<Ties>(Scope::Model, "ties", &Recipe::ties,
+                      {{"upward"}, {"away"}}),
       // More would leave room to sum only short rows.
       numberKey(Scope::Model, "softmax_lambda", &Recipe::softmaxLambda, 0, 14),
       countKey(Scope::Model, "input_bits", &Recipe::inputBits, 2, 16),
@@ -142,11 +185,14 @@ ArrayRef<RecipeKey> getRecipeKeys() {
       flagKey(Scope::Model, "raw_inputs", &Recipe::rawInputs),
       flagKey(Scope::Model, "raw_outputs", &Recipe::rawOutputs),
 
-      countKey(Scope::Layer, "weight_bits", &Recipe::weightBits, 2, 8),
+      countKey(Scope::Layer, "weight_bits", &Recipe::weightBits, 2, 8)
+          .withOption("Bits of each weight (default: 8)", "bits"),
       choiceKey<Granularity>(Scope::Layer, "granularity", &Recipe::granularity,
-                             {"tensor", "channel", "group"}),
-      {"slice_step", Scope::Layer, R"(a number of channels, or "auto")",
-       setSliceStep},
+                             {{"tensor"}, {"channel"}, {"group"}}),
+      RecipeKey{"slice_step", Scope::Layer,
+                R"(a number of channels, or "auto")", setSliceStep, Kind::Count}
+          .withOption("Give each run of this many input channels its own scale",
+                      "channels"),
       countKey(Scope::Layer, "table_bits", &Recipe::tableBits, 2, 16),
       flagKey(Scope::Layer, "restore", &Recipe::restore),
       flagKey(Scope::Layer, "fallback", &Recipe::fallback),
@@ -154,15 +200,22 @@ ArrayRef<RecipeKey> getRecipeKeys() {
       flagKey(Scope::Layer, "correct_bias", &Recipe::correctBias),
       flagKey(Scope::Layer, "gptq", &Recipe::gptq),
 
-      countKey(Scope::Tensor, "activation_bits", &Recipe::activationBits, 2,
-               16),
+      countKey(Scope::Tensor, "activation_bits", &Recipe::activationBits, 2, 16)
+          .withOption("Bits of each layer's input (default: 8)", "bits"),
       flagKey(Scope::Tensor, "symmetric", &Recipe::symmetric),
       choiceKey<Signedness>(Scope::Tensor, "signedness", &Recipe::signedness,
-                            {"int8", "uint8", "auto"}),
-      choiceKey<CalibrationMethod>(Scope::Tensor, "method", &Recipe::method,
-                                   {"minmax", "moving-average", "mean-sigma",
-                                    "percentile", "entropy", "mse"}),
-      {"observer", Scope::Tensor, "a name", setObserver},
+                            {{"int8"}, {"uint8"}, {"auto"}}),
+      choiceKey<CalibrationMethod>(
+          Scope::Tensor, "method", &Recipe::method,
+          {{"minmax", "All that was seen (default, unless thorough)"},
+           {"moving-average", "The moving average of each batch's extremes"},
+           {"mean-sigma", "The mean and a number of standard deviations"},
+           {"percentile", "All but the rarest values"},
+           {"entropy", "What loses the least information"},
+           {"mse", "What gives the least squared error"}})
+          .withOption("Which part of each tensor's range to keep"),
+      RecipeKey{"observer", Scope::Tensor, "a name", setObserver}.withOption(
+          "Let a plugin's observer choose the ranges", "name"),
       flagKey(Scope::Tensor, "equalize", &Recipe::equalize),
       flagKey(Scope::Tensor, "headroom", &Recipe::headroom),
       numberKey(Scope::Tensor, "sigmas", &Recipe::sigmas, 0, FLT_MAX),
@@ -198,6 +251,43 @@ RealRange Recipe::getRange(RealRange calibrated) const {
     return range.value_or(calibrated);
   auto end = static_cast<float>(*threshold);
   return {calibrated.min < 0 ? -end : 0, end};
+}
+
+NamedAttrList parseRecipeOptions(MLIRContext *context,
+                                 const RecipeOptions &options) {
+  Builder b(context);
+  NamedAttrList keys;
+  for (const auto &[name, text] : options) {
+    if (text.empty())
+      continue;
+    const RecipeKey *key = findRecipeKey(name);
+    Kind kind = key ? key->kind : Kind::Text;
+    if (int64_t count = 0;
+        kind == Kind::Count && llvm::to_integer(text, count, 10))
+      keys.set(name, b.getI64IntegerAttr(count));
+    else if (kind == Kind::Flag && text == "true")
+      keys.set(name, b.getBoolAttr(true));
+    else
+      keys.set(name, b.getStringAttr(text));
+  }
+  return keys;
+}
+
+LogicalResult addModelKeys(ModuleOp module, const NamedAttrList &keys) {
+  for (Operation *function : module.getOps<FunctionOpInterface>()) {
+    if (failed(verifyRecipe(function, keys.getDictionary(module.getContext()))))
+      return failure();
+    addRecipeKeys(function, keys);
+  }
+  return success();
+}
+
+LogicalResult addSchemeKeys(ModuleOp module, StringRef scheme,
+                            bool fullRangeWeights) {
+  RecipeOptions options = {{"scheme", scheme.str()}};
+  if (fullRangeWeights)
+    options["full_range_weights"] = "true";
+  return addModelKeys(module, parseRecipeOptions(module.getContext(), options));
 }
 
 bool hasOwnKey(Value value, StringRef name) {

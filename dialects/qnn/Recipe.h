@@ -7,11 +7,14 @@
 #include "dialects/qnn/Annotations.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinOps.h"
 
 #include <functional>
+#include <map>
 
 namespace qopt::qnn {
 
+enum class Scheme : uint8_t { Affine, Symmetric, Mxnet };
 enum class Signedness : uint8_t { Int8, Uint8, Auto };
 enum class Granularity : uint8_t { Tensor, Channel, Group };
 enum class Ties : uint8_t { Upward, Away };
@@ -41,10 +44,16 @@ struct Recipe {
     return method && method != CalibrationMethod::MinMax;
   }
 
+  bool isSymmetric() const {
+    return symmetric.value_or(scheme != Scheme::Affine);
+  }
+
   static constexpr int kAutoStep = -1;
 
   Effort effort = Effort::Fast;
   Mode mode = Mode::Smart;
+  Scheme scheme = Scheme::Affine;
+  bool fullRangeWeights = false;
   int holdOut = 0;
 
   bool integerOnly = false;
@@ -76,6 +85,15 @@ struct Recipe {
 
 struct RecipeKey {
   enum class Scope : uint8_t { Model, Layer, Tensor };
+  enum class Kind : uint8_t { Text, Flag, Count, Choice };
+  struct Choice {
+    llvm::StringRef name, help = "";
+  };
+
+  /// The same key, which is also an option of the tools, of the Python package
+  /// and of qopt-configure.
+  RecipeKey withOption(llvm::StringRef optionHelp,
+                       llvm::StringRef optionValue = "") const;
 
   llvm::StringRef name;
   Scope scope;
@@ -83,11 +101,33 @@ struct RecipeKey {
   std::string expected;
   /// False if the value is not that.
   std::function<bool(Recipe &, mlir::Attribute)> set;
+
+  /// How an option's text is read: a count has bounds, and a choice a list.
+  Kind kind = Kind::Text;
+  int min = 0, max = INT_MAX;
+  std::vector<Choice> choices = {};
+  /// The name with dashes, or empty if the key is no option.
+  std::string option = "";
+  llvm::StringRef help = "", valueName = "";
 };
+
+/// By the names of keys, the values of their options as the user wrote them. An
+/// empty one is not given.
+using RecipeOptions = std::map<std::string, std::string, std::less<>>;
 
 llvm::ArrayRef<RecipeKey> getRecipeKeys();
 /// Null for an unknown name.
 const RecipeKey *findRecipeKey(llvm::StringRef name);
+
+/// The keys that `options` give. `verifyRecipe` finds the bad values.
+mlir::NamedAttrList parseRecipeOptions(mlir::MLIRContext *context,
+                                       const RecipeOptions &options);
+/// Checks `keys`, and adds them to those of every function in `module`.
+mlir::LogicalResult addModelKeys(mlir::ModuleOp module,
+                                 const mlir::NamedAttrList &keys);
+/// The same, for the options `scheme` and `full-range-weights` of a pass.
+mlir::LogicalResult addSchemeKeys(mlir::ModuleOp module, llvm::StringRef scheme,
+                                  bool fullRangeWeights = false);
 
 /// Whether `value` itself, and not only its function, has the key.
 bool hasOwnKey(mlir::Value value, llvm::StringRef name);

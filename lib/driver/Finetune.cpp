@@ -69,8 +69,6 @@ static InsertFakeQuantPassOptions describeSimulation(const Settings &settings) {
   options.method = settings.finetune.value_or(options.method);
   options.powerOfTwo = settings.powerOfTwo;
   options.freezeActivations = settings.freezeActivations;
-  options.fullRangeWeights = settings.fullRangeWeights;
-  options.scheme = settings.scheme;
   options.smoothed = true;
   return options;
 }

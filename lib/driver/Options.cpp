@@ -18,6 +18,12 @@ Error expect(bool holds, const llvm::Twine &form) {
   return holds ? Error::success() : llvm::createStringError(form);
 }
 
+Error parseCount(StringRef value, int min, int max, int &number) {
+  return expect(llvm::to_integer(value, number, 10) && number >= min &&
+                    number <= max,
+                "from " + llvm::Twine(min) + " to " + llvm::Twine(max));
+}
+
 // Each `field` takes the settings, and returns a reference into them.
 #define QOPT_FIELD(path) [](Settings &s) -> auto & { return s.path; }
 
@@ -40,12 +46,7 @@ Option count(Step step, StringRef name, StringRef valueName, Field field,
           help,
           {},
           [=](Settings &s, StringRef value) {
-            int number = 0;
-            bool fits = llvm::to_integer(value, number, 10) && number >= min &&
-                        number <= max;
-            field(s) = number;
-            return expect(fits, "from " + llvm::Twine(min) + " to " +
-                                    llvm::Twine(max));
+            return parseCount(value, min, max, field(s));
           }};
 }
 
@@ -172,27 +173,52 @@ Option getGpuArchOption() {
       }};
 }
 
-/// A choice that the configuration takes as text.
-template <typename Field>
-Option keyword(StringRef name, Field field, StringRef help,
-               const std::vector<Option::Choice> &choices) {
-  return {Step::Quantize,
-          name,
-          Kind::Choice,
-          "",
-          help,
-          choices,
-          [=](Settings &s, StringRef value) {
-            field(s) = value.str();
-            return expect(llvm::any_of(choices,
-                                       [&](const Option::Choice &choice) {
-                                         return choice.name == value;
-                                       }),
-                          listChoices(choices));
-          }};
+/// The option that sets a key of the recipe.
+Option getKeyOption(const qnn::RecipeKey &key) {
+  using KeyKind = qnn::RecipeKey::Kind;
+  Option option{Step::Quantize, key.option, Kind::Text, key.valueName,
+                key.help,       {},         nullptr};
+  auto field = [&key](Settings &s) -> auto & {
+    return s.config.keys[key.name.str()];
+  };
+  switch (key.kind) {
+  case KeyKind::Text:
+    return text(option.step, option.name, Kind::Text, key.valueName, field,
+                key.help);
+  case KeyKind::Flag:
+    option.kind = Kind::Flag;
+    option.parse = [=](Settings &s, StringRef value) {
+      field(s) = value == "true" ? value : "";
+      return expect(value == "true" || value == "false", "true or false");
+    };
+    break;
+  case KeyKind::Count:
+    option.kind = Kind::Count;
+    option.parse = [=, &key](Settings &s, StringRef value) {
+      int number = 0;
+      Error error = parseCount(value, key.min, key.max, number);
+      field(s) = std::to_string(number);
+      return error;
+    };
+    break;
+  case KeyKind::Choice:
+    option.kind = Kind::Choice;
+    option.choices = key.choices;
+    option.parse = [=, &key](Settings &s, StringRef value) {
+      field(s) = value;
+      auto isChosen = [&](const Option::Choice &one) {
+        return one.name == value;
+      };
+      return expect(llvm::any_of(key.choices, isChosen),
+                    listChoices(key.choices));
+    };
+    break;
+  }
+  return option;
 }
 
-std::vector<Option> getAllOptions() {
+/// Those that set a key of the recipe come from its table instead.
+std::vector<Option> getOwnOptions() {
   return {
       {Step::Load,
        "shape",
@@ -226,45 +252,12 @@ std::vector<Option> getAllOptions() {
       text(Step::Quantize, "config", Kind::Path, "file.toml",
            QOPT_FIELD(config.config),
            "Settings for the model, and rules for its layers and tensors"),
-      flag(Step::Quantize, "integer-only", QOPT_FIELD(config.integerOnly),
-           "Use no floating point, and give the same bits on every machine"),
-      count(Step::Quantize, "weight-bits", "bits",
-            QOPT_FIELD(config.weightBits), 2, 8,
-            "Bits of each weight (default: 8)"),
-      count(Step::Quantize, "activation-bits", "bits",
-            QOPT_FIELD(config.activationBits), 2, 16,
-            "Bits of each layer's input (default: 8)"),
-      keyword(
-          "effort", QOPT_FIELD(config.effort), "How hard to work for accuracy",
-          {{"fast", "What is cheap and safe (default)"},
-           {"thorough", "Ranges and rounding by measured error, in minutes"}}),
-      keyword(
-          "method", QOPT_FIELD(config.method),
-          "Which part of each tensor's range to keep",
-          {{"minmax", "All that was seen (default, unless thorough)"},
-           {"moving-average", "The moving average of each batch's extremes"},
-           {"mean-sigma", "The mean and a number of standard deviations"},
-           {"percentile", "All but the rarest values"},
-           {"entropy", "What loses the least information"},
-           {"mse", "What gives the least squared error"}}),
-      text(Step::Quantize, "observer", Kind::Text, "name",
-           QOPT_FIELD(config.observer),
-           "Let a plugin's observer choose the ranges"),
       names(Step::Quantize, "load-plugin", "file.so,...", QOPT_FIELD(plugins),
             "Libraries that register observers"),
-      keyword("mode", QOPT_FIELD(config.mode), "Which ops run in int8",
-              {{"smart", "Layers, and the ops between them (default)"},
-               {"full", "Every op that has an int8 form"}}),
       names(Step::Quantize, "exclude", "name,...", QOPT_FIELD(config.exclude),
             "Keep these nodes or tensors in float; globs work"),
       names(Step::Quantize, "exclude-ops", "type,...",
             QOPT_FIELD(config.excludeOps), "Keep ops of these types in float"),
-      count(Step::Quantize, "slice-step", "channels", QOPT_FIELD(sliceStep), 0,
-            INT_MAX, "Give each run of this many input channels its own scale"),
-      flag(Step::Quantize, "full-range-weights", QOPT_FIELD(fullRangeWeights),
-           "Finer weights, at half the speed on x86 processors without VNNI"),
-      choice<Scheme>(Step::Quantize, "scheme", QOPT_FIELD(scheme),
-                     "How ranges become scales", getSchemeValues()),
       number(
           Step::Quantize, "min-sqnr", "dB", QOPT_FIELD(minSqnr), 0, 200,
           "Keep layers in float until every output has this SQNR (default: 20, "
@@ -335,7 +328,10 @@ Error Option::set(Settings &settings, StringRef value) const {
 }
 
 std::vector<Option> getOptions(Step steps) {
-  std::vector<Option> options = getAllOptions();
+  std::vector<Option> options = getOwnOptions();
+  for (const qnn::RecipeKey &key : qnn::getRecipeKeys())
+    if (!key.option.empty())
+      options.push_back(getKeyOption(key));
   llvm::erase_if(options, [&](const Option &option) {
     return (option.step & steps) != option.step;
   });

@@ -1,5 +1,6 @@
-// The one table of options. The tools make their flags from it, and the Python
-// package its keyword arguments and their types.
+// The table of options. The tools make their flags from it, and the Python
+// package its keyword arguments and their types. It includes the keys of a
+// recipe that are options too.
 
 #ifndef QOPT_LIB_DRIVER_OPTIONS_H
 #define QOPT_LIB_DRIVER_OPTIONS_H
@@ -38,9 +39,7 @@ struct Option {
     Numbers,
     Shapes,
   };
-  struct Choice {
-    llvm::StringRef name, help;
-  };
+  using Choice = qnn::RecipeKey::Choice;
 
   Step step;
   llvm::StringRef name;

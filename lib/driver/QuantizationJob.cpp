@@ -54,9 +54,8 @@ public:
       Quantization &result)
       : model(model), context(model.getContext()), data(data),
         settings(settings), recipe(qnn::Recipe::ofModel(getEntry(model))),
-        options{/*table=*/"", settings.fullRangeWeights, settings.scheme},
         round([this](OpPassManager &pm) {
-          buildRounding(pm, options);
+          buildRounding(pm);
           if (isForOnnx())
             buildQdqPipeline(pm);
         }),
@@ -65,8 +64,7 @@ public:
         numOutputs(getEntry(model).getNumResults()), result(result),
         report(result.report), samples(model, data, settings, report) {
     report.isThorough = recipe.effort == qnn::Effort::Thorough;
-    report.limitsPairs =
-        limitsPairs(recipe, settings.fullRangeWeights, settings.scheme);
+    report.limitsPairs = limitsPairs(recipe);
     report.hasOwnMetric = data.scorer.metric != nullptr;
     report.threads = runtime::getNumThreads();
   }
@@ -155,7 +153,7 @@ private:
 
   LogicalResult balance() {
     return transform(model, [&](OpPassManager &pm) {
-      buildBalancing(pm, settings.scheme);
+      buildBalancing(pm);
       if (settings.hasAnyGoal())
         pm.addPass(createRaiseFragileLayersPass());
     });
@@ -168,11 +166,10 @@ private:
       // Balancing has changed the tensors that the first table describes.
       FailureOr<Calibration> again =
           calibrate(model, *kept.replay(), Detail::Distributions);
-      if (failed(again) ||
-          failed(chooseRanges(evaluator, kept, again->table, settings.scheme)))
+      if (failed(again) || failed(chooseRanges(evaluator, kept, again->table)))
         return failure();
     }
-    return roundWeights(evaluator, kept, options);
+    return roundWeights(evaluator, kept);
   }
 
   LogicalResult raiseLayers(const CalibrationTable &table) {
@@ -208,16 +205,15 @@ private:
     if (settings.maxTime)
       deadline = start + std::chrono::duration_cast<std::chrono::milliseconds>(
                              std::chrono::duration<double>(*settings.maxTime));
-    auto outcome =
-        meetGoal(model, {goal,
-                         round,
-                         measureTrial,
-                         {options, stores, judge.outputPowers, data.poll},
-                         settings.journal,
-                         *fingerprint,
-                         settings.maxTrials,
-                         deadline,
-                         settings.finetune.has_value()});
+    auto outcome = meetGoal(model, {goal,
+                                    round,
+                                    measureTrial,
+                                    {stores, judge.outputPowers, data.poll},
+                                    settings.journal,
+                                    *fingerprint,
+                                    settings.maxTrials,
+                                    deadline,
+                                    settings.finetune.has_value()});
     if (failed(outcome))
       return failure();
     report.tuning = std::move(outcome->summary);
@@ -230,7 +226,7 @@ private:
     Evaluator evaluator(model, data.poll);
     // A layer's results are compared with the float model's, in its layout.
     PipelineBuilder roundInLayout = [&](OpPassManager &pm) {
-      buildRounding(pm, options);
+      buildRounding(pm);
       if (isForOnnx())
         buildQdqRounding(pm);
     };
@@ -306,9 +302,15 @@ private:
 
   /// Appends to `text`.
   LogicalResult writeConfig(std::string &text) const {
-    FailureOr<Config> config = Config::read(context, settings.config);
+    // The options that `formatFlags` lists are left out.
+    ConfigOptions options = settings.config;
+    options.keys.erase("slice_step");
+    FailureOr<Config> config = Config::read(context, options);
     if (failed(config))
       return failure();
+    for (StringRef key : {"scheme", "full_range_weights"})
+      if (!getOption(key).empty())
+        config->defaults.erase(key);
     if (samples.holdOut > 0)
       config->defaults.set("hold_out",
                            Builder(context).getI64IntegerAttr(samples.holdOut));
@@ -323,18 +325,25 @@ private:
     return success();
   }
 
-  /// The options that a configuration does not hold. Checkpoints hash this
-  /// text.
+  /// Empty if the user gave none for this key.
+  StringRef getOption(StringRef key) const {
+    auto found = settings.config.keys.find(key);
+    return found == settings.config.keys.end() ? StringRef() : found->second;
+  }
+
+  /// The options that a saved configuration names in its first line.
+  /// Checkpoints hash this text and that of the configuration, so neither may
+  /// change.
   std::string formatFlags() const {
     std::string text;
     llvm::raw_string_ostream os(text);
-    if (settings.scheme != Scheme::Affine)
-      os << ", with --scheme "
-         << (settings.scheme == Scheme::Mxnet ? "mxnet" : "symmetric");
-    if (settings.fullRangeWeights)
+    if (StringRef scheme = getOption("scheme");
+        !scheme.empty() && scheme != "affine")
+      os << ", with --scheme " << scheme;
+    if (!getOption("full_range_weights").empty())
       os << ", with --full-range-weights";
-    if (settings.sliceStep)
-      os << ", with --slice-step " << settings.sliceStep;
+    if (StringRef step = getOption("slice_step"); !step.empty() && step != "0")
+      os << ", with --slice-step " << step;
     if (settings.finetune)
       os << ", with " << formatFinetuningFlags(settings);
     return text;
@@ -369,7 +378,6 @@ private:
   const QuantizationData &data;
   const Settings &settings;
   qnn::Recipe recipe;
-  QuantizePassOptions options;
   PipelineBuilder round;
   SavedForm form;
   ArrayRef<Version1Graph> version1Graphs;

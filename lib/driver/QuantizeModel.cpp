@@ -45,22 +45,30 @@ static bool isQuantizedLayer(qnn::ContractionOpInterface layer) {
 /// For a model that is already quantized.
 static LogicalResult checkScalesStay(ModuleOp model, const Settings &settings,
                                      bool readsTable) {
-  const ConfigurePassOptions &config = settings.config;
   qnn::Recipe recipe = qnn::Recipe::ofModel(getEntry(model)), plain;
+  FailureOr<Config> config = Config::read(model.getContext(), settings.config);
+  if (failed(config))
+    return failure();
+  // The model's own recipe also has the keys that it was quantized with.
+  qnn::Recipe asked;
+  bool asksForMore = !settings.config.config.empty() || !config->rules.empty();
+  for (NamedAttribute key : config->defaults) {
+    qnn::findRecipeKey(key.getName())->set(asked, key.getValue());
+    // The defaults of these may be spelled out.
+    asksForMore |= !llvm::is_contained({"effort", "scheme", "slice_step"},
+                                       key.getName().strref());
+  }
   // Integer-only arithmetic does need the other keys, for the float ops.
   bool configuresScales =
-      recipe.integerOnly
-          ? recipe.weightBits != plain.weightBits ||
-                recipe.activationBits != plain.activationBits ||
-                recipe.granularity != plain.granularity || recipe.sliceStep ||
-                recipe.symmetric || recipe.signedness
-          : !config.config.empty() || !config.method.empty() ||
-                config.weightBits || config.activationBits ||
-                !config.observer.empty() || !config.mode.empty() ||
-                !config.exclude.empty() || !config.excludeOps.empty();
-  if (readsTable || settings.sliceStep || settings.fullRangeWeights ||
-      settings.scheme != Scheme::Affine || configuresScales ||
-      settings.hasGoal() || settings.finetune || recipe.effort != plain.effort)
+      recipe.integerOnly ? recipe.weightBits != plain.weightBits ||
+                               recipe.activationBits != plain.activationBits ||
+                               recipe.granularity != plain.granularity ||
+                               recipe.symmetric || recipe.signedness
+                         : asksForMore;
+  if (readsTable || asked.sliceStep.value_or(0) != 0 ||
+      asked.fullRangeWeights || asked.scheme != plain.scheme ||
+      configuresScales || settings.hasGoal() || settings.finetune ||
+      recipe.effort != plain.effort)
     return fail(model.getContext())
            << "the model is already quantized, so its scales cannot be chosen; "
               "start from its float version";
@@ -138,7 +146,7 @@ FailureOr<Quantization> quantizeModel(ModuleOp model,
   report.floatBytes = countConstantBytes(model);
   bool hadScales = !getEntry(model).getOps<qnn::DequantizeOp>().empty();
   if (failed(transform(model, [&](OpPassManager &pm) {
-        buildPreparePipeline(pm, settings.sliceStep, settings.config);
+        buildPreparePipeline(pm, settings.config);
       })))
     return failure();
   report.isIntegerOnly = qnn::Recipe::ofModel(getEntry(model)).integerOnly;

@@ -7,7 +7,6 @@
 #include "lib/execution/Lowered.h"
 #include "lib/onnx/Import.h"
 #include "passes/prepare/Passes.h"
-#include "passes/quantize/Scheme.h"
 #include "passes/train/Finetuning.h"
 
 namespace qopt {
@@ -19,10 +18,7 @@ struct Settings {
 
   std::string table;
   std::vector<std::string> shards;
-  ConfigurePassOptions config;
-  unsigned sliceStep = 0;
-  bool fullRangeWeights = false;
-  Scheme scheme = Scheme::Affine;
+  ConfigOptions config;
   std::vector<std::string> plugins;
 
   std::optional<double> minSqnr, maxDrop, maxTime;

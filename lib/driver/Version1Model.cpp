@@ -30,7 +30,7 @@ OwningOpRef<ModuleOp> prepareAsVersion1(ModuleOp model,
   pm.addPass(createSeparateBiasPass());
   pm.addPass(createSeparatePadPass());
   pm.addPass(createConfigurePass(settings.config));
-  pm.addPass(createSliceChannelPass({settings.sliceStep}));
+  pm.addPass(createSliceChannelPass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createFuseConstantPass());
   pm.addPass(createCSEPass());

@@ -82,8 +82,8 @@ LogicalResult measureGains(const Evaluator::Visit &visit,
   return success();
 }
 
-std::optional<RangeChoice>
-prepareChoice(Value value, const CalibrationTable &table, Scheme scheme) {
+std::optional<RangeChoice> prepareChoice(Value value,
+                                         const CalibrationTable &table) {
   // The probe clips more than any choice would, so that most samples show it.
   constexpr double kProbeWeight = 0.125;
   qnn::Recipe recipe = qnn::Recipe::of(value);
@@ -94,10 +94,10 @@ prepareChoice(Value value, const CalibrationTable &table, Scheme scheme) {
       seen->getWidth() == 0 || recipe.method || !recipe.observer.empty() ||
       recipe.threshold || recipe.range)
     return std::nullopt;
-  recipe.symmetric = recipe.symmetric.value_or(scheme != Scheme::Affine);
+  recipe.symmetric = recipe.isSymmetric();
   const Histogram &histogram = found->second.histogram;
-  auto step = static_cast<float>(
-      chooseActivationParams(*seen, scheme, recipe).getScale());
+  auto step =
+      static_cast<float>(chooseActivationParams(*seen, recipe).getScale());
   return RangeChoice{
       value,         &histogram,
       *seen,         recipe,
@@ -107,13 +107,12 @@ prepareChoice(Value value, const CalibrationTable &table, Scheme scheme) {
 } // namespace
 
 LogicalResult chooseRanges(Evaluator &evaluator, const SampleStore &samples,
-                           const CalibrationTable &table, Scheme scheme) {
+                           const CalibrationTable &table) {
   QuantizationPlan plan(getEntry(evaluator.getModel()).front());
   std::vector<RangeChoice> choices;
   std::vector<Value> tensors;
   for (Value value : plan.findScaleOwners()) {
-    if (std::optional<RangeChoice> choice =
-            prepareChoice(value, table, scheme)) {
+    if (std::optional<RangeChoice> choice = prepareChoice(value, table)) {
       choices.push_back(std::move(*choice));
       tensors.push_back(value);
     }

@@ -6,7 +6,6 @@
 
 #include "lib/calibration/Table.h"
 #include "lib/tuning/Evaluator.h"
-#include "passes/quantize/Passes.h"
 
 namespace qopt {
 
@@ -14,12 +13,11 @@ namespace qopt {
 /// open. `table` is of the evaluator's model, with distributions.
 mlir::LogicalResult chooseRanges(Evaluator &evaluator,
                                  const SampleStore &samples,
-                                 const CalibrationTable &table, Scheme scheme);
+                                 const CalibrationTable &table);
 
 /// Gives `qnn.rounded` to each layer whose recipe asks for GPTQ.
 mlir::LogicalResult roundWeights(Evaluator &evaluator,
-                                 const SampleStore &samples,
-                                 const QuantizePassOptions &options);
+                                 const SampleStore &samples);
 
 } // namespace qopt
 

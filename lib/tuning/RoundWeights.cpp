@@ -59,7 +59,6 @@ static Sliding describeSliding(qnn::ContractionOpInterface layer) {
 
 static void roundLayer(qnn::ContractionOpInterface layer,
                        const Moments &moments,
-                       const QuantizePassOptions &options,
                        llvm::ThreadPoolInterface &pool) {
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
   qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
@@ -67,15 +66,13 @@ static void roundLayer(qnn::ContractionOpInterface layer,
   int64_t perFilter = type.getNumElements() / filters;
   int64_t perGroup = filters / layer.getNumGroups();
   qnn::QuantParams params =
-      quantizeWeights(layer, std::vector<float>(filters), /*inputScale=*/1,
-                      options.fullRangeWeights, options.scheme)
+      quantizeWeights(layer, std::vector<float>(filters), /*inputScale=*/1)
           .params;
   std::vector<float> scales(params.scales.begin(), params.scales.end());
   scales.resize(filters, float{scales[0]});
   qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
   auto largest = static_cast<int>(qnn::getLargest(recipe.weightBits));
-  Pairs pairs =
-      findLimitedPairs(layer, options.fullRangeWeights, options.scheme);
+  Pairs pairs = findLimitedPairs(layer, recipe);
 
   std::vector<int8_t> stored(type.getNumElements());
   auto roundBlock = [&](const MomentBlock &block) {
@@ -109,8 +106,7 @@ static void roundLayer(qnn::ContractionOpInterface layer,
                       b.getDenseF32ArrayAttr(scales)}));
 }
 
-LogicalResult roundWeights(Evaluator &evaluator, const SampleStore &samples,
-                           const QuantizePassOptions &options) {
+LogicalResult roundWeights(Evaluator &evaluator, const SampleStore &samples) {
   constexpr size_t kBatches = 128, kShapes = 8, kRows = 16384;
   func::FuncOp entry = getEntry(evaluator.getModel());
   QuantizationPlan plan(entry.front());
@@ -144,7 +140,7 @@ LogicalResult roundWeights(Evaluator &evaluator, const SampleStore &samples,
   llvm::DefaultThreadPool pool(
       llvm::hardware_concurrency(runtime::getNumThreads()));
   for (auto [layer, own] : llvm::zip(layers, moments))
-    roundLayer(layer, own, options, pool);
+    roundLayer(layer, own, pool);
   return success();
 }
 

@@ -11,6 +11,7 @@
 #include "lib/execution/Signature.h"
 #include "lib/tuning/Figures.h"
 #include "passes/quantize/Embedding.h"
+#include "passes/quantize/Passes.h"
 #include "passes/train/Expr.h"
 #include "passes/train/Passes.h"
 
@@ -68,9 +69,7 @@ public:
     func::FuncOp entry = getEntry(model);
     IRMapping toTwin;
     OwningOpRef<ModuleOp> twin = cast<ModuleOp>(model->clone(toTwin));
-    auto integers =
-        quantizeBeside(getEntry(*twin).front(), job.options.fullRangeWeights,
-                       job.options.scheme);
+    auto integers = quantizeBeside(getEntry(*twin).front());
     if (failed(integers))
       return failure();
     auto findIntegers = [&](Value value) {

@@ -4,12 +4,10 @@
 #define QOPT_LIB_TUNING_SENSITIVITY_H
 
 #include "lib/tuning/Layers.h"
-#include "passes/quantize/Passes.h"
 
 namespace qopt {
 
 struct SensitivityJob {
-  const QuantizePassOptions &options;
   /// The first decides the shapes, and is not empty.
   llvm::ArrayRef<const SampleStore *> samples;
   /// The mean square of each output's elements. Those with 0 are left out.

@@ -144,9 +144,8 @@ std::optional<QuantParams> chooseRounding(qnn::ConvOp conv, Value sum,
     return std::nullopt;
   if (std::optional<RealRange> useful = findRangeInSum(sum))
     return chooseActivationParams(
-        {std::max(range->min, useful->min), std::min(range->max, useful->max)},
-        Scheme::Affine);
-  QuantParams params = chooseActivationParams(*range, Scheme::Affine);
+        {std::max(range->min, useful->min), std::min(range->max, useful->max)});
+  QuantParams params = chooseActivationParams(*range);
   if (compareNoise(conv, params.getScale(), laterStep) <=
       kMaxAddedNoise * findAveraging(clipped ? clipped : real))
     return params;

@@ -215,24 +215,15 @@ toml::table toToml(const NamedAttrList &keys) {
 } // namespace
 
 FailureOr<Config> Config::read(MLIRContext *context,
-                               const ConfigurePassOptions &options) {
+                               const ConfigOptions &options) {
   FailureOr<Config> config =
       options.config.empty() ? Config() : readFile(context, options.config);
   if (failed(config))
     return failure();
-  Builder b(context);
-  if (options.integerOnly)
-    config->defaults.set("integer_only", b.getBoolAttr(true));
-  for (auto [key, bits] : {std::pair("weight_bits", options.weightBits),
-                           {"activation_bits", options.activationBits}})
-    if (bits)
-      config->defaults.set(key, b.getI64IntegerAttr(bits));
-  for (const auto &[key, text] : {std::pair("method", options.method),
-                                  {"observer", options.observer},
-                                  {"effort", options.effort},
-                                  {"mode", options.mode}})
-    if (!text.empty())
-      config->defaults.set(key, b.getStringAttr(text));
+  for (NamedAttribute key : qnn::parseRecipeOptions(context, options.keys))
+    // --slice-step is for the layers that the file gives no step.
+    if (key.getName() != "slice_step" || !config->defaults.get(key.getName()))
+      config->defaults.set(key.getName(), key.getValue());
   config->addRule(context, "restore", &Rule::names, options.exclude);
   config->addRule(context, "restore", &Rule::ops, options.excludeOps);
   return config;

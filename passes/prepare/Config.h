@@ -27,7 +27,7 @@ struct Config {
   /// The file, if there is one, with the other options over it. Reports what is
   /// wrong with the file, and where.
   static mlir::FailureOr<Config> read(mlir::MLIRContext *context,
-                                      const ConfigurePassOptions &options);
+                                      const ConfigOptions &options);
   /// As TOML.
   void write(llvm::raw_ostream &os) const;
 

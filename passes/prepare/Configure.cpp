@@ -218,28 +218,73 @@ private:
   Groups layers, tensors;
 };
 
+/// Gives a pass an option for each key of a recipe that has one.
+class KeyOptions {
+public:
+  explicit KeyOptions(Pass &pass) {
+    for (const qnn::RecipeKey &key : qnn::getRecipeKeys()) {
+      if (key.option.empty())
+        continue;
+      if (key.kind == qnn::RecipeKey::Kind::Flag)
+        flags.try_emplace(key.name, pass, key.option, llvm::cl::desc(key.help));
+      else
+        texts.try_emplace(key.name, pass, key.option, llvm::cl::desc(key.help));
+    }
+  }
+
+  void assign(const qnn::RecipeOptions &values) {
+    for (const auto &[name, text] : values) {
+      if (auto flag = flags.find(name); flag != flags.end())
+        flag->second = !text.empty();
+      else
+        texts.at(name) = text;
+    }
+  }
+
+  qnn::RecipeOptions getValues() const {
+    qnn::RecipeOptions values;
+    for (const auto &[name, flag] : flags)
+      values.emplace(name, flag ? "true" : "");
+    for (const auto &[name, text] : texts)
+      values.emplace(name, text.getValue());
+    return values;
+  }
+
+private:
+  std::map<StringRef, Pass::Option<bool>> flags;
+  std::map<StringRef, Pass::Option<std::string>> texts;
+};
+
 struct ConfigurePass final : impl::ConfigurePassBase<ConfigurePass> {
   using Base::Base;
+  ConfigurePass() = default;
+  /// The pass manager copies the values of the options.
+  ConfigurePass(const ConfigurePass &other) : Base(other) {}
+  explicit ConfigurePass(const ConfigOptions &options) : Base(options) {
+    keyOptions.assign(options.keys);
+  }
 
   void runOnOperation() override {
     FailureOr<Config> read = Config::read(
         &getContext(),
-        {config, integerOnly, weightBits, activationBits, method, observer,
-         effort, mode, llvm::to_vector(exclude), llvm::to_vector(excludeOps)});
-    if (failed(read))
+        {{config, llvm::to_vector(exclude), llvm::to_vector(excludeOps)},
+         keyOptions.getValues()});
+    if (failed(read) ||
+        failed(qnn::addModelKeys(getOperation(), read->defaults)))
       return signalPassFailure();
-    for (auto function : getOperation().getOps<func::FuncOp>()) {
-      if (failed(qnn::verifyRecipe(
-              function, read->defaults.getDictionary(&getContext()))))
-        return signalPassFailure();
-      qnn::addRecipeKeys(function, read->defaults);
-    }
     if (read->rules.empty())
       return;
     Targets targets(getOperation());
     for (const Config::Rule &rule : read->rules)
       targets.apply(rule);
   }
+
+  KeyOptions keyOptions{*this};
 };
 } // namespace
+
+std::unique_ptr<Pass> createConfigurePass(const ConfigOptions &options) {
+  return std::make_unique<ConfigurePass>(options);
+}
+
 } // namespace qopt

@@ -3,6 +3,8 @@
 #ifndef QOPT_PASSES_PREPARE_PASSES_H
 #define QOPT_PASSES_PREPARE_PASSES_H
 
+#include "dialects/qnn/Recipe.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
@@ -13,6 +15,12 @@ enum class QuantizedConstants : uint8_t { Auto, Keep, Fold };
 
 #define GEN_PASS_DECL
 #include "passes/prepare/Passes.h.inc"
+
+/// All options of qopt-configure.
+struct ConfigOptions : ConfigurePassOptions {
+  qnn::RecipeOptions keys;
+};
+std::unique_ptr<mlir::Pass> createConfigurePass(const ConfigOptions &options);
 
 /// What qopt-fuse-constant{quantized=fold} does, whose dependent dialects must
 /// be loaded.

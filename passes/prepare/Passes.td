@@ -100,19 +100,13 @@ def ConfigurePass : PreparePass<"qopt-configure"> {
   let summary = "Writes a configuration into the graph, for later passes to read";
   let description = [{
     The defaults of a [configuration](../configuration.md) become the function's
-    `qnn.recipe`, and its rules those of the tensors that they select. The other
-    options override the file's defaults.
+    `qnn.recipe`, and its rules those of the tensors that they select.
+
+    Each key that is a flag of `qopt-quantize` is an option here too, such as
+    `weight-bits=4`, `mode=full` or `integer-only`, and has the same effect.
   }];
   let options = [
     Option<"config", "config", "std::string", "", "A TOML file">,
-    Option<"integerOnly", "integer-only", "bool", "false", "Sets integer_only">,
-    Option<"weightBits", "weight-bits", "unsigned", "0", "Sets weight_bits">,
-    Option<"activationBits", "activation-bits", "unsigned", "0",
-           "Sets activation_bits">,
-    Option<"method", "method", "std::string", "", "Sets method">,
-    Option<"observer", "observer", "std::string", "", "Sets observer">,
-    Option<"effort", "effort", "std::string", "", "Sets effort">,
-    Option<"mode", "mode", "std::string", "", "Sets mode">,
     ListOption<"exclude", "exclude", "std::string",
                "Names or globs of nodes and tensors to restore">,
     ListOption<"excludeOps", "exclude-ops", "std::string", "Op types to restore">
@@ -129,13 +123,13 @@ def SliceChannelPass : PreparePass<"qopt-slice-channel"> {
     are concatenated.
 
     Applies to float convolutions and dense layers marked `qnn.slice_step` or with
-    `slice_step` in their recipe, or to all with the `step` option. The layer must have no bias (see
+    `slice_step` in their recipe. The layer must have no bias (see
     `qopt-separate-bias`), and the step must divide a group's input channels and
     leave at least two parts. A marked layer that fails this gets a warning.
   }];
   let options = [
     Option<"step", "step", "unsigned", "0",
-           "Channels per slice for unmarked layers; 0 leaves them whole">
+           "Sets slice_step on each function that has none">
   ];
 }
 

@@ -14,16 +14,24 @@ struct SliceChannelPass final : impl::SliceChannelPassBase<SliceChannelPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    getOperation().walk([&](func::FuncOp function) { sliceLayers(function); });
+    getOperation().walk([&](func::FuncOp function) {
+      Builder b(&getContext());
+      if (step > 0 && !qnn::Recipe::ofModel(function).sliceStep)
+        qnn::addRecipeKeys(
+            function,
+            b.getNamedAttr("slice_step", b.getI64IntegerAttr(std::min<int64_t>(
+                                             step, INT_MAX))));
+      sliceLayers(function);
+    });
   }
 
-  void sliceLayers(func::FuncOp function) {
+  static void sliceLayers(func::FuncOp function) {
     UniqueNames names(function);
     function.walk([&](qnn::BiasOpInterface layer) {
       auto op = cast<qnn::ContractionOpInterface>(*layer);
       auto mark = op->getAttrOfType<IntegerAttr>(qnn::kSliceStepAttr);
       std::optional<int> asked = qnn::Recipe::of(op.getResult()).sliceStep;
-      int64_t size = mark ? mark.getInt() : asked ? *asked : int64_t{step};
+      int64_t size = mark ? mark.getInt() : asked.value_or(0);
       if (size == 0 || size == qnn::Recipe::kAutoStep)
         return;
       std::string obstacle = findSlicingObstacle(op, size);

@@ -74,7 +74,11 @@ private:
 LogicalResult equalize(func::FuncOp function) {
   // A change rests on each channel's own levels, so it should be worth it.
   constexpr double kFastGain = 2, kThoroughGain = 1.1;
-  bool isFast = qnn::Recipe::ofModel(function).effort == qnn::Effort::Fast;
+  qnn::Recipe recipe = qnn::Recipe::ofModel(function);
+  // That scheme is there to give MXNet's own numbers.
+  if (recipe.scheme == qnn::Scheme::Mxnet)
+    return success();
+  bool isFast = recipe.effort == qnn::Effort::Fast;
   QuantizationPlan plan(function.front());
   ChannelFlow flow(function.front(), plan);
   Equalizer(flow, chooseFactors(flow, plan, isFast ? kFastGain : kThoroughGain))

@@ -3,8 +3,6 @@
 #ifndef QOPT_PASSES_QUANTIZE_PASSES_H
 #define QOPT_PASSES_QUANTIZE_PASSES_H
 
-#include "passes/quantize/Scheme.h"
-
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
@@ -17,12 +15,12 @@ namespace qopt {
 /// What qopt-apply-table does. An empty path does nothing.
 mlir::LogicalResult applyTable(mlir::ModuleOp module, llvm::StringRef path);
 /// What qopt-smooth-channels does.
-void smoothChannels(mlir::func::FuncOp function, Scheme scheme);
+void smoothChannels(mlir::func::FuncOp function);
 /// The first half of qopt-quantize: adds the integer ops, and leaves the float
 /// ones that they replace. Returns the integers for each float result that has
 /// them.
 mlir::FailureOr<llvm::DenseMap<mlir::Value, mlir::Value>>
-quantizeBeside(mlir::Block &body, bool fullRangeWeights, Scheme scheme);
+quantizeBeside(mlir::Block &body);
 
 #define GEN_PASS_REGISTRATION
 #include "passes/quantize/Passes.h.inc"

@@ -35,6 +35,8 @@ def EqualizePass : QuantizationPass<"qopt-equalize"> {
 
     Where a float op such as a hard swish feeds a convolution, the factors are a
     multiply in that op's loop.
+
+    A function with the scheme `mxnet` is left as it is.
   }];
 }
 
@@ -51,8 +53,7 @@ def SmoothChannelsPass : QuantizationPass<"qopt-smooth-channels"> {
     `qopt-quantize` starts with this pass, unless told that it has run.
   }];
   let options = [
-    Option<"scheme", "scheme", "Scheme", "Scheme::Affine",
-           "As in qopt-quantize", "getSchemeValues()">
+    Option<"scheme", "scheme", "std::string", "", "As in qopt-quantize">
   ];
 }
 
@@ -93,7 +94,7 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     not always to the nearest step, or as `qnn.rounded` says. If the means of a
     layer's input channels are known, its bias takes up the mean error that is left.
 
-    A `qnn.recipe` changes the bits, the form and the granularity of scales,
+    A `qnn.recipe` changes the scheme, the bits and the granularity of scales,
     overrides ranges, or keeps ops in float. With `int8_weights`, a float
     convolution or dense layer reads a `qnn.dequantize` of an int8 constant.
 
@@ -104,10 +105,9 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     Option<"table", "table", "std::string", "",
            "A calibration table, as qopt-quantize --table writes it">,
     Option<"fullRangeWeights", "full-range-weights", "bool", "false",
-           "Let neighbouring weights sum past 128, which is slower without VNNI">,
-    Option<"scheme", "scheme", "Scheme", "Scheme::Affine",
-           "How ranges become scales: affine, symmetric or mxnet",
-           "getSchemeValues()">,
+           "Sets full_range_weights in the recipe">,
+    Option<"scheme", "scheme", "std::string", "",
+           "Sets scheme in the recipe: affine, symmetric or mxnet">,
     Option<"smoothed", "smoothed", "bool", "false",
            "qopt-smooth-channels has run already">
   ];

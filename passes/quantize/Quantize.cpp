@@ -33,10 +33,9 @@ StringAttr findSourceName(Value value) {
 /// Builds the quantized form of each op beside the float one, in order.
 class Quantizer {
 public:
-  Quantizer(Block &body, bool fullRangeWeights, Scheme scheme)
+  explicit Quantizer(Block &body)
       : body(body), plan(body, /*withFallbacks=*/true),
-        b(body.getParentOp()->getContext()), fullRangeWeights(fullRangeWeights),
-        scheme(scheme) {}
+        b(body.getParentOp()->getContext()) {}
 
   LogicalResult build() {
     SmallVector<Operation *> ops(llvm::make_pointer_range(body));
@@ -127,8 +126,7 @@ private:
     for (float &mean : means)
       mean = std::clamp(mean, held.min, held.max);
     QuantizedWeights weights =
-        quantizeWeights(layer, bias, QuantParams::of(input).getScale(),
-                        fullRangeWeights, scheme, means);
+        quantizeWeights(layer, bias, QuantParams::of(input).getScale(), means);
     for (auto [value, error] : llvm::zip(bias, weights.meanErrors))
       value -= error;
     b.setInsertionPoint(layer);
@@ -149,12 +147,12 @@ private:
   }
 
   /// Nothing if they are unknown, or if the bias is to stay as it is.
-  std::vector<float> findInputMeans(qnn::ContractionOpInterface layer) const {
+  static std::vector<float> findInputMeans(qnn::ContractionOpInterface layer) {
     RankedTensorType input = getTensorType(layer.getInput());
     std::optional<qnn::ChannelLevels> levels =
         qnn::getChannelLevels(qnn::skipPad(layer.getInput()));
-    if (scheme == Scheme::Mxnet ||
-        !qnn::Recipe::of(layer.getResult()).correctBias || !levels ||
+    qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
+    if (recipe.scheme == qnn::Scheme::Mxnet || !recipe.correctBias || !levels ||
         layer.getAxes().input != input.getRank() - 1 ||
         !levels->isComplete(input.getShape().back()))
       return {};
@@ -268,7 +266,7 @@ private:
     std::optional<qnn::RealRange> range = plan.getDemand(value).range;
     if (range && range->isFinite())
       return chooseActivationParams(
-          *range, scheme, qnn::Recipe::of(getUnrounded(qnn::skipPad(value))));
+          *range, qnn::Recipe::of(getUnrounded(qnn::skipPad(value))));
     StringAttr name = findSourceName(value);
     emitError(value.getLoc())
         << (name ? "tensor '" + name.str() + "'" : "an unnamed tensor")
@@ -331,8 +329,6 @@ private:
   Block &body;
   QuantizationPlan plan;
   OpBuilder b;
-  bool fullRangeWeights;
-  Scheme scheme;
   WeightOnlyRewriter weightOnly;
   /// For each float result that is now computed in integers, those integers.
   DenseMap<Value, Value> integers;
@@ -343,7 +339,8 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(applyTable(getOperation(), table)) ||
+    if (failed(qnn::addSchemeKeys(getOperation(), scheme, fullRangeWeights)) ||
+        failed(applyTable(getOperation(), table)) ||
         failed(qnn::forEachGraph(getOperation(), [&](func::FuncOp function) {
           return quantize(function);
         })))
@@ -352,8 +349,8 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
 
   LogicalResult quantize(func::FuncOp function) {
     if (!smoothed)
-      smoothChannels(function, scheme);
-    Quantizer quantizer(function.front(), fullRangeWeights, scheme);
+      smoothChannels(function);
+    Quantizer quantizer(function.front());
     if (failed(quantizer.build()))
       return failure();
     quantizer.finish();
@@ -363,9 +360,8 @@ struct QuantizePass final : impl::QuantizePassBase<QuantizePass> {
 };
 } // namespace
 
-FailureOr<DenseMap<Value, Value>>
-quantizeBeside(Block &body, bool fullRangeWeights, Scheme scheme) {
-  Quantizer quantizer(body, fullRangeWeights, scheme);
+FailureOr<DenseMap<Value, Value>> quantizeBeside(Block &body) {
+  Quantizer quantizer(body);
   if (failed(quantizer.build()))
     return failure();
   return DenseMap<Value, Value>(quantizer.getIntegers());

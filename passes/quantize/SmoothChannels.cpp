@@ -187,8 +187,9 @@ struct SmoothChannelsPass final
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(qnn::forEachGraph(getOperation(), [&](func::FuncOp function) {
-          smoothChannels(function, scheme);
+    if (failed(qnn::addSchemeKeys(getOperation(), scheme)) ||
+        failed(qnn::forEachGraph(getOperation(), [](func::FuncOp function) {
+          smoothChannels(function);
           return success();
         })))
       signalPassFailure();
@@ -196,14 +197,15 @@ struct SmoothChannelsPass final
 };
 } // namespace
 
-void smoothChannels(func::FuncOp function, Scheme scheme) {
+void smoothChannels(func::FuncOp function) {
+  qnn::Recipe recipe = qnn::Recipe::ofModel(function);
   qnn::forEachValue(function, applyThreshold);
   scaleGroups(function);
   // TensorRT, for which the symmetric scheme is, fuses attention as written. In
   // integers, a softmax has a rule of its own.
-  if (scheme == Scheme::Affine && !qnn::Recipe::ofModel(function).integerOnly)
+  if (recipe.scheme == qnn::Scheme::Affine && !recipe.integerOnly)
     deferSoftmaxDivisions(function.front());
-  if (scheme != Scheme::Mxnet)
+  if (recipe.scheme != qnn::Scheme::Mxnet)
     lowerOutliers(function);
   qnn::eraseDeadOps(function.front());
 }

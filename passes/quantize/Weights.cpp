@@ -10,6 +10,8 @@ using namespace mlir;
 
 namespace qopt {
 
+using qnn::Scheme;
+
 /// The product of two such scales is still a normal float.
 static constexpr double kMinScale = 0x1p-60;
 static constexpr double kMaxInput = 255;
@@ -23,11 +25,12 @@ static float roundScale(double step) {
   return static_cast<float>(step == 0 ? 1 : std::max(step, kMinScale));
 }
 
-qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme,
+qnn::QuantParams chooseActivationParams(qnn::RealRange range,
                                         const qnn::Recipe &recipe) {
   using qnn::Signedness;
+  Scheme scheme = recipe.scheme;
   double min = std::min(range.min, 0.0F), max = std::max(range.max, 0.0F);
-  bool isSymmetric = recipe.symmetric.value_or(scheme != Scheme::Affine);
+  bool isSymmetric = recipe.isSymmetric();
   Signedness signedness =
       recipe.signedness.value_or(scheme == Scheme::Mxnet ? Signedness::Auto
                                  : isSymmetric           ? Signedness::Int8
@@ -74,15 +77,15 @@ qnn::RealRange getHeldRange(const qnn::QuantParams &params) {
   return {toReal(params.min), toReal(params.max)};
 }
 
-bool limitsPairs(const qnn::Recipe &recipe, bool fullRange, Scheme scheme) {
+bool limitsPairs(const qnn::Recipe &recipe) {
   // No pair of smaller weights can saturate.
-  return !fullRange && scheme != Scheme::Mxnet && recipe.weightBits == 8;
+  return !recipe.fullRangeWeights && recipe.scheme != Scheme::Mxnet &&
+         recipe.weightBits == 8;
 }
 
-Pairs findLimitedPairs(qnn::ContractionOpInterface layer, bool fullRange,
-                       Scheme scheme) {
-  qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
-  if (!limitsPairs(recipe, fullRange, scheme))
+Pairs findLimitedPairs(qnn::ContractionOpInterface layer,
+                       const qnn::Recipe &recipe) {
+  if (!limitsPairs(recipe))
     return Pairs::None;
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
   int64_t channels = type.getDimSize(layer.getAxes().weightsInput);
@@ -90,7 +93,8 @@ Pairs findLimitedPairs(qnn::ContractionOpInterface layer, bool fullRange,
       channels == 1 &&
       type.getDimSize(layer.getAxes().weightsOutput) == layer.getNumGroups();
   // Other exports can store such weights as uint8, which costs no accuracy.
-  bool staysSigned = recipe.symmetric.value_or(scheme == Scheme::Symmetric);
+  bool staysSigned =
+      recipe.symmetric.value_or(recipe.scheme == Scheme::Symmetric);
   return staysSigned && channels % 2 == 1 && !isDepthwise ? Pairs::AcrossTaps
                                                           : Pairs::InTaps;
 }
@@ -170,7 +174,6 @@ findRounded(Operation *layer, size_t channel, int64_t first,
 static QuantizedWeights quantizeFilters(qnn::ContractionOpInterface layer,
                                         const qnn::Recipe &recipe,
                                         ArrayRef<float> bias, double inputScale,
-                                        bool fullRange, Scheme scheme,
                                         ArrayRef<float> inputMeans) {
   RankedTensorType type = qnn::getTensorType(layer.getWeights());
   qnn::ElementsView<float> weights(qnn::getConstant(layer.getWeights()));
@@ -179,11 +182,11 @@ static QuantizedWeights quantizeFilters(qnn::ContractionOpInterface layer,
   int64_t filterStride = ShapedType::getNumElements(
       type.getShape().drop_front(axes.weightsOutput + 1));
 
-  bool isPlain = scheme == Scheme::Mxnet;
+  bool isPlain = recipe.scheme == Scheme::Mxnet;
   Filter filter{std::vector<float>(offsets.size()),
                 static_cast<size_t>(type.getDimSize(axes.weightsInput)),
                 static_cast<int>(qnn::getLargest(recipe.weightBits)),
-                findLimitedPairs(layer, fullRange, scheme)};
+                findLimitedPairs(layer, recipe)};
   auto load = [&](size_t channel) {
     for (size_t i = 0; i < offsets.size(); ++i)
       filter.values[i] =
@@ -208,9 +211,10 @@ static QuantizedWeights quantizeFilters(qnn::ContractionOpInterface layer,
     float scale = 0;
     for (size_t channel : llvm::seq(first, first + sharing)) {
       load(channel);
-      scale = std::max(scale, chooseScale(filter, bias[channel], inputScale,
-                                          static_cast<double>(parts), scheme,
-                                          findRoundedScale(layer, channel)));
+      scale =
+          std::max(scale, chooseScale(filter, bias[channel], inputScale,
+                                      static_cast<double>(parts), recipe.scheme,
+                                      findRoundedScale(layer, channel)));
     }
     for (size_t channel : llvm::seq(first, first + sharing)) {
       if (sharing > 1)
@@ -244,10 +248,9 @@ static QuantizedWeights quantizeFilters(qnn::ContractionOpInterface layer,
 
 QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
                                  ArrayRef<float> bias, double inputScale,
-                                 bool fullRange, Scheme scheme,
                                  ArrayRef<float> inputMeans) {
   return quantizeFilters(layer, qnn::Recipe::of(layer.getResult()), bias,
-                         inputScale, fullRange, scheme, inputMeans);
+                         inputScale, inputMeans);
 }
 
 QuantizedWeights quantizeWeightsAlone(qnn::ContractionOpInterface layer,
@@ -255,8 +258,9 @@ QuantizedWeights quantizeWeightsAlone(qnn::ContractionOpInterface layer,
   // The bias stays float, so it needs no room.
   std::vector<float> noBias(qnn::getTensorType(layer.getWeights())
                                 .getDimSize(layer.getAxes().weightsOutput));
-  return quantizeFilters(layer, qnn::Recipe(), noBias, /*inputScale=*/1,
-                         /*fullRange=*/true, Scheme::Affine, inputMeans);
+  qnn::Recipe recipe;
+  recipe.fullRangeWeights = true;
+  return quantizeFilters(layer, recipe, noBias, /*inputScale=*/1, inputMeans);
 }
 
 } // namespace qopt

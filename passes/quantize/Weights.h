@@ -6,16 +6,14 @@
 #include "dialects/qnn/QnnInterfaces.h"
 #include "dialects/qnn/Recipe.h"
 #include "passes/quantize/Filter.h"
-#include "passes/quantize/Scheme.h"
 
 namespace qopt {
 
 /// The products get one half of the 32-bit range, and the bias the other.
 constexpr double kHalfRange = 0x1p30 - 0x1p8;
 
-/// Covers a finite `range`, and holds 0 exactly. The recipe overrides the
-/// scheme.
-qnn::QuantParams chooseActivationParams(qnn::RealRange range, Scheme scheme,
+/// Covers a finite `range`, and holds 0 exactly.
+qnn::QuantParams chooseActivationParams(qnn::RealRange range,
                                         const qnn::Recipe &recipe = {});
 
 /// Signed, with `magnitude` at the largest value of `bits`, on both sides.
@@ -39,7 +37,6 @@ struct QuantizedWeights {
 /// `inputMeans` has one entry per input channel, or none.
 QuantizedWeights quantizeWeights(qnn::ContractionOpInterface layer,
                                  llvm::ArrayRef<float> bias, double inputScale,
-                                 bool fullRange, Scheme scheme,
                                  llvm::ArrayRef<float> inputMeans = {});
 
 /// For a layer that computes in float: 8 bits over their full range, with a
@@ -48,10 +45,10 @@ QuantizedWeights quantizeWeightsAlone(qnn::ContractionOpInterface layer,
                                       llvm::ArrayRef<float> inputMeans);
 
 /// Whether paired weights must keep within `kMaxPairSum`.
-bool limitsPairs(const qnn::Recipe &recipe, bool fullRange, Scheme scheme);
+bool limitsPairs(const qnn::Recipe &recipe);
 /// Which of them, in a layer with filters.
-Pairs findLimitedPairs(qnn::ContractionOpInterface layer, bool fullRange,
-                       Scheme scheme);
+Pairs findLimitedPairs(qnn::ContractionOpInterface layer,
+                       const qnn::Recipe &recipe);
 
 } // namespace qopt
 

@@ -31,8 +31,7 @@ public:
         b(function.getLoc(), function.getContext()), quantizers(options) {}
 
   LogicalResult run() {
-    auto quantized =
-        quantizeBeside(copy->front(), options.fullRangeWeights, options.scheme);
+    auto quantized = quantizeBeside(copy->front());
     if (failed(quantized))
       return failure();
     integers = std::move(*quantized);
@@ -120,8 +119,7 @@ private:
       return nullptr;
     }
     b.setInsertionPointAfterValue(value);
-    bool isSymmetric = qnn::Recipe::of(value).symmetric.value_or(
-        options.scheme != Scheme::Affine);
+    bool isSymmetric = qnn::Recipe::of(value).isSymmetric();
     return quantizers
         .roundActivation({b, value}, params, isSymmetric,
                          quantizers.claimName(findName(value)))
@@ -187,8 +185,7 @@ private:
     ElementsAttr steps = train::makeFloats(
         b, train::getScalesShape(params, static_cast<int64_t>(shape.size())),
         {params.scales.begin(), params.scales.end()});
-    bool areFixed = limitsPairs(qnn::Recipe::of(layer.getResult()),
-                                options.fullRangeWeights, options.scheme);
+    bool areFixed = limitsPairs(qnn::Recipe::of(layer.getResult()));
     std::string key = quantizers.claimName(name + "/weights");
     Expr weights = areFixed
                        ? Expr(b, qnn::createConstant(b, b.getLoc(), shadows))
@@ -271,10 +268,13 @@ struct InsertFakeQuantPass final
           !layer.getBiasMutable().empty())
         qnn::detachBias(b, layer);
     if (!smoothed)
-      smoothChannels(function, scheme);
-    InsertFakeQuantPassOptions options{
-        method,       powerOfTwo,       clipGradients, decay, freezeActivations,
-        /*table=*/"", fullRangeWeights, scheme};
+      smoothChannels(function);
+    InsertFakeQuantPassOptions options;
+    options.method = method;
+    options.powerOfTwo = powerOfTwo;
+    options.clipGradients = clipGradients;
+    options.decay = decay;
+    options.freezeActivations = freezeActivations;
     if (failed(Simulator(function, options).run()))
       return failure();
     qnn::forEachValue(function, qnn::removeChannelLevels);
@@ -290,7 +290,8 @@ struct InsertFakeQuantPass final
     if (module.walk([](qnn::BatchNormOp) { return WalkResult::interrupt(); })
             .wasInterrupted())
       buildBatchNormFolding(pm);
-    if (failed(applyTable(module, table)) || failed(runPipeline(pm, module)))
+    if (failed(qnn::addSchemeKeys(module, scheme, fullRangeWeights)) ||
+        failed(applyTable(module, table)) || failed(runPipeline(pm, module)))
       return failure();
     return qnn::forEachGraph(
         module, [&](func::FuncOp function) { return insert(function); });

@@ -3,7 +3,6 @@
 #ifndef QOPT_PASSES_TRAIN_PASSES_H
 #define QOPT_PASSES_TRAIN_PASSES_H
 
-#include "passes/quantize/Scheme.h"
 #include "passes/train/Finetuning.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -44,8 +44,7 @@ def InsertFakeQuantPass : TrainingPass<"qopt-insert-fake-quant"> {
     Option<"table", "table", "std::string", "", "As in qopt-quantize">,
     Option<"fullRangeWeights", "full-range-weights", "bool", "false",
            "As in qopt-quantize">,
-    Option<"scheme", "scheme", "Scheme", "Scheme::Affine",
-           "As in qopt-quantize", "getSchemeValues()">,
+    Option<"scheme", "scheme", "std::string", "", "As in qopt-quantize">,
     Option<"smoothed", "smoothed", "bool", "false", "As in qopt-quantize">
   ];
 }
