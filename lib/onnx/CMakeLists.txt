@@ -4,7 +4,6 @@ qopt_add_library(QoptOnnx
   Barriers.cpp
   ElementwiseOperators.cpp
   Export.cpp
-  ExportOps.cpp
   ExportWeights.cpp
   ExternalData.cpp
   Functions.cpp
@@ -16,6 +15,7 @@ qopt_add_library(QoptOnnx
   ModelHash.cpp
   MovementOperators.cpp
   NodeImporter.cpp
+  OpExporter.cpp
   Operators.cpp
   Opsets.cpp
   QuantizedOperators.cpp

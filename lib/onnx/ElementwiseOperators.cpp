@@ -103,15 +103,56 @@ static Value importDiffers(NodeImporter &node) {
       node.compare<qnn::EqualOp>(node.inputs.front(), node.inputs.back()));
 }
 
+//===----------------------------------------------------------------------===//
+// Export
+//===----------------------------------------------------------------------===//
+
+static Name exportRelu(OpExporter &e, qnn::ReluOp op) {
+  return e.add("Relu", e.getUnrounded(op.getInput()));
+}
+
+static Name exportClip(OpExporter &e, qnn::ClipOp op) {
+  Name input = e.getUnrounded(op.getInput());
+  Name min = e.addStoredValue(op.getMin()), max = e.addStoredValue(op.getMax());
+  if (qnn::isPerAxis(op.getType()))
+    return e.add("Min", {e.add("Max", {input, min}), max});
+  return e.add("Clip", {input, min, max});
+}
+
+static Name exportCast(OpExporter &e, qnn::CastOp op) {
+  if (e.g.traits.isSymmetric && isCastRows(op.getInput()))
+    return e.getInput();
+  return e.g.addCast(e.getInput(), op.getType().getElementType());
+}
+
+static Name exportGelu(OpExporter &e, qnn::GeluOp op) {
+  return e.set("approximate", op.getApproximate() ? "tanh" : "none")
+      .add("Gelu");
+}
+
+/// ONNX Runtime has no Where for booleans and most narrow integers.
+static Name exportWhere(OpExporter &e, qnn::WhereOp op) {
+  Type type = op.getType().getElementType();
+  if (!type.isInteger() || type.getIntOrFloatBitWidth() >= 32)
+    return e.add("Where");
+  auto widen = [&](Value value) {
+    return e.g.addCast(e.g.getReal(value), e.g.attrs.getI32Type());
+  };
+  return e.g.addCast(e.add("Where", {e.getInput(), widen(op.getIfTrue()),
+                                     widen(op.getIfFalse())}),
+                     type);
+}
+
 ArrayRef<Operator> getElementwiseOperators() {
   static const Operator operators[] = {
       twin<qnn::AbsOp>("Abs"),
       twin<qnn::AddOp>("Add"),
       twin<qnn::AndOp>("And"),
-      {"Cast", importCast},
+      Operator{"Cast", importCast}.exporting(exportCast),
       {"CastLike", importCastLike},
       twin<qnn::CeilOp>("Ceil"),
-      {"Clip", importClip, qnn::ClipOp::getQuantizationRule()},
+      Operator{"Clip", importClip, qnn::ClipOp::getQuantizationRule()}
+          .exporting(exportClip),
       twin<qnn::CosOp>("Cos"),
       twin<qnn::DivOp>("Div"),
       {"Dropout", importDropout, Rule::KeepsScale, "Inference only"},
@@ -120,7 +161,7 @@ ArrayRef<Operator> getElementwiseOperators() {
       twin<qnn::ErfOp>("Erf"),
       twin<qnn::ExpOp>("Exp"),
       twin<qnn::FloorOp>("Floor"),
-      {"Gelu", importGelu},
+      Operator{"Gelu", importGelu}.exporting(exportGelu),
       {"Greater", importMirrored<qnn::LessOp>},
       {"GreaterOrEqual", importMirrored<qnn::LessEqualOp>},
       twin<qnn::HardSigmoidOp>("HardSigmoid"),
@@ -139,19 +180,20 @@ ArrayRef<Operator> getElementwiseOperators() {
       twin<qnn::NegOp>("Neg"),
       twin<qnn::NotOp>("Not"),
       twin<qnn::OrOp>("Or"),
-      {"Pow", importPow, Rule::StaysFloat, "", qnn::PowOp::getOperationName()},
+      Operator{"Pow", importPow}.exporting(exportTwin<qnn::PowOp>),
       twin<qnn::PReluOp>("PRelu"),
       {"Reciprocal", importReciprocal},
-      twin<qnn::ReluOp>("Relu"),
+      Operator{"Relu", importTwin<qnn::ReluOp>, Rule::KeepsScale}.exporting(
+          exportRelu),
       twin<qnn::RoundOp>("Round"),
       twin<qnn::SigmoidOp>("Sigmoid"),
       twin<qnn::SinOp>("Sin"),
       twin<qnn::SoftplusOp>("Softplus"),
       twin<qnn::SqrtOp>("Sqrt"),
       twin<qnn::SubOp>("Sub"),
-      twin<qnn::AddOp>("Sum"),
+      {"Sum", importTwin<qnn::AddOp>, Rule::AlignsInputs},
       twin<qnn::TanhOp>("Tanh"),
-      twin<qnn::WhereOp>("Where"),
+      Operator{"Where", importTwin<qnn::WhereOp>}.exporting(exportWhere),
       {"Xor", importDiffers},
   };
   return operators;

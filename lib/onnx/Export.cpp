@@ -4,7 +4,7 @@
 
 #include "dialects/qnn/Metadata.h"
 #include "dialects/qnn/Recipe.h"
-#include "lib/onnx/GraphBuilder.h"
+#include "lib/onnx/OpExporter.h"
 
 using namespace mlir;
 

@@ -95,9 +95,6 @@ mlir::Type getPlainType(mlir::Type type);
 /// refuses that for int8.
 bool hasReadableBytes(mlir::Value value);
 
-/// Adds the nodes for one qnn op.
-mlir::LogicalResult exportOp(GraphBuilder &g, mlir::Operation *op);
-
 } // namespace qopt::onnxio
 
 #endif // QOPT_LIB_ONNX_GRAPHBUILDER_H

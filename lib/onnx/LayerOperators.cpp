@@ -1,5 +1,6 @@
 // ONNX operators that slide a window or multiply matrices.
 
+#include "lib/onnx/ExportWeights.h"
 #include "lib/onnx/Operators.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -242,20 +243,118 @@ static Value importMatMul(NodeImporter &node) {
   return added.empty() ? product : node.createSqueeze(product, added);
 }
 
+//===----------------------------------------------------------------------===//
+// Export
+//===----------------------------------------------------------------------===//
+
+static OpExporter &setWindow(OpExporter &e) {
+  qnn::Window window = cast<qnn::WindowOpInterface>(e.op).getGeometry();
+  window.padsBefore.append(window.padsAfter);
+  e.set("kernel_shape", window.sizes)
+      .set("strides", window.strides)
+      .set("pads", window.padsBefore);
+  if (!llvm::all_of(window.dilations, [](int64_t step) { return step == 1; }))
+    e.set("dilations", window.dilations);
+  return window.ceilMode ? e.set("ceil_mode", 1) : e;
+}
+
+/// TensorRT dequantizes only 8-bit tensors, so its symmetric layers get floats.
+static Name addLayerBias(OpExporter &e, qnn::ContractionOpInterface layer) {
+  Value bias = layer.getBias();
+  if (!bias)
+    return "";
+  ElementsAttr stored = qnn::getConstant(bias);
+  if (!stored || !qnn::isQuantized(bias.getType()) ||
+      !qnn::QuantParams::of(layer.getInput()).isSymmetric())
+    return e.g.getReal(bias);
+  qnn::QuantParams params = qnn::QuantParams::of(bias);
+  qnn::IntegerView steps(stored, !params.isSigned);
+  std::vector<float> values;
+  for (int64_t i : llvm::seq(stored.getNumElements()))
+    values.push_back(static_cast<float>(
+        static_cast<double>(steps[i] - params.getZeroPoint(i)) *
+        params.getScale(i)));
+  return e.g.addConstant(
+      qnn::makeElements(qnn::getTensorType(bias).clone(e.g.attrs.getF32Type()),
+                        values),
+      "_bias");
+}
+
+static Name exportConv(OpExporter &e, qnn::ConvOp op) {
+  SmallVector<Name> inputs = {e.getInput(), exportWeights(e.g, op),
+                              addLayerBias(e, op)};
+  return setWindow(e).set("group", op.getNumGroups()).add("Conv", inputs);
+}
+
+/// A MatMul and an Add would be shorter, but ONNX Runtime rewrites those into a
+/// Gemm that it then runs in float.
+static Name exportDense(OpExporter &e, qnn::DenseOp op) {
+  RankedTensorType type = op.getInput().getType();
+  Name rows = e.getInput();
+  if (type.getRank() != 2) {
+    bool movesBytes = hasReadableBytes(op.getInput());
+    rows =
+        e.set("axis", type.getRank() - 1)
+            .add("Flatten", movesBytes ? e.g.getStored(op.getInput()) : rows);
+    if (qnn::isQuantized(type)) {
+      qnn::QuantParams params = qnn::QuantParams::of(type);
+      rows = e.g.dequantize(movesBytes ? rows : e.g.quantize(rows, params),
+                            params);
+    }
+  }
+  SmallVector<Name> inputs = {rows, exportWeights(e.g, op),
+                              addLayerBias(e, op)};
+  Name product = e.set("transB", 1).add("Gemm", inputs);
+  if (type.getRank() == 2)
+    return product;
+
+  Name shape;
+  if (op.getType().hasStaticShape()) {
+    shape = e.g.addIntegers(op.getType().getShape());
+  } else {
+    Name outer = e.set("end", -1).add("Shape", e.g.getEither(op.getInput()));
+    Name inner = ShapedType::isDynamic(op.getType().getShape().back())
+                     ? e.set("start", 1).add("Shape", product)
+                     : e.g.addIntegers(op.getType().getShape().back());
+    shape = e.set("axis", 0).add("Concat", {outer, inner});
+  }
+  return e.set("allowzero", 1).add("Reshape", {product, shape});
+}
+
+static Name exportMatMul(OpExporter &e, qnn::MatMulOp op) {
+  return e.add("MatMul", {e.getInput(), exportWeights(e.g, op)});
+}
+
+static Name exportMaxPool(OpExporter &e, qnn::MaxPoolOp) {
+  return setWindow(e).add("MaxPool");
+}
+
+static Name exportAveragePool(OpExporter &e, qnn::AveragePoolOp op) {
+  return setWindow(e)
+      .set("count_include_pad", op.getCountPads())
+      .add("AveragePool");
+}
+
 ArrayRef<Operator> getLayerOperators() {
   static const Operator operators[] = {
-      {"AveragePool", importAveragePool, Rule::Rescales,
-       "Pads smaller than the window"},
-      {"Conv", importConv, Rule::Accumulates, "1 to 3 spatial axes"},
-      {"Gemm", importGemm, Rule::Accumulates, "Floats only"},
-      {"GlobalAveragePool", importGlobalPool<qnn::GlobalAveragePoolOp>,
-       Rule::Rescales, "", qnn::GlobalAveragePoolOp::getOperationName()},
-      {"GlobalMaxPool", importGlobalPool<qnn::GlobalMaxPoolOp>,
-       Rule::KeepsScale, "", qnn::GlobalMaxPoolOp::getOperationName()},
-      {"MatMul", importMatMul, Rule::Accumulates, "Floats only",
-       qnn::MatMulOp::getOperationName()},
-      {"MaxPool", importMaxPool, Rule::KeepsScale,
-       "Pads smaller than the window. No `Indices` output"},
+      Operator{"AveragePool", importAveragePool, Rule::Rescales,
+               "Pads smaller than the window"}
+          .exporting(exportAveragePool),
+      Operator{"Conv", importConv, Rule::Accumulates, "1 to 3 spatial axes"}
+          .exporting(exportConv),
+      Operator{"Gemm", importGemm, Rule::Accumulates, "Floats only"}.exporting(
+          exportDense),
+      Operator{"GlobalAveragePool", importGlobalPool<qnn::GlobalAveragePoolOp>,
+               Rule::Rescales}
+          .exporting(exportTwin<qnn::GlobalAveragePoolOp>),
+      Operator{"GlobalMaxPool", importGlobalPool<qnn::GlobalMaxPoolOp>,
+               Rule::KeepsScale}
+          .exporting(exportTwin<qnn::GlobalMaxPoolOp>),
+      Operator{"MatMul", importMatMul, Rule::Accumulates, "Floats only"}
+          .exporting(exportMatMul),
+      Operator{"MaxPool", importMaxPool, Rule::KeepsScale,
+               "Pads smaller than the window. No `Indices` output"}
+          .exporting(exportMaxPool),
   };
   return operators;
 }

@@ -300,33 +300,129 @@ static Value importPad(NodeImporter &node) {
   return node.createWhere(isInside, padded, node.createReshape(fill, {}));
 }
 
+//===----------------------------------------------------------------------===//
+// Export
+//===----------------------------------------------------------------------===//
+
+static Name exportReshape(OpExporter &e, qnn::ReshapeOp op) {
+  Shape shape(op.getType().getShape());
+  llvm::replace(shape, ShapedType::kDynamic, int64_t{-1});
+  if (llvm::is_contained(shape, 0))
+    e.set("allowzero", 1);
+  return e.add("Reshape", {e.getInput(), e.g.addIntegers(shape)});
+}
+
+static Name exportDynamicReshape(OpExporter &e, qnn::DynamicReshapeOp op) {
+  return e.set("allowzero", op.getAllowZero()).add("Reshape");
+}
+
+static Name exportTranspose(OpExporter &e, qnn::TransposeOp op) {
+  return op.getPermutation().empty()
+             ? e.getInput()
+             : e.set("perm", op.getPermutationAttr()).add("Transpose");
+}
+
+/// A quantized concat changes scales itself, but a layer needs its own
+/// rounding.
+static Name exportConcat(OpExporter &e, qnn::ConcatOp op) {
+  auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value input) {
+    auto requantize = input.getDefiningOp<qnn::RequantizeOp>();
+    bool wasRounded =
+        requantize && qnn::QuantParams::of(requantize.getInput()).width < 32;
+    return wasRounded ? e.getUnrounded(input) : e.g.getReal(input);
+  });
+  return e.set("axis", op.getAxisAttr()).add("Concat", inputs);
+}
+
+static Name addSlice(OpExporter &e, const Name &starts, const Name &ends,
+                     ArrayRef<int64_t> axes,
+                     std::optional<ArrayRef<int64_t>> steps) {
+  return e.add("Slice", {e.getInput(), starts, ends, e.g.addIntegers(axes),
+                         steps ? e.g.addIntegers(*steps) : ""});
+}
+
+static Name exportSlice(OpExporter &e, qnn::SliceOp op) {
+  Name starts = e.g.addIntegers(op.getStarts());
+  return addSlice(e, starts, e.g.addIntegers(op.getEnds()), op.getAxes(),
+                  op.getSteps());
+}
+
+static Name exportDynamicSlice(OpExporter &e, qnn::DynamicSliceOp op) {
+  return addSlice(e, e.g.getReal(op.getStarts()), e.g.getReal(op.getEnds()),
+                  op.getAxes(), op.getSteps());
+}
+
+static Name exportPad(OpExporter &e, qnn::PadOp op) {
+  Shape amounts(op.getLow());
+  llvm::append_range(amounts, op.getHigh());
+  return e.add("Pad", {e.getInput(), e.g.addIntegers(amounts),
+                       e.addStoredValue(op.getFill())});
+}
+
+static Name exportExtend(OpExporter &e, qnn::ExtendOp op) {
+  return e.set("mode", stringifyEnum(op.getMode()))
+      .add("Pad",
+           {e.getInput(), e.g.getReal(op.getAmounts()),
+            e.addStoredValue(op.getFill()), e.g.addIntegers(op.getAxes())});
+}
+
+static Name exportGather(OpExporter &e, qnn::GatherOp op) {
+  Name source = e.getInput();
+  // TensorRT must dequantize a table first. Others would do so in every run.
+  if (e.g.traits.isSymmetric && isCastRows(op))
+    source = e.g.dequantize(
+        source, qnn::QuantParams::perTensor(8, /*isSigned=*/true, 1));
+  return e.set("axis", op.getAxisAttr())
+      .add("Gather", {source, e.g.getReal(op.getIndices())});
+}
+
+static Name exportGatherElements(OpExporter &e, qnn::GatherElementsOp op) {
+  return e.set("axis", op.getAxisAttr()).add("GatherElements");
+}
+
+static Name exportGatherNd(OpExporter &e, qnn::GatherNdOp op) {
+  Name indices = e.g.getReal(op.getIndices());
+  if (!op.getIndices().getType().getElementType().isInteger(64))
+    indices = e.g.addCast(indices, e.g.attrs.getI64Type());
+  return e.set("batch_dims", op.getBatchDimsAttr())
+      .add("GatherND", {e.getInput(), indices});
+}
+
 ArrayRef<Operator> getMovementOperators() {
   static const Operator operators[] = {
-      {"Concat", importConcat, Rule::AlignsInputs},
+      Operator{"Concat", importConcat, Rule::AlignsInputs}.exporting(
+          exportConcat),
       {"Constant", importConstant},
       {"ConstantOfShape", importConstantOfShape},
-      {"Expand", importExpand, Rule::KeepsScale, "",
-       qnn::BroadcastOp::getOperationName()},
+      Operator{"Expand", importExpand, Rule::KeepsScale}.exporting(
+          exportTwin<qnn::BroadcastOp>),
       {"Flatten", importFlatten, Rule::KeepsScale},
-      {"Gather", importGather<qnn::GatherOp>, Rule::KeepsScale,
-       "An embedding table becomes int8, with a scale per row"},
-      {"GatherElements", importGather<qnn::GatherElementsOp>, Rule::KeepsScale},
-      {"GatherND", importGatherNd, Rule::KeepsScale},
-      {"Pad", importPad, Rule::KeepsScale,
-       "A value that is computed gives a float result"},
-      {"Range", importRange, Rule::StaysFloat, "",
-       qnn::RangeOp::getOperationName()},
-      {"Reshape", importReshape, Rule::KeepsScale},
-      {"Shape", importShape, Rule::StaysFloat, "",
-       qnn::ShapeOfOp::getOperationName()},
+      Operator{"Gather", importGather<qnn::GatherOp>, Rule::KeepsScale,
+               "An embedding table becomes int8, with a scale per row"}
+          .exporting(exportGather),
+      Operator{"GatherElements", importGather<qnn::GatherElementsOp>,
+               Rule::KeepsScale}
+          .exporting(exportGatherElements),
+      Operator{"GatherND", importGatherNd, Rule::KeepsScale}.exporting(
+          exportGatherNd),
+      Operator{"Pad", importPad, Rule::KeepsScale,
+               "A value that is computed gives a float result"}
+          .exporting(exportPad, exportExtend),
+      Operator{"Range", importRange}.exporting(exportTwin<qnn::RangeOp>),
+      Operator{"Reshape", importReshape, Rule::KeepsScale}.exporting(
+          exportReshape, exportDynamicReshape),
+      {"Shape", importShape},
       {"Size", importSize},
-      {"Slice", importSlice, Rule::KeepsScale, "Constant axes and steps"},
+      Operator{"Slice", importSlice, Rule::KeepsScale,
+               "Constant axes and steps"}
+          .exporting(exportSlice, exportDynamicSlice),
       {"Split", importSplit, Rule::KeepsScale},
       {"Squeeze", importSqueeze, Rule::KeepsScale,
        "`axes`, or an input of fixed shape"},
-      {"Tile", importTile, Rule::KeepsScale, "",
-       qnn::TileOp::getOperationName()},
-      {"Transpose", importTranspose, Rule::KeepsScale},
+      Operator{"Tile", importTile, Rule::KeepsScale}.exporting(
+          exportTwin<qnn::TileOp>),
+      Operator{"Transpose", importTranspose, Rule::KeepsScale}.exporting(
+          exportTranspose),
       {"Trilu", importTrilu},
       {"Unsqueeze", importUnsqueeze, Rule::KeepsScale},
   };

@@ -27,14 +27,16 @@ const Operator *findOperator(StringRef opType) {
   return found == getOperators().end() ? nullptr : found->second;
 }
 
-const Operator *findTwin(OperationName name) {
+std::pair<const Operator *, const Operator::Export *>
+findExport(OperationName name) {
   for (const Operator *row : llvm::make_second_range(getOperators()))
-    if (row->twin == name.getStringRef())
-      return row;
-  return nullptr;
+    for (const auto &[opName, function] : row->exports)
+      if (opName == name.getStringRef())
+        return {row, &function};
+  return {};
 }
 
-Value importTwin(NodeImporter &node, OperationName name, bool givesBool) {
+Value importByName(NodeImporter &node, OperationName name, bool givesBool) {
   ArrayRef<Value> inputs = node.getVariadicInputs();
   if (node.hasFailed())
     return nullptr;

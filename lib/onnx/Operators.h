@@ -1,15 +1,34 @@
-// The ONNX operators that qopt knows, one row each.
+// The ONNX operators that qopt knows. One row gives an operator its import, its
+// export and its line in the manual.
 
 #ifndef QOPT_LIB_ONNX_OPERATORS_H
 #define QOPT_LIB_ONNX_OPERATORS_H
 
 #include "lib/onnx/NodeImporter.h"
+#include "lib/onnx/OpExporter.h"
 
 namespace qopt::onnxio {
 
 using Rule = qnn::QuantizationRule;
 
 struct Operator {
+  /// Returns the real view of the op's first result.
+  using Export = std::function<Name(OpExporter &)>;
+
+  /// The same row, with a function for each qnn op that becomes this operator.
+  template <typename... Ops>
+  Operator exporting(Name (*...functions)(OpExporter &, Ops)) const {
+    Operator row = *this;
+    (row.addExport(functions), ...);
+    return row;
+  }
+  template <typename Op>
+  void addExport(Name (*function)(OpExporter &, Op)) {
+    exports.emplace_back(Op::getOperationName(), [=](OpExporter &e) {
+      return function(e, llvm::cast<Op>(e.op));
+    });
+  }
+
   /// With its domain in front, unless that is the standard one.
   llvm::StringRef opType;
   /// Returns the node's first output.
@@ -17,22 +36,28 @@ struct Operator {
   /// For the manual: the rule of the op that it becomes, and what is refused.
   Rule rule = Rule::StaysFloat;
   llvm::StringRef limits = "";
-  /// The qnn op that has the same operands and float attributes, if any.
-  llvm::StringRef twin = "";
+  /// By the names of qnn ops.
+  std::vector<std::pair<llvm::StringRef, Export>> exports = {};
 };
 
-mlir::Value importTwin(NodeImporter &node, mlir::OperationName name,
-                       bool givesBool);
+mlir::Value importByName(NodeImporter &node, mlir::OperationName name,
+                         bool givesBool);
 
-/// The row of an operator that is `Op` by another name. It exports `Op` too.
+/// A twin is a qnn op with the same operands and float attributes as its
+/// operator.
+template <typename Op, bool GivesBool = false>
+mlir::Value importTwin(NodeImporter &node) {
+  return importByName(node, {Op::getOperationName(), node.builder.getContext()},
+                      GivesBool);
+}
+template <typename Op>
+Name exportTwin(OpExporter &e, Op) {
+  return e.addTwin();
+}
 template <typename Op, bool GivesBool = false>
 Operator twin(llvm::StringRef opType) {
-  auto import = [](NodeImporter &node) {
-    return importTwin(node, {Op::getOperationName(), node.builder.getContext()},
-                      GivesBool);
-  };
-  return {opType, import, Op::getQuantizationRule(), "",
-          Op::getOperationName()};
+  return Operator{opType, importTwin<Op, GivesBool>, Op::getQuantizationRule()}
+      .exporting(&exportTwin<Op>);
 }
 
 llvm::ArrayRef<Operator> getElementwiseOperators();
@@ -44,7 +69,8 @@ llvm::ArrayRef<Operator> getResamplingOperators();
 
 /// These return null if there is no such row.
 const Operator *findOperator(llvm::StringRef opType);
-const Operator *findTwin(mlir::OperationName name);
+std::pair<const Operator *, const Operator::Export *>
+findExport(mlir::OperationName name);
 
 /// Imports `node` as a standard operator, with its attributes but other inputs.
 mlir::Value importAs(NodeImporter &node, llvm::StringRef opType,

@@ -459,18 +459,31 @@ static Value importQLinearWhere(NodeImporter &node) {
   return writeResult(node, result, 7, 1);
 }
 
+//===----------------------------------------------------------------------===//
+// Export
+//===----------------------------------------------------------------------===//
+
+/// The builder converts between the views of a value as they are needed.
+template <typename Op>
+static Name exportConversion(OpExporter &e, Op) {
+  return e.getInput();
+}
+
 ArrayRef<Operator> getQuantizedOperators() {
   constexpr StringLiteral kLinear =
       "4, 8, 16 or 32 bits. Blocks and computed scales give float layers";
   static const Operator operators[] = {
       {"ConvInteger", importConvInteger, Rule::Converts,
        "Constant zero points for the weights"},
-      {"DequantizeLinear", importDequantize, Rule::Converts, kLinear},
+      Operator{"DequantizeLinear", importDequantize, Rule::Converts, kLinear}
+          .exporting(exportConversion<qnn::DequantizeOp>),
       {"DynamicQuantizeLinear", importDynamicQuantize, Rule::Converts},
       {"MatMulInteger", importMatMulInteger, Rule::Converts, "Rank 2 or more"},
       {"QLinearConv", importQLinearConv, Rule::Converts},
       {"QLinearMatMul", importQLinearMatMul, Rule::Converts},
-      {"QuantizeLinear", importQuantize, Rule::Converts, kLinear},
+      Operator{"QuantizeLinear", importQuantize, Rule::Converts, kLinear}
+          .exporting(exportConversion<qnn::QuantizeOp>,
+                     exportConversion<qnn::RequantizeOp>),
       {"com.microsoft.DequantizeLinear", importDequantize, Rule::Converts,
        kLinear},
       {"com.microsoft.QGemm", importQGemm, Rule::Converts},

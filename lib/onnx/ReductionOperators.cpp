@@ -213,32 +213,95 @@ static Value importLrn(NodeImporter &node) {
                  base, node.createScalar(node.getFloat("beta", 0.75f))));
 }
 
+//===----------------------------------------------------------------------===//
+// Export
+//===----------------------------------------------------------------------===//
+
+template <typename Op>
+static Name exportReduction(OpExporter &e, Op op) {
+  return op.getAxes().empty()
+             ? e.getInput()
+             : e.add(e.opType, {e.getInput(), e.g.addIntegers(op.getAxes())});
+}
+
+static Name exportArgMax(OpExporter &e, qnn::ArgMaxOp op) {
+  return e.set("axis", op.getAxisAttr())
+      .set("select_last_index", op.getLast())
+      .add("ArgMax");
+}
+
+static Name exportCumSum(OpExporter &e, qnn::CumSumOp op) {
+  return e.set("exclusive", op.getExclusive())
+      .set("reverse", op.getReverse())
+      .add("CumSum",
+           {e.getInput(), e.g.addScalar(static_cast<double>(op.getAxis()),
+                                        e.g.attrs.getI64Type())});
+}
+
+static Name exportSoftmax(OpExporter &e, qnn::SoftmaxOp op) {
+  return e.set("axis", op.getAxisAttr()).add("Softmax");
+}
+
+static Name exportLayerNorm(OpExporter &e, qnn::LayerNormOp op) {
+  return e.set("axis", op.getAxisAttr())
+      .set("epsilon", op.getEpsilonAttr())
+      .add("LayerNormalization");
+}
+
+/// ONNX has the channels on axis 1, so any other axis takes plain arithmetic.
+static Name exportBatchNorm(OpExporter &e, qnn::BatchNormOp op) {
+  int64_t axis = op.getAxisAttr().getInt();
+  if (axis == 1)
+    return e.set("epsilon", op.getEpsilonAttr()).add("BatchNormalization");
+  Shape shape(op.getType().getRank() - axis, 1);
+  shape[0] = -1;
+  auto align = [&](Value vector) {
+    return e.add("Reshape", {e.g.getReal(vector), e.g.addIntegers(shape)});
+  };
+  Name epsilon =
+      e.g.addScalar(op.getEpsilon().convertToDouble(), e.g.attrs.getF32Type());
+  Name deviation =
+      e.add("Sqrt", e.add("Add", {align(op.getVariance()), epsilon}));
+  Name normal = e.add(
+      "Div", {e.add("Sub", {e.getInput(), align(op.getMean())}), deviation});
+  return e.add("Add", {e.add("Mul", {normal, align(op.getScale())}),
+                       align(op.getBias())});
+}
+
 ArrayRef<Operator> getReductionOperators() {
   constexpr StringLiteral kPools =
       "Over the spatial axes of an image it is a global pool, with that rule";
   static const Operator operators[] = {
-      {"ArgMax", importArgMax},
-      {"BatchNormalization", importBatchNormalization, Rule::StaysFloat,
-       "Inference only. It folds into a layer before it"},
-      {"CumSum", importCumSum, Rule::StaysFloat, "A constant axis"},
+      Operator{"ArgMax", importArgMax}.exporting(exportArgMax),
+      Operator{"BatchNormalization", importBatchNormalization, Rule::StaysFloat,
+               "Inference only. It folds into a layer before it"}
+          .exporting(exportBatchNorm),
+      Operator{"CumSum", importCumSum, Rule::StaysFloat, "A constant axis"}
+          .exporting(exportCumSum),
       {"GroupNormalization", importGroupNormalization, Rule::StaysFloat,
        "Opset 21 or later"},
       {"InstanceNormalization", importInstanceNormalization},
-      {"LayerNormalization", importLayerNormalization},
+      Operator{"LayerNormalization", importLayerNormalization}.exporting(
+          exportLayerNorm),
       {"LogSoftmax", importLogSoftmax},
       {"LRN", importLrn},
       {"ReduceL2", importReduction<reduceL2>, Rule::StaysFloat, "Floats only"},
-      {"ReduceMax",
-       importReduction<reduceOrPool<qnn::ReduceMaxOp, qnn::GlobalMaxPoolOp>>,
-       Rule::StaysFloat, kPools},
-      {"ReduceMean",
-       importReduction<
-           reduceOrPool<qnn::ReduceMeanOp, qnn::GlobalAveragePoolOp>>,
-       Rule::StaysFloat, kPools},
-      {"ReduceMin", importReduction<reduce<qnn::ReduceMinOp>>},
-      {"ReduceSum", importReduction<reduce<qnn::ReduceSumOp>>},
+      Operator{
+          "ReduceMax",
+          importReduction<reduceOrPool<qnn::ReduceMaxOp, qnn::GlobalMaxPoolOp>>,
+          Rule::StaysFloat, kPools}
+          .exporting(exportReduction<qnn::ReduceMaxOp>),
+      Operator{"ReduceMean",
+               importReduction<
+                   reduceOrPool<qnn::ReduceMeanOp, qnn::GlobalAveragePoolOp>>,
+               Rule::StaysFloat, kPools}
+          .exporting(exportReduction<qnn::ReduceMeanOp>),
+      Operator{"ReduceMin", importReduction<reduce<qnn::ReduceMinOp>>}
+          .exporting(exportReduction<qnn::ReduceMinOp>),
+      Operator{"ReduceSum", importReduction<reduce<qnn::ReduceSumOp>>}
+          .exporting(exportReduction<qnn::ReduceSumOp>),
       {"RMSNormalization", importRmsNormalization},
-      {"Softmax", importSoftmax},
+      Operator{"Softmax", importSoftmax}.exporting(exportSoftmax),
   };
   return operators;
 }

@@ -321,14 +321,79 @@ static Value importConvTranspose(NodeImporter &node) {
   return PhasedConv(node).build();
 }
 
+//===----------------------------------------------------------------------===//
+// Export
+//===----------------------------------------------------------------------===//
+
+/// The sizes or factors, with an entry for each axis in turn.
+static Name getTargetOfAllAxes(OpExporter &e, qnn::ResizeOp op) {
+  int64_t rank = op.getType().getRank();
+  Shape order = getAxes(0, rank);
+  if (Shape(op.getAxes()) == order)
+    return e.g.getReal(op.getTarget());
+  bool hasFactors = op.getTarget().getType().getElementType().isF32();
+  std::vector<float> factors(rank, 1);
+  if (hasFactors && qnn::isKnown(op.getTarget())) {
+    for (auto [axis, factor] : llvm::zip(op.getAxes(), op.getFactors()))
+      factors[axis] = static_cast<float>(factor);
+    return e.g.addChannelValues(factors, 0, 1);
+  }
+  if (!hasFactors && op.getType().hasStaticShape() &&
+      op.getAspect() == qnn::AspectPolicy::Stretch)
+    return e.g.addIntegers(op.getType().getShape());
+  for (auto [i, axis] : llvm::enumerate(op.getAxes()))
+    order[axis] = rank + static_cast<int64_t>(i);
+  Name unchanged = hasFactors ? e.g.addChannelValues(factors, 0, 1)
+                              : addShape(e.g, op.getInput());
+  Name both =
+      e.set("axis", 0).add("Concat", {unchanged, e.g.getReal(op.getTarget())});
+  return e.add("Gather", {both, e.g.addIntegers(order)});
+}
+
+/// ONNX Runtime ignores `axes` as it changes the layout, so that is set only
+/// where an aspect ratio depends on it.
+static Name exportResize(OpExporter &e, qnn::ResizeOp op) {
+  int64_t rank = op.getType().getRank();
+  bool hasFactors = op.getTarget().getType().getElementType().isF32();
+  bool needsAxes = !hasFactors &&
+                   op.getAspect() != qnn::AspectPolicy::Stretch &&
+                   static_cast<int64_t>(op.getAxes().size()) < rank;
+  Name region, target = needsAxes ? e.g.getReal(op.getTarget())
+                                  : getTargetOfAllAxes(e, op);
+  if (std::optional<ArrayRef<float>> bounds = op.getRegion()) {
+    std::vector<float> all(rank, 0);
+    all.resize(2 * rank, 1);
+    for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
+      all[axis] = (*bounds)[i];
+      all[rank + axis] = (*bounds)[op.getAxes().size() + i];
+    }
+    region = e.g.addChannelValues(needsAxes ? *bounds : ArrayRef(all), 0, 1);
+  }
+  if (needsAxes)
+    e.set("axes", op.getAxesAttr());
+  e.set("mode", stringifyEnum(op.getMode()))
+      .set("coordinate_transformation_mode", stringifyEnum(op.getCoordinates()))
+      .set("nearest_mode", stringifyEnum(op.getNearest()))
+      .set("keep_aspect_ratio_policy", stringifyEnum(op.getAspect()))
+      .set("antialias", op.getAntialias())
+      .set("exclude_outside", op.getExcludeOutside())
+      .set("cubic_coeff_a", op.getCubicCoeffAAttr())
+      .set("extrapolation_value", op.getExtrapolationValueAttr());
+  if (hasFactors)
+    return e.add("Resize", {e.getInput(), region, target});
+  return e.add("Resize", {e.getInput(), region, "", target});
+}
+
 ArrayRef<Operator> getResamplingOperators() {
   static const Operator operators[] = {
       {"ConvTranspose", importConvTranspose, Rule::Accumulates,
        "1 to 3 spatial axes. `output_shape` needs a fixed input size"},
       {"DepthToSpace", importDepthToSpace, Rule::KeepsScale},
-      {"Resize", importResize, Rule::KeepsScale,
-       "A constant `roi`. Only `nearest` is quantized. `align_corners` with a "
-       "fractional size follows ONNX's reference, and warns"},
+      Operator{"Resize", importResize, Rule::KeepsScale,
+               "A constant `roi`. Only `nearest` is quantized. `align_corners` "
+               "with a "
+               "fractional size follows ONNX's reference, and warns"}
+          .exporting(exportResize),
       {"SpaceToDepth", importSpaceToDepth, Rule::KeepsScale},
       // The version converter turns it into a Resize.
       {"Upsample", importResize, Rule::KeepsScale, "As Resize"},
