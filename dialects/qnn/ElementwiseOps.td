@@ -67,8 +67,12 @@ def Qnn_DivOp : Qnn_MultiplicativeOp<"div"> {
     rounds to nearest with ties away from zero, and takes a divisor of 0 for 1.
   }];
 }
-def Qnn_MaxOp : Qnn_BinaryOp<"max"> { let summary = "Larger of two values"; }
-def Qnn_MinOp : Qnn_BinaryOp<"min"> { let summary = "Smaller of two values"; }
+
+class Qnn_ExtremumOp<string mnemonic>
+    : Qnn_BinaryOp<mnemonic, "StaysFloat", Qnn_NumberTensor,
+                   [SameOperandsAndResultElementType, Qnn_ComparesValues]>;
+def Qnn_MaxOp : Qnn_ExtremumOp<"max"> { let summary = "Larger of two values"; }
+def Qnn_MinOp : Qnn_ExtremumOp<"min"> { let summary = "Smaller of two values"; }
 
 class Qnn_UnaryOp<string mnemonic, string rule = "StaysFloat",
                   Type type = Qnn_FloatTensor, list<Trait> traits = []>
@@ -78,6 +82,9 @@ class Qnn_UnaryOp<string mnemonic, string rule = "StaysFloat",
   let results = (outs type:$result);
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
+
+class Qnn_StepOp<string mnemonic, Type type = Qnn_FloatTensor>
+    : Qnn_UnaryOp<mnemonic, "StaysFloat", type, [Qnn_PiecewiseConstant]>;
 
 def Qnn_AbsOp : Qnn_UnaryOp<"abs", "StaysFloat", Qnn_NumberTensor> {
   let summary = "Magnitude";

@@ -1,7 +1,8 @@
 // Elementwise ops that make or use booleans. Included by QnnOps.td.
 
 class Qnn_ComparisonOp<string mnemonic, Type type = Qnn_NumberTensor>
-    : Qnn_BinaryOp<mnemonic, "StaysFloat", type, [SameOperandsElementType]> {
+    : Qnn_BinaryOp<mnemonic, "StaysFloat", type,
+                   [SameOperandsElementType, Qnn_ComparesValues]> {
   let description = "Broadcasts as NumPy does. False if an operand is NaN.";
   let results = (outs Qnn_BoolTensor:$result);
 }
@@ -25,7 +26,8 @@ def Qnn_NotOp : Qnn_UnaryOp<"not", "StaysFloat", Qnn_BoolTensor> {
 }
 
 def Qnn_WhereOp : Qnn_ElementwiseOp<"where", "StaysFloat", [
-    AllElementTypesMatch<["if_true", "if_false", "result"]>]> {
+    AllElementTypesMatch<["if_true", "if_false", "result"]>,
+    Qnn_ComparesValues]> {
   let summary = "condition ? if_true : if_false";
   let description = "Broadcasts as NumPy does.";
   let arguments = (ins Qnn_BoolTensor:$condition, Qnn_PlainTensor:$if_true,

@@ -28,6 +28,16 @@ enum class QuantizationRule : uint8_t {
   StaysFloat,
 };
 
+/// An op that only compares its real operands, or picks among them. It works as
+/// well on integers that share a scale.
+template <typename Op>
+class ComparesValues : public mlir::OpTrait::TraitBase<Op, ComparesValues> {};
+
+/// An op whose gradient is zero wherever it has one.
+template <typename Op>
+class PiecewiseConstant
+    : public mlir::OpTrait::TraitBase<Op, PiecewiseConstant> {};
+
 /// How many products of any two 8-bit values a 32-bit sum can hold.
 constexpr int64_t kMaxInt8Products = INT32_MAX / (255 * 255);
 

@@ -132,6 +132,12 @@ def Qnn_PermutableOpInterface : Qnn_Interface<"PermutableOpInterface"> {
   ];
 }
 
+class Qnn_Trait<string name> : NativeOpTrait<name> {
+  let cppNamespace = "::qopt::qnn";
+}
+def Qnn_ComparesValues : Qnn_Trait<"ComparesValues">;
+def Qnn_PiecewiseConstant : Qnn_Trait<"PiecewiseConstant">;
+
 defvar Qnn_StoredRange =
     DeclareOpInterfaceMethods<Qnn_StoredRangeOpInterface, ["inferStoredRange"]>;
 defvar Qnn_Permutable =

@@ -42,7 +42,8 @@ def Qnn_ReduceMinOp : Qnn_ReduceOp<"reduce_min"> {
   let summary = "Smallest value";
 }
 
-def Qnn_ArgMaxOp : Qnn_Op<"arg_max", "StaysFloat", [Qnn_Permutable]> {
+def Qnn_ArgMaxOp : Qnn_Op<"arg_max", "StaysFloat", [
+    Qnn_Permutable, Qnn_ComparesValues]> {
   let summary = "Index of the largest value along an axis";
   let description = [{
     The axis has size 1 in the result. Of equal values the first counts, or the

@@ -246,11 +246,10 @@ static std::optional<Form> convertCast(IntegerForms &forms, qnn::CastOp op) {
 }
 
 std::optional<Form> applyRule(IntegerForms &forms, Operation *op, bool masks) {
+  if (qnn::getQuantizationRule(op) == qnn::QuantizationRule::AlignsInputs ||
+      op->hasTrait<qnn::ComparesValues>())
+    return convertAligned(forms, op, masks);
   return llvm::TypeSwitch<Operation *, std::optional<Form>>(op)
-      .Case<qnn::AddOp, qnn::ArgMaxOp, qnn::ConcatOp, qnn::EqualOp,
-            qnn::LessEqualOp, qnn::LessOp, qnn::MaxOp, qnn::MinOp, qnn::SubOp,
-            qnn::WhereOp>(
-          [&](Operation *) { return convertAligned(forms, op, masks); })
       .Case<qnn::AveragePoolOp, qnn::GlobalAveragePoolOp, qnn::ReduceMeanOp>(
           [&](Operation *) { return convertMean(forms, op); })
       .Case<qnn::ReduceMaxOp, qnn::ReduceMinOp, qnn::SliceOp>(

@@ -86,6 +86,8 @@ public:
     if (llvm::none_of(op->getResults(),
                       [&](Value result) { return gradients.contains(result); }))
       return true;
+    if (op->hasTrait<qnn::PiecewiseConstant>())
+      return true;
     const train::GradientRules::Rule *rule = rules.find(op);
     if (!rule)
       return false;

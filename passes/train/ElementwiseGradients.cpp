@@ -103,8 +103,7 @@ void addArithmetic(GradientRules &rules) {
   rules.add<SinOp>([](P p) { return p.dy * p.x.apply<CosOp>(); });
   rules.add<CosOp>([](P p) { return -p.x.apply<SinOp>() * p.dy; });
   rules.add<ErfOp>([](P p) { return p.dy * getErfSlope(p.x); });
-  rules.add<FloorOp, CeilOp, RoundOp, VariableOp>(
-      [](P) { return std::nullopt; });
+  rules.add<VariableOp>([](P) { return std::nullopt; });
   rules.add(pullBackPow);
 }
 
