@@ -19,20 +19,64 @@ static FunctionOpInterface getOwningFunction(BlockArgument argument) {
              : nullptr;
 }
 
+/// Null if a result after the first has no annotations.
+static DictionaryAttr getFurtherAnnotations(OpResult result) {
+  auto all = dyn_cast_if_present<ArrayAttr>(
+      result.getOwner()->getDiscardableAttr(kFurtherResultsAttr));
+  return all ? cast<DictionaryAttr>(all[result.getResultNumber() - 1])
+             : nullptr;
+}
+
+static void setFurtherAnnotation(OpResult result, StringRef key,
+                                 Attribute attribute) {
+  Operation *op = result.getOwner();
+  SmallVector<Attribute> all;
+  bool hasAny = false;
+  for (OpResult other : op->getResults().drop_front()) {
+    NamedAttrList own(getFurtherAnnotations(other));
+    if (other == result && attribute)
+      own.set(key, attribute);
+    else if (other == result)
+      own.erase(key);
+    hasAny |= !own.empty();
+    all.push_back(own.getDictionary(op->getContext()));
+  }
+  if (hasAny)
+    op->setDiscardableAttr(kFurtherResultsAttr,
+                           ArrayAttr::get(op->getContext(), all));
+  else
+    op->removeDiscardableAttr(kFurtherResultsAttr);
+}
+
 Attribute getAnnotation(Value value, StringRef key) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (!argument)
-    return value.getDefiningOp()->getDiscardableAttr(key);
-  FunctionOpInterface function = getOwningFunction(argument);
-  return function ? function.getArgAttr(argument.getArgNumber(), key) : nullptr;
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    FunctionOpInterface function = getOwningFunction(argument);
+    return function ? function.getArgAttr(argument.getArgNumber(), key)
+                    : nullptr;
+  }
+  auto result = cast<OpResult>(value);
+  if (result.getResultNumber() == 0)
+    return result.getOwner()->getDiscardableAttr(key);
+  DictionaryAttr own = getFurtherAnnotations(result);
+  return own ? own.get(key) : nullptr;
 }
 
 void setAnnotation(Value value, StringRef key, Attribute attribute) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (!argument)
-    value.getDefiningOp()->setDiscardableAttr(key, attribute);
-  else if (FunctionOpInterface function = getOwningFunction(argument))
-    function.setArgAttr(argument.getArgNumber(), key, attribute);
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    FunctionOpInterface function = getOwningFunction(argument);
+    if (function && attribute)
+      function.setArgAttr(argument.getArgNumber(), key, attribute);
+    else if (function)
+      function.removeArgAttr(argument.getArgNumber(), key);
+    return;
+  }
+  auto result = cast<OpResult>(value);
+  if (result.getResultNumber() > 0)
+    setFurtherAnnotation(result, key, attribute);
+  else if (attribute)
+    result.getOwner()->setDiscardableAttr(key, attribute);
+  else
+    result.getOwner()->removeDiscardableAttr(key);
 }
 
 StringAttr getTensorName(Value value) {
@@ -105,20 +149,17 @@ std::optional<ChannelLevels> getChannelLevels(Value value) {
 }
 
 void removeChannelLevels(Value value) {
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    getOwningFunction(argument).removeArgAttr(argument.getArgNumber(),
-                                              kChannelsAttr);
-  else
-    value.getDefiningOp()->removeDiscardableAttr(kChannelsAttr);
+  setAnnotation(value, kChannelsAttr, nullptr);
 }
 
+static constexpr StringLiteral kIdentityAttrs[] = {
+    kNameAttr, kRangeAttr, kChosenRangeAttr, kChannelsAttr, kRecipeAttr};
+
 void moveIdentity(Value from, Value to) {
-  for (StringRef key :
-       {kNameAttr, kRangeAttr, kChosenRangeAttr, kChannelsAttr, kRecipeAttr}) {
-    if (Attribute attribute = from.getDefiningOp()->removeDiscardableAttr(key))
-      to.getDefiningOp()->setDiscardableAttr(key, attribute);
-    else
-      to.getDefiningOp()->removeDiscardableAttr(key);
+  for (StringRef key : kIdentityAttrs) {
+    Attribute attribute = getAnnotation(from, key);
+    setAnnotation(from, key, nullptr);
+    setAnnotation(to, key, attribute);
   }
 }
 
@@ -145,6 +186,25 @@ static bool isRoundingOf(Operation *op, Attribute attribute) {
           getRawBytes(stored).size() == getByteSize(stored.getShapedType()));
 }
 
+static LogicalResult verifyFurtherResults(Operation *op, Attribute attribute) {
+  auto all = dyn_cast<ArrayAttr>(attribute);
+  if (!all || all.size() + 1 != op->getNumResults() ||
+      !llvm::all_of(all, llvm::IsaPred<DictionaryAttr>))
+    return op->emitError()
+           << "'" << kFurtherResultsAttr
+           << "' must have a dictionary for each result after the first";
+  for (auto own : all.getAsRange<DictionaryAttr>()) {
+    for (NamedAttribute entry : own) {
+      if (!llvm::is_contained(kIdentityAttrs, entry.getName().strref()))
+        return op->emitError() << "'" << entry.getName().strref()
+                               << "' is no attribute of a result";
+      if (failed(verifyAnnotation(op, entry)))
+        return failure();
+    }
+  }
+  return success();
+}
+
 LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
   StringRef key = attribute.getName();
   Attribute value = attribute.getValue();
@@ -158,6 +218,8 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
   if (key == kFormatVersionAttr)
     return expect(isa<ModuleOp>(op) && isa<VersionAttr>(value),
                   "a module's #qnn.version");
+  if (key == kFurtherResultsAttr)
+    return verifyFurtherResults(op, value);
   if (key == kRecipeAttr)
     return verifyRecipe(op, value);
   if (key == kRangeAttr || key == kChosenRangeAttr) {

@@ -17,6 +17,7 @@ constexpr llvm::StringLiteral kChannelsAttr = "qnn.channels";
 constexpr llvm::StringLiteral kRoundedAttr = "qnn.rounded";
 constexpr llvm::StringLiteral kDimsAttr = "qnn.dims";
 constexpr llvm::StringLiteral kRecipeAttr = "qnn.recipe";
+constexpr llvm::StringLiteral kFurtherResultsAttr = "qnn.further_results";
 constexpr llvm::StringLiteral kSliceStepAttr = "qnn.slice_step";
 constexpr llvm::StringLiteral kFloatReasonAttr = "qnn.float_reason";
 
@@ -44,7 +45,9 @@ struct ChannelLevels {
 };
 
 /// Annotations are on a function argument, or on the op that defines a value.
+/// Those of its later results are in `qnn.further_results`.
 mlir::Attribute getAnnotation(mlir::Value value, llvm::StringRef key);
+/// A null `attribute` removes it.
 void setAnnotation(mlir::Value value, llvm::StringRef key,
                    mlir::Attribute attribute);
 

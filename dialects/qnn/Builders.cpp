@@ -61,10 +61,15 @@ Value convertElements(OpBuilder &builder, Location loc, Value input,
 
 Value changeResultType(OpBuilder &builder, Operation *op, Type type,
                        function_ref<Value(Value)> convert) {
-  Value result = op->getResult(0);
+  assert(op->getNumResults() == 1 && "use changeType on each result");
+  return changeType(builder, op->getResult(0), type, convert);
+}
+
+Value changeType(OpBuilder &builder, Value result, Type type,
+                 function_ref<Value(Value)> convert) {
   SmallVector<OpOperand *> uses(llvm::make_pointer_range(result.getUses()));
   result.setType(type);
-  builder.setInsertionPointAfter(op);
+  builder.setInsertionPointAfterValue(result);
   Value converted = convert(result);
   for (OpOperand *use : uses)
     use->set(converted);

@@ -53,7 +53,11 @@ mlir::Value alignWithAxis(mlir::OpBuilder &builder, mlir::Location loc,
 mlir::Value convertElements(mlir::OpBuilder &builder, mlir::Location loc,
                             mlir::Value input, mlir::Type elementType);
 
-/// Gives `op` a new result type, and its users `convert` of the new result.
+/// Gives `result` a new type, and its users `convert` of it.
+mlir::Value changeType(mlir::OpBuilder &builder, mlir::Value result,
+                       mlir::Type type,
+                       llvm::function_ref<mlir::Value(mlir::Value)> convert);
+/// The same, for an op with one result.
 mlir::Value
 changeResultType(mlir::OpBuilder &builder, mlir::Operation *op, mlir::Type type,
                  llvm::function_ref<mlir::Value(mlir::Value)> convert);

@@ -84,7 +84,7 @@ def Qnn_SliceOp : Qnn_MovementOp<"slice", [
     oilist(`steps` custom<List>($steps) | `own_scale` $own_scale)
   }] # unaryTypes;
   let hasFolder = 1;
-  let extraClassDeclaration = [{
+  let extraClassDeclaration = shapeDeclaration # [{
     QuantizationRule getQuantizationRule() {
       return getOwnScale() ? QuantizationRule::StaysFloat
                            : QuantizationRule::KeepsScale;

@@ -37,6 +37,7 @@ def Qnn_Dialect : Dialect {
     | `qnn.channels = [array<f32: 9.0, 1.0>, array<f32: 4.0, 0.5>]` | The calibrated peak, then the root mean square, at each index of the last axis. Three more arrays may give the minimum, maximum and mean. |
     | `qnn.dims = ["batch", ""]` | What the source model calls the dynamic dimensions of an argument or result. |
     | `qnn.recipe = {weight_bits = 4}` | Keys of the [configuration](../configuration.md). Those of the function are the defaults. |
+    | `qnn.further_results = [ {qnn.name = "i"} ]` | On an op with several results, the attributes above describe the first. This has those of each other result. |
     | `qnn.slice_step = 4` | Asks `qopt-slice-channel` to split this op. |
     | `qnn.rounded = [dense<3> : tensor<1x2xi8>, array<f32: 0.5>]` | A layer's weights, rounded ahead of time, and each filter's scale. `qopt-quantize` takes a filter's if it arrives at that scale too. |
     | `qnn.float_reason = "..."` | Why `qopt-quantize` left this op in float. |
@@ -80,18 +81,34 @@ def Qnn_NoPerAxisScales : PredOpTrait<
     CPred<"!::qopt::qnn::hasPerAxisElements(&$_op)">>;
 
 // `rule` names a member of QuantizationRule.
-class Qnn_Op<string mnemonic, string rule, list<Trait> traits = []>
-    : Op<Qnn_Dialect, mnemonic, !listconcat([
-        Pure, Qnn_QuantizableOpInterface,
-        DeclareOpInterfaceMethods<Qnn_ShapeInferenceOpInterface>], traits)> {
+class Qnn_BaseOp<string mnemonic, string rule, list<Trait> traits>
+    : Op<Qnn_Dialect, mnemonic,
+         !listconcat([Pure, Qnn_QuantizableOpInterface], traits)> {
   string unaryTypes = " attr-dict `:` type($input) `->` type($result)";
   string functionalTypes = " attr-dict `:` functional-type(operands, results)";
   code opDeclarations = "";
-  let extraClassDeclaration = [{
+  code ruleDeclaration = [{
     static QuantizationRule getQuantizationRule() {
       return QuantizationRule::}] # rule # [{;
     }
-  }] # opDeclarations;
+  }];
+}
+
+// An op with one result.
+class Qnn_Op<string mnemonic, string rule, list<Trait> traits = []>
+    : Qnn_BaseOp<mnemonic, rule,
+                 !listconcat([Qnn_ShapeInferenceOpInterface], traits)> {
+  code shapeDeclaration = "::mlir::FailureOr<Shape> inferShape();\n";
+  let extraClassDeclaration =
+      shapeDeclaration # ruleDeclaration # opDeclarations;
+}
+
+// An op with several. The other rules each say how one result is quantized.
+class Qnn_MultiResultOp<string mnemonic, list<Trait> traits = []>
+    : Qnn_BaseOp<mnemonic, "StaysFloat", !listconcat([
+        DeclareOpInterfaceMethods<Qnn_ShapeInferenceOpInterface, ["inferShapes"]>],
+        traits)> {
+  let extraClassDeclaration = ruleDeclaration # opDeclarations;
 }
 
 #endif // QOPT_DIALECTS_QNN_QNNBASE_TD

@@ -101,24 +101,27 @@ LogicalResult verifyInferredShape(Operation *op) {
     if (failed(verifyScales(op, value)))
       return failure();
   }
-  FailureOr<Shape> shape = cast<ShapeInferenceOpInterface>(op).inferShape();
-  if (failed(shape))
+  FailureOr<Shapes> shapes = cast<ShapeInferenceOpInterface>(op).inferShapes();
+  if (failed(shapes))
     return failure();
-  ArrayRef<int64_t> declared = getTensorType(op->getResult(0)).getShape();
-  if (failed(verifyCompatibleShape(*shape, declared)))
-    return op->emitOpError() << "has result shape " << formatShape(declared)
-                             << ", expected " << formatShape(*shape);
+  for (auto [result, shape] : llvm::zip_equal(op->getResults(), *shapes)) {
+    ArrayRef<int64_t> declared = getTensorType(result).getShape();
+    if (failed(verifyCompatibleShape(shape, declared)))
+      return op->emitOpError() << "has result shape " << formatShape(declared)
+                               << ", expected " << formatShape(shape);
+  }
   return success();
 }
 
 LogicalResult updateShape(Operation *op) {
-  FailureOr<Shape> shape = cast<ShapeInferenceOpInterface>(op).inferShape();
-  if (failed(shape))
+  FailureOr<Shapes> shapes = cast<ShapeInferenceOpInterface>(op).inferShapes();
+  if (failed(shapes))
     return failure();
-  if (std::string excess = describeExcess(*shape); !excess.empty())
-    return op->emitOpError() << "has a result of " << excess;
-  Value result = op->getResult(0);
-  result.setType(getTensorType(result).clone(*shape));
+  for (auto [result, shape] : llvm::zip_equal(op->getResults(), *shapes)) {
+    if (std::string excess = describeExcess(shape); !excess.empty())
+      return op->emitOpError() << "has a result of " << excess;
+    result.setType(getTensorType(result).clone(shape));
+  }
   return success();
 }
 

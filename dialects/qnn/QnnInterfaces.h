@@ -12,6 +12,7 @@
 namespace qopt::qnn {
 
 using Shape = llvm::SmallVector<int64_t>;
+using Shapes = llvm::SmallVector<Shape, 1>;
 
 enum class QuantizationRule : uint8_t {
   /// Multiplies 8-bit operands into a 32-bit accumulator.
@@ -138,7 +139,7 @@ std::optional<int64_t> countReduced(mlir::Value input,
 /// Checks that a conversion's two types have their scales on the same axis.
 mlir::LogicalResult verifyScalesStayOnAxis(mlir::Operation *op);
 mlir::LogicalResult verifyInferredShape(mlir::Operation *op);
-/// Gives `op`'s result the shape that its operands imply.
+/// Gives `op`'s results the shapes that its operands imply.
 mlir::LogicalResult updateShape(mlir::Operation *op);
 
 bool hasSameOrAllQuantizedElements(mlir::Operation *op);

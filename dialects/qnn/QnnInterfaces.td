@@ -10,11 +10,18 @@ class Qnn_Interface<string name> : OpInterface<name> {
 }
 
 def Qnn_ShapeInferenceOpInterface : Qnn_Interface<"ShapeInferenceOpInterface"> {
-  let description = "An op whose one result's shape follows from its operands.";
+  let description = "An op whose results' shapes follow from its operands.";
   let methods = [
-    InterfaceMethod<
-      "The result's shape. Reports operands or attributes that do not fit.",
-      "::mlir::FailureOr<::qopt::qnn::Shape>", "inferShape">
+    InterfaceMethod<[{
+        The shape of each result. Reports operands or attributes that do not
+        fit. An op with one result defines `inferShape` instead.
+      }],
+      "::mlir::FailureOr<::qopt::qnn::Shapes>", "inferShapes", (ins), "", [{
+        ::mlir::FailureOr<::qopt::qnn::Shape> shape = $_op.inferShape();
+        if (::mlir::failed(shape))
+          return ::mlir::failure();
+        return ::qopt::qnn::Shapes(1, *shape);
+      }]>
   ];
   let verify = "return ::qopt::qnn::verifyInferredShape($_op);";
 }
@@ -120,7 +127,7 @@ def Qnn_WindowOpInterface : Qnn_Interface<"WindowOpInterface"> {
 }
 
 def Qnn_PermutableOpInterface : Qnn_Interface<"PermutableOpInterface"> {
-  let description = "An op that commutes with a transpose.";
+  let description = "An op that commutes with a transpose of all its results.";
   let methods = [
     InterfaceMethod<
       "Updates the attributes for operands whose axis i was `permutation[i]`.",

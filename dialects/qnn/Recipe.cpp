@@ -318,6 +318,11 @@ void copyTensorKeys(Value from, Value to) {
                 }));
 }
 
+bool isRestored(Operation *op) {
+  return llvm::any_of(op->getResults(),
+                      [](Value result) { return Recipe::of(result).restore; });
+}
+
 bool isWeightOnly(Operation *layer) {
   return layer->hasAttr(kFloatReasonAttr) &&
          Recipe::of(layer->getResult(0)).int8Weights.value_or(false);

@@ -139,6 +139,9 @@ void addRecipeKeys(mlir::Operation *op,
 /// For a tensor that is rounded in the place of `from`.
 void copyTensorKeys(mlir::Value from, mlir::Value to);
 
+/// Whether a result of `op` has the key `restore`.
+bool isRestored(mlir::Operation *op);
+
 /// Whether `layer` was kept in float, and has the key `int8_weights`. It is
 /// then no int8 layer, even if both of its operands are dequantized.
 bool isWeightOnly(mlir::Operation *layer);

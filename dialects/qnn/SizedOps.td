@@ -103,7 +103,7 @@ def Qnn_ResizeOp : Qnn_SizedOp<"resize", [
     (`keep_aspect` $aspect^)?
   }] # functionalTypes;
   let hasVerifier = 1;
-  let extraClassDeclaration = [{
+  let extraClassDeclaration = shapeDeclaration # [{
     static unsigned getNumPermutedOperands() { return 1; }
     QuantizationRule getQuantizationRule() {
       return getMode() == Interpolation::Nearest && !getRegion()

@@ -23,12 +23,11 @@ static ArrayRef<int64_t> getSizes(Value value) {
 }
 
 /// Whether the rows on `axis` of `operand` reach `resultAxis` of its user's
-/// result unmixed and in order.
-static bool keepsRowsApart(OpOperand &operand, int64_t axis,
+/// `result` unmixed and in order.
+static bool keepsRowsApart(OpOperand &operand, int64_t axis, Value result,
                            int64_t resultAxis) {
   Operation *op = operand.getOwner();
-  ArrayRef<int64_t> from = getSizes(operand.get()),
-                    to = getSizes(op->getResult(0));
+  ArrayRef<int64_t> from = getSizes(operand.get()), to = getSizes(result);
   if (isa<qnn::ReshapeOp>(op))
     return countElements(from.take_front(axis)) ==
            countElements(to.take_front(resultAxis));
@@ -100,13 +99,19 @@ private:
   }
 
   bool visit(Operation *op, Operation *twin) {
-    if (op->getName() != twin->getName() || op->getNumResults() != 1 ||
-        !findAxis(op->getResult(0), twin->getResult(0)))
+    return op->getName() == twin->getName() && op->getNumResults() > 0 &&
+           llvm::equal(
+               op->getResults(), twin->getResults(),
+               [&](Value few, Value many) { return visitResult(few, many); });
+  }
+
+  bool visitResult(Value result, Value twin) {
+    if (!findAxis(result, twin))
       return false;
-    Value result = op->getResult(0);
+    Operation *op = result.getDefiningOp();
     int64_t axis = axes.lookup_or(result, -1);
     if (isa<qnn::ConstantOp>(op)) {
-      if (qnn::getConstant(result) != qnn::getConstant(twin->getResult(0)))
+      if (qnn::getConstant(result) != qnn::getConstant(twin))
         counts.insert(result);
       return axis < 0;
     }
@@ -122,7 +127,7 @@ private:
       auto from = axes.find(operand.get());
       if (from == axes.end())
         continue;
-      if (axis < 0 || !keepsRowsApart(operand, from->second, axis))
+      if (axis < 0 || !keepsRowsApart(operand, from->second, result, axis))
         return false;
       readsRows = true;
     }

@@ -73,7 +73,7 @@ static std::vector<Cut> findCuts(Block &body, const DenseSet<Value> &trained,
       numLayers = 0;
     }
     numLayers += isa<qnn::ContractionOpInterface>(op);
-    live.insert(op.getResult(0));
+    live.insert_range(op.getResults());
     live.remove_if([&](Value value) {
       return llvm::none_of(value.getUsers(), [&](Operation *user) {
         return op.isBeforeInBlock(user) && user != body.getTerminator();

@@ -60,7 +60,9 @@ ModelPart Frontier::outline(ArrayRef<Value> results) const {
   IRMapping mapping;
   mapping.map(part.inputs, function.getArguments());
   for (Operation &op : model->getRegion(0).front().without_terminator())
-    if (needed.contains(op.getResult(0)) && !held.contains(op.getResult(0)))
+    if (llvm::any_of(op.getResults(), [&](Value result) {
+          return needed.contains(result) && !held.contains(result);
+        }))
       b.clone(op, mapping)->setDiscardableAttrs(b.getDictionaryAttr({}));
   func::ReturnOp::create(b, model->getLoc(),
                          llvm::map_to_vector(results, [&](Value result) {

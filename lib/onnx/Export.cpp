@@ -75,7 +75,8 @@ static void removeDeadNodes(Graph &graph) {
   for (const Port &output : graph.outputs)
     live.insert(output.name);
   auto isDead = [&](const Node &node) {
-    return !live.contains(node.outputs[0]);
+    return llvm::none_of(
+        node.outputs, [&](StringRef output) { return live.contains(output); });
   };
   for (const Node &node : llvm::reverse(graph.nodes))
     if (!isDead(node))

@@ -58,6 +58,10 @@ Name GraphBuilder::addNode(StringRef opType, ArrayRef<Name> inputs,
   return output;
 }
 
+Name GraphBuilder::addOutput(StringRef wanted) {
+  return graph.nodes.back().outputs.emplace_back(makeName(wanted));
+}
+
 Name GraphBuilder::addOwnConstant(ElementsAttr elements, StringRef suffix) {
   Name name = makeName(stem + suffix);
   graph.constants[name] = elements;

@@ -40,6 +40,8 @@ public:
   Name addNode(llvm::StringRef opType, llvm::ArrayRef<Name> inputs,
                llvm::ArrayRef<mlir::NamedAttribute> attributes = {},
                llvm::StringRef suffix = "");
+  /// Gives the last node one more output, named after `wanted`.
+  Name addOutput(llvm::StringRef wanted);
   /// Gives the stem itself to the last node, which nothing reads yet.
   Name nameLastNode();
   Name addConstant(mlir::ElementsAttr elements,

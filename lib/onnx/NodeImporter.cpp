@@ -153,7 +153,8 @@ Value NodeImporter::finish(Value result) {
     return fail("needs sizes that follow from the shapes of the model's "
                 "inputs, not from their values");
   SmallVector<Value> folded;
-  if (failed(builder.tryFold(op, folded)) || folded.empty())
+  if (op->getNumResults() > 1 || failed(builder.tryFold(op, folded)) ||
+      folded.empty())
     return result;
   op->erase();
   return folded.front();

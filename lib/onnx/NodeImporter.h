@@ -90,6 +90,24 @@ public:
                : finish(qnn::createWithElementType<Op>(
                      builder, loc, element, std::forward<Args>(args)...));
   }
+  /// The same, for an op with a result of each of `elements`. Returns the
+  /// first, and makes the others the node's further outputs.
+  template <typename Op, typename... Args>
+  mlir::Value createWithResults(llvm::ArrayRef<mlir::Type> elements,
+                                Args &&...args) {
+    if (hasFailed())
+      return nullptr;
+    auto types =
+        llvm::map_to_vector(elements, [](mlir::Type element) -> mlir::Type {
+          return mlir::RankedTensorType::get({}, element);
+        });
+    mlir::Operation *op =
+        Op::create(builder, loc, types, std::forward<Args>(args)...);
+    furtherOutputs =
+        llvm::to_vector_of<mlir::Value>(op->getResults().drop_front());
+    return mlir::succeeded(qnn::updateShape(op)) ? finish(op->getResult(0))
+                                                 : nullptr;
+  }
   template <typename Op>
   mlir::Value compare(mlir::Value lhs, mlir::Value rhs) {
     return createAs<Op>(builder.getI1Type(), lhs, rhs);

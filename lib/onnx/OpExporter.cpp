@@ -41,6 +41,16 @@ Name OpExporter::add(StringRef type) {
   return add(type, inputs);
 }
 
+Name OpExporter::addWithResults(StringRef type) {
+  Name first = add(type);
+  for (Value result : op->getResults().drop_front()) {
+    StringAttr name = qnn::getTensorName(result);
+    furtherResults.push_back(
+        g.addOutput(name && !name.empty() ? name.str() : first));
+  }
+  return first;
+}
+
 Name OpExporter::addTwin() {
   for (StringAttr name : op->getName().getAttributeNames())
     if (auto value = op->getAttrOfType<FloatAttr>(name))
@@ -112,6 +122,9 @@ LogicalResult exportOp(GraphBuilder &g, Operation *op) {
                g.graph.nodes.back().name == real &&
                g.graph.nodes.back().opType != "DequantizeLinear";
   g.setReal(op->getResult(0), isOwn ? g.nameLastNode() : real);
+  for (auto [result, name] :
+       llvm::zip_equal(op->getResults().drop_front(), exporter.furtherResults))
+    g.setReal(result, name);
   return success();
 }
 

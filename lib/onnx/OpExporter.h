@@ -36,6 +36,8 @@ public:
   }
   /// The same, on the op's own operands.
   Name add(llvm::StringRef type);
+  /// The same, with an output for each of the op's results. Returns the first.
+  Name addWithResults(llvm::StringRef type);
   /// The row's operator, with the op's operands and float attributes.
   Name addTwin();
 
@@ -52,6 +54,8 @@ public:
   mlir::Operation *op;
   /// That of the row.
   llvm::StringRef opType;
+  /// The real views of the results after the first.
+  llvm::SmallVector<Name> furtherResults;
 
 private:
   mlir::NamedAttrList attributes;

@@ -79,7 +79,7 @@ StageCache::Key StageCache::describe(ArrayRef<Operation *> ops,
     }
     for (Value operand : op->getOperands())
       key.push_back(numbers.lookup(operand));
-    define(op->getResult(0));
+    llvm::for_each(op->getResults(), define);
   }
   return key;
 }
@@ -99,7 +99,11 @@ static OwningOpRef<ModuleOp> outlineStage(ArrayRef<Operation *> ops,
   mapping.map(inputs, function.getArguments());
   for (Operation *op : ops)
     b.clone(*op, mapping)->setDiscardableAttrs(b.getDictionaryAttr({}));
-  func::ReturnOp::create(b, last->getLoc(), mapping.lookup(last->getResult(0)));
+  func::ReturnOp::create(
+      b, last->getLoc(),
+      llvm::map_to_vector(last->getResults(), [&](Value result) {
+        return mapping.lookup(result);
+      }));
   return module;
 }
 
@@ -141,7 +145,8 @@ cutIntoStages(Block &body) {
   DenseMap<Operation *, Operation *> ends;
   llvm::MapVector<Operation *, SmallVector<Operation *>> stages;
   for (Operation &op : llvm::reverse(body.without_terminator())) {
-    bool isCut = cuts.contains(op.getResult(0));
+    bool isCut = llvm::any_of(
+        op.getResults(), [&](Value result) { return cuts.contains(result); });
     if (isa<qnn::ConstantOp>(op) && !isCut)
       continue;
     auto readers = llvm::map_to_vector(
@@ -181,24 +186,27 @@ FailureOr<StagedModel> StagedModel::build(ModuleOp model, StageCache &cache) {
       return failure();
     for (Value input : inputs)
       stage.inputSlots.push_back(slots.at(input));
-    slots.try_emplace(end->getResult(0), slots.size());
+    for (Value result : end->getResults())
+      slots.try_emplace(result, slots.size());
   }
   for (Value output : body.getTerminator()->getOperands())
     staged.outputSlots.push_back(slots.at(output));
   return staged;
 }
 
-static llvm::Expected<SharedTensor> runStage(Executable &code,
-                                             ArrayRef<SharedTensor> inputs) {
-  const TensorSpec &spec = code.getOutputSpecs().front();
-  auto result = std::make_shared<Tensor>(spec.type, spec.shape);
+static llvm::Expected<std::vector<SharedTensor>>
+runStage(Executable &code, ArrayRef<SharedTensor> inputs) {
   SmallVector<const void *> buffers;
   for (const SharedTensor &input : inputs)
     buffers.push_back(input->bytes.data());
-  buffers.push_back(result->bytes.data());
+  std::vector<SharedTensor> results;
+  for (const TensorSpec &spec : code.getOutputSpecs()) {
+    results.push_back(std::make_shared<Tensor>(spec.type, spec.shape));
+    buffers.push_back(results.back()->bytes.data());
+  }
   if (llvm::Error error = code.run(buffers))
     return error;
-  return result;
+  return results;
 }
 
 FailureOr<StagedModel::Trace>
@@ -216,13 +224,13 @@ StagedModel::run(ArrayRef<SharedTensor> inputs, const Trace *base,
     call.first = stage.code.get();
     for (size_t slot : stage.inputSlots)
       call.second.push_back(slots[slot]);
-    SharedTensor &result = trace.results[call];
+    std::vector<SharedTensor> &results = trace.results[call];
     if (base && base->results.count(call))
-      result = base->results.at(call);
+      results = base->results.at(call);
     else if (llvm::Error error =
-                 runStage(*stage.code, call.second).moveInto(result))
+                 runStage(*stage.code, call.second).moveInto(results))
       return emitError(UnknownLoc::get(context), toString(std::move(error)));
-    fill(result);
+    llvm::for_each(results, fill);
   }
   for (size_t slot : outputSlots)
     trace.outputs.push_back(slots[slot]);

@@ -54,7 +54,7 @@ public:
   struct Trace {
     std::vector<SharedTensor> outputs;
     std::map<std::pair<const Executable *, std::vector<SharedTensor>>,
-             SharedTensor>
+             std::vector<SharedTensor>>
         results;
   };
   /// Another value for one of the outputs, which later stages then read.
@@ -73,7 +73,8 @@ public:
       const std::optional<Override> &replaced = std::nullopt) const;
 
 private:
-  /// The model's inputs take the first slots, and each stage the next.
+  /// The model's inputs take the first slots, and each stage's results the
+  /// next.
   struct Stage {
     std::shared_ptr<Executable> code;
     std::vector<size_t> inputSlots;

@@ -106,15 +106,15 @@ private:
     }
     if (!isa<qnn::QuantizableOpInterface>(op))
       return keepFloat(op);
-    Value result = op->getResult(0);
     // The others, such as a resize's factors, are sizes.
     auto sized = dyn_cast<qnn::SizedOpInterface>(op);
     OperandRange inputs =
         sized ? op->getOperands().take_front() : op->getOperands();
-    if (!data.contains(result) ||
-        !(isReal(result) || llvm::any_of(inputs, isReal)))
+    if (!data.contains(op->getResult(0)) ||
+        !(llvm::any_of(op->getResults(), isReal) ||
+          llvm::any_of(inputs, isReal)))
       return;
-    if (qnn::Recipe::of(result).restore || castsFloatInput(op))
+    if (qnn::isRestored(op) || castsFloatInput(op))
       return keepFloat(op);
     convertByRule(op);
   }
@@ -125,14 +125,17 @@ private:
   }
 
   void convertByRule(Operation *op) {
-    Value result = op->getResult(0);
-    std::optional<qnn::RealRange> seen = qnn::getCalibratedRange(result);
-    if (seen && !seen->isFinite() && !scores.contains(result) &&
-        qnn::getQuantizationRule(op) != qnn::QuantizationRule::KeepsScale) {
-      forms.fail(result)
-          << "reaches infinity or NaN, which integers cannot hold";
-      return;
+    for (Value result : op->getResults()) {
+      std::optional<qnn::RealRange> seen = qnn::getCalibratedRange(result);
+      if (seen && !seen->isFinite() && !scores.contains(result) &&
+          qnn::getQuantizationRule(op) != qnn::QuantizationRule::KeepsScale) {
+        forms.fail(result)
+            << "reaches infinity or NaN, which integers cannot hold";
+        return;
+      }
     }
+    // Tables and masks are for ops with one result.
+    Value result = op->getResult(0);
     bool isUnary = forms.functions.add(op);
     if (isUnary && llvm::any_of(op->getOperands(), [&](Value operand) {
           return forms.isTabulated(operand);
@@ -143,19 +146,26 @@ private:
         dropsMask(op) || (scores.contains(result) &&
                           isa<qnn::AddOp, qnn::ConcatOp, qnn::ExtendOp,
                               qnn::MaxOp, qnn::PadOp, qnn::WhereOp>(op));
-    std::optional<integer::Form> form = integer::applyRule(forms, op, masks);
-    if (!form)
+    SmallVector<integer::Form, 1> converted =
+        integer::applyRule(forms, op, masks);
+    if (converted.empty())
       return isUnary ? forms.setTabulated(result) : refuse(op);
+    for (auto [old, form] : llvm::zip_equal(op->getResults(), converted))
+      record(old, form);
+  }
+
+  void record(OpResult result, integer::Form form) {
+    Operation *op = result.getOwner();
     if (!isReal(result)) {
-      integer::copyIdentity(result, form->stored);
-      replacements.emplace_back(result, form->stored);
+      integer::copyIdentity(result, form.stored);
+      replacements.emplace_back(result, form.stored);
       return;
     }
     // Calibration may have seen no mask, so it sets no limit for scores.
     bool isCut = !scores.contains(result) || isa<qnn::MulOp>(op);
-    isCut ? forms.set(result, *form) : forms.setUncut(result, *form);
+    isCut ? forms.set(result, form) : forms.setUncut(result, form);
     if (!isa<qnn::CastOp>(op) || !isReal(op->getOperand(0)))
-      integer::copyIdentity(result, form->stored, isCut);
+      integer::copyIdentity(result, form.stored, isCut);
   }
 
   void refuse(Operation *op) {

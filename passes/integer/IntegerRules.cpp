@@ -33,20 +33,20 @@ Value buildQuotient(IntegerForms &forms, Value lhs, Value rhs) {
   return buildScaled<qnn::DivOp>(forms, lhs, rhs, -1);
 }
 
-/// A copy of `op` that has `operands` first, and `element` in a real result.
-static Value rebuild(IntegerForms &forms, Operation *op, ValueRange operands,
-                     Type element) {
+/// A copy of `op` that has `operands` first, and `element` in its real results.
+static ResultRange rebuild(IntegerForms &forms, Operation *op,
+                           ValueRange operands, Type element) {
   Operation *copy = forms.b.clone(*op);
   copy->setOperands(0, operands.size(), operands);
   copy->setDiscardableAttrs(forms.b.getDictionaryAttr({}));
-  Value result = copy->getResult(0);
-  if (isReal(result))
-    result.setType(getTensorType(result).clone(element));
-  return result;
+  for (Value result : copy->getResults())
+    if (isReal(result))
+      result.setType(getTensorType(result).clone(element));
+  return copy->getResults();
 }
 
 static Value rebuildOn(IntegerForms &forms, Operation *op, Value input) {
-  return rebuild(forms, op, input, getElementTypeOrSelf(input));
+  return rebuild(forms, op, input, getElementTypeOrSelf(input)).front();
 }
 
 static Value reinterpret(IntegerForms &forms, Value value, Type element) {
@@ -56,7 +56,8 @@ static Value reinterpret(IntegerForms &forms, Value value, Type element) {
 
 /// Brings all real operands to one scale. An op that only compares or picks
 /// them then works on the plain integers.
-static Form convertAligned(IntegerForms &forms, Operation *op, bool masks) {
+static SmallVector<Form, 1> convertAligned(IntegerForms &forms, Operation *op,
+                                           bool masks) {
   // A saturated mask is 256 times the least, which is far beyond any score.
   constexpr double kLeastWithMask = 0x1p7;
   bool adds = isa<qnn::AddOp, qnn::SubOp>(op);
@@ -83,10 +84,15 @@ static Form convertAligned(IntegerForms &forms, Operation *op, bool masks) {
     if (!keepsType)
       operand = reinterpret(forms, operand, plain);
   }
-  Value result = rebuild(forms, op, operands, keepsType ? element : plain);
-  if (!keepsType && isReal(op->getResult(0)))
-    result = reinterpret(forms, result, element);
-  return {result, magnitude};
+  ResultRange stored =
+      rebuild(forms, op, operands, keepsType ? element : plain);
+  SmallVector<Form, 1> results;
+  for (auto [real, result] : llvm::zip_equal(op->getResults(), stored))
+    results.push_back({!keepsType && isReal(real)
+                           ? reinterpret(forms, result, element)
+                           : Value(result),
+                       magnitude});
+  return results;
 }
 
 static Form convertSelection(IntegerForms &forms, Operation *op,
@@ -190,7 +196,7 @@ static Form convertStandardize(IntegerForms &forms, qnn::StandardizeOp op) {
                             getNarrowParams(magnitude, getSummableBits(count)));
   QuantParams result =
       getAccumulatorOf(std::ldexp(1, -qnn::StandardizeOp::kFractionBits));
-  return {rebuild(forms, op, input, result.toType(op.getContext())),
+  return {rebuild(forms, op, input, result.toType(op.getContext())).front(),
           std::sqrt(static_cast<double>(
               count.value_or(kMostDeviations * kMostDeviations)))};
 }
@@ -245,10 +251,9 @@ static std::optional<Form> convertCast(IntegerForms &forms, qnn::CastOp op) {
       rebuildOn(forms, op, reinterpret(forms, stored, forms.b.getI32Type()))};
 }
 
-std::optional<Form> applyRule(IntegerForms &forms, Operation *op, bool masks) {
-  if (qnn::getQuantizationRule(op) == qnn::QuantizationRule::AlignsInputs ||
-      op->hasTrait<qnn::ComparesValues>())
-    return convertAligned(forms, op, masks);
+/// For an op with one result.
+static std::optional<Form> applyOwnRule(IntegerForms &forms, Operation *op,
+                                        bool masks) {
   return llvm::TypeSwitch<Operation *, std::optional<Form>>(op)
       .Case<qnn::AveragePoolOp, qnn::GlobalAveragePoolOp, qnn::ReduceMeanOp>(
           [&](Operation *) { return convertMean(forms, op); })
@@ -270,6 +275,15 @@ std::optional<Form> applyRule(IntegerForms &forms, Operation *op, bool masks) {
           return std::nullopt;
         return convertSelection(forms, op, masks);
       });
+}
+
+SmallVector<Form, 1> applyRule(IntegerForms &forms, Operation *op, bool masks) {
+  if (qnn::getQuantizationRule(op) == qnn::QuantizationRule::AlignsInputs ||
+      op->hasTrait<qnn::ComparesValues>())
+    return convertAligned(forms, op, masks);
+  if (std::optional<Form> form = applyOwnRule(forms, op, masks))
+    return {*form};
+  return {};
 }
 
 } // namespace qopt::integer

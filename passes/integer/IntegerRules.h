@@ -13,10 +13,10 @@ namespace qopt::integer {
 /// A value this large can be a mask: one that is there only to lose.
 constexpr double kLeastMask = 0x1p13;
 
-/// The result of `op` from the forms of its operands, or nothing if it has no
+/// Each result of `op` from the forms of its operands, or nothing if it has no
 /// rule. With `masks`, an operand that is huge is a mask, and may saturate.
-std::optional<Form> applyRule(IntegerForms &forms, mlir::Operation *op,
-                              bool masks);
+llvm::SmallVector<Form, 1> applyRule(IntegerForms &forms, mlir::Operation *op,
+                                     bool masks);
 
 Form convertSoftmax(IntegerForms &forms, qnn::SoftmaxOp op);
 

@@ -52,8 +52,7 @@ public:
 
 private:
   bool isRestored(Operation *op) const {
-    return allowRestored && op->getNumResults() == 1 &&
-           qnn::Recipe::of(op->getResult(0)).restore;
+    return allowRestored && qnn::isRestored(op);
   }
 
   /// Whether a float tensor comes from outside the integers.

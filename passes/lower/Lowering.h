@@ -13,15 +13,16 @@
 namespace qopt::lower {
 
 /// Builds the replacement of an op's result from its operands' storage tensors.
-template <typename Op>
-using Lowering = mlir::Value (*)(Builder &, Op, mlir::ValueRange);
+/// For an op with several results, `Result` is a vector of values.
+template <typename Op, typename Result>
+using Lowering = Result (*)(Builder &, Op, mlir::ValueRange);
 
 /// Applies a lowering. `Op` is an op class or an op interface.
-template <typename Op>
+template <typename Op, typename Result>
 class LoweringPattern final : public mlir::ConversionPattern {
 public:
   LoweringPattern(const mlir::TypeConverter &converter,
-                  mlir::MLIRContext *context, Lowering<Op> lowering)
+                  mlir::MLIRContext *context, Lowering<Op, Result> lowering)
       : ConversionPattern(converter, MatchAnyOpTypeTag(), 1, context),
         lowering(lowering) {}
 
@@ -32,24 +33,29 @@ public:
     if (!llvm::isa<Op>(op))
       return mlir::failure();
     Builder b(op->getLoc(), rewriter);
-    mlir::RankedTensorType type = qnn::getTensorType(op->getResult(0));
-    rewriter.replaceOp(
-        op, type.getNumElements() == 0
-                ? buildEmpty(b, type.getShape(), qnn::getStorageType(type))
-                : lowering(b, llvm::cast<Op>(op), operands));
+    auto types = llvm::map_to_vector(op->getResults(), qnn::getTensorType);
+    if (llvm::any_of(types, [](mlir::RankedTensorType type) {
+          return type.getNumElements() > 0;
+        }))
+      rewriter.replaceOp(op, lowering(b, llvm::cast<Op>(op), operands));
+    else
+      rewriter.replaceOp(
+          op, llvm::map_to_vector(types, [&](mlir::RankedTensorType type) {
+            return buildEmpty(b, type.getShape(), qnn::getStorageType(type));
+          }));
     return mlir::success();
   }
 
 private:
-  Lowering<Op> lowering;
+  Lowering<Op, Result> lowering;
 };
 
-template <typename... Ops>
+template <typename... Ops, typename... Results>
 void addLowerings(const mlir::TypeConverter &converter,
                   mlir::RewritePatternSet &patterns,
-                  Lowering<Ops>... lowerings) {
-  (patterns.add<LoweringPattern<Ops>>(converter, patterns.getContext(),
-                                      lowerings),
+                  Lowering<Ops, Results>... lowerings) {
+  (patterns.add<LoweringPattern<Ops, Results>>(converter, patterns.getContext(),
+                                               lowerings),
    ...);
 }
 

@@ -93,6 +93,9 @@ private:
         target.names.push_back(alias);
     target.type = op->getName().stripDialect();
 
+    // The results of one op make up one layer.
+    layers.unionSets(*llvm::find_if(op->getResults(), qnn::isFloatTensor),
+                     value);
     // A separated bias or pad is still a part of its layer.
     for (Value operand : op->getOperands()) {
       auto layer = operand.getDefiningOp<qnn::ContractionOpInterface>();

@@ -18,14 +18,21 @@ public:
       llvm::function_ref<bool(mlir::Operation *)> isKept = nullptr) {
     root->walk([&](qnn::ShapeInferenceOpInterface op) {
       if (!(isKept && isKept(op)) && !llvm::isa<qnn::VariableOp>(op) &&
-          qnn::getTensorType(op->getResult(0)).hasStaticShape() &&
+          llvm::all_of(op->getResults(),
+                       [](mlir::Value result) {
+                         return qnn::getTensorType(result).hasStaticShape();
+                       }) &&
           llvm::all_of(op->getOperands(),
                        [&](mlir::Value operand) { return contains(operand); }))
-        values.insert(op->getResult(0));
+        values.insert_range(op->getResults());
     });
   }
 
   bool contains(mlir::Value value) const { return values.contains(value); }
+  /// An op's results are all constant, or none is.
+  bool containsResultsOf(mlir::Operation *op) const {
+    return op->getNumResults() > 0 && contains(op->getResult(0));
+  }
 
 private:
   llvm::DenseSet<mlir::Value> values;

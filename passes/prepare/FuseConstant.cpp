@@ -52,7 +52,7 @@ OwningOpRef<ModuleOp> buildProgram(func::FuncOp function,
   b.setInsertionPointToEnd(program.addEntryBlock());
   IRMapping mapping;
   function.walk([&](qnn::ShapeInferenceOpInterface op) {
-    if (constants.contains(op->getResult(0)))
+    if (constants.containsResultsOf(op))
       b.clone(*op, mapping);
   });
   func::ReturnOp::create(b, llvm::map_to_vector(results, [&](Value result) {
@@ -187,7 +187,7 @@ LogicalResult fuseConstants(func::FuncOp function, bool keepsScales) {
     return keepsScales && isa<qnn::DequantizeOp>(op);
   });
   auto isConstant = [&](Operation *op) {
-    return op->getNumResults() == 1 && constants.contains(op->getResult(0));
+    return constants.containsResultsOf(op);
   };
   SmallVector<Operation *> ops;
   SmallVector<Value> results;
@@ -195,8 +195,10 @@ LogicalResult fuseConstants(func::FuncOp function, bool keepsScales) {
     if (!isConstant(op))
       return;
     ops.push_back(op);
-    if (!isa<qnn::ConstantOp>(op) && !llvm::all_of(op->getUsers(), isConstant))
-      results.push_back(op->getResult(0));
+    for (Value result : op->getResults())
+      if (!isa<qnn::ConstantOp>(op) &&
+          !llvm::all_of(result.getUsers(), isConstant))
+        results.push_back(result);
   });
   if (!results.empty() &&
       failed(evaluate(buildProgram(function, constants, results), results)))

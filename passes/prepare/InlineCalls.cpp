@@ -86,14 +86,13 @@ private:
       op->setLoc(NameLoc::get(
           StringAttr::get(op->getContext(), path + node.getName().strref()),
           node.getChildLoc()));
-    if (op->getNumResults() != 1)
-      return;
-    Value result = op->getResult(0);
-    if (StringAttr name = qnn::getTensorName(result))
-      names.assign(result, (path + name.strref()).str());
-    else if (isa<qnn::ShapeInferenceOpInterface>(op) &&
-             !isa<qnn::ConstantOp>(op))
-      names.assign(result, (path + op->getName().stripDialect()).str());
+    for (Value result : op->getResults()) {
+      if (StringAttr name = qnn::getTensorName(result))
+        names.assign(result, (path + name.strref()).str());
+      else if (isa<qnn::ShapeInferenceOpInterface>(op) &&
+               !isa<qnn::ConstantOp>(op))
+        names.assign(result, (path + op->getName().stripDialect()).str());
+    }
   }
 
   func::FuncOp function;

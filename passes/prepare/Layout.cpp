@@ -129,13 +129,15 @@ private:
       }
       operand.set(qnn::createTranspose(b, loc, value, permutation));
     }
-    RankedTensorType type = getTensorType(op->getResult(0));
-    Value restored = qnn::changeResultType(
-        b, op, qnn::permuteType(type, permutation), [&](Value result) {
-          return qnn::TransposeOp::create(b, loc, type, result,
-                                          invertPermutationVector(permutation));
-        });
-    restoring.insert(restored.getDefiningOp());
+    for (Value result : op->getResults()) {
+      RankedTensorType type = getTensorType(result);
+      Value restored = qnn::changeType(
+          b, result, qnn::permuteType(type, permutation), [&](Value permuted) {
+            return qnn::TransposeOp::create(
+                b, loc, type, permuted, invertPermutationVector(permutation));
+          });
+      restoring.insert(restored.getDefiningOp());
+    }
   }
 
   OpBuilder b;

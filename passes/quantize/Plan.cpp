@@ -149,21 +149,22 @@ QuantizationPlan::QuantizationPlan(Block &body, bool withFallbacks)
     settleRange(argument);
 }
 
-/// Why the recipe keeps `result` in float, or nothing.
-StringRef QuantizationPlan::findRequest(Value result) const {
-  qnn::Recipe recipe = qnn::Recipe::of(result);
-  if (recipe.restore)
-    return kRestored;
-  if (!recipe.fallback || !withFallbacks)
-    return "";
-  auto reason = dyn_cast_if_present<StringAttr>(
-      qnn::getAnnotation(result, qnn::kFloatReasonAttr));
-  return reason && !reason.empty() ? reason.getValue() : StringRef(kFallback);
+/// Why the recipe of a result keeps `op` in float, or nothing.
+StringRef QuantizationPlan::findRequest(Operation *op) const {
+  for (Value result : op->getResults()) {
+    qnn::Recipe recipe = qnn::Recipe::of(result);
+    if (recipe.restore)
+      return kRestored;
+    if (!recipe.fallback || !withFallbacks)
+      continue;
+    auto reason = op->getAttrOfType<StringAttr>(qnn::kFloatReasonAttr);
+    return reason && !reason.empty() ? reason.getValue() : StringRef(kFallback);
+  }
+  return "";
 }
 
 bool QuantizationPlan::fallsBack(Operation *op) const {
-  StringRef request =
-      op->getNumResults() == 1 ? findRequest(op->getResult(0)) : "";
+  StringRef request = findRequest(op);
   return !request.empty() && request != kRestored;
 }
 
@@ -171,7 +172,7 @@ void QuantizationPlan::findLayers() {
   for (auto op : body.getOps<qnn::ContractionOpInterface>()) {
     Value result = op.getResult();
     StringRef obstacle =
-        qnn::isFloatTensor(result) ? findRequest(result) : "it is not float";
+        qnn::isFloatTensor(result) ? findRequest(op) : "it is not float";
     if (obstacle.empty())
       obstacle = findLayerObstacle(op);
     floatReasons[op] = obstacle;
@@ -207,9 +208,8 @@ void QuantizationPlan::settleRange(Value value) {
 
 StringRef QuantizationPlan::findFloatReason(Operation *op) const {
   QuantizationRule rule = qnn::getQuantizationRule(op);
-  if (op->getNumResults() == 1)
-    if (StringRef request = findRequest(op->getResult(0)); !request.empty())
-      return request;
+  if (StringRef request = findRequest(op); !request.empty())
+    return request;
   if (rule == QuantizationRule::StaysFloat ||
       rule == QuantizationRule::Converts ||
       !qnn::isFloatTensor(op->getResult(0)))

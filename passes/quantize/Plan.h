@@ -50,7 +50,7 @@ public:
   std::vector<mlir::Value> findScaleOwners() const;
 
 private:
-  llvm::StringRef findRequest(mlir::Value result) const;
+  llvm::StringRef findRequest(mlir::Operation *op) const;
   bool fallsBack(mlir::Operation *op) const;
   bool staysWide(mlir::Value value) const;
   void findLayers();

@@ -98,7 +98,7 @@ private:
     }
     if (!isa<qnn::QuantizableOpInterface>(op) || isa<qnn::ConstantOp>(op) ||
         qnn::getQuantizationRule(op) == QuantizationRule::Converts ||
-        !qnn::isFloatTensor(op->getResult(0)))
+        llvm::none_of(op->getResults(), qnn::isFloatTensor))
       return success();
     op->setDiscardableAttr(qnn::kFloatReasonAttr, b.getStringAttr(reason));
     if (isa<qnn::ContractionOpInterface>(op))

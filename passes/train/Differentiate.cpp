@@ -16,8 +16,7 @@ const train::GradientRules::Rule *
 train::GradientRules::find(Operation *op) const {
   auto resize = dyn_cast<qnn::ResizeOp>(op);
   auto found = rules.find(op->getName().getTypeID());
-  if (found == rules.end() || !isF32Tensor(op->getResult(0).getType()) ||
-      (resize && resize.getRegion()))
+  if (found == rules.end() || (resize && resize.getRegion()))
     return nullptr;
   return &found->second;
 }
@@ -83,16 +82,20 @@ public:
 
   /// False if a gradient arrives, and `op` has no rule.
   bool visit(Operation *op) {
-    if (llvm::none_of(op->getResults(),
-                      [&](Value result) { return gradients.contains(result); }))
-      return true;
-    if (op->hasTrait<qnn::PiecewiseConstant>())
-      return true;
+    return op->hasTrait<qnn::PiecewiseConstant>() ||
+           llvm::all_of(op->getResults(), [&](Value result) {
+             return !gradients.contains(result) || pullBack(result);
+           });
+  }
+
+private:
+  bool pullBack(Value result) {
+    Operation *op = result.getDefiningOp();
     const train::GradientRules::Rule *rule = rules.find(op);
-    if (!rule)
+    if (!rule || !isF32Tensor(result.getType()))
       return false;
     b.setLoc(op->getLoc());
-    Expr y(b, op->getResult(0)), dy(b, gradients.at(y.value));
+    Expr y(b, result), dy(b, gradients.at(y.value));
     for (OpOperand &operand : op->getOpOperands()) {
       Expr x(b, operand.get());
       if (!varied.contains(x.value) ||
@@ -104,7 +107,6 @@ public:
     return true;
   }
 
-private:
   ImplicitLocOpBuilder b;
   DenseSet<Value> varied;
   train::GradientRules rules;

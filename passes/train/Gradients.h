@@ -7,7 +7,8 @@
 
 namespace qopt::train {
 
-/// An op's operand, as the gradient arrives at its result.
+/// An op's operand, as the gradient arrives at a result. An op with several
+/// results is asked once for each.
 struct Pullback {
   Expr getOperand(unsigned position) const {
     return dy.lift(op->getOperand(position));
