@@ -40,6 +40,7 @@ qopt_add_library(QoptQnn
   ReductionOps.cpp
   ShapeArithmetic.cpp
   SizedOps.cpp
+  SortOps.cpp
   Source.cpp
   StoredRange.cpp
   TrainingOps.cpp

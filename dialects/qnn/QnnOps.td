@@ -17,6 +17,7 @@ include "dialects/qnn/SizedOps.td"
 include "dialects/qnn/NormalizationOps.td"
 include "dialects/qnn/PoolOps.td"
 include "dialects/qnn/ReductionOps.td"
+include "dialects/qnn/SortOps.td"
 include "dialects/qnn/TrainingOps.td"
 include "dialects/qnn/ValueOps.td"
 

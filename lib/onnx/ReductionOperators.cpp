@@ -58,6 +58,15 @@ static Value importArgMax(NodeImporter &node) {
   return node.getInt("keepdims", 1) ? result : node.createSqueeze(result, axis);
 }
 
+static Value importTopK(NodeImporter &node) {
+  Value input = node.getInput(0);
+  int64_t axis = node.resolveAxis(node.getInt("axis", -1), getRank(input));
+  // Sorted values also serve a node that leaves their order open.
+  return node.createWithResults<qnn::TopKOp>(
+      {getElementTypeOrSelf(input), node.builder.getI64Type()}, input,
+      node.getInput(1), axis, node.getInt("largest", 1) == 0);
+}
+
 static Value importCumSum(NodeImporter &node) {
   Value input = node.getInput(0);
   Shape axis = *node.getConstantInput(1, "axis");
@@ -230,6 +239,12 @@ static Name exportArgMax(OpExporter &e, qnn::ArgMaxOp op) {
       .add("ArgMax");
 }
 
+static Name exportTopK(OpExporter &e, qnn::TopKOp op) {
+  return e.set("axis", op.getAxisAttr())
+      .set("largest", !op.getSmallest())
+      .addWithResults("TopK");
+}
+
 static Name exportCumSum(OpExporter &e, qnn::CumSumOp op) {
   return e.set("exclusive", op.getExclusive())
       .set("reverse", op.getReverse())
@@ -302,6 +317,10 @@ ArrayRef<Operator> getReductionOperators() {
           .exporting(exportReduction<qnn::ReduceSumOp>),
       {"RMSNormalization", importRmsNormalization},
       Operator{"Softmax", importSoftmax}.exporting(exportSoftmax),
+      Operator{"TopK", importTopK, Rule::StaysFloat,
+               "`K` follows from constants and shapes. The results are always "
+               "sorted"}
+          .exporting(exportTopK),
   };
   return operators;
 }

@@ -15,6 +15,7 @@ qopt_add_passes(Lower
   LowerPool.cpp
   LowerReduction.cpp
   LowerResize.cpp
+  LowerSort.cpp
   LowerToLinalg.cpp
   MatchKernels.cpp
   MatchPostOps.cpp

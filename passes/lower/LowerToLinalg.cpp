@@ -124,6 +124,7 @@ struct LowerToLinalgPass final
     lower::populatePoolPatterns(converter, patterns);
     lower::populateReductionPatterns(converter, patterns);
     lower::populateResizePatterns(converter, patterns);
+    lower::populateSortPatterns(converter, patterns);
     patterns.add<LowerObserve>(converter, &getContext());
     populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
                                                                    converter);

@@ -203,6 +203,20 @@ Expr pullBackExtreme(const Pullback &p) {
   return p.dy / winners.sumTo(p.y.getShape()) * winners;
 }
 
+Expr pullBackTopK(qnn::TopKOp op, const Pullback &p) {
+  ArrayRef<int64_t> shape = p.x.getShape();
+  int64_t axis = op.getAxisAttr().getInt(), length = shape[axis];
+  qnn::Shape taken = {ShapedType::getNumElements(shape.take_front(axis)),
+                      p.y.getShape()[axis], 1,
+                      ShapedType::getNumElements(shape.drop_front(axis + 1))};
+  Expr places = buildIntegers(p.x, llvm::to_vector(llvm::seq(length)))
+                    .reshape({length, 1});
+  Expr isSource = p.x.lift(Value(op.getIndices()))
+                      .reshape(taken)
+                      .compare<qnn::EqualOp>(places);
+  return isSource.select(p.dy.reshape(taken), 0).sum(1).reshape(shape);
+}
+
 Expr pullBackCumSum(qnn::CumSumOp op, const Pullback &p) {
   return p.dy.apply<qnn::CumSumOp>(op.getAxis(), op.getExclusive(),
                                    !op.getReverse());
@@ -234,6 +248,7 @@ void addLinearGradients(GradientRules &rules) {
   rules.add(pullBackSlice<qnn::SliceOp>);
   rules.add(pullBackSoftmax);
   rules.add(pullBackTile);
+  rules.add(pullBackTopK);
   rules.add(pullBackTranspose);
 }
 
