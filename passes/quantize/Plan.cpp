@@ -243,8 +243,11 @@ void QuantizationPlan::passDemandToOperands(Operation *op) {
       runsInInt8 || llvm::any_of(op->getResults(), [&](Value result) {
         return getDemand(result).reachesLayer;
       });
+  // Rounding a sliced layer's input as a whole would undo the slicing.
+  auto slice = dyn_cast<qnn::SliceOp>(op);
   // Going on past a sum would leave a whole residual stream in float.
   bool readsFinely =
+      (full && slice && slice.getOwnScale()) ||
       getFloatReason(op) == kCoarseOperand || fallsBack(op) ||
       (getFloatReason(op) == kFineReader && !isa<qnn::AddOp, qnn::SubOp>(op));
   bool feedsSoftmax = isa<qnn::SoftmaxOp, qnn::ExpOp>(op) ||
