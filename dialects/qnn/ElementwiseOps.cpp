@@ -155,6 +155,21 @@ Value NegOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
                                args[0]);
 }
 
+Value SignOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
+  auto number = [&](double x) { return buildStoredConstant(b, getType(), x); };
+  Value x = args[0];
+  // An unsigned type stores -1 as 0.
+  Value one = number(1), minusOne = number(-1), zero = number(0);
+  if (!isa<FloatType>(x.getType()))
+    return buildMax(b, getType(), buildMin(b, getType(), x, one), minusOne);
+  Value isAbove = arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, x, zero);
+  Value isBelow = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, x, zero);
+  // Adding 0 keeps NaN, and turns -0 into 0.
+  Value otherwise =
+      arith::SelectOp::create(b, isBelow, minusOne, buildAdd(b, x, zero));
+  return arith::SelectOp::create(b, isAbove, one, otherwise);
+}
+
 Value ReluOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   int64_t zero =
       isQuantized(getType()) ? QuantParams::of(getType()).getZeroPoint() : 0;

@@ -93,6 +93,10 @@ def Qnn_NegOp : Qnn_UnaryOp<"neg", "StaysFloat", Qnn_NumberTensor> {
   let summary = "Negation";
 }
 
+def Qnn_SignOp : Qnn_StepOp<"sign", Qnn_NumberTensor> {
+  let summary = "-1, 0 or 1, by the sign of x; NaN stays NaN";
+}
+
 def Qnn_ReluOp : Qnn_UnaryOp<"relu", "KeepsScale", Qnn_NumberOrQuantizedTensor,
                              [Qnn_StoredRange]> {
   let summary = "max(x, 0)";

@@ -187,6 +187,7 @@ ArrayRef<Operator> getElementwiseOperators() {
           exportRelu),
       twin<qnn::RoundOp>("Round"),
       twin<qnn::SigmoidOp>("Sigmoid"),
+      twin<qnn::SignOp>("Sign"),
       twin<qnn::SinOp>("Sin"),
       twin<qnn::SoftplusOp>("Softplus"),
       twin<qnn::SqrtOp>("Sqrt"),
