@@ -1,5 +1,6 @@
 #include "lib/onnx/OpExporter.h"
 
+#include "dialects/qnn/Annotations.h"
 #include "lib/onnx/Barriers.h"
 #include "lib/onnx/Operators.h"
 

@@ -41,6 +41,12 @@ def parts(count: int, *inputs: Any, **attributes: Any) -> list[Term]:
     return [split[i] for i in range(count)]
 
 
+def top_k(x: Term | str, k: Any, **attributes: Any) -> list[Term]:
+    """The values, and their indices."""
+    term = op("TopK", x, k, outputs=2, **attributes)
+    return [term[0], term[1]]
+
+
 def view_as_rows(x: Term | str) -> Term:
     """PyTorch's x.view(x.size(0), -1)."""
     batch = op("Unsqueeze", op("Gather", op("Shape", x), 0), [0])
@@ -243,6 +249,7 @@ OPERATORS: dict[str, tuple[Sequence[int], list[Term]]] = {
         [
             *(op(name, op("Mul", X, 3.0)) for name in FUNCTIONS.split()),
             op("Round", op("Div", cast(WHOLE, "FLOAT"), 2.0)),
+            *(op("Sign", x) for x in (X, op("Round", X), WHOLE, SMALL, BYTES)),
             op("Elu", X, alpha=0.3),
             op("HardSigmoid", X, alpha=0.5, beta=0.3),
             op("LeakyRelu", X, alpha=1.5),
@@ -307,6 +314,16 @@ OPERATORS: dict[str, tuple[Sequence[int], list[Term]]] = {
             op("CumSum", X, 2),
             op("CumSum", X, -1, exclusive=1),
             op("CumSum", X, np.int32(0), exclusive=1, reverse=1),
+        ],
+    ),
+    "top_k": (
+        SEQUENCE,
+        [
+            *top_k(X, [3]),
+            *top_k(X, op("Shape", X, start=1, end=2), axis=1, largest=0),
+            *top_k(op("Round", X), [4], axis=-2),
+            *top_k(SMALL, [1], axis=0),
+            top_k(WHOLE, [2])[1],
         ],
     ),
     "norms": (

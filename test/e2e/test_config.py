@@ -315,3 +315,19 @@ def test_a_bad_file(tools, config, cause):
 def test_a_missing_file(tools):
     arguments = tools.save(MODEL), "--config=none.toml", "-o", tools.path(".mlir")
     assert "cannot read 'none.toml'" in tools.refuse("qopt-quantize", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("key", "flag"),
+    [
+        ('scheme = "symmetric"', "--scheme=symmetric"),
+        ('scheme = "mxnet"', "--scheme=mxnet"),
+        ("full_range_weights = true", "--full-range-weights"),
+        ("slice_step = 4", "--slice-step=4"),
+    ],
+)
+def test_a_flag_is_its_key(tools, key, flag):
+    plain, by_key, by_flag = (
+        quantize(tools, *arguments)[0].read_text() for arguments in ([""], [key], ["", flag])
+    )
+    assert by_key == by_flag != plain

@@ -66,6 +66,8 @@ CASES = {
         [
             *(op(f"Reduce{name}", X, [0, 2]) for name in ("L2", "Max", "Mean", "Min", "Sum")),
             op("ReduceMean", X, keepdims=0),
+            op("TopK", X, [3], outputs=2),
+            op("TopK", X, [2], axis=1, largest=0, outputs=2),
             op("CumSum", X, 2),
             op("CumSum", X, 1, exclusive=1, reverse=1),
         ],
@@ -95,7 +97,7 @@ CASES = {
             op("HardSwish", WIDE),
             op("Clip", X, -0.125, 0.1875),
             op("Clip", X, None, 0.0),
-            *(op("Add", op(name, WIDE), X) for name in ("Floor", "Ceil", "Round")),
+            *(op("Add", op(name, WIDE), X) for name in ("Floor", "Ceil", "Round", "Sign")),
             op("Mul", cast(cast(WIDE, "INT64"), "FLOAT"), X),
             cast(X, "FLOAT"),
         ],

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, build_untyped, merge_by_shape, noise, op
-from operator_cases import OPERATORS
+from operator_cases import OPERATORS, top_k
 from processors import limit_to
 from random_graphs import random_case
 from small_networks import LOWEST, encoder, residual_network, sentences
@@ -58,6 +58,7 @@ def test_comparisons_and_reductions(tools):
     terms = [op(name, X, flipped) for name in ("Less", "GreaterOrEqual", "Equal", "Max", "Min")]
     terms += [op(name, X, [1]) for name in ("ReduceMax", "ReduceMin", "ReduceSum")]
     terms += [op("ArgMax", X, axis=1), op("Cast", X, to=9), op("Where", terms[0], X, 0.5)]
+    terms += [*top_k(X, [3]), op("Sign", X)]
     model = build_untyped([6, 10], terms)
     quantized, _ = tools.quantize(model, x, INTEGER)
     assert_equal(run_everywhere(tools, quantized, x), oracle(model, x))

@@ -56,7 +56,7 @@ def test_opsets(opset, dynamic, tools):
 
 
 @pytest.mark.parametrize(
-    "name", ["borders", "norms", "reductions", "resize_nearest", "resize_smooth"]
+    "name", ["borders", "norms", "reductions", "resize_nearest", "resize_smooth", "top_k"]
 )
 def test_channels_last(name, tools):
     """After a convolution, an op that can follow its layout does."""
@@ -79,6 +79,7 @@ def test_extreme_values(target, tools):
         "Log": np.log,
         "Round": np.round,
         "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+        "Sign": np.sign,
         "Sin": np.sin,
         "Softplus": lambda x: np.logaddexp(x, 0),
         "Tanh": np.tanh,

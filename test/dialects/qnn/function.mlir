@@ -28,6 +28,8 @@ func.func @unary(%x: !t) {
   %9 = qnn.round %x : !t
   // CHECK-NEXT: qnn.sin %arg0 :
   %10 = qnn.sin %x : !t
+  // CHECK-NEXT: qnn.sign %arg0 :
+  %sign = qnn.sign %x : !t
   // CHECK-NEXT: qnn.softplus %arg0 :
   %11 = qnn.softplus %x : !t
   return
