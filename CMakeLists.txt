@@ -24,6 +24,8 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 add_compile_definitions(QOPT_VERSION="${PROJECT_VERSION}")
 add_compile_options($<$<BOOL:${QOPT_ASSERTIONS}>:-UNDEBUG>)
+# An assertion's message names its file, which must not tie a program to the build folder.
+add_compile_options(-fmacro-prefix-map=${PROJECT_BINARY_DIR}/=)
 if(QOPT_RUNTIME_ONLY)
   add_subdirectory(lib/runtime)
   return()
@@ -46,6 +48,9 @@ endif()
 # Installed files find each other wherever the tree is moved, and MLIR where it was.
 set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../lib)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake reserves room for that path with empty entries, which make the built tools load
+# libraries from the current directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 if(SKBUILD)
   # CMake leaves out an environment that lies inside the checkout.
   list(APPEND CMAKE_INSTALL_RPATH ${environment}/lib)

@@ -63,6 +63,12 @@ def test_no_installed_file_can_reach_the_build(tree):
     assert [file for file in list_files(tree) if paths.search((tree / file).read_bytes())] == []
 
 
+def test_no_library_is_loaded_from_the_current_directory(tree, tmp_path):
+    (tmp_path / "libm.so.6").write_text("not a library")
+    for tool in (*BUILD.glob("bin/qopt*"), *tree.glob("bin/*")):
+        assert "libm.so.6 => /" in execute("ldd", tool, cwd=tmp_path, env=BARE), tool
+
+
 def test_the_tools_work(tree, tmp_path):
     assert_does_the_main_job(tree, tmp_path)
 
