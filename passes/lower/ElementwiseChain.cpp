@@ -22,10 +22,6 @@ static bool isStorable(Value tensor) {
          element.isSignlessInteger(16) || element.isSignlessInteger(32);
 }
 
-static bool isReshape(Operation *op) {
-  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
-}
-
 /// The 32-bit index with which `op` reads a constant list of integers, or null.
 static Value findLookupIndex(Operation *op) {
   auto extract = dyn_cast<tensor::ExtractOp>(op);

@@ -98,8 +98,7 @@ void takePlaceOf(LayerOpInterface op, Value end) {
 bool isLastUse(Value tensor, OpOperand &use) {
   return llvm::all_of(tensor.getUses(), [&](OpOperand &other) {
     Operation *user = other.getOwner();
-    if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-            tensor::ExtractSliceOp>(user))
+    if (isReshape(user) || isa<tensor::ExtractSliceOp>(user))
       return isLastUse(user->getResult(0), use);
     return &other == &use || (user->getBlock() == use.getOwner()->getBlock() &&
                               user->isBeforeInBlock(use.getOwner()));

@@ -66,9 +66,12 @@ Value buildReshape(Builder &b, Value input, ArrayRef<int64_t> shape) {
   return input;
 }
 
+bool isReshape(Operation *op) {
+  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
+}
+
 Value skipReshapes(Value value) {
-  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
-      value.getDefiningOp()))
+  while (isReshape(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return value;
 }

@@ -27,6 +27,8 @@ mlir::Value buildFilled(Builder &b, llvm::ArrayRef<int64_t> shape,
                         mlir::Value scalar);
 mlir::Value buildReshape(Builder &b, mlir::Value input,
                          llvm::ArrayRef<int64_t> shape);
+/// False for null.
+bool isReshape(mlir::Operation *op);
 /// The tensor that `value` is a reshape of, or `value`.
 mlir::Value skipReshapes(mlir::Value value);
 mlir::Value buildTranspose(Builder &b, mlir::Value input,

@@ -277,8 +277,7 @@ PostOps matchPostOps(Value accumulator, int64_t channels) {
     auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());
     if (generic ? generic.getNumLoops() == 0 ||
                       !BodyMatcher(postOps, generic).match(use)
-                : !isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
-                      use.getOwner()))
+                : !isReshape(use.getOwner()))
       break;
     postOps.result = use.getOwner()->getResult(0);
     if (fitsKernel(postOps))
