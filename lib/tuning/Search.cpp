@@ -121,11 +121,16 @@ private:
     if (keepable.empty())
       return;
     // One layer stays: the dearest for its noise, or else the quietest other.
+    // The estimates miss a decision that flips, but none follows the last
+    // layer.
+    size_t last = *llvm::max_element(keepable);
     SmallVector<size_t> stayers = {keepable.pop_back_val()};
     llvm::stable_sort(keepable, [&](size_t a, size_t b) {
       return journal.errors[a] < journal.errors[b];
     });
     llvm::append_range(stayers, ArrayRef(keepable).take_front(1));
+    if (!llvm::is_contained(stayers, last))
+      stayers.push_back(last);
     for (size_t kept : stayers)
       if (std::optional<Heads> heads = findHeads(ranked, kept))
         return putBack(*heads);

@@ -91,6 +91,12 @@ TEST_F(SearchTest, ADependentIsNotTheOneThatStays) {
   EXPECT_THAT(solve(2.5).choice, ElementsAre(0, 1, 3, 4));
 }
 
+TEST_F(SearchTest, TheLastLayerStaysIfTheOthersFlipADecision) {
+  noise = {50, 50, 1};
+  estimates = {1, 2, 3};
+  EXPECT_THAT(solve(2).choice, ElementsAre(0, 1));
+}
+
 TEST_F(SearchTest, TrialsHaveTheLastWord) {
   unexplained = 2;
   SearchResult result = solve(8);
