@@ -68,7 +68,7 @@ static LogicalResult checkScalesStay(ModuleOp model, const Settings &settings,
   if (readsTable || asked.sliceStep.value_or(0) != 0 ||
       asked.fullRangeWeights || asked.scheme != plain.scheme ||
       configuresScales || settings.hasGoal() || settings.finetune ||
-      recipe.effort != plain.effort)
+      asked.effort != plain.effort)
     return fail(model.getContext())
            << "the model is already quantized, so its scales cannot be chosen; "
               "start from its float version";

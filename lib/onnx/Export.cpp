@@ -34,6 +34,8 @@ static ModelTraits findTraits(func::FuncOp function) {
     traits.isQuantized |= qnn::isQuantized(value.getType());
     traits.isCalibrated |= qnn::getCalibratedRange(value).has_value();
   });
+  // The recipe decides only where no layer shows the scheme.
+  traits.isSymmetric = qnn::Recipe::ofModel(function).isSymmetric();
   bool hasAffineLayer = false;
   for (auto layer : function.getOps<qnn::ContractionOpInterface>()) {
     if (!qnn::isQuantized(layer.getInput().getType()))

@@ -155,7 +155,9 @@ StringRef QuantizationPlan::findRequest(Operation *op) const {
     qnn::Recipe recipe = qnn::Recipe::of(result);
     if (recipe.restore)
       return kRestored;
-    if (!recipe.fallback || !withFallbacks)
+    // Integers have no other way to multiply.
+    if (!recipe.fallback || !withFallbacks ||
+        (recipe.integerOnly && isa<qnn::ContractionOpInterface>(op)))
       continue;
     auto reason = op->getAttrOfType<StringAttr>(qnn::kFloatReasonAttr);
     return reason && !reason.empty() ? reason.getValue() : StringRef(kFallback);

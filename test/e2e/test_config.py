@@ -331,3 +331,11 @@ def test_a_flag_is_its_key(tools, key, flag):
         quantize(tools, *arguments)[0].read_text() for arguments in ([""], [key], ["", flag])
     )
     assert by_key == by_flag != plain
+
+
+@pytest.mark.parametrize("flags", [[], ["--integer-only", NO_GOAL]], ids=["f32", "integer"])
+def test_a_thorough_model_can_be_converted(tools, flags):
+    first, _ = tools.quantize(MODEL, DATA, "--effort=thorough")
+    samples = "--calibration", tools.save(DATA)
+    tools.call("qopt-quantize", first, *samples, "-o", second := tools.path(".mlir"), *flags)
+    assert sqnr(tools.run(second, DATA), tools.run(first, DATA)) > 40

@@ -163,3 +163,17 @@ def test_training_and_integer_only_keep_exact_weights(tools, flag):
     steps = ["--finetune-steps=20", "--weight-bits=4"] if "finetune" in flag else []
     path, report = tools.quantize(OFFSET, DATA, configure(tools, rule), flag, *steps)
     assert list_stored(report) == [] and score(tools, path, OFFSET, FRESH) > 10
+
+
+def test_a_saved_model_can_become_integer_only(tools):
+    rule = configure(tools, f'[[rules]]\nnames = ["w?_0"]\n{ALL_FLOAT}')
+    model, data = build_mixed(), {X: draw(40, 3, 4, 4)}
+    path, report = tools.quantize(tools.quantize(model, data, rule)[0], data, "--integer-only")
+    assert report["float_ops"] == [] and score(tools, path, model, data) > 30
+
+
+def test_a_symmetric_export_with_no_int8_layer_only_dequantizes(tools):
+    flags = configure(tools, ALL_FLOAT), "--scheme=symmetric"
+    graph = onnx.load(tools.quantize(OFFSET, DATA, *flags, suffix=".onnx")[0]).graph
+    stored = {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.INT8}
+    assert {node.op_type for node in graph.node if stored & set(node.input)} == {"DequantizeLinear"}
