@@ -30,10 +30,14 @@ bool suitsVectors(kernel::ConvOp op) {
              kMinFilters;
 }
 
-bool isChosen(kernel::ConvOp op, Generated layers) {
+bool multipliesBytes(kernel::LayerOpInterface op) {
+  return op.getSumType().isInteger();
+}
+
+bool isChosen(kernel::ConvOp op, Generated layers, bool withFloats) {
   if (layers == Generated::All)
     return true;
-  if (!op.getWeights().getElementType().isInteger() || !suitsVectors(op))
+  if (!(multipliesBytes(op) || withFloats) || !suitsVectors(op))
     return false;
   return layers != Generated::Light || isLight(op);
 }
@@ -70,15 +74,20 @@ struct ChooseCpuKernelsPass final
   void runOnOperation() override {
     if (layers == Generated::None)
       return;
+    bool withFloats = false;
+    if (floats && layers != Generated::Light)
+      getOperation().walk([&](kernel::LayerOpInterface op) {
+        withFloats |= multipliesBytes(op);
+      });
     getOperation().walk([&](kernel::ConvOp op) {
       op.setWinograd(layers == Generated::Direct &&
                      runtime::winograd::suitsKernel(describe(op)));
-      op.setGenerated(!op.getWinograd() && isChosen(op, layers));
+      op.setGenerated(!op.getWinograd() && isChosen(op, layers, withFloats));
     });
     getOperation().walk([&](kernel::MatMulOp op) {
-      op.setGenerated(layers == Generated::All ||
-                      (op.getLhs().getType().getElementType().isInteger() &&
-                       layers != Generated::Light));
+      op.setGenerated(
+          layers == Generated::All ||
+          ((multipliesBytes(op) || withFloats) && layers != Generated::Light));
       if (op.getGenerated())
         takeUntransposed(op);
     });

@@ -21,7 +21,8 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
   if (options.useKernels) {
     pm.addPass(createMatchKernelsPass(
         {/*keepEpilogues=*/options.generated == Generated::All}));
-    pm.addPass(createChooseCpuKernelsPass({options.generated}));
+    pm.addPass(
+        createChooseCpuKernelsPass({options.generated, /*floats=*/true}));
     pm.addPass(createFuseEpiloguesPass());
   }
   if (generates)
@@ -34,7 +35,9 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
   pm.addPass(createExpandScalarsPass());
   if (generates) {
     pm.addPass(createWriteInPlacePass());
-    pm.addPass(createGenerateCpuKernelsPass(options.vectors));
+    GenerateCpuKernelsPassOptions vectors = options.vectors;
+    vectors.fma = options.generated != Generated::All;
+    pm.addPass(createGenerateCpuKernelsPass(vectors));
     pm.addPass(createVectorizeRowsPass({options.vectors.isa}));
   }
   pm.addPass(createOutlineLoopsPass({options.useThreads}));

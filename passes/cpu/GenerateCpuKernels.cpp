@@ -64,6 +64,7 @@ struct GenerateCpuKernelsPass final
     }
     cpu::Isa target = *found;
     target.hasAmx = amx;
+    target.mayFuse = fma;
     auto convs = findGenerated<kernel::ConvOp>();
     auto products = findGenerated<kernel::MatMulOp>();
     auto isFit = [](Operation *op) { return succeeded(prepareOperands(op)); };

@@ -37,6 +37,8 @@ struct Isa {
   int64_t registers;
   /// Whether the matrix unit is there beside the vectors.
   bool hasAmx = false;
+  /// Whether a float product may be added without being rounded first.
+  bool mayFuse = false;
 };
 
 /// Fastest first.

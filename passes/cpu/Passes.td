@@ -14,7 +14,9 @@ def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
   let options = [
     Option<"layers", "layers", "Generated", "Generated::Int8",
-           "none, light, direct, int8 or all", "getGeneratedValues()">
+           "none, light, direct, int8 or all", "getGeneratedValues()">,
+    Option<"floats", "floats", "bool", "false",
+           "With direct or int8: also the float layers of a model that has int8 ones">
   ];
 }
 
@@ -52,7 +54,9 @@ def GenerateCpuKernelsPass : Pass<"qopt-generate-cpu-kernels", "::mlir::ModuleOp
     Option<"isa", "isa", "std::string", "\"portable\"",
            "avx512vnni, avxvnni, avx512bw, avx2, sse2, dotprod or portable">,
     Option<"amx", "amx", "bool", "false",
-           "With avx512vnni: multiply on the matrix unit where that is faster">
+           "With avx512vnni: multiply on the matrix unit where that is faster">,
+    Option<"fma", "fma", "bool", "false",
+           "Let float layers use fused multiply-adds, which round differently">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",

@@ -99,10 +99,13 @@ Value addPairs(Kernel &k, Value sums, Value pairs) {
 
 Value multiplyAdd(Kernel &k, Value sums, Value inputs, Value weights) {
   Type element = getElementTypeOrSelf(inputs), i32 = k.getI32Type();
-  // Not fused, so that every machine rounds as the plain loops do.
-  if (element.isF32())
-    return arith::AddFOp::create(k, sums,
-                                 arith::MulFOp::create(k, inputs, weights));
+  if (element.isF32()) {
+    // Unless fused, they round on every machine as the plain loops do.
+    auto flags = k.isa.mayFuse ? arith::FastMathFlags::contract
+                               : arith::FastMathFlags::none;
+    return arith::AddFOp::create(
+        k, sums, arith::MulFOp::create(k, inputs, weights, flags), flags);
+  }
   if (element.isInteger(16))
     return arith::AddIOp::create(k, sums, multiplyWords(k, inputs, weights));
 
