@@ -93,10 +93,21 @@ private:
     Value term = combiner->getOperand(combiner->getOperand(0) ==
                                       body.getArguments().back());
     Values total = {compute(term, k.number(0), width)};
-    if (whole > 1)
-      total = k.loop(whole - 1, total, [&](Int i, const Values &sofar) {
-        return Values{combine(compute(term, (i + 1) * width, width), sofar[0])};
-      });
+    // Each step waits for the one before, so it takes several vectors at once.
+    // A float sum would then round differently.
+    int64_t done = 1;
+    for (int64_t together : {isa<arith::AddFOp>(combiner) ? 1 : 4, 1}) {
+      int64_t steps = (whole - done) / together;
+      if (steps > 0)
+        total = k.loop(steps, total, [&](Int i, const Values &sofar) {
+          Int first = (i * together + done) * width;
+          Value part = compute(term, first, width);
+          for (int64_t next : llvm::seq<int64_t>(1, together))
+            part = combine(part, compute(term, first + next * width, width));
+          return Values{combine(part, sofar[0])};
+        });
+      done += steps * together;
+    }
     Value result = total.front();
     if (left > 0) {
       Value rest = combine(compute(term, k.number(whole * width), left),
