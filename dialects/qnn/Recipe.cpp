@@ -197,6 +197,8 @@ ArrayRef<RecipeKey> getRecipeKeys() {
       flagKey(Scope::Layer, "restore", &Recipe::restore),
       flagKey(Scope::Layer, "fallback", &Recipe::fallback),
       flagKey(Scope::Layer, "int8_weights", &Recipe::int8Weights),
+      choiceKey<InputForm>(Scope::Layer, "input_form", &Recipe::inputForm,
+                           {{"static"}, {"per-row"}, {"16-bit"}}),
       flagKey(Scope::Layer, "correct_bias", &Recipe::correctBias),
       flagKey(Scope::Layer, "gptq", &Recipe::gptq),
 

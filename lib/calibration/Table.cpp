@@ -133,6 +133,11 @@ void CalibrationTable::write(raw_ostream &os) const {
       out.attribute("float_layers", json::Array(*floatLayers));
     if (!int8WeightLayers.empty())
       out.attribute("int8_weight_layers", json::Array(int8WeightLayers));
+    if (!inputForms.empty())
+      out.attributeObject("input_forms", [&] {
+        for (const auto &[name, form] : inputForms)
+          out.attribute(name, form);
+      });
     out.attributeObject("tensors", [&] {
       for (const auto &[name, range] : ranges)
         out.attribute(name, json::Object{{"min", boundToJson(range.min)},
@@ -206,6 +211,7 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
   if (!fields.map("float_layers", floatLayers) ||
       !fields.mapOptional("derivations", table.derivations) ||
       !fields.mapOptional("int8_weight_layers", int8WeightLayers) ||
+      !fields.mapOptional("input_forms", table.inputForms) ||
       !fields.mapOptional("channels", channels) ||
       !fields.mapOptional("distributions", table.distributions) ||
       !fields.mapOptional("observed", table.observed))
@@ -273,6 +279,11 @@ void CalibrationTable::merge(const CalibrationTable &other) {
     floatLayers = other.floatLayers;
   else if (other.floatLayers)
     floatLayers->insert(other.floatLayers->begin(), other.floatLayers->end());
+  mergeEntries(inputForms, other.inputForms,
+               [](std::string &a, const std::string &b) {
+                 if (a != b)
+                   a = "float";
+               });
   mergeEntries(ranges, other.ranges, widenRange);
   mergeEntries(observed, other.observed, [](Observed &a, const Observed &b) {
     widenRange(a.range, b.range);
@@ -365,6 +376,7 @@ CalibrationTable::adaptTo(func::FuncOp function) const {
     copy(channels, adapted.channels);
     copy(distributions, adapted.distributions);
     copy(observed, adapted.observed);
+    copy(inputForms, adapted.inputForms);
     if (floatLayers && adapted.floatLayers && floatLayers->count(stored))
       adapted.floatLayers->insert(*key);
     if (int8WeightLayers.count(stored))

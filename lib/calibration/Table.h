@@ -60,6 +60,8 @@ struct CalibrationTable {
   std::optional<std::set<std::string>> floatLayers;
   /// Those of them that kept their weights in 8 bits.
   std::set<std::string> int8WeightLayers;
+  /// The `input_form` of that model's other raised layers.
+  std::map<std::string, std::string> inputForms;
 
 private:
   std::optional<Renaming> findNames(mlir::func::FuncOp function) const;

@@ -260,7 +260,7 @@ std::vector<Option> getOwnOptions() {
             QOPT_FIELD(config.excludeOps), "Keep ops of these types in float"),
       number(
           Step::Quantize, "min-sqnr", "dB", QOPT_FIELD(minSqnr), 0, 200,
-          "Keep layers in float until every output has this SQNR (default: 20, "
+          "Raise layers until every output has this SQNR (default: 20, "
           "or 10 with under 8 bits or integer-only; 0 rounds every layer)"),
       number(Step::Quantize, "max-drop", "percent", QOPT_FIELD(maxDrop), 0, 100,
              "Or until no more than this part of the float accuracy is lost"),

@@ -87,10 +87,11 @@ public:
       return failure();
     truncateOutputs(model, numOutputs);
     if (report.tuning && !wasCoarse && report.judgedDb >= kDefaultSqnrDb) {
-      std::vector<std::string> names = report.getRaisedNames();
+      std::vector<std::string> names = report.getRaisedNames(Precision::Float);
       table->floatLayers.emplace(names.begin(), names.end());
       names = report.getInt8WeightNames();
       table->int8WeightLayers = {names.begin(), names.end()};
+      table->inputForms = report.getInputForms();
     }
     if (failed(describeQuantized(model, getInputs(), report)))
       return failure();
@@ -177,8 +178,7 @@ private:
       return success();
     report.constantInputs = findConstantInputs(model);
     if (judge.samples.empty()) {
-      auto raised =
-          raiseUnchecked(model, table.floatLayers, table.int8WeightLayers);
+      auto raised = raiseUnchecked(model, table, isForOnnx());
       if (succeeded(raised))
         report.raised = std::move(*raised);
       return raised;
@@ -213,7 +213,8 @@ private:
                                     *fingerprint,
                                     settings.maxTrials,
                                     deadline,
-                                    settings.finetune.has_value()});
+                                    settings.finetune.has_value(),
+                                    isForOnnx()});
     if (failed(outcome))
       return failure();
     report.tuning = std::move(outcome->summary);
@@ -317,7 +318,11 @@ private:
     if (samples.addsHeadroom)
       config->defaults.set("headroom", BoolAttr::get(context, true));
     config->addRule(context, "fallback", &Config::Rule::tensors,
-                    report.getRaisedNames());
+                    report.getRaisedNames(Precision::Float));
+    for (Precision form : {Precision::PerRow, Precision::TwoBytes})
+      config->addRule(context, "input_form", &Config::Rule::tensors,
+                      report.getRaisedNames(form),
+                      StringAttr::get(context, getName(form)));
     config->addRule(context, "int8_weights", &Config::Rule::tensors,
                     report.getInt8WeightNames());
     llvm::raw_string_ostream os(text);

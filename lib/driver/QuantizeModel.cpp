@@ -31,8 +31,9 @@ static void warnOfLostOutputs(MLIRContext *context, const Report &report) {
 static void warnOfFloatModel(MLIRContext *context, const Report &report) {
   double work = 0;
   for (const RaisedLayer &layer : report.raised)
-    work += layer.workShare;
-  if (work > 0.5 || (!report.raised.empty() && report.numInt8Layers == 0))
+    work += layer.precision == Precision::Float ? layer.workShare : 0;
+  if (work > 0.5 || (!report.raised.empty() && report.getInputForms().empty() &&
+                     report.numInt8Layers == 0))
     emitWarning(UnknownLoc::get(context))
         << "most of the model stays in float for its accuracy, so it gains "
            "little speed";

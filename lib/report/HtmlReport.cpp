@@ -134,7 +134,10 @@ void writeHistogram(raw_ostream &os, const LayerFindings &layer) {
 }
 
 void writePrecision(raw_ostream &os, const LayerFindings &layer) {
-  if (!layer.floatReason.empty())
+  if (layer.precision == Precision::PerRow ||
+      layer.precision == Precision::TwoBytes)
+    os << describe(layer.precision) << "<small>with 8-bit weights";
+  else if (!layer.floatReason.empty())
     os << (layer.weightBits == 8 ? "float, 8-bit weights" : "float")
        << "<small>" << escapeHtml(layer.floatReason);
   else if (layer.inputBits == 0)

@@ -6,6 +6,7 @@
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/Table.h"
 #include "lib/execution/Signature.h"
+#include "passes/quantize/InputForms.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -71,11 +72,20 @@ int Report::StoredTensor::countProvenBits() const {
          (params.isSigned ? 0 : 1);
 }
 
-std::vector<std::string> Report::getRaisedNames() const {
+std::vector<std::string> Report::getRaisedNames(Precision precision) const {
   std::vector<std::string> names;
   for (const RaisedLayer &layer : raised)
-    names.push_back(layer.name);
+    if (layer.precision == precision)
+      names.push_back(layer.name);
   return names;
+}
+
+std::map<std::string, std::string> Report::getInputForms() const {
+  std::map<std::string, std::string> forms;
+  for (const RaisedLayer &layer : raised)
+    if (layer.precision != Precision::Float)
+      forms.emplace(layer.name, getName(layer.precision));
+  return forms;
 }
 
 std::vector<std::string> Report::getInt8WeightNames() const {
@@ -109,16 +119,19 @@ void Report::describe(ModuleOp model) {
     bool isInt8 = qnn::isQuantized(result) &&
                   qnn::QuantParams::of(layer.getInput()).width <= 8 &&
                   qnn::QuantParams::of(layer.getWeights()).width <= 8;
-    ++numLayers;
-    numInt8Layers += isInt8;
+    // The two halves of a 16-bit layer count as one layer, which is not int8.
+    bool isSecondHalf = readsLowBytes(layer);
+    int int8Count = isSecondHalf ? -1 : isInt8;
+    numLayers += !isSecondHalf;
+    numInt8Layers += int8Count;
     isStatic &= result.hasStaticShape() &&
                 qnn::getTensorType(layer.getWeights()).hasStaticShape();
     if (!isStatic)
       return;
     double macs = static_cast<double>(result.getNumElements()) *
                   static_cast<double>(layer.getReductionSize());
-    total += macs;
-    inInt8 += isInt8 ? macs : 0;
+    total += isSecondHalf ? 0 : macs;
+    inInt8 += int8Count * macs;
   });
   if (isStatic)
     int8MacFraction = total > 0 ? inInt8 / total : 0;
@@ -170,17 +183,20 @@ static json::Value describeSqnr(double sqnrDb) {
 
 static json::Value describeTuning(const Report &report,
                                   const SearchSummary &tuning) {
-  return json::Object{{"met", tuning.result.isMet},
-                      {"min_sqnr_db", tuning.goal.minSqnrDb},
-                      {"min_score", tuning.goal.minScore},
-                      {"judged_sqnr_db", describeSqnr(report.judgedDb)},
-                      {"assured_sqnr_db", describeSqnr(report.assuredDb)},
-                      {"float_layers", report.getRaisedNames()},
-                      {"int8_weight_layers", report.getInt8WeightNames()},
-                      {"trials", tuning.result.numTrials},
-                      {"resumed_trials", tuning.result.numResumed},
-                      {"compiled_stages", tuning.numCompilations},
-                      {"out_of_budget", tuning.result.wasCutShort}};
+  return json::Object{
+      {"met", tuning.result.isMet},
+      {"min_sqnr_db", tuning.goal.minSqnrDb},
+      {"min_score", tuning.goal.minScore},
+      {"judged_sqnr_db", describeSqnr(report.judgedDb)},
+      {"assured_sqnr_db", describeSqnr(report.assuredDb)},
+      {"float_layers", report.getRaisedNames(Precision::Float)},
+      {"per_row_layers", report.getRaisedNames(Precision::PerRow)},
+      {"int16_layers", report.getRaisedNames(Precision::TwoBytes)},
+      {"int8_weight_layers", report.getInt8WeightNames()},
+      {"trials", tuning.result.numTrials},
+      {"resumed_trials", tuning.result.numResumed},
+      {"compiled_stages", tuning.numCompilations},
+      {"out_of_budget", tuning.result.wasCutShort}};
 }
 
 static json::Value describeFinetuned(const Report::Finetuned &finetuned,

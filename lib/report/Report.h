@@ -68,8 +68,10 @@ struct Report {
   std::string describeFigures() const;
   /// Why there is no model, and what to try.
   std::string describeMiss() const;
-  std::vector<std::string> getRaisedNames() const;
-  /// Those of them that keep their weights in 8 bits.
+  std::vector<std::string> getRaisedNames(Precision precision) const;
+  /// The `input_form` of each raised layer that is not float.
+  std::map<std::string, std::string> getInputForms() const;
+  /// The raised float layers that keep their weights in 8 bits.
   std::vector<std::string> getInt8WeightNames() const;
   /// What it did, in a line each. Nothing without fine-tuning.
   std::vector<std::string> describeFinetuning() const;
@@ -117,6 +119,8 @@ struct Report {
 uint64_t countConstantBytes(mlir::ModuleOp model);
 /// As in "31.2 dB", or "exact".
 std::string formatSqnr(double sqnrDb);
+/// As in "a scale per row".
+llvm::StringRef describe(Precision precision);
 /// In kB or MB.
 std::string formatBytes(uint64_t bytes);
 

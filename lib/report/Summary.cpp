@@ -128,13 +128,22 @@ static std::string listOps(ArrayRef<const Report::FloatOp *> ops) {
   return llvm::join(parts, ", ");
 }
 
+StringRef describe(Precision precision) {
+  constexpr StringLiteral kWords[] = {"int8", "a scale per row", "16-bit input",
+                                      "float"};
+  return kWords[llvm::to_underlying(precision)];
+}
+
 /// For each reason, as many layers by name as fit a few lines.
 static void printRaised(raw_ostream &os, ArrayRef<RaisedLayer> raised) {
   constexpr size_t kWidth = 72, kLines = 3;
-  llvm::MapVector<StringRef, SmallVector<const RaisedLayer *>> byReason;
+  llvm::MapVector<std::pair<Precision, StringRef>,
+                  SmallVector<const RaisedLayer *>>
+      byReason;
   for (const RaisedLayer &layer : raised)
-    byReason[layer.reason].push_back(&layer);
-  for (auto &[reason, layers] : byReason) {
+    byReason[{layer.precision, layer.reason}].push_back(&layer);
+  for (auto &[group, layers] : byReason) {
+    auto [precision, reason] = group;
     llvm::stable_sort(layers, [](const auto *a, const auto *b) {
       return a->noiseShare > b->noiseShare;
     });
@@ -156,7 +165,8 @@ static void printRaised(raw_ostream &os, ArrayRef<RaisedLayer> raised) {
       ++numShown;
     }
     os << "raised: " << layers.size()
-       << (layers.size() == 1 ? " layer" : " layers") << " to float";
+       << (layers.size() == 1 ? " layer" : " layers") << " to "
+       << describe(precision);
     if (work > 0)
       os << formatv(", {0:P1} of the work", work);
     os << " (" << printable(reason) << ')';

@@ -140,13 +140,15 @@ private:
                        ? "embedding"
                        : layer.ops.front()->getName().stripDialect();
       found.floatReason = layer.floatReason;
+      found.precision = getPrecision(layer);
       found.multiplyAddShare = total > 0 ? layer.multiplyAdds / total : 0;
       found.weightBits =
           layer.floatReason.empty() || hasInt8Weights(layer) ? 8 : 0;
       Value input = getObservedInput(layer);
       found.span = qnn::getCalibratedRange(input).value_or(
           findRange(input).value_or(qnn::RealRange{0, 0}));
-      if (qnn::ContractionOpInterface op = byName.lookup(layer.name)) {
+      if (qnn::ContractionOpInterface op = byName.lookup(layer.name);
+          op && found.precision == Precision::Int8) {
         qnn::QuantParams params = qnn::QuantParams::of(op.getInput());
         qnn::RealRange held = getHeldRange(params);
         found.inputBits = static_cast<int>(params.width);

@@ -12,6 +12,7 @@ struct LayerFindings {
   std::string name, kind, floatReason;
   /// 0 in float. An embedding has only weights, and a float layer may too.
   int inputBits = 0, weightBits = 0;
+  Precision precision = Precision::Int8;
   double multiplyAddShare = 0;
   /// The relative noise at the outputs when it alone is rounded.
   double outputNoise = 0;

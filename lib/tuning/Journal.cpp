@@ -13,10 +13,10 @@ namespace json = llvm::json;
 
 namespace qopt {
 namespace {
-constexpr int64_t kJournalVersion = 2;
+constexpr int64_t kJournalVersion = 3;
 
 struct SavedTrial {
-  std::vector<uint64_t> layers, int8Weights;
+  std::vector<uint64_t> layers, precisions, int8Weights;
   Figures figures;
   /// The judged and the assured SQNR.
   std::vector<double> verdict;
@@ -26,6 +26,8 @@ bool fromJSON(const json::Value &value, SavedTrial &saved, json::Path path) {
   json::ObjectMapper fields(value, path);
   Figures &figures = saved.figures;
   return fields && fields.map("layers", saved.layers) &&
+         fields.map("precisions", saved.precisions) &&
+         saved.precisions.size() == saved.layers.size() &&
          fields.map("verdict_db", saved.verdict) && saved.verdict.size() == 2 &&
          fields.mapOptional("int8_weights", saved.int8Weights) &&
          fields.mapOptional("assured_db", figures.outputAssuredDb) &&
@@ -74,16 +76,25 @@ llvm::Expected<Journal> Journal::open(std::string path,
   if (version != kJournalVersion || theirs != journal.fingerprint)
     return journal;
   std::vector<SavedTrial> saved;
-  if (!fields.map("errors", journal.errors) || !fields.map("trials", saved))
+  std::vector<std::vector<double>> errors;
+  if (!fields.map("errors", errors) || !fields.map("trials", saved))
     return refuse(toString(root.getError()));
-  restoreInfinities(journal.errors);
-  for (auto &[layers, int8Weights, figures, verdict] : saved) {
+  for (std::vector<double> &levels : errors) {
+    restoreInfinities(levels);
+    LayerNoise &noise = journal.errors.emplace_back();
+    if (levels.size() != noise.belowFloat.size())
+      return refuse("a layer's errors are incomplete");
+    llvm::copy(levels, noise.belowFloat.begin());
+  }
+  for (auto &[layers, precisions, int8Weights, figures, verdict] : saved) {
     restoreInfinities(figures.sqnrDb);
     restoreInfinities(figures.outputAssuredDb);
     restoreInfinities(verdict);
     figures.judgedDb = verdict[0];
     figures.assuredDb = verdict[1];
-    Choice choice(layers.begin(), layers.end());
+    Choice choice;
+    for (auto [layer, precision] : llvm::zip(layers, precisions))
+      choice[layer] = static_cast<Precision>(precision);
     if (int8Weights.empty())
       journal.trials[choice] = figures;
     else
@@ -97,10 +108,15 @@ llvm::Error Journal::save() const {
   if (path.empty())
     return llvm::Error::success();
   json::Array saved;
-  auto add = [&](const Choice &choice, const Choice &int8Weights,
+  auto add = [&](const Choice &choice, const LayerSet &int8Weights,
                  const Figures &figures) {
     saved.push_back(json::Object{
-        {"layers", json::Array(choice)},
+        {"layers", json::Array(llvm::make_first_range(choice))},
+        {"precisions", json::Array(llvm::map_range(choice,
+                                                   [](auto raised) {
+                                                     return static_cast<int>(
+                                                         raised.second);
+                                                   }))},
         {"int8_weights", json::Array(int8Weights)},
         {"assured_db", toFiniteArray(figures.outputAssuredDb)},
         {"verdict_db", toFiniteArray({figures.judgedDb, figures.assuredDb})},
@@ -112,9 +128,12 @@ llvm::Error Journal::save() const {
     add(choice, {}, figures);
   for (const auto &[choices, figures] : weightTrials)
     add(choices.first, choices.second, figures);
+  json::Array noise(llvm::map_range(errors, [](const LayerNoise &layer) {
+    return json::Value(toFiniteArray(layer.belowFloat));
+  }));
   json::Value whole = json::Object{{"journal_version", kJournalVersion},
                                    {"fingerprint", fingerprint},
-                                   {"errors", toFiniteArray(errors)},
+                                   {"errors", std::move(noise)},
                                    {"trials", std::move(saved)}};
   return writeAtomically(path, [&](llvm::raw_ostream &os) {
     os << whole << '\n';

@@ -4,13 +4,9 @@
 #define QOPT_LIB_TUNING_JOURNAL_H
 
 #include "lib/tuning/Figures.h"
-
-#include <set>
+#include "lib/tuning/Ladder.h"
 
 namespace qopt {
-
-/// The positions of the layers that stay in float.
-using Choice = std::set<size_t>;
 
 struct Journal {
   /// With no `path`, nothing is kept. A file of another `fingerprint` is
@@ -20,12 +16,11 @@ struct Journal {
   llvm::Error save() const;
 
   std::string path, fingerprint;
-  /// For each layer, the relative noise at the outputs when it alone is
-  /// rounded. Empty until that is estimated.
-  std::vector<double> errors = {};
+  /// For each layer. Empty until they are estimated.
+  std::vector<LayerNoise> errors = {};
   std::map<Choice, Figures> trials = {};
-  /// By the layers in float, and those of them that had 8-bit weights.
-  std::map<std::pair<Choice, Choice>, Figures> weightTrials = {};
+  /// By the raised layers, and those of them that had 8-bit weights.
+  std::map<std::pair<Choice, LayerSet>, Figures> weightTrials = {};
 };
 
 } // namespace qopt

@@ -3,6 +3,7 @@
 #include "dialects/qnn/Recipe.h"
 #include "lib/execution/Signature.h"
 #include "passes/quantize/Embedding.h"
+#include "passes/quantize/InputForms.h"
 #include "passes/quantize/Plan.h"
 #include "passes/quantize/WeightOnly.h"
 
@@ -55,6 +56,8 @@ FailureOr<std::vector<Layer>> findLayers(ModuleOp model,
     StringAttr name = qnn::getTensorName(output);
     Layer layer{
         name.str(), {}, output, reason->str(), multiplyAdds.lookup(name)};
+    Operation *producer = qnn::skipPad(op.getOperand(0)).getDefiningOp();
+    layer.readsFloats = !producer || !plan.getFloatReason(producer).empty();
     Layer &whole = byOutput.insert({output, layer}).first->second;
     whole.ops.push_back(&op);
     if (ElementsAttr weights =
@@ -80,6 +83,34 @@ void setFallback(const Layer &layer, StringRef reason,
     setFallback(mapping.lookupOrDefault(op), reason);
 }
 
+void raise(const Layer &layer, Precision precision, StringRef reason,
+           const IRMapping &mapping) {
+  if (precision == Precision::Float)
+    return setFallback(layer, reason, mapping);
+  Builder b(layer.output.getContext());
+  for (Operation *original : layer.ops) {
+    Operation *op = mapping.lookupOrDefault(original);
+    qnn::addRecipeKeys(
+        op->getResult(0),
+        b.getNamedAttr("input_form", b.getStringAttr(getName(precision))));
+    op->setDiscardableAttr(qnn::kFloatReasonAttr, b.getStringAttr(reason));
+  }
+}
+
+Precision getPrecision(const Layer &layer) {
+  qnn::InputForm form = getInputForm(layer.ops.front());
+  if (form == qnn::InputForm::Static &&
+      (!layer.floatReason.empty() || qnn::Recipe::of(layer.output).fallback))
+    return Precision::Float;
+  return static_cast<Precision>(form);
+}
+
+StringRef getName(Precision precision) {
+  return precision == Precision::Float
+             ? "float"
+             : getName(static_cast<qnn::InputForm>(precision));
+}
+
 static qnn::Recipe getLayerRecipe(const Layer &layer) {
   return qnn::Recipe::of(layer.ops.front()->getResult(0));
 }
@@ -95,7 +126,7 @@ void setInt8Weights(const Layer &layer, const IRMapping &mapping) {
 
 bool hasInt8Weights(const Layer &layer) {
   qnn::Recipe recipe = getLayerRecipe(layer);
-  return (recipe.fallback || !layer.floatReason.empty()) &&
+  return getPrecision(layer) == Precision::Float &&
          recipe.int8Weights.value_or(false) &&
          llvm::all_of(layer.ops, canBeWeightOnly);
 }

@@ -1,10 +1,11 @@
-// The parts of a float model that can each stay in float, or not.
+// The parts of a float model that can each be raised, or not.
 
 #ifndef QOPT_LIB_TUNING_LAYERS_H
 #define QOPT_LIB_TUNING_LAYERS_H
 
 #include "dialects/qnn/QnnOps.h"
 #include "lib/tuning/Evaluator.h"
+#include "lib/tuning/Ladder.h"
 
 namespace qopt {
 
@@ -20,6 +21,8 @@ struct Layer {
   /// Of one batch.
   double multiplyAdds = 0;
   double numWeights = 0;
+  /// The op before it is float even while it is int8.
+  bool readsFloats = false;
 };
 
 /// Multiply-adds are counted for the commonest shapes of `samples`, if there
@@ -34,6 +37,14 @@ double countMultiplyAdds(qnn::ContractionOpInterface layer);
 /// own model.
 void setFallback(const Layer &layer, llvm::StringRef reason,
                  const mlir::IRMapping &mapping = {});
+
+/// The same for any precision above int8.
+void raise(const Layer &layer, Precision precision, llvm::StringRef reason,
+           const mlir::IRMapping &mapping = {});
+/// That which its recipe gives it.
+Precision getPrecision(const Layer &layer);
+/// As the key `input_form` spells it, or "float".
+llvm::StringRef getName(Precision precision);
 
 /// Whether qopt may give `layer` 8-bit weights once it is raised: it can have
 /// them, and the configuration does not decide.

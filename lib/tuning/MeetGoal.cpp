@@ -1,10 +1,10 @@
 #include "lib/tuning/MeetGoal.h"
 
 #include "dialects/qnn/Recipe.h"
-#include "lib/calibration/Table.h"
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/execution/Transform.h"
+#include "lib/tuning/Costs.h"
 #include "passes/quantize/PredictNoise.h"
 
 #include <numeric>
@@ -93,10 +93,12 @@ static std::vector<RaisedLayer> listRaised(ArrayRef<Layer> layers,
   for (auto [layer, noiseShare] : llvm::zip_longest(layers, noiseShares))
     if (auto reason = layer->ops.front()->getAttrOfType<StringAttr>(
             qnn::kFloatReasonAttr);
-        reason && qnn::Recipe::of(layer->output).fallback)
+        reason && (qnn::Recipe::of(layer->output).fallback ||
+                   getPrecision(*layer) != Precision::Float))
       raised.push_back({getTableKey(layer->name), reason.str(),
                         work > 0 ? layer->multiplyAdds / work : 0,
-                        noiseShare.value_or(0), hasInt8Weights(*layer)});
+                        noiseShare.value_or(0), getPrecision(*layer),
+                        hasInt8Weights(*layer)});
   return raised;
 }
 
@@ -119,9 +121,9 @@ public:
         search(model.getContext(), describeProblem(), journal);
     if (failed(result))
       return failure();
-    raise(*result, {});
+    apply(*result, {});
 
-    std::vector<double> shares = journal.errors;
+    std::vector<double> shares = listNoise({}, journal.errors);
     if (open.size() == 1)
       shares = {1};
     double total = std::accumulate(shares.begin(), shares.end(), 0.0);
@@ -142,17 +144,25 @@ public:
 
 private:
   SearchProblem describeProblem() {
+    // The model of the kernels is far less exact than this.
+    constexpr double kNegligibleCost = 0.02;
     SearchProblem problem;
     problem.goal = context.goal;
     problem.mayRaise = !qnn::Recipe::ofModel(getEntry(model)).integerOnly;
     problem.maxTrials = context.maxTrials;
     problem.deadline = context.deadline;
     problem.reaches = findReachedOutputs(model, open);
+    problem.costs = estimateCosts(all, open, context.forOnnx);
+    // Training simulates no input forms.
+    if (context.willTrain)
+      for (LayerCosts &costs : problem.costs)
+        costs.erase(costs.begin(), costs.find(Precision::Float));
+    problem.negligibleCost = kNegligibleCost;
     describeLayers(problem);
-    problem.estimateErrors = [this] {
+    problem.estimateErrors = [this, costs = problem.costs] {
       discardLast();
       ++numCompilations;
-      return estimateSensitivity(model, open, context.sensitivity);
+      return estimateSensitivity(model, open, costs, context.sensitivity);
     };
     problem.tryChoice = [this](const Choice &choice) {
       SearchResult plain;
@@ -188,13 +198,11 @@ private:
     bool seeksBargains =
         !context.willTrain &&
         llvm::none_of(all.drop_front(open.size()), [](const Layer &layer) {
-          return layer.floatReason == kNeededReason;
+          return layer.floatReason == kNeededReason ||
+                 getPrecision(layer) != Precision::Float;
         });
     for (auto [position, layer] : llvm::enumerate(open)) {
       double share = layer.multiplyAdds / work;
-      // A float layer costs conversions and fusion too, whatever its size. So
-      // the number of layers counts as much as their work.
-      problem.costs.push_back(share + 1 / static_cast<double>(open.size()));
       if (!isa<qnn::ContractionOpInterface>(layer.ops.front()))
         problem.dependents.insert(position);
       if (!seeksBargains)
@@ -205,16 +213,15 @@ private:
     }
   }
 
-  void raise(const SearchResult &chosen, const IRMapping &mapping) const {
+  void apply(const SearchResult &chosen, const IRMapping &mapping) const {
     for (size_t position : chosen.int8Weights)
       setInt8Weights(open[position], mapping);
-    for (size_t position : chosen.choice)
-      setFallback(
-          open[position],
-          chosen.bargains.count(position)
-              ? "it makes much of the noise, and does little of the work"
-              : StringRef(kNeededReason),
-          mapping);
+    for (auto [position, precision] : chosen.choice)
+      raise(open[position], precision,
+            chosen.bargains.count(position)
+                ? "it makes much of the noise, and does little of the work"
+                : StringRef(kNeededReason),
+            mapping);
   }
 
   void discardLast() {
@@ -228,7 +235,7 @@ private:
     IRMapping mapping;
     Trial &trial = last.emplace(Trial{cast<ModuleOp>(model->clone(mapping))});
     tried = chosen;
-    raise(chosen, mapping);
+    apply(chosen, mapping);
     ScopedDiagnosticHandler hold(model.getContext(), [&](Diagnostic &found) {
       if (found.getSeverity() == DiagnosticSeverity::Warning)
         trial.warnings.emplace_back(found.getLocation(), found.str());
@@ -263,10 +270,19 @@ FailureOr<GoalOutcome> meetGoal(ModuleOp model, const GoalContext &context) {
       .run();
 }
 
+/// The input form with this name, or float if `layer` is not to have that.
+static Precision findOffered(const Layer &layer, StringRef form, bool forOnnx) {
+  for (Precision precision : findCheapForms(layer, forOnnx))
+    if (getName(precision) == form)
+      return precision;
+  return Precision::Float;
+}
+
 FailureOr<std::vector<RaisedLayer>>
-raiseUnchecked(ModuleOp model,
-               const std::optional<std::set<std::string>> &listed,
-               const std::set<std::string> &withInt8Weights) {
+raiseUnchecked(ModuleOp model, const CalibrationTable &table, bool forOnnx) {
+  constexpr StringLiteral kListedReason =
+      "the goal needed it when the table was made";
+  const std::optional<std::set<std::string>> &listed = table.floatLayers;
   if (qnn::Recipe::ofModel(getEntry(model)).integerOnly)
     return std::vector<RaisedLayer>();
   FailureOr<std::vector<Layer>> layers = findLayers(model, SampleStore());
@@ -278,10 +294,13 @@ raiseUnchecked(ModuleOp model,
     if (!layer.floatReason.empty())
       continue;
     std::string key = getTableKey(layer.name);
-    if (withInt8Weights.count(key) && mayGetInt8Weights(layer))
+    if (table.int8WeightLayers.count(key) && mayGetInt8Weights(layer))
       setInt8Weights(layer);
     if (listed && listed->count(key))
-      setFallback(layer, "the goal needed it when the table was made");
+      setFallback(layer, kListedReason);
+    else if (auto form = table.inputForms.find(key);
+             form != table.inputForms.end())
+      raise(layer, findOffered(layer, form->second, forOnnx), kListedReason);
     else if (predicts && predictLayerNoise(layer) > mostNoise)
       setFallback(layer, "the table predicts more noise than the goal allows");
   }

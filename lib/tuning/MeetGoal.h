@@ -1,8 +1,9 @@
-// Keeps as few layers in float as an accuracy goal needs.
+// Raises as few layers as an accuracy goal needs.
 
 #ifndef QOPT_LIB_TUNING_MEETGOAL_H
 #define QOPT_LIB_TUNING_MEETGOAL_H
 
+#include "lib/calibration/Table.h"
 #include "lib/tuning/Search.h"
 #include "lib/tuning/Sensitivity.h"
 
@@ -25,12 +26,13 @@ struct Trial {
   std::vector<std::pair<mlir::Location, std::string>> warnings = {};
 };
 
-/// A layer that qopt keeps in float for accuracy.
+/// A layer that qopt has raised above int8 for accuracy.
 struct RaisedLayer {
   std::string name, reason;
   /// Its shares of the model's multiply-adds, and of the noise estimated with
   /// no layer raised. 0 if unknown.
   double workShare, noiseShare;
+  Precision precision;
   bool hasInt8Weights = false;
 };
 
@@ -56,6 +58,8 @@ struct GoalContext {
   std::optional<std::chrono::steady_clock::time_point> deadline;
   /// Whether fine-tuning follows, which changes where the noise is.
   bool willTrain;
+  /// Whether another runtime will run the model.
+  bool forOnnx;
 };
 
 struct GoalOutcome {
@@ -65,17 +69,17 @@ struct GoalOutcome {
   std::optional<Trial> trial;
 };
 
-/// Sets `fallback`, and perhaps `int8_weights`, on the chosen layers of the
-/// balanced `model`. Frees the blobs that neither it nor the trial uses.
+/// Sets `input_form` or `fallback`, and perhaps `int8_weights`, on the chosen
+/// layers of the balanced `model`. Frees the blobs that neither it nor the
+/// trial uses.
 mlir::FailureOr<GoalOutcome> meetGoal(mlir::ModuleOp model,
                                       const GoalContext &context);
 
 /// The same with no samples, by the layers that a table lists. If no goal was
 /// checked for it with these bits, by the noise that its levels predict.
 mlir::FailureOr<std::vector<RaisedLayer>>
-raiseUnchecked(mlir::ModuleOp model,
-               const std::optional<std::set<std::string>> &listed,
-               const std::set<std::string> &withInt8Weights);
+raiseUnchecked(mlir::ModuleOp model, const CalibrationTable &table,
+               bool forOnnx);
 
 } // namespace qopt
 

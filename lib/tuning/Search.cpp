@@ -6,7 +6,6 @@
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Location.h"
 #include "llvm/ADT/Sequence.h"
-#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 
@@ -31,14 +30,14 @@ constexpr double kAmpleDb = 40;
 double toDb(double ratio) { return 10 * std::log10(ratio); }
 double fromDb(double db) { return std::pow(10, db / 10); }
 
-double sumOver(const Choice &choice, ArrayRef<double> values) {
+double sumOver(const LayerSet &choice, ArrayRef<double> values) {
   double sum = 0;
   for (size_t layer : choice)
     sum += values[layer];
   return sum;
 }
 
-double sumWithout(const Choice &choice, ArrayRef<double> values) {
+double sumWithout(const LayerSet &choice, ArrayRef<double> values) {
   double sum = 0;
   for (auto [layer, value] : llvm::enumerate(values))
     sum += choice.count(layer) ? 0 : value;
@@ -82,6 +81,13 @@ std::vector<double> findRooms(const Figures &figures, double slackDb) {
   return rooms;
 }
 
+std::vector<double> discount(std::vector<double> rooms,
+                             ArrayRef<double> trusts) {
+  for (auto [room, trust] : llvm::zip(rooms, trusts))
+    room *= trust;
+  return rooms;
+}
+
 /// Only the second assures the goal.
 struct Heads {
   Choice tooFew, enough;
@@ -115,9 +121,14 @@ private:
         (!problem.mayRaise && problem.goal.isMetBy(journal.trials.at({}))) ||
         !estimateErrors() || !problem.mayRaise)
       return;
-    SmallVector<size_t> ranked = rankByYield(journal.errors, problem.costs);
+    std::vector<double> errors = listNoise({}, journal.errors);
+    auto floatCosts =
+        llvm::map_to_vector(problem.costs, [](const LayerCosts &costs) {
+          return costs.at(Precision::Float);
+        });
     auto keepable = llvm::filter_to_vector(
-        ranked, [&](size_t layer) { return !problem.dependents.count(layer); });
+        rankByYield(errors, floatCosts),
+        [&](size_t layer) { return !problem.dependents.count(layer); });
     if (keepable.empty())
       return;
     // One layer stays: the dearest for its noise, or else the quietest other.
@@ -125,14 +136,13 @@ private:
     // layer.
     size_t last = *llvm::max_element(keepable);
     SmallVector<size_t> stayers = {keepable.pop_back_val()};
-    llvm::stable_sort(keepable, [&](size_t a, size_t b) {
-      return journal.errors[a] < journal.errors[b];
-    });
+    llvm::stable_sort(
+        keepable, [&](size_t a, size_t b) { return errors[a] < errors[b]; });
     llvm::append_range(stayers, ArrayRef(keepable).take_front(1));
     if (!llvm::is_contained(stayers, last))
       stayers.push_back(last);
     for (size_t kept : stayers)
-      if (std::optional<Heads> heads = findHeads(ranked, kept))
+      if (std::optional<Heads> heads = findHeads(kept))
         return putBack(*heads);
   }
 
@@ -154,23 +164,26 @@ private:
     std::optional<double> above = enough ? getSlackDb(*enough) : std::nullopt;
     if (!below)
       return std::nullopt;
-    double from = sumWithout(tooFew, journal.errors);
+    double from = sumNoise(tooFew, journal.errors);
     if (!above)
       return from * fromDb(*below);
-    double to = sumWithout(*enough, journal.errors);
+    double to = sumNoise(*enough, journal.errors);
     return from * std::pow(to / from, *below / (*below - *above));
   }
 
-  /// Heads of `ranked`, without `kept`, of nearly the same cost.
-  std::optional<Heads> findHeads(SmallVector<size_t> ranked, size_t kept) {
+  /// Heads of the ranked moves, without those of `kept`, of nearly the same
+  /// cost.
+  std::optional<Heads> findHeads(size_t kept) {
     constexpr double kCloseEnough = 0.9;
-    llvm::erase(ranked, kept);
+    std::vector<Move> ranked = rankMoves(journal.errors, problem.costs);
+    llvm::erase_if(ranked,
+                   [&](const Move &move) { return move.layer == kept; });
     auto head = [&](size_t count) {
-      return Choice(ranked.begin(), ranked.begin() + count);
+      return applyMoves(ArrayRef(ranked).take_front(count));
     };
     // The bounds ensure progress, however wrong the estimates are.
     auto guess = [&](std::optional<double> limit, size_t least, size_t most) {
-      while (least < most && sumWithout(head(least), journal.errors) > *limit)
+      while (least < most && sumNoise(head(least), journal.errors) > *limit)
         ++least;
       return least;
     };
@@ -185,8 +198,9 @@ private:
         return std::nullopt;
       tooFew = enough;
     }
-    while (sumOver(head(tooFew + 1), problem.costs) <
-           kCloseEnough * sumOver(head(enough), problem.costs)) {
+    while (sumCosts(head(tooFew + 1), problem.costs) <
+           kCloseEnough * sumCosts(head(enough), problem.costs) -
+               problem.negligibleCost) {
       Choice passed = head(enough);
       size_t middle = (tooFew + enough) / 2;
       size_t inset = std::max<size_t>(1, (enough - tooFew) / 8);
@@ -199,43 +213,69 @@ private:
 
   /// The estimates, with those of the layers between the heads raised to the
   /// noise that they were seen to remove.
-  std::vector<double> correctErrors(const Heads &heads) const {
-    std::vector<double> errors = journal.errors;
+  std::vector<LayerNoise> correctErrors(const Heads &heads) const {
+    std::vector<LayerNoise> errors = journal.errors;
     auto before = journal.trials.find(heads.tooFew);
     if (before == journal.trials.end())
       return errors;
     double removed = fromDb(-before->second.assuredDb) -
                      fromDb(-journal.trials.at(heads.enough).assuredDb);
     // Any one of them may have done it all.
-    for (size_t layer : heads.enough)
-      if (!heads.tooFew.count(layer))
-        errors[layer] = std::max(errors[layer], removed);
+    for (auto [layer, precision] : heads.enough) {
+      if (getPrecision(heads.tooFew, layer) == precision)
+        continue;
+      double least = errors[layer].at(precision) + removed;
+      for (double &level : MutableArrayRef(errors[layer].belowFloat)
+                               .take_front(llvm::to_underlying(precision)))
+        level = std::max(level, least);
+    }
     return errors;
   }
 
-  /// Takes each of `candidates` in turn if its error still fits the room of
-  /// every output that it reaches.
-  Choice fill(ArrayRef<size_t> candidates, ArrayRef<double> errors,
-              std::vector<double> rooms, ArrayRef<double> trusts) const {
-    for (auto [room, trust] : llvm::zip(rooms, trusts))
-      room *= trust;
-    Choice taken;
-    for (size_t layer : candidates) {
-      auto reached =
-          llvm::filter_to_vector(llvm::seq(rooms.size()), [&](size_t output) {
-            return problem.reaches.empty() ||
-                   rooms.size() != problem.reaches[layer].size() ||
-                   problem.reaches[layer][output];
-          });
-      if (!llvm::all_of(reached, [&](size_t output) {
-            return errors[layer] <= rooms[output];
-          }))
+  /// Takes `error` from the room of every output that `layer` reaches, if it
+  /// fits them all.
+  bool takeRoom(std::vector<double> &rooms, size_t layer, double error) const {
+    auto reached =
+        llvm::filter_to_vector(llvm::seq(rooms.size()), [&](size_t output) {
+          return problem.reaches.empty() ||
+                 rooms.size() != problem.reaches[layer].size() ||
+                 problem.reaches[layer][output];
+        });
+    if (!llvm::all_of(reached,
+                      [&](size_t output) { return error <= rooms[output]; }))
+      return false;
+    for (size_t output : reached)
+      rooms[output] -= error;
+    return true;
+  }
+
+  SmallVector<size_t> listDearestFirst(const Choice &choice) const {
+    SmallVector<size_t> layers(llvm::make_first_range(choice));
+    llvm::stable_sort(layers, [&](size_t a, size_t b) {
+      return problem.costs[a].at(choice.at(a)) >
+             problem.costs[b].at(choice.at(b));
+    });
+    return layers;
+  }
+
+  /// Gives each layer in turn the lowest precision that there is room for.
+  Choice lower(Choice choice, ArrayRef<LayerNoise> errors,
+               std::vector<double> rooms) const {
+    for (size_t layer : listDearestFirst(choice)) {
+      Precision &now = choice.at(layer);
+      auto fits = [&](Precision to) {
+        double added = errors[layer].at(to) - errors[layer].at(now);
+        return to < now && takeRoom(rooms, layer, std::max(added, 0.0));
+      };
+      if (fits(Precision::Int8)) {
+        choice.erase(layer);
         continue;
-      for (size_t output : reached)
-        rooms[output] -= errors[layer];
-      taken.insert(layer);
+      }
+      for (Precision to : llvm::make_first_range(problem.costs[layer]))
+        if (fits(to))
+          now = to;
     }
-    return taken;
+    return choice;
   }
 
   /// After a trial whose worst output fell short by `missDb`, the estimates
@@ -253,31 +293,27 @@ private:
     constexpr int kMostTrials = 3;
     constexpr double kLittleSlackDb = 0.5;
     Choice choice = heads.enough;
-    auto dearestFirst = llvm::to_vector(choice);
-    llvm::stable_sort(dearestFirst, [&](size_t a, size_t b) {
-      return problem.costs[a] > problem.costs[b];
-    });
     if (!getSlackDb(choice)) {
-      for (size_t layer : dearestFirst) {
+      for (size_t layer : listDearestFirst(heads.enough)) {
         choice.erase(layer);
         if (!assures(choice))
-          choice.insert(layer);
+          choice[layer] = heads.enough.at(layer);
       }
       return;
     }
-    std::vector<double> errors = correctErrors(heads);
+    std::vector<LayerNoise> errors = correctErrors(heads);
     std::vector<double> trusts(findRooms(journal.trials.at(choice), 0).size(),
                                1);
     for (int trial = 0; trial < kMostTrials; ++trial) {
       double slackDb = getSlackDb(choice).value_or(0);
       if (trial > 0 && slackDb < kLittleSlackDb)
         return;
-      llvm::erase_if(dearestFirst,
-                     [&](size_t layer) { return !choice.count(layer); });
-      Choice fewer = choice;
-      llvm::set_subtract(
-          fewer, fill(dearestFirst, errors,
-                      findRooms(journal.trials.at(choice), slackDb), trusts));
+      Choice fewer = lower(
+          choice, errors,
+          discount(findRooms(journal.trials.at(choice), slackDb), trusts));
+      if (sumCosts(fewer, problem.costs) >
+          sumCosts(choice, problem.costs) - problem.negligibleCost)
+        return;
       if (assures(fewer))
         choice = fewer;
       else if (journal.trials.count(fewer))
@@ -287,9 +323,9 @@ private:
   }
 
   /// The few further layers whose noise most exceeds their price, if any does.
-  Choice findBargains(ArrayRef<double> errors, double nowDb) const {
+  LayerSet findBargains(ArrayRef<double> errors, double nowDb) const {
     constexpr size_t kFew = 4;
-    Choice best, more, all = result.choice;
+    LayerSet best, more, all = findFloatLayers(result.choice);
     double noise = sumWithout(all, errors), bestSurplusDb = 0;
     for (size_t layer : rankByYield(errors, problem.shares)) {
       if (!all.insert(layer).second)
@@ -310,7 +346,7 @@ private:
     return best;
   }
 
-  bool leavesLayer(const Choice &choice) const {
+  bool leavesLayer(const LayerSet &choice) const {
     return llvm::any_of(llvm::seq(problem.costs.size()), [&](size_t layer) {
       return !choice.count(layer) && !problem.dependents.count(layer);
     });
@@ -327,8 +363,10 @@ private:
       return;
     if (!estimateErrors())
       return;
-    Choice bargains = findBargains(journal.errors, nowDb), all = result.choice;
-    all.insert(bargains.begin(), bargains.end());
+    Choice all = result.choice;
+    LayerSet bargains = findBargains(listNoise(all, journal.errors), nowDb);
+    for (size_t layer : bargains)
+      all[layer] = Precision::Float;
     if (bargains.empty() || !assures(all) ||
         !(findSurplusDb(journal.trials.at(all).judgedDb - nowDb,
                         sumOver(bargains, problem.shares)) > 0))
@@ -347,10 +385,11 @@ private:
     if (!problem.goal.isAssuredBy(exact) || journal.errors.empty())
       return;
     std::vector<double> errors(problem.costs.size()), sizes(errors.size(), 1);
-    Choice offered;
-    for (size_t layer : result.choice) {
+    LayerSet offered;
+    for (size_t layer : findFloatLayers(result.choice)) {
       if (std::optional<WeightOffer> offer = problem.offerWeights(layer)) {
-        errors[layer] = journal.errors[layer] * offer->noiseShare;
+        errors[layer] =
+            journal.errors[layer].at(Precision::Int8) * offer->noiseShare;
         sizes[layer] = offer->numWeights;
         offered.insert(layer);
       }
@@ -367,7 +406,10 @@ private:
     std::vector<double> trusts(rooms.size(), 0.5);
     for (int trial = 0; trial < kMostTrials; ++trial) {
       SearchResult smaller = result;
-      smaller.int8Weights = fill(quietestFirst, errors, rooms, trusts);
+      std::vector<double> left = discount(rooms, trusts);
+      for (size_t layer : quietestFirst)
+        if (takeRoom(left, layer, errors[layer]))
+          smaller.int8Weights.insert(layer);
       const Figures *figures =
           smaller.int8Weights.empty()
               ? nullptr
@@ -397,7 +439,7 @@ private:
       return true;
     if (!mayGoOn())
       return false;
-    FailureOr<std::vector<double>> errors = problem.estimateErrors();
+    FailureOr<std::vector<LayerNoise>> errors = problem.estimateErrors();
     hasFailed = failed(errors);
     if (hasFailed)
       return false;
@@ -443,7 +485,7 @@ private:
     auto rank = [&](const auto &entry) {
       const Figures &figures = entry.second;
       if (problem.goal.isAssuredBy(figures))
-        return std::tuple(true, -sumOver(entry.first, problem.costs), 0.0);
+        return std::tuple(true, -sumCosts(entry.first, problem.costs), 0.0);
       double score = std::min(figures.score.value_or(0),
                               problem.goal.minScore.value_or(-INFINITY));
       return std::tuple(false, score, figures.judgedDb);
@@ -465,11 +507,14 @@ private:
 FailureOr<SearchResult> search(MLIRContext *context,
                                const SearchProblem &problem, Journal &journal) {
   size_t numLayers = problem.costs.size();
+  auto isOffered = [&](const Choice::value_type &raised) {
+    return raised.first < numLayers &&
+           problem.costs[raised.first].count(raised.second);
+  };
   if ((!journal.errors.empty() && journal.errors.size() != numLayers) ||
-      llvm::any_of(llvm::make_first_range(journal.trials),
-                   [&](const Choice &choice) {
-                     return !choice.empty() && *choice.rbegin() >= numLayers;
-                   }))
+      !llvm::all_of(journal.trials, [&](const auto &trial) {
+        return llvm::all_of(trial.first, isOffered);
+      }))
     return emitError(UnknownLoc::get(context))
            << "journal '" << journal.path
            << "' has layers that the model does not; remove it";

@@ -1,4 +1,4 @@
-// Finds the cheapest layers to keep in float, so that a model meets a goal.
+// Finds the cheapest precisions for its layers, so that a model meets a goal.
 
 #ifndef QOPT_LIB_TUNING_SEARCH_H
 #define QOPT_LIB_TUNING_SEARCH_H
@@ -27,10 +27,10 @@ struct Goal {
 struct SearchResult {
   /// The cheapest that assures the goal, or else the most accurate.
   Choice choice;
-  /// Those of them that the goal does not need.
-  Choice bargains;
-  /// Those of `choice` that keep their weights in 8 bits.
-  Choice int8Weights;
+  /// Its float layers that the goal does not need in float.
+  LayerSet bargains;
+  /// Its float layers that keep their weights in 8 bits.
+  LayerSet int8Weights;
   bool isMet = false;
   /// A budget ended the search.
   bool wasCutShort = false;
@@ -46,10 +46,11 @@ struct WeightOffer {
 
 struct SearchProblem {
   Goal goal;
-  /// Of keeping each layer in float.
-  std::vector<double> costs;
+  std::vector<LayerCosts> costs;
+  /// A saving that is not worth a trial.
+  double negligibleCost = 0;
   /// The layers that are int8 only while a layer after them is.
-  Choice dependents;
+  LayerSet dependents;
   /// For each layer, the outputs that depend on it. If empty, all do on all.
   std::vector<llvm::SmallBitVector> reaches;
   /// Or else the goal is only checked, and the layers ranked if it is missed.
@@ -57,14 +58,14 @@ struct SearchProblem {
   /// To go beyond the goal where that is nearly free: the share of the model
   /// that each layer is, and a guess at its noise that costs no run.
   std::vector<double> shares, guesses;
-  /// Asked only about raised layers. If it is null, all weights stay exact.
+  /// Asked only about float layers. If it is null, all weights stay exact.
   std::function<std::optional<WeightOffer>(size_t)> offerWeights;
   /// Trials that the journal already has do not count.
   int maxTrials = 100;
   std::optional<std::chrono::steady_clock::time_point> deadline;
 
   /// These report their failures. The first gives `Journal::errors`.
-  std::function<mlir::FailureOr<std::vector<double>>()> estimateErrors;
+  std::function<mlir::FailureOr<std::vector<LayerNoise>>()> estimateErrors;
   std::function<mlir::FailureOr<Figures>(const Choice &)> tryChoice;
   /// Tries a whole result, with its 8-bit weights.
   std::function<mlir::FailureOr<Figures>(const SearchResult &)> tryResult;

@@ -2,16 +2,21 @@
 // the mean of (v . J e)^2 is the power of that, and one backward pass gives
 // v J for all layers at once. So the probe is the float model, with each layer
 // computed in integers on the side, and with the gradient at each layer.
+//
+// The gradient at a layer's input tells which part of that comes from rounding
+// the input. The rest comes from the weights, and stays with any input form.
 
 #include "lib/tuning/Sensitivity.h"
 
 #include "dialects/qnn/Graph.h"
+#include "lib/calibration/MinMax.h"
 #include "lib/data/Progress.h"
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 #include "lib/tuning/Figures.h"
 #include "passes/quantize/Embedding.h"
 #include "passes/quantize/Passes.h"
+#include "passes/quantize/Weights.h"
 #include "passes/train/Expr.h"
 #include "passes/train/Passes.h"
 
@@ -23,13 +28,34 @@ namespace qopt {
 namespace {
 
 /// What the probe shows of one op, in this order.
-enum class Tap : uint8_t { Exact, Rounded, Gradient };
-constexpr int64_t kNumTaps = 3;
+enum class Tap : uint8_t { Input, Exact, Rounded, Gradient, InputGradient };
+constexpr int64_t kNumTaps = 5;
+
+/// The sum of `gradient` times the error of rounding `values` to a byte, on
+/// which 0 stands for `lowest`.
+double projectRounding(ArrayRef<float> values, const float *gradient,
+                       float lowest, float step) {
+  float factor = step > 0 ? 1 / step : 0;
+  double sum = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    // NaN becomes 0.
+    float steps =
+        std::min(255.0F, std::max(0.0F, (values[i] - lowest) * factor));
+    // Floats this large are whole numbers, and std::round would be a call.
+    float stored = (steps + 0x1p23F) - 0x1p23F;
+    sum += gradient[i] * (stored * step + lowest - values[i]);
+  }
+  return sum;
+}
 
 /// One op of a layer, with its bias.
 struct Site {
   void observe(Tap tap, ArrayRef<float> values) {
-    if (tap == Tap::Exact) {
+    if (tap == Tap::Input) {
+      input = values;
+    } else if (tap == Tap::InputGradient) {
+      compareForms(values);
+    } else if (tap == Tap::Exact) {
       errors = values;
     } else if (tap == Tap::Rounded) {
       for (size_t i = 0; i < values.size(); ++i) {
@@ -38,25 +64,59 @@ struct Site {
         own.noise += double{errors[i]} * errors[i];
       }
     } else {
-      double sum = 0;
+      projected = 0;
       for (size_t i = 0; i < values.size(); ++i)
-        sum += double{values[i]} * errors[i];
-      noise += sum * sum;
+        projected += double{values[i]} * errors[i];
     }
+  }
+
+  void compareForms(ArrayRef<float> gradient) {
+    ofInput = projectRounding(input, gradient.data(), held.min,
+                              static_cast<float>(held.getWidth()) / UINT8_MAX);
+    ofRows = 0;
+    for (size_t first = 0; rowLength > 0 && first < input.size();
+         first += rowLength) {
+      ArrayRef<float> row = ArrayRef(input).slice(first, rowLength);
+      MinMax ends;
+      ends.update(row.data(), static_cast<int64_t>(row.size()));
+      qnn::RealRange range = ends.getRange();
+      ofRows += projectRounding(row, &gradient[first], range.min,
+                                (range.max - range.min) / UINT8_MAX);
+    }
+  }
+
+  void finishRun() {
+    double ofWeights = projected - ofInput;
+    noise += projected * projected;
+    rowNoise += std::pow(ofWeights + ofRows, 2);
+    weightNoise += ofWeights * ofWeights;
   }
 
   /// No gradient passes a decision, such as a choice from a codebook. That
   /// flips as often as the error's amplitude says.
-  double getNoise(size_t runs) const {
-    return noise > 0 && std::isfinite(noise)
-               ? noise / static_cast<double>(runs)
-               : std::sqrt(std::min(own.getRatio(), 1.0));
+  LayerNoise getNoise(size_t runs) const {
+    if (!(noise > 0 && std::isfinite(noise))) {
+      double flips = std::sqrt(std::min(own.getRatio(), 1.0));
+      return {{flips, flips, flips}};
+    }
+    // The estimates scatter, but a finer form makes no more noise.
+    double perRow = rowLength > 0 ? std::min(noise, rowNoise) : noise;
+    double twoBytes = input.empty() ? noise : std::min(perRow, weightNoise);
+    auto count = static_cast<double>(runs);
+    return {{noise / count, perRow / count, twoBytes / count}};
   }
 
   size_t layer;
-  std::vector<float> errors = {};
+  /// What its int8 input can hold, and the length of a row if each could have
+  /// its own scale.
+  qnn::RealRange held = {0, 0};
+  size_t rowLength = 0;
+  std::vector<float> input = {}, errors = {};
   NoiseMeter own = {};
-  double noise = 0;
+  /// In this run, what reaches the outputs: of the whole error, and of the
+  /// input's with one scale or with one for each row.
+  double projected = 0, ofInput = 0, ofRows = 0;
+  double noise = 0, rowNoise = 0, weightNoise = 0;
 };
 
 class GradientProbe {
@@ -65,7 +125,8 @@ public:
   explicit GradientProbe(ModuleOp model)
       : model(model), b(model.getContext()) {}
 
-  LogicalResult build(ArrayRef<Layer> layers, const SensitivityJob &job) {
+  LogicalResult build(ArrayRef<Layer> layers, ArrayRef<LayerCosts> costs,
+                      const SensitivityJob &job) {
     func::FuncOp entry = getEntry(model);
     IRMapping toTwin;
     OwningOpRef<ModuleOp> twin = cast<ModuleOp>(model->clone(toTwin));
@@ -87,9 +148,9 @@ public:
               found != positions.end())
             ops.emplace_back(&op, found->second);
 
-    SmallVector<Value> results;
     for (auto [op, layer] : ops) {
       auto gather = dyn_cast<qnn::GatherOp>(op);
+      Value input = costs[layer].size() > 1 ? copyInput(op) : nullptr;
       auto [exact, rounded] =
           gather ? roundEmbedding(gather) : roundLayer(op, findIntegers);
       if (!rounded)
@@ -98,10 +159,18 @@ public:
       Value result = copyInPlace(exact);
       observe(result, sites.size(), Tap::Exact);
       observe(rounded, sites.size(), Tap::Rounded);
-      results.push_back(result);
-      sites.push_back({layer});
+      wanted.push_back({result, sites.size(), Tap::Gradient});
+      Site &site = sites.emplace_back(Site{layer});
+      if (!input)
+        continue;
+      observe(input, sites.size() - 1, Tap::Input);
+      wanted.push_back({input, sites.size() - 1, Tap::InputGradient});
+      site.held =
+          getHeldRange(qnn::QuantParams::of(findProduct(rounded).getInput()));
+      if (costs[layer].count(Precision::PerRow))
+        site.rowLength = qnn::getTensorType(input).getShape().back();
     }
-    return observeGradients(results, job.outputPowers);
+    return observeGradients(job.outputPowers);
   }
 
   std::vector<Site> sites;
@@ -111,6 +180,32 @@ public:
 private:
   /// The float result and the rounded one, with the builder after both.
   using Results = std::pair<Value, Value>;
+
+  struct WantedGradient {
+    Value at;
+    size_t site;
+    Tap tap;
+  };
+
+  /// Gives `layer` a copy of its input, whose gradient is the layer's alone.
+  Value copyInput(Operation *layer) {
+    Value padded = layer->getOperand(0);
+    Operation *reader = qnn::skipPad(padded) != padded && padded.hasOneUse()
+                            ? padded.getDefiningOp()
+                            : layer;
+    Value input = reader->getOperand(0);
+    b.setInsertionPoint(reader);
+    Value copy = buildCopy(input);
+    reader->setOperand(0, copy);
+    return copy;
+  }
+
+  /// The integer layer behind the second of a layer's `Results`.
+  static qnn::ContractionOpInterface findProduct(Value rounded) {
+    while (!rounded.getDefiningOp<qnn::ContractionOpInterface>())
+      rounded = rounded.getDefiningOp()->getOperand(0);
+    return rounded.getDefiningOp<qnn::ContractionOpInterface>();
+  }
 
   Results roundEmbedding(qnn::GatherOp gather) {
     if (!isEmbedding(gather))
@@ -157,9 +252,13 @@ private:
                                         b.getF32Type())};
   }
 
+  /// A reshape would not do, as the next one would be built around it.
+  Value buildCopy(Value value) {
+    return qnn::CastOp::create(b, value.getLoc(), value.getType(), value);
+  }
+
   Value copyInPlace(Value value) {
-    Value copy =
-        qnn::ReshapeOp::create(b, value.getLoc(), value.getType(), value);
+    Value copy = buildCopy(value);
     value.replaceAllUsesExcept(copy, copy.getDefiningOp());
     return copy;
   }
@@ -169,8 +268,7 @@ private:
                            site * kNumTaps + llvm::to_underlying(tap));
   }
 
-  LogicalResult observeGradients(ArrayRef<Value> results,
-                                 ArrayRef<double> powers) {
+  LogicalResult observeGradients(ArrayRef<double> powers) {
     func::FuncOp entry = getEntry(model);
     Operation *end = entry.front().getTerminator();
     SmallVector<Value> seeds(end->getNumOperands());
@@ -189,24 +287,26 @@ private:
     }
     entry.setType(
         b.getFunctionType(entry.getArgumentTypes(), end->getOperandTypes()));
+    auto values = llvm::map_to_vector(wanted, std::mem_fn(&WantedGradient::at));
     auto gradients =
-        buildGradients(entry, seeds, results, WithoutRule::WarnAndStop);
+        buildGradients(entry, seeds, values, WithoutRule::WarnAndStop);
     if (failed(gradients))
       return failure();
-    for (auto [site, gradient] : llvm::enumerate(*gradients)) {
+    for (auto [one, gradient] : llvm::zip(wanted, *gradients)) {
       // A gradient is observed at once, so that its memory serves again.
       Operation *source = gradient.getDefiningOp();
       if (source)
         b.setInsertionPointAfter(source);
       else
         b.setInsertionPoint(end);
-      observe(gradient, site, Tap::Gradient);
+      observe(gradient, one.site, one.tap);
     }
     return success();
   }
 
   ModuleOp model;
   OpBuilder b;
+  std::vector<WantedGradient> wanted;
 };
 
 /// An even spread over the batches of the commonest shapes.
@@ -239,9 +339,9 @@ void drawSigns(Tensor &seed, float size, std::mt19937 &random) {
 
 } // namespace
 
-FailureOr<std::vector<double>> estimateSensitivity(ModuleOp model,
-                                                   ArrayRef<Layer> layers,
-                                                   const SensitivityJob &job) {
+FailureOr<std::vector<LayerNoise>>
+estimateSensitivity(ModuleOp model, ArrayRef<Layer> layers,
+                    ArrayRef<LayerCosts> costs, const SensitivityJob &job) {
   // This many give each estimate to about 1.5 dB.
   constexpr size_t kRuns = 16;
   MLIRContext *context = model.getContext();
@@ -255,7 +355,7 @@ FailureOr<std::vector<double>> estimateSensitivity(ModuleOp model,
   if (!probed)
     return failure();
   GradientProbe probe(*probed);
-  if (failed(probe.build(layers, job)))
+  if (failed(probe.build(layers, costs, job)))
     return failure();
   std::vector<TensorSpec> inputs = getInputSpecs(getEntry(*probed));
   std::unique_ptr<Executable> code = Executable::compile(
@@ -284,12 +384,15 @@ FailureOr<std::vector<double>> estimateSensitivity(ModuleOp model,
     if ((job.poll && failed(check(context, job.poll()))) ||
         failed(check(context, code->run(buffers, observe))))
       return failure();
+    llvm::for_each(probe.sites, std::mem_fn(&Site::finishRun));
     progress.update(static_cast<int64_t>(run) + 1, runs);
   }
 
-  std::vector<double> noise(layers.size());
+  std::vector<LayerNoise> noise(layers.size());
   for (const Site &site : probe.sites)
-    noise[site.layer] += site.getNoise(runs);
+    for (auto [total, own] : llvm::zip(noise[site.layer].belowFloat,
+                                       site.getNoise(runs).belowFloat))
+      total += own;
   return noise;
 }
 

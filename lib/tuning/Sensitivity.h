@@ -18,8 +18,10 @@ struct SensitivityJob {
 
 /// For each of `layers`, the noise that it alone would add to the outputs of
 /// the balanced float `model`, relative to their power and summed over them.
-mlir::FailureOr<std::vector<double>>
+/// Only the input forms in its `costs` are told apart from int8.
+mlir::FailureOr<std::vector<LayerNoise>>
 estimateSensitivity(mlir::ModuleOp model, llvm::ArrayRef<Layer> layers,
+                    llvm::ArrayRef<LayerCosts> costs,
                     const SensitivityJob &job);
 
 } // namespace qopt

@@ -231,13 +231,13 @@ FailureOr<Config> Config::read(MLIRContext *context,
 
 void Config::addRule(MLIRContext *context, StringRef key,
                      std::vector<Selector> Rule::*kind,
-                     ArrayRef<std::string> texts) {
+                     ArrayRef<std::string> texts, Attribute value) {
   if (texts.empty())
     return;
   Rule &rule = rules.emplace_back();
   for (const std::string &text : texts)
     (rule.*kind).push_back({text, UnknownLoc::get(context)});
-  rule.keys.set(key, BoolAttr::get(context, true));
+  rule.keys.set(key, value ? value : BoolAttr::get(context, true));
 }
 
 void Config::write(raw_ostream &os) const {

@@ -31,10 +31,12 @@ struct Config {
   /// As TOML.
   void write(llvm::raw_ostream &os) const;
 
-  /// Sets the flag `key` on what `texts`, as selectors of this `kind`, select.
+  /// Sets `key` on what `texts`, as selectors of this `kind`, select. Without a
+  /// `value`, it is a flag.
   void addRule(mlir::MLIRContext *context, llvm::StringRef key,
                std::vector<Selector> Rule::*kind,
-               llvm::ArrayRef<std::string> texts);
+               llvm::ArrayRef<std::string> texts,
+               mlir::Attribute value = nullptr);
 
   mlir::NamedAttrList defaults;
   std::vector<Rule> rules;

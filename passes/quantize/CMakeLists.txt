@@ -8,6 +8,7 @@ qopt_add_passes(Quantize
   Equalize.cpp
   Filter.cpp
   FuseQdq.cpp
+  InputForms.cpp
   InsertClip.cpp
   InsertRequantize.cpp
   Plan.cpp

@@ -97,6 +97,8 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
     A `qnn.recipe` changes the scheme, the bits and the granularity of scales,
     overrides ranges, or keeps ops in float. With `int8_weights`, a float
     convolution or dense layer reads a `qnn.dequantize` of an int8 constant.
+    With an [`input_form`](../numerics.md#finer-inputs), it multiplies bytes between
+    float ops, which find a scale for each row or split the input into two bytes.
 
     Ranges come from the table, or else from `qnn.range` attributes. Changes of
     scale are left for `qopt-insert-requantize`.

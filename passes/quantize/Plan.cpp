@@ -3,6 +3,7 @@
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/MinMax.h"
+#include "passes/quantize/InputForms.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -27,6 +28,7 @@ static constexpr StringLiteral kFineReader =
     "a reader takes values far smaller than its range";
 
 static constexpr StringLiteral kRestored = "the configuration restores it";
+static constexpr StringLiteral kOtherForm = "its input_form is not static";
 static constexpr StringLiteral kFallback = "the accuracy goal needs it";
 
 std::optional<qnn::ChannelLevels>
@@ -162,6 +164,8 @@ StringRef QuantizationPlan::findRequest(Operation *op) const {
     auto reason = op->getAttrOfType<StringAttr>(qnn::kFloatReasonAttr);
     return reason && !reason.empty() ? reason.getValue() : StringRef(kFallback);
   }
+  if (withFallbacks && getInputForm(op) != qnn::InputForm::Static)
+    return kOtherForm;
   return "";
 }
 

@@ -1,5 +1,6 @@
 #include "dialects/qnn/Builders.h"
 #include "passes/quantize/Embedding.h"
+#include "passes/quantize/InputForms.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Plan.h"
 #include "passes/quantize/Sums.h"
@@ -50,6 +51,7 @@ public:
 
   /// Leaves only the quantized forms.
   void finish() {
+    inputForms.rewrite();
     eraseUnused();
     quantizeEmbeddings(body, plan);
     eraseUnused();
@@ -82,10 +84,13 @@ private:
   }
 
   LogicalResult keepFloat(Operation *op, StringRef reason) {
-    // GPTQ's weights are for the int8 layer.
+    auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
+    bool hasForm = getInputForm(op) != qnn::InputForm::Static;
+    if (hasForm)
+      inputForms.prepare(layer, findInputMeans(layer));
+    // GPTQ's weights are for layers that multiply bytes.
     op->removeDiscardableAttr(qnn::kRoundedAttr);
-    if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
-        layer &&
+    if (layer && !hasForm &&
         qnn::Recipe::of(layer.getResult()).int8Weights.value_or(false) &&
         canBeWeightOnly(layer))
       weightOnly.rewrite(layer, findInputMeans(layer));
@@ -101,7 +106,7 @@ private:
         llvm::none_of(op->getResults(), qnn::isFloatTensor))
       return success();
     op->setDiscardableAttr(qnn::kFloatReasonAttr, b.getStringAttr(reason));
-    if (isa<qnn::ContractionOpInterface>(op))
+    if (layer && !hasForm)
       emitRemark(op->getLoc()) << "stays float, as " << reason;
     return success();
   }
@@ -330,6 +335,7 @@ private:
   QuantizationPlan plan;
   OpBuilder b;
   WeightOnlyRewriter weightOnly;
+  InputFormRewriter inputForms;
   /// For each float result that is now computed in integers, those integers.
   DenseMap<Value, Value> integers;
   DenseMap<std::pair<Value, Type>, Value> conversions;

@@ -20,7 +20,7 @@ bool canBeWeightOnly(Operation *op) {
          isFiniteConstant(layer.getWeights());
 }
 
-static int64_t countFilters(qnn::ContractionOpInterface layer) {
+int64_t countFilters(qnn::ContractionOpInterface layer) {
   return qnn::getTensorType(layer.getWeights())
       .getDimSize(layer.getAxes().weightsOutput);
 }
@@ -41,7 +41,10 @@ bool hasBiasToCorrect(qnn::ContractionOpInterface layer) {
   return qnn::Recipe::of(layer.getResult()).correctBias && findBiasUse(layer);
 }
 
-static void subtractFromBias(OpOperand &use, ArrayRef<float> errors) {
+void correctBias(qnn::ContractionOpInterface layer, ArrayRef<float> errors) {
+  if (errors.empty() || !hasBiasToCorrect(layer))
+    return;
+  OpOperand &use = *findBiasUse(layer);
   qnn::ElementsView<float> bias(qnn::getConstant(use.get()));
   std::vector<float> corrected;
   for (auto [channel, error] : llvm::enumerate(errors))
@@ -55,8 +58,7 @@ static void subtractFromBias(OpOperand &use, ArrayRef<float> errors) {
 void WeightOnlyRewriter::rewrite(qnn::ContractionOpInterface layer,
                                  ArrayRef<float> inputMeans) {
   QuantizedWeights weights = quantizeWeightsAlone(layer, inputMeans);
-  if (!weights.meanErrors.empty() && hasBiasToCorrect(layer))
-    subtractFromBias(*findBiasUse(layer), weights.meanErrors);
+  correctBias(layer, weights.meanErrors);
   Value &real = shared[layer.getWeights()];
   if (!real) {
     OpBuilder b(layer);

@@ -13,6 +13,11 @@ bool canBeWeightOnly(mlir::Operation *op);
 /// Whether a float layer has a constant bias that is to take up the mean error
 /// of its weights.
 bool hasBiasToCorrect(qnn::ContractionOpInterface layer);
+/// Subtracts each filter's mean error from such a bias. There may be no errors.
+void correctBias(qnn::ContractionOpInterface layer,
+                 llvm::ArrayRef<float> errors);
+
+int64_t countFilters(qnn::ContractionOpInterface layer);
 
 class WeightOnlyRewriter {
 public:

@@ -105,6 +105,10 @@ void addArithmetic(GradientRules &rules) {
   rules.add<ErfOp>([](P p) { return p.dy * getErfSlope(p.x); });
   rules.add<VariableOp>([](P) { return std::nullopt; });
   rules.add(pullBackPow);
+  rules.add<CastOp>([](P p) {
+    ImplicitLocOpBuilder &b = p.dy.getBuilder();
+    return p.dy.lift(b.createOrFold<CastOp>(p.x.value.getType(), p.dy.value));
+  });
 }
 
 void addActivations(GradientRules &rules) {

@@ -69,6 +69,8 @@ class Goal(TypedDict):
     judged_sqnr_db: float | None
     assured_sqnr_db: float | None
     float_layers: list[str]
+    per_row_layers: list[str]
+    int16_layers: list[str]
     int8_weight_layers: list[str]
     trials: int
     resumed_trials: int

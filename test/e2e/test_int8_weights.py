@@ -101,13 +101,15 @@ def build_offset():
 
 
 OFFSET = build_offset()
+# A scale for each row would mend `z` too.
+NO_FORMS = 'input_form = "static"\n'
 
 
 @pytest.mark.parametrize("suffix", [".mlirbc", ".onnx"])
 def test_a_raised_layer_keeps_8_bit_weights(tools, suffix):
-    path, report = quantize(tools, OFFSET, DATA, suffix=suffix)
+    path, report = quantize(tools, OFFSET, DATA, configure(tools, NO_FORMS), suffix=suffix)
     assert report["goal"]["int8_weight_layers"] == ["z_0"] and list_stored(report) == ["z"]
-    flag = configure(tools, "int8_weights = false")
+    flag = configure(tools, NO_FORMS + "int8_weights = false")
     exact, without = quantize(tools, OFFSET, DATA, flag, suffix=suffix)
     assert without["goal"]["float_layers"] == report["goal"]["float_layers"] == ["z_0"]
     assert without["goal"]["int8_weight_layers"] == list_stored(without) == []
@@ -124,7 +126,8 @@ def test_weights_whose_rounding_matters_stay_exact(tools):
 
 def test_configurations_and_tables_give_the_same_model(tools):
     saved, table = tools.path(".toml"), tools.path(".json")
-    path, _ = quantize(tools, OFFSET, DATA, "--save-config", saved, "--table", table)
+    flags = configure(tools, NO_FORMS), "--save-config", saved, "--table", table
+    path, _ = quantize(tools, OFFSET, DATA, *flags)
     again, report = tools.quantize(OFFSET, DATA, f"--config={saved}", NO_GOAL)
     assert list_stored(report) == ["z"]
     done, from_table = start(tools, OFFSET, None, "--table", table)
@@ -134,8 +137,9 @@ def test_configurations_and_tables_give_the_same_model(tools):
 
 
 def test_a_search_resumes_at_the_weights(tools):
-    whole = quantize(tools, OFFSET, DATA)[1]["goal"]
-    journal = "--journal", tools.path(".json")
+    flag = configure(tools, NO_FORMS)
+    whole = quantize(tools, OFFSET, DATA, flag)[1]["goal"]
+    journal = flag, "--journal", tools.path(".json")
     short = quantize(tools, OFFSET, DATA, *journal, f"--max-trials={whole['trials'] - 1}")[1]
     assert short["goal"]["out_of_budget"] and list_stored(short) == []
     resumed = quantize(tools, OFFSET, DATA, *journal)[1]["goal"]
@@ -143,14 +147,16 @@ def test_a_search_resumes_at_the_weights(tools):
 
 
 def test_the_summary_and_the_page_name_them(tools):
-    done, _ = start(tools, OFFSET, DATA, "--report", page := tools.path(".html"))
+    page = tools.path(".html")
+    done, _ = start(tools, OFFSET, DATA, configure(tools, NO_FORMS), "--report", page)
     assert "8-bit weights in 1 of the float layers, marked *" in done.stdout
     assert "%)*" in done.stdout and page.read_text().count("float, 8-bit weights") == 1
 
 
 @pytest.mark.filterwarnings("ignore:most of the model stays in float")
 def test_python_saves_both_forms(tools):
-    result = qopt.quantize(OFFSET, DATA)
+    (config := tools.path(".toml")).write_text(NO_FORMS)
+    result = qopt.quantize(OFFSET, DATA, config=config)
     assert list_stored(result.report) == ["z"]
     for suffix in ".mlirbc", ".onnx":
         result.save(path := tools.path(suffix))

@@ -12,20 +12,32 @@ class SearchTest : public testing::Test {
 protected:
   Figures measure(const Choice &choice, double extra = 0) const {
     double total = unexplained + extra;
-    for (size_t layer = 0; layer < noise.size(); ++layer)
-      total += choice.count(layer) ? 0 : noise[layer];
+    total += sumNoise(choice, withForms(noise));
     Figures figures;
     figures.judgedDb = -10 * std::log10(total);
     figures.assuredDb = figures.judgedDb - marginDb;
     return figures;
   }
 
+  /// Each input form leaves its share of a layer's noise.
+  std::vector<LayerNoise> withForms(const std::vector<double> &levels) const {
+    std::vector<LayerNoise> all;
+    for (double level : levels)
+      all.push_back({{level, level * rowShare, level * weightShare}});
+    return all;
+  }
+
+  void setFloatCosts(const std::vector<double> &costs) {
+    for (double cost : costs)
+      problem.costs.push_back({{Precision::Float, cost}});
+  }
+
   SearchResult solve(double mostNoise) {
     problem.goal.minSqnrDb = -10 * std::log10(mostNoise);
-    problem.costs.resize(noise.size(), 1);
+    problem.costs.resize(noise.size(), {{Precision::Float, 1}});
     problem.estimateErrors = [&] {
       numRanked += noise.size();
-      return estimates.empty() ? noise : estimates;
+      return withForms(estimates.empty() ? noise : estimates);
     };
     problem.tryChoice = [&](const Choice &choice) { return measure(choice); };
     problem.tryResult = [&](const SearchResult &result) {
@@ -45,7 +57,7 @@ protected:
   }
 
   std::vector<double> noise = {1, 50, 2, 30, 4}, estimates, weightNoise;
-  double unexplained = 0, marginDb = 0;
+  double unexplained = 0, marginDb = 0, rowShare = 1, weightShare = 1;
   size_t numRanked = 0;
   SearchProblem problem;
   Journal journal;
@@ -60,55 +72,55 @@ TEST_F(SearchTest, AGoalThatHoldsTakesOneTrial) {
 }
 
 TEST_F(SearchTest, MovesTheFewest) {
-  EXPECT_THAT(solve(40).choice, ElementsAre(1));
-  EXPECT_THAT(solve(8).choice, ElementsAre(1, 3));
+  EXPECT_THAT(findFloatLayers(solve(40).choice), ElementsAre(1));
+  EXPECT_THAT(findFloatLayers(solve(8).choice), ElementsAre(1, 3));
 }
 
 TEST_F(SearchTest, PrefersTheCheaper) {
-  problem.costs = {1, 10, 1, 1, 1};
-  EXPECT_THAT(solve(60).choice, ElementsAre(3));
+  setFloatCosts({1, 10, 1, 1, 1});
+  EXPECT_THAT(findFloatLayers(solve(60).choice), ElementsAre(3));
 }
 
 TEST_F(SearchTest, DropsLayersThatALaterOneMadeNeedless) {
-  problem.costs = {0.01, 10, 0.01, 100, 100};
-  EXPECT_THAT(solve(40).choice, ElementsAre(1));
+  setFloatCosts({0.01, 10, 0.01, 100, 100});
+  EXPECT_THAT(findFloatLayers(solve(40).choice), ElementsAre(1));
 }
 
 TEST_F(SearchTest, AnImpossibleGoalGivesTheMostAccurate) {
   SearchResult result = solve(0.5);
   EXPECT_FALSE(result.isMet || result.wasCutShort);
-  EXPECT_THAT(result.choice, ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(findFloatLayers(result.choice), ElementsAre(1, 2, 3, 4));
 }
 
 TEST_F(SearchTest, MovesEvenTheDearestBeforeItGivesUp) {
-  problem.costs = {1, 1000, 1, 1, 1};
-  EXPECT_THAT(solve(40).choice, ElementsAre(1));
+  setFloatCosts({1, 1000, 1, 1, 1});
+  EXPECT_THAT(findFloatLayers(solve(40).choice), ElementsAre(1));
 }
 
 TEST_F(SearchTest, ADependentIsNotTheOneThatStays) {
   problem.dependents = {0};
   EXPECT_FALSE(solve(1.5).isMet);
-  EXPECT_THAT(solve(2.5).choice, ElementsAre(0, 1, 3, 4));
+  EXPECT_THAT(findFloatLayers(solve(2.5).choice), ElementsAre(0, 1, 3, 4));
 }
 
 TEST_F(SearchTest, TheLastLayerStaysIfTheOthersFlipADecision) {
   noise = {50, 50, 1};
   estimates = {1, 2, 3};
-  EXPECT_THAT(solve(2).choice, ElementsAre(0, 1));
+  EXPECT_THAT(findFloatLayers(solve(2).choice), ElementsAre(0, 1));
 }
 
 TEST_F(SearchTest, TrialsHaveTheLastWord) {
   unexplained = 2;
   SearchResult result = solve(8);
   EXPECT_TRUE(result.isMet);
-  EXPECT_THAT(result.choice, ElementsAre(1, 3, 4));
+  EXPECT_THAT(findFloatLayers(result.choice), ElementsAre(1, 3, 4));
 }
 
 TEST_F(SearchTest, TrialsGrowWithTheLogarithmOfTheLayers) {
   noise.assign(1000, 0.001);
   noise[700] = noise[20] = noise[333] = 10;
   SearchResult result = solve(2);
-  EXPECT_THAT(result.choice, ElementsAre(20, 333, 700));
+  EXPECT_THAT(findFloatLayers(result.choice), ElementsAre(20, 333, 700));
   EXPECT_LE(result.numTrials, 10);
 }
 
@@ -122,13 +134,13 @@ TEST_F(SearchTest, GoesOnFromTheJournal) {
   problem.maxTrials = 100;
   result = solve(4);
   EXPECT_EQ(result.numResumed, 2);
-  EXPECT_THAT(result.choice, ElementsAre(1, 3, 4));
+  EXPECT_THAT(findFloatLayers(result.choice), ElementsAre(1, 3, 4));
   EXPECT_EQ(numRanked, noise.size());
 }
 
 TEST_F(SearchTest, LeavesTheMargin) {
   marginDb = 1;
-  EXPECT_THAT(solve(8).choice, ElementsAre(1, 3, 4));
+  EXPECT_THAT(findFloatLayers(solve(8).choice), ElementsAre(1, 3, 4));
 }
 
 TEST_F(SearchTest, AMarginOutOfReachIsNoMiss) {
@@ -144,22 +156,22 @@ TEST_F(SearchTest, GetsThereWithWrongEstimates) {
 TEST_F(SearchTest, PutsBackWhatAnUnderratedLayerMadeNeedless) {
   noise = {50, 3, 2, 2, 40, 1};
   estimates = {50, 3, 2, 2, 1.5, 1};
-  EXPECT_THAT(solve(10).choice, ElementsAre(0, 4));
+  EXPECT_THAT(findFloatLayers(solve(10).choice), ElementsAre(0, 4));
 }
 
 TEST_F(SearchTest, OnlyRanksWhereNothingMayBeRaised) {
   problem.mayRaise = false;
   SearchResult result = solve(8);
   EXPECT_TRUE(!result.isMet && result.choice.empty());
-  EXPECT_EQ(journal.errors, noise);
+  EXPECT_EQ(listNoise({}, journal.errors), noise);
 }
 
 TEST_F(SearchTest, TakesASmallLayerWithMostOfTheNoise) {
   problem.guesses = noise = {1e-4, 3e-3, 1e-4};
   problem.shares = {0.49, 0.02, 0.49};
   SearchResult result = solve(0.01);
-  EXPECT_THAT(result.choice, ElementsAre(1));
-  EXPECT_EQ(result.bargains, result.choice);
+  EXPECT_THAT(findFloatLayers(result.choice), ElementsAre(1));
+  EXPECT_EQ(result.bargains, findFloatLayers(result.choice));
 }
 
 TEST_F(SearchTest, LeavesALargeLayerWithMostOfTheNoise) {
@@ -189,7 +201,7 @@ TEST_F(SearchTest, RoundsOnlyTheWeightsThatMatterLittle) {
   weightNoise = {0, 0.5, 0, 15, 0};
   offerWeights({0, 0.01, 0, 0.5, 0});
   SearchResult result = solve(9);
-  EXPECT_THAT(result.choice, ElementsAre(1, 3));
+  EXPECT_THAT(findFloatLayers(result.choice), ElementsAre(1, 3));
   EXPECT_THAT(result.int8Weights, ElementsAre(1));
   EXPECT_EQ(result.numTrials, numExactTrials + 1);
 }
@@ -221,8 +233,8 @@ TEST_F(SearchTest, PutsBackTheLayersOfAnOutputWithRoom) {
   for (size_t output : outputs)
     problem.reaches.emplace_back(2).set(output);
   problem.goal.minSqnrDb = -10;
-  problem.costs = {1, 10, 1, 1, 1};
-  problem.estimateErrors = [&] { return noise; };
+  setFloatCosts({1, 10, 1, 1, 1});
+  problem.estimateErrors = [&] { return withForms(noise); };
   problem.tryChoice = [&](const Choice &choice) {
     std::array<double, 2> totals = {0.5, 0.5};
     for (auto [layer, output] : llvm::enumerate(outputs))
@@ -235,8 +247,38 @@ TEST_F(SearchTest, PutsBackTheLayersOfAnOutputWithRoom) {
     return figures;
   };
   EXPECT_THAT(
-      search(&context, problem, journal).value_or(SearchResult()).choice,
+      findFloatLayers(
+          search(&context, problem, journal).value_or(SearchResult()).choice),
       ElementsAre(0));
+}
+
+class LadderTest : public SearchTest {
+protected:
+  void SetUp() override {
+    noise = {100, 10, 0.1};
+    problem.costs.assign(3, {{Precision::PerRow, 0.05},
+                             {Precision::TwoBytes, 0.4},
+                             {Precision::Float, 1}});
+    rowShare = 0.2;
+    weightShare = 0.02;
+  }
+};
+
+TEST_F(LadderTest, ClimbsOnlyAsFarAsTheGoalNeeds) {
+  EXPECT_EQ(solve(31).choice, (Choice{{0, Precision::PerRow}}));
+  EXPECT_EQ(solve(23).choice,
+            (Choice{{0, Precision::PerRow}, {1, Precision::PerRow}}));
+  EXPECT_EQ(solve(5).choice,
+            (Choice{{0, Precision::TwoBytes}, {1, Precision::PerRow}}));
+  EXPECT_EQ(solve(0.4).choice,
+            (Choice{{0, Precision::Float}, {1, Precision::TwoBytes}}));
+}
+
+TEST_F(LadderTest, SkipsFormsThatRemoveLittleNoise) {
+  rowShare = 0.99;
+  weightShare = 0.9;
+  EXPECT_EQ(solve(11).choice, (Choice{{0, Precision::Float}}));
+  EXPECT_EQ(rankMoves(journal.errors, problem.costs).size(), noise.size());
 }
 
 TEST_F(SearchTest, StartsNoTrialAfterTheDeadline) {

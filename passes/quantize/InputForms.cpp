@@ -1,0 +1,224 @@
+#include "passes/quantize/InputForms.h"
+
+#include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Elements.h"
+#include "passes/quantize/Plan.h"
+#include "passes/quantize/WeightOnly.h"
+
+using namespace mlir;
+
+namespace qopt {
+
+using qnn::InputForm;
+
+/// Whether each row of the result comes from the same row of the input alone.
+static bool keepsRows(qnn::ContractionOpInterface layer) {
+  RankedTensorType input = qnn::getTensorType(layer.getInput());
+  if (layer.getAxes().input != input.getRank() - 1 ||
+      layer.getReductionSize() != input.getShape().back())
+    return false;
+  auto conv = dyn_cast<qnn::ConvOp>(*layer);
+  auto isAll = [](std::optional<ArrayRef<int64_t>> list, int64_t value) {
+    return !list || llvm::all_of(*list, [&](int64_t x) { return x == value; });
+  };
+  return !conv || (conv.getNumGroups() == 1 && isAll(conv.getStrides(), 1) &&
+                   isAll(conv.getPads(), 0));
+}
+
+/// 16 bits can spare one for values beyond the calibrated range.
+static std::optional<qnn::RealRange>
+findWideRange(qnn::ContractionOpInterface layer) {
+  // The product of its scale and a weight's must be finite.
+  constexpr double kLargest = 0x1p60;
+  std::optional<qnn::RealRange> range =
+      findRange(qnn::skipPad(layer.getInput()));
+  if (!range || !range->isFinite() || range->getMagnitude() > kLargest)
+    return std::nullopt;
+  return qnn::RealRange{2 * range->min, 2 * range->max};
+}
+
+bool suitsInputForm(Operation *op, InputForm form) {
+  if (form == InputForm::Static || !canBeWeightOnly(op))
+    return false;
+  auto layer = cast<qnn::ContractionOpInterface>(op);
+  return form == InputForm::PerRow ? keepsRows(layer)
+                                   : findWideRange(layer).has_value();
+}
+
+InputForm getInputForm(Operation *op) {
+  if (!isa<qnn::ContractionOpInterface>(op))
+    return InputForm::Static;
+  qnn::Recipe recipe = qnn::Recipe::of(op->getResult(0));
+  InputForm asked = recipe.inputForm.value_or(InputForm::Static);
+  return !recipe.restore && !recipe.fallback && suitsInputForm(op, asked)
+             ? asked
+             : InputForm::Static;
+}
+
+StringRef getName(InputForm form) {
+  return qnn::findRecipeKey("input_form")
+      ->choices[llvm::to_underlying(form)]
+      .name;
+}
+
+bool readsLowBytes(qnn::ContractionOpInterface layer) {
+  auto low =
+      qnn::skipSelections(layer.getInput()).getDefiningOp<qnn::QuantizeOp>();
+  auto rest = low ? low.getInput().getDefiningOp<qnn::SubOp>() : nullptr;
+  auto real = rest ? rest.getRhs().getDefiningOp<qnn::DequantizeOp>() : nullptr;
+  auto high = real ? real.getInput().getDefiningOp<qnn::QuantizeOp>() : nullptr;
+  return high && high.getInput() == rest.getLhs();
+}
+
+/// A byte for `range`, of the kind that the recipe of `layer` asks for.
+static qnn::QuantParams chooseByte(qnn::ContractionOpInterface layer,
+                                   qnn::RealRange range) {
+  qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
+  recipe.activationBits = 8;
+  return chooseActivationParams(range, recipe);
+}
+
+void InputFormRewriter::prepare(qnn::ContractionOpInterface layer,
+                                ArrayRef<float> inputMeans) {
+  InputForm form = getInputForm(layer);
+  qnn::QuantParams input = chooseByte(
+      layer, form == InputForm::PerRow
+                 ? qnn::RealRange{0, UINT8_MAX}
+                 : findWideRange(layer).value_or(qnn::RealRange{0, 0}));
+  // The bias stays float, so it needs no room.
+  std::vector<float> noBias(countFilters(layer));
+  QuantizedWeights weights =
+      quantizeWeights(layer, noBias, input.getScale(), inputMeans);
+  correctBias(layer, weights.meanErrors);
+  layers.push_back({layer, form, std::move(weights), input});
+}
+
+/// The real result of `layer` on other operands, which are quantized.
+static Value buildProduct(OpBuilder &b, qnn::ContractionOpInterface layer,
+                          Value input, Value weights) {
+  auto product = cast<qnn::ContractionOpInterface>(b.clone(*layer));
+  product->setOperands({input, weights});
+  product->setDiscardableAttrs(b.getDictionaryAttr({}));
+  Value sums = product.getResult();
+  sums.setType(qnn::getTensorType(sums).clone(
+      qnn::getAccumulatorParams(product).toType(b.getContext())));
+  return qnn::convertElements(b, layer.getLoc(), sums, b.getF32Type());
+}
+
+/// The real sum of each filter's rounded weights.
+static ElementsAttr sumFilters(const QuantizedWeights &weights) {
+  ShapedType type = weights.values.getShapedType();
+  qnn::ElementsView<int8_t> stored(weights.values);
+  int64_t count = type.getDimSize(0), size = type.getNumElements() / count;
+  std::vector<float> sums;
+  for (int64_t filter : llvm::seq(count)) {
+    int64_t sum = 0;
+    for (int64_t i : llvm::seq(size))
+      sum += stored[filter * size + i];
+    sums.push_back(static_cast<float>(static_cast<double>(sum) *
+                                      weights.params.getScale(filter)));
+  }
+  return qnn::makeElements(
+      RankedTensorType::get(count, Float32Type::get(type.getContext())), sums);
+}
+
+template <typename Op>
+static Value combineTensors(OpBuilder &b, Value lhs, Value rhs) {
+  return qnn::create<Op>(b, lhs.getLoc(), lhs, rhs);
+}
+
+Value InputFormRewriter::buildPerRow(const Prepared &prepared, Value weights) {
+  // A row of equal values still needs a step with a finite reciprocal.
+  constexpr float kLeastStep = 0x1p-100F;
+  qnn::ContractionOpInterface layer = prepared.layer;
+  Value x = layer.getInput();
+  Location loc = layer.getLoc();
+  OpBuilder b(layer.getContext());
+  Rows &own = rows[x];
+  if (!own.stored) {
+    // Next to the op that writes `x`, these join its kernel.
+    b.setInsertionPointAfterValue(x);
+    qnn::Shape axes = {qnn::getTensorType(x).getRank() - 1};
+    auto number = [&](float value) { return qnn::createScalar(b, loc, value); };
+    own.minimum = qnn::create<qnn::ReduceMinOp>(b, loc, x, axes);
+    Value maximum = qnn::create<qnn::ReduceMaxOp>(b, loc, x, axes);
+    Value step = combineTensors<qnn::SubOp>(b, maximum, own.minimum);
+    step = combineTensors<qnn::DivOp>(b, step, number(UINT8_MAX));
+    own.step = combineTensors<qnn::MaxOp>(b, step, number(kLeastStep));
+    Value factor = combineTensors<qnn::DivOp>(b, number(1), own.step);
+    Value shifted = qnn::SubOp::create(b, loc, x.getType(), x, own.minimum);
+    own.stored = qnn::convertElements(
+        b, loc, qnn::MulOp::create(b, loc, x.getType(), shifted, factor),
+        prepared.input.toType(b.getContext()));
+  }
+  b.setInsertionPoint(layer);
+  Type type = layer.getResult().getType();
+  Value offsets = combineTensors<qnn::MulOp>(
+      b, own.minimum,
+      qnn::createConstant(b, loc, sumFilters(prepared.weights)));
+  Value scaled = qnn::MulOp::create(
+      b, loc, type, buildProduct(b, layer, own.stored, weights), own.step);
+  return qnn::AddOp::create(b, loc, type, scaled, offsets);
+}
+
+Value InputFormRewriter::buildTwoBytes(const Prepared &prepared,
+                                       Value weights) {
+  qnn::ContractionOpInterface layer = prepared.layer;
+  Value x = qnn::skipPad(layer.getInput());
+  Location loc = layer.getLoc();
+  OpBuilder b(layer.getContext());
+  std::array<Value, 2> &own = bytes[x];
+  if (!own[0]) {
+    b.setInsertionPointAfterValue(x);
+    own[0] =
+        qnn::convertElements(b, loc, x, prepared.input.toType(b.getContext()));
+    Value rest = qnn::SubOp::create(
+        b, loc, x.getType(), x,
+        qnn::convertElements(b, loc, own[0], b.getF32Type()));
+    auto half = static_cast<float>(prepared.input.getScale() / 2);
+    own[1] = qnn::convertElements(
+        b, loc, rest, chooseByte(layer, {-half, half}).toType(b.getContext()));
+  }
+  b.setInsertionPoint(layer);
+  auto multiply = [&](Value part) {
+    // A kernel absorbs a pad only if no rounding comes in between.
+    if (x != layer.getInput()) {
+      Operation *pad = b.clone(*layer.getInput().getDefiningOp());
+      pad->setOperand(0, part);
+      pad->setDiscardableAttrs(b.getDictionaryAttr({}));
+      cast<qnn::RealAttributesOpInterface>(pad).quantizeAttributes(
+          qnn::QuantParams::of(part));
+      pad->getResult(0).setType(qnn::getTensorType(layer.getInput())
+                                    .clone(getElementTypeOrSelf(part)));
+      part = pad->getResult(0);
+    }
+    return buildProduct(b, layer, part, weights);
+  };
+  Value high = multiply(own[0]);
+  return qnn::AddOp::create(b, loc, high.getType(), high, multiply(own[1]));
+}
+
+void InputFormRewriter::rewrite() {
+  for (Prepared &prepared : layers) {
+    qnn::ContractionOpInterface layer = prepared.layer;
+    OpBuilder b(layer);
+    if (layer.getBias())
+      qnn::detachBias(b, cast<qnn::BiasOpInterface>(*layer));
+    // The bias is a part of the layer, and no float op to report.
+    if (qnn::AddOp add = qnn::findBiasAdd(layer))
+      add->removeDiscardableAttr(qnn::kFloatReasonAttr);
+    b.setInsertionPoint(layer);
+    Value weights = qnn::ConstantOp::create(
+        b, layer.getLoc(),
+        qnn::getTensorType(layer.getWeights())
+            .clone(prepared.weights.params.toType(b.getContext())),
+        prepared.weights.values);
+    Value result = prepared.form == InputForm::PerRow
+                       ? buildPerRow(prepared, weights)
+                       : buildTwoBytes(prepared, weights);
+    qnn::moveIdentity(layer.getResult(), result);
+    layer.getResult().replaceAllUsesWith(result);
+  }
+}
+
+} // namespace qopt
