@@ -198,17 +198,19 @@ static bool losesChannelScales(qnn::ConvOp op) {
                  llvm::IsaPred<qnn::SliceOp, qnn::DynamicSliceOp, qnn::SubOp>);
 }
 
-/// With VNNI and few rows, OpenVINO's dense kernel gives noise after another
-/// whose scales were merged into its rounding. A bias keeps the two apart,
-/// unless it is all zeros.
-static bool isRoundedWithoutBias(qnn::DenseOp op) {
-  if (!qnn::isQuantized(op.getType()) ||
-      !leadsTo(op, llvm::IsaPred<qnn::DenseOp>))
+bool isScaledLast(qnn::DenseOp op) {
+  if (!qnn::isQuantized(op.getType()))
     return false;
   if (!op.getBias())
     return true;
   ElementsAttr bias = qnn::getConstant(op.getBias());
   return bias && llvm::all_of(qnn::getRawBytes(bias), std::logical_not<>());
+}
+
+/// With VNNI and few rows, OpenVINO's dense kernel gives noise after another
+/// whose scales were merged into its rounding. A bias keeps the two apart.
+static bool isRoundedWithoutBias(qnn::DenseOp op) {
+  return isScaledLast(op) && leadsTo(op, llvm::IsaPred<qnn::DenseOp>);
 }
 
 /// Without VNNI, OpenVINO makes int8 unsigned for the next layer, and loses the

@@ -16,6 +16,10 @@ bool needsBarrierAfter(mlir::Operation *op, const ModelTraits &traits);
 
 GraphBuilder::Name addBarrier(GraphBuilder &g, const GraphBuilder::Name &real);
 
+/// Whether `op` is quantized and has no bias other than zeros. OpenVINO then
+/// moves the scales of its filters past the ops that follow.
+bool isScaledLast(qnn::DenseOp op);
+
 } // namespace qopt::onnxio
 
 #endif // QOPT_LIB_ONNX_BARRIERS_H

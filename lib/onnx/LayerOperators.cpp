@@ -1,5 +1,6 @@
 // ONNX operators that slide a window or multiply matrices.
 
+#include "lib/onnx/Barriers.h"
 #include "lib/onnx/ExportWeights.h"
 #include "lib/onnx/Operators.h"
 
@@ -317,6 +318,9 @@ static Name exportDense(OpExporter &e, qnn::DenseOp op) {
                      ? e.set("start", 1).add("Shape", product)
                      : e.g.addIntegers(op.getType().getShape().back());
     shape = e.set("axis", 0).add("Concat", {outer, inner});
+    // Past a computed shape, the scales can land on another axis of that size.
+    if (isScaledLast(op))
+      product = addBarrier(e.g, product);
   }
   return e.set("allowzero", 1).add("Reshape", {product, shape});
 }

@@ -1,8 +1,7 @@
 find_package(dnnl 3 REQUIRED CONFIG)
 
 # Hot loops, which include no MLIR.
-add_library(QoptMoments STATIC Costs.cpp
-  ErrorFeedback.cpp Moments.cpp)
+add_library(QoptMoments STATIC ErrorFeedback.cpp Moments.cpp)
 target_link_libraries(QoptMoments PUBLIC LLVM PRIVATE DNNL::dnnl)
 
 qopt_add_library(QoptTuning

@@ -142,3 +142,17 @@ def test_configurations_tables_and_journals_give_the_same_model(tools):
 def test_the_page_gives_the_form(tools):
     start(tools, TOKENS, SEEN, "--report", page := tools.path(".html"))
     assert page.read_text().count("a scale per row<small>") == 1
+
+
+@pytest.mark.parametrize("key", ["", PER_ROW, WIDE], ids=["static", "per-row", "16-bit"])
+@pytest.mark.parametrize("outer", [(16,), (8,), (16, 16), (5, 16)], ids=str)
+def test_exported_scales_stay_on_their_axis(tools, key, outer):
+    """With an open batch, and other axes as long as that of the filters."""
+    product = mix(X, 24, 16, 1)
+    terms = [product, op("Add", mix(X, 24, 16, 2), draw(16)), op("Tanh", mix(X, 24, 8, 3))]
+    terms += [mix(op("Relu", op("Add", mix(X, 24, 16, 4), draw(16))), 16, 16, 5)]
+    terms += [op("Add", mix(X, 24, 16, 6), np.zeros(16, np.float32))]
+    model, data = build_model(["N", *outer, 24], terms), {X: draw(4, *outer, 24)}
+    path, _ = tools.quantize(model, data, tools.configure(key), suffix=".onnx")
+    for run in RUNTIMES.values():
+        assert sqnr(run(path, data), oracle(model, data)) > 30
