@@ -258,10 +258,9 @@ std::vector<Option> getOwnOptions() {
             "Keep these nodes or tensors in float; globs work"),
       names(Step::Quantize, "exclude-ops", "type,...",
             QOPT_FIELD(config.excludeOps), "Keep ops of these types in float"),
-      number(
-          Step::Quantize, "min-sqnr", "dB", QOPT_FIELD(minSqnr), 0, 200,
-          "Raise layers until every output has this SQNR (default: 20, "
-          "or 10 with under 8 bits or integer-only; 0 rounds every layer)"),
+      number(Step::Quantize, "min-sqnr", "dB", QOPT_FIELD(minSqnr), 0, 200,
+             "Raise layers until every output has this SQNR (default: 20, "
+             "or 10 with under 8 bits or integer-only; 0 rounds every layer)"),
       number(Step::Quantize, "max-drop", "percent", QOPT_FIELD(maxDrop), 0, 100,
              "Or until no more than this part of the float accuracy is lost"),
       count(Step::Quantize, "max-trials", "count", QOPT_FIELD(maxTrials), 1,
