@@ -114,6 +114,14 @@ static bool givesOneStridedColumn(qnn::ConvOp op) {
          window.sizes.back() > 1;
 }
 
+/// Without VNNI, OpenVINO drops the last bit of the weights that meet int8. It
+/// makes the input unsigned to avoid that, except for groups of a volume.
+static bool convolvesSignedVolumes(qnn::ConvOp op) {
+  return qnn::isQuantized(op.getType()) && op.getNumGroups() > 1 &&
+         op.getGeometry().sizes.size() > 2 &&
+         QuantParams::of(op.getInput()).isSigned;
+}
+
 /// OpenVINO pads the stored integers with the fill as it is.
 template <typename Op>
 static bool padsWrongly(Op op) {
@@ -147,7 +155,8 @@ bool needsBarrierBefore(Operation *op, const ModelTraits &traits) {
     return false;
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([](qnn::ConvOp conv) {
-        return hasExposedWeights(conv) || givesOneStridedColumn(conv);
+        return hasExposedWeights(conv) || givesOneStridedColumn(conv) ||
+               convolvesSignedVolumes(conv);
       })
       .Case<qnn::DenseOp>(hasExposedWeights)
       // Without VNNI, int8 saturates as weights do, and nothing limits its

@@ -269,6 +269,15 @@ def test_layers_share_no_int8_constant(tools):
     assert list(reads.values()) == [1] * 4
 
 
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_grouped_convolution_of_signed_volumes(tools, channels):
+    """Without VNNI, OpenVINO would drop a bit of the weights."""
+    layer = op("Conv", X, noise(8, channels, 3, 3, 3), group=8 // channels)
+    data = {X: noise(4, 8, 6, 6, 6)}
+    path, _ = export(tools, build_model(["N", 8, 6, 6, 6], [layer]), data, "--scheme=symmetric")
+    assert sqnr(in_openvino_without_vnni(path, tools.save(data)), oracle(path, data)) > 55
+
+
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_matmul_by_weights_of_higher_rank(tools, scheme):
     shapes = [(1, 12, 5), (1, 1, 12, 4), (1, 1, 1, 1, 12, 6), (3, 12, 2)]
