@@ -71,11 +71,11 @@ findReachedOutputs(ModuleOp model, ArrayRef<Layer> layers) {
   for (Operation &op : llvm::reverse(body)) {
     if (isa<qnn::ShapeOfOp>(op))
       continue;
-    for (Value result : op.getResults()) {
-      llvm::SmallBitVector outputs = of(result);
-      for (Value operand : op.getOperands())
-        of(operand) |= outputs;
-    }
+    llvm::SmallBitVector outputs(end->getNumOperands());
+    for (Value result : op.getResults())
+      outputs |= of(result);
+    for (Value operand : op.getOperands())
+      of(operand) |= outputs;
   }
   std::vector<llvm::SmallBitVector> reaches;
   for (const Layer &layer : layers)
