@@ -105,8 +105,6 @@ static LogicalResult verifyPostOps(ConvOp op) {
   if (!llvm::all_equal({result.getShape().back(), op.getScalesAttr().getSize(),
                         op.getBiasAttr().getSize()}))
     return op.emitOpError("has channel or batch sizes that do not match");
-  if (op.getActivation() && op.getSumScale())
-    return op.emitOpError("has both a residual and an activation as post-ops");
   return success();
 }
 

@@ -17,6 +17,7 @@ add_public_tablegen_target(QoptQnnIncGen)
 qopt_add_library(QoptQnn
   Annotations.cpp
   Builders.cpp
+  ChannelMap.cpp
   ContractionOps.cpp
   Elements.cpp
   ElementwiseOps.cpp

@@ -23,6 +23,7 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
         {/*keepEpilogues=*/options.generated == Generated::All}));
     pm.addPass(
         createChooseCpuKernelsPass({options.generated, /*floats=*/true}));
+    pm.addPass(createHoistElementwisePass());
     pm.addPass(createFuseEpiloguesPass());
   }
   if (generates)

@@ -11,6 +11,7 @@ using namespace mlir;
 void qopt::buildGpuLowering(OpPassManager &pm, StringRef arch) {
   pm.addPass(createLowerToLinalgPass());
   pm.addPass(createMatchKernelsPass());
+  pm.addPass(createHoistElementwisePass());
   pm.addPass(createFuseEpiloguesPass({/*gpu=*/true}));
   pm.addPass(createAlignOperandsPass());
   pm.addPass(createFuseElementwisePass());

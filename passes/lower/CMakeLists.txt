@@ -5,6 +5,7 @@ qopt_add_passes(Lower
   ExpandScalars.cpp
   FuseElementwise.cpp
   FuseEpilogues.cpp
+  HoistElementwise.cpp
   LinalgBuilders.cpp
   LowerContraction.cpp
   LowerElementwise.cpp

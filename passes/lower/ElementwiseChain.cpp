@@ -62,8 +62,7 @@ static bool suitsEpilogue(Operation &op) {
          llvm::all_of(op.getOperands(), isAtHand);
 }
 
-/// The one value of a constant scalar or tensor, or null.
-static TypedAttr findUniformValue(Value value) {
+TypedAttr findUniformValue(Value value) {
   TypedAttr constant;
   if (!matchPattern(skipReshapes(value), m_Constant(&constant)))
     return nullptr;
@@ -72,11 +71,8 @@ static TypedAttr findUniformValue(Value value) {
   return isa<ShapedType>(constant.getType()) ? nullptr : constant;
 }
 
-/// The shape in which `operand` broadcasts to `shape`, if there is one. The
-/// loops of its generic may cut the same elements into other axes than `shape`
-/// does.
-static std::optional<qnn::Shape> findBroadcastShape(OpOperand &operand,
-                                                    ArrayRef<int64_t> shape) {
+std::optional<qnn::Shape> findBroadcastShape(OpOperand &operand,
+                                             ArrayRef<int64_t> shape) {
   auto generic = cast<linalg::GenericOp>(operand.getOwner());
   AffineMap map = generic.getMatchingIndexingMap(&operand);
   auto type = dyn_cast<RankedTensorType>(operand.get().getType());
@@ -165,8 +161,13 @@ ElementwiseChain::ElementwiseChain(Value source)
     if (open.empty() && !isReshape(op))
       ends.push_back(result);
     members.insert(result);
+    ops.push_back(op);
     llvm::append_range(open, llvm::make_pointer_range(result.getUses()));
   }
+}
+
+ArrayRef<Operation *> ElementwiseChain::getOps(Value end) const {
+  return {ops.begin(), std::next(llvm::find(ops, end.getDefiningOp()))};
 }
 
 namespace {

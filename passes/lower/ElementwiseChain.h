@@ -9,6 +9,15 @@
 
 namespace qopt::lower {
 
+/// The one value of a constant scalar or tensor, or null.
+mlir::TypedAttr findUniformValue(mlir::Value value);
+
+/// The shape in which `operand` broadcasts to `shape`, if there is one. The
+/// loops of its generic may cut the same elements into other axes than `shape`
+/// does.
+std::optional<qnn::Shape> findBroadcastShape(mlir::OpOperand &operand,
+                                             llvm::ArrayRef<int64_t> shape);
+
 /// Generics and reshapes that compute one tensor from another of the same size,
 /// each element on its own. They may read further tensors, which broadcast.
 class ElementwiseChain {
@@ -18,6 +27,9 @@ public:
   /// The tensors at which the chain can end, as nothing else reads those before
   /// them. The nearest to the source is first.
   llvm::ArrayRef<mlir::Value> getEnds() const { return ends; }
+  /// The ops up to one of those ends, in order.
+  llvm::ArrayRef<mlir::Operation *> getOps(mlir::Value end) const;
+  bool contains(mlir::Value tensor) const { return members.contains(tensor); }
 
   /// Gives the element of a further tensor, which is to be read with `shape`.
   /// That has the source's rank.
@@ -31,6 +43,7 @@ public:
 private:
   mlir::Value source;
   llvm::SmallVector<mlir::Value> ends;
+  llvm::SmallVector<mlir::Operation *> ops;
   /// The source and all results of the chain.
   llvm::DenseSet<mlir::Value> members;
 };

@@ -73,9 +73,9 @@ Value chooseEnd(const ElementwiseChain &chain, Value source) {
   return last;
 }
 
-/// Makes `op`, which now computes `end`, write a new tensor in the place of
-/// that.
-void takePlaceOf(LayerOpInterface op, Value end) {
+/// Makes `op`, which now computes `end`, take the place of that. It writes to
+/// `residual`, or else to a new tensor.
+void takePlaceOf(LayerOpInterface op, Value end, Value residual = nullptr) {
   Operation *last = end.getDefiningOp(),
             *oldInit = op.getInit().getDefiningOp();
   Value result = op->getResult(0);
@@ -84,7 +84,8 @@ void takePlaceOf(LayerOpInterface op, Value end) {
   op->moveAfter(last);
   Builder b(op.getLoc(), op);
   op.getInitMutable().assign(
-      buildEmpty(b, type.getShape(), type.getElementType()));
+      residual ? buildReshape(b, residual, type.getShape())
+               : buildEmpty(b, type.getShape(), type.getElementType()));
   result.setType(type);
   b.setInsertionPointAfter(op);
   end.replaceAllUsesWith(
@@ -172,15 +173,37 @@ bool translateToPostOps(kernel::ConvOp op, BlockArgument x, Value y) {
   return true;
 }
 
-void fuseIntoPostOps(kernel::ConvOp op, const ElementwiseChain &chain) {
-  Type type = getElementTypeOrSelf(op.getInit());
-  if (!type.isF32() || op.getSumScale() || op.getActivation() || op.getMin() ||
-      op.getMax() || op.getZeroPoint() != 0)
+Residual convertToFloats(Builder &b, const Residual &residual) {
+  Value floats = buildElementwise(
+      b, getTensorType(residual.tensor).getShape(), b.getF32Type(),
+      residual.tensor, [&](Builder &inner, ValueRange args) {
+        return arith::SIToFPOp::create(
+            inner, inner.getF32Type(),
+            buildWidened(inner, args[0], residual.isUnsigned,
+                         buildI32(inner, residual.zeroPoint)));
+      });
+  return {floats, residual.scale};
+}
+
+void fuseIntoPostOps(kernel::ConvOp op) {
+  std::optional<PostOps> linear = matchLinearPostOps(op);
+  if (!linear)
     return;
+  std::optional<Residual> &residual = linear->residual;
+  ElementwiseChain chain(linear->result);
   for (Value end : llvm::reverse(chain.getEnds())) {
-    Sketch sketch(chain, op.getResult(), end);
-    if (translateToPostOps(op, sketch.body.getArgument(0), sketch.result))
-      return takePlaceOf(op, end);
+    // A residual is summed in place, so it must be stored like the result.
+    Type type = getElementTypeOrSelf(end);
+    bool fits = !residual || getElementTypeOrSelf(residual->tensor) == type;
+    Sketch sketch(chain, linear->result, end);
+    if (!(fits || type.isF32()) ||
+        !translateToPostOps(op, sketch.body.getArgument(0), sketch.result))
+      continue;
+    Builder b(op.getLoc(), end.getDefiningOp());
+    if (!fits)
+      residual = convertToFloats(b, *residual);
+    setLinearPostOps(op, *linear);
+    return takePlaceOf(op, end, residual ? residual->tensor : nullptr);
   }
 }
 
@@ -199,7 +222,7 @@ struct FuseEpiloguesPass final
       takesRegion = end || !getElementTypeOrSelf(op.getInit()).isInteger(8);
     if (!takesRegion && op.getEpilogue().empty()) {
       if (conv)
-        fuseIntoPostOps(conv, chain);
+        fuseIntoPostOps(conv);
       return success();
     }
     if (failed(expandPostOps(op)))

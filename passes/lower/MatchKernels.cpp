@@ -139,15 +139,9 @@ void setPostOps(kernel::ConvOp conv, const PostOps &postOps) {
   auto toFloat = [](double value) {
     return APFloat(static_cast<float>(value));
   };
-  conv.setScales(llvm::to_vector_of<float>(postOps.scales));
-  conv.setBias(llvm::to_vector_of<float>(postOps.bias));
+  setLinearPostOps(conv, postOps);
   conv.setZeroPoint(static_cast<int32_t>(postOps.zeroPoint));
   conv.setResultUnsigned(postOps.isUnsigned);
-  if (const std::optional<Residual> &residual = postOps.residual) {
-    conv.setSumScale(toFloat(residual->scale));
-    conv.setSumZeroPoint(static_cast<int32_t>(residual->zeroPoint));
-    conv.setSumUnsigned(residual->isUnsigned);
-  }
   // Saturation needs no clamp.
   double lowest = -INFINITY, highest = INFINITY;
   if (getTensorType(postOps.result).getElementType().isInteger(8)) {

@@ -1,6 +1,5 @@
 #include "passes/lower/MatchPostOps.h"
 
-#include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/QnnInterfaces.h"
 #include "passes/lower/LinalgBuilders.h"
@@ -259,6 +258,23 @@ bool fitsKernel(const PostOps &postOps) {
              getTensorType(postOps.result).getElementType();
 }
 
+/// Absorbs ops for as long as it can, and gives the last state that `fits`.
+PostOps extend(PostOps postOps, function_ref<bool(const PostOps &)> fits) {
+  PostOps best = postOps;
+  while (postOps.result.hasOneUse()) {
+    OpOperand &use = *postOps.result.use_begin();
+    auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());
+    if (generic ? generic.getNumLoops() == 0 ||
+                      !BodyMatcher(postOps, generic).match(use)
+                : !isReshape(use.getOwner()))
+      break;
+    postOps.result = use.getOwner()->getResult(0);
+    if (fits(postOps))
+      best = postOps;
+  }
+  return best;
+}
+
 } // namespace
 
 PostOps getNoPostOps(Value accumulator, int64_t channels) {
@@ -271,19 +287,36 @@ PostOps getNoPostOps(Value accumulator, int64_t channels) {
 }
 
 PostOps matchPostOps(Value accumulator, int64_t channels) {
-  PostOps postOps = getNoPostOps(accumulator, channels), best = postOps;
-  while (postOps.result.hasOneUse()) {
-    OpOperand &use = *postOps.result.use_begin();
-    auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());
-    if (generic ? generic.getNumLoops() == 0 ||
-                      !BodyMatcher(postOps, generic).match(use)
-                : !isReshape(use.getOwner()))
-      break;
-    postOps.result = use.getOwner()->getResult(0);
-    if (fitsKernel(postOps))
-      best = postOps;
+  return extend(getNoPostOps(accumulator, channels), fitsKernel);
+}
+
+std::optional<PostOps> matchLinearPostOps(kernel::ConvOp op) {
+  if (!op.getScales() || op.getActivation() || op.getMin() || op.getMax() ||
+      op.getZeroPoint() != 0 || getElementTypeOrSelf(op.getInit()).isInteger(8))
+    return std::nullopt;
+  PostOps own{op.getResult(), llvm::to_vector_of<double>(*op.getScales()),
+              llvm::to_vector_of<double>(op.getBiasAttr().asArrayRef()),
+              std::nullopt};
+  own.canScale = op.getWeights().getElementType().isInteger();
+  if (std::optional<APFloat> scale = op.getSumScale())
+    own.residual = {op.getInit(), scale->convertToDouble(),
+                    op.getSumZeroPoint(), op.getSumUnsigned()};
+  auto isLinear = [](const PostOps &postOps) {
+    return getElementTypeOrSelf(postOps.result).isF32() &&
+           std::isinf(postOps.min) && std::isinf(postOps.max);
+  };
+  PostOps all = extend(own, isLinear);
+  return isLinear(all) ? std::optional(all) : std::nullopt;
+}
+
+void setLinearPostOps(kernel::ConvOp op, const PostOps &postOps) {
+  op.setScales(llvm::to_vector_of<float>(postOps.scales));
+  op.setBias(llvm::to_vector_of<float>(postOps.bias));
+  if (const std::optional<Residual> &residual = postOps.residual) {
+    op.setSumScale(APFloat(static_cast<float>(residual->scale)));
+    op.setSumZeroPoint(static_cast<int32_t>(residual->zeroPoint));
+    op.setSumUnsigned(residual->isUnsigned);
   }
-  return best;
 }
 
 } // namespace qopt::lower

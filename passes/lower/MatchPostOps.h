@@ -4,7 +4,7 @@
 #ifndef QOPT_PASSES_LOWER_MATCHPOSTOPS_H
 #define QOPT_PASSES_LOWER_MATCHPOSTOPS_H
 
-#include "mlir/IR/Value.h"
+#include "dialects/kernel/KernelOps.h"
 
 #include <cmath>
 #include <optional>
@@ -37,6 +37,14 @@ PostOps getNoPostOps(mlir::Value accumulator, int64_t channels);
 /// The most post-ops of `accumulator`, whose last axis, or last two if it is
 /// grouped, hold `channels`. There may be none.
 PostOps matchPostOps(mlir::Value accumulator, int64_t channels);
+
+/// The post-ops of `op` and those that follow it, as far as they give floats
+/// and have no clamp, so that an activation can come next. Their residual may
+/// be of any type.
+std::optional<PostOps> matchLinearPostOps(kernel::ConvOp op);
+
+/// Sets the scales, the bias and the residual's factor and zero point.
+void setLinearPostOps(kernel::ConvOp op, const PostOps &postOps);
 
 /// The value of a constant scalar; an integer is read as `isUnsigned` says.
 std::optional<double> getScalarConstant(mlir::Value value,

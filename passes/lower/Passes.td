@@ -57,6 +57,24 @@ def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
   ];
 }
 
+def HoistElementwisePass : Pass<"qopt-hoist-elementwise", "::mlir::ModuleOp"> {
+  let summary = "Moves elementwise ops above the transposes that follow a layer";
+  let description = [{
+    Turns `f(transpose(layer))` into `transpose(f(layer))`, so that
+    `qopt-fuse-epilogues` can take `f`. This serves the activation after a
+    transposed convolution or a pixel shuffle. It also passes reshapes, and slices
+    that keep most elements. The results keep their bits.
+
+    The further operands of `f` must be constants that vary with the layer's
+    channel alone. Its result must be no wider than its input, so that no more
+    bytes are moved than before.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
 def FuseEpiloguesPass : Pass<"qopt-fuse-epilogues", "::mlir::ModuleOp"> {
   let summary = "Moves the elementwise ops after each layer into its epilogue";
   let description = [{
@@ -67,7 +85,8 @@ def FuseEpiloguesPass : Pass<"qopt-fuse-epilogues", "::mlir::ModuleOp"> {
     keep their bits. A residual that is not needed later is overwritten in place.
 
     For a layer that oneDNN runs, the chain becomes a post-op if it computes SiLU,
-    hard swish or GELU, in whatever way it was written. Other chains are left.
+    hard swish or GELU, in whatever way it was written, and with or without a
+    residual sum before it. Other chains are left.
   }];
   let options = [
     Option<"gpu", "gpu", "bool", "false",

@@ -3,7 +3,6 @@ qopt_add_passes(Quantize
   Attention.cpp
   ChannelFactors.cpp
   ChannelFlow.cpp
-  ChannelMap.cpp
   Embedding.cpp
   Equalize.cpp
   Filter.cpp

@@ -4,13 +4,15 @@
 #ifndef QOPT_PASSES_QUANTIZE_CHANNELFLOW_H
 #define QOPT_PASSES_QUANTIZE_CHANNELFLOW_H
 
-#include "passes/quantize/ChannelMap.h"
+#include "dialects/qnn/ChannelMap.h"
 #include "passes/quantize/Plan.h"
 
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace qopt {
+
+using qnn::ChannelMap;
 
 /// An op that computes new values gives its result new channels, and one that
 /// moves values passes their channels on. A class is the channels that must

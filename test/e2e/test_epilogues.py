@@ -1,6 +1,9 @@
 """Elementwise ops after a layer run inside its kernel, on every kind of main loop."""
 
+import re
+
 import numpy as np
+import onnx
 import pytest
 from onnx_terms import X, build_model, noise, op
 from processors import AMX, limit_to
@@ -116,6 +119,82 @@ def test_gpu_layers_need_no_other_kernel(tools, flags):
         assert_equal(got, exact)
     assert sqnr(got, exact) > 45 and sqnr(got, oracle(model, DATA)) > 25
     assert_assembles(compile_ptx(tools, quantized, "sm_90"))
+
+
+def residual_blocks():
+    """Each activation follows a sum. With 70 channels, the residual's rows are unaligned."""
+    x = conv(X, 32, 70)
+    for name in "silu", "hard swish", "gelu":
+        x = op("Relu", conv(x, 70, 70, 3))
+        x = ACTIVATIONS[name](op("Add", conv(x, 70, 70, 3), x))
+    return build_model(IMAGE, [x])
+
+
+def upsampling_blocks():
+    """Transposed convolutions and a pixel shuffle, each with an activation."""
+
+    def transposed(x, size, groups=1, **attributes):
+        weights = noise(32, 32 // groups, size, size) / np.float32((32 // groups) ** 0.5)
+        return op("ConvTranspose", x, weights, noise(32), group=groups, **attributes)
+
+    x = ACTIVATIONS["silu"](transposed(conv(X, 32, 32), 2, strides=[2, 2]))
+    # This one's result is cropped.
+    x = ACTIVATIONS["gelu"](transposed(x, 3, groups=2, strides=[2, 1], pads=[1] * 4))
+    x = ACTIVATIONS["hard swish"](op("DepthToSpace", conv(x, 32, 128), blocksize=2))
+    return build_model(IMAGE, [conv(x, 32, 8)])
+
+
+def lower_for_onednn(tools, model):
+    """The IR with which oneDNN runs every layer."""
+    if isinstance(model, onnx.ModelProto):
+        model = tools.opt(tools.translate(model), "--qopt-prepare")
+    passes = "lower-to-linalg", "match-kernels", "hoist-elementwise", "fuse-epilogues"
+    return tools.opt(model, *(f"--qopt-{name}" for name in passes))
+
+
+@pytest.mark.parametrize("build", [residual_blocks, upsampling_blocks])
+def test_onednn_takes_activations_after_sums_and_shuffles(tools, build):
+    model = build()
+    quantized, _ = tools.quantize(model, DATA)
+    for each in model, quantized:
+        ir = lower_for_onednn(tools, each)
+        assert sorted(re.findall(r"then (\w+)", ir)) == ["gelu_erf", "hard_swish", "swish"]
+        assert "math.e" not in ir
+    got = tools.run(tools.compile(quantized, "--cpu=x86-64"), DATA)
+    assert sqnr(got, tools.run(quantized, DATA, "--target=llvm")) > 35
+    assert sqnr(got, oracle(model, DATA)) > 25
+
+
+@pytest.mark.parametrize("isa", ["ALL", "AVX2", "SSE41"])
+@pytest.mark.parametrize("build", [residual_blocks, upsampling_blocks])
+def test_float_activations_after_sums_and_shuffles(tools, build, isa):
+    model = build()
+    assert_close(tools.run(model, DATA, env=limit_to(isa)), oracle(model, DATA), atol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["onednn", "llvm", "cuda"])
+def test_constants_follow_their_channels_above_a_shuffle(tools, target):
+    grown = [
+        op("ConvTranspose", X, noise(32, 6 // groups, 3, 3), strides=[2, 2], group=groups)
+        for groups in (1, 2)
+    ]
+    grown += [
+        op("DepthToSpace", conv(X, 32, 24), blocksize=2, mode=mode) for mode in ("DCR", "CRD")
+    ]
+    terms = [op("Tanh", op("PRelu", x, noise(6, 1, 1))) for x in grown]
+    # These vary with the pixel, so they stay below the shuffle.
+    for size, shape in (1, [38]), (3, [34, 1]):
+        shuffled = op("DepthToSpace", conv(X, 32, 160, size), blocksize=2)
+        terms.append(op("Tanh", op("Mul", shuffled, noise(*shape))))
+    model = build_model(IMAGE, terms)
+    assert_close(tools.run(model, DATA, f"--target={target}"), oracle(model, DATA), atol=1e-4)
+
+
+def test_integer_lookups_keep_their_bits_above_a_shuffle(tools):
+    quantized, _ = tools.quantize(upsampling_blocks(), DATA, "--integer-only")
+    unfused = tools.run(tools.compile(quantized, "--cpu=x86-64"), DATA)
+    for target in "onednn", "cuda":
+        assert_equal(tools.run(quantized, DATA, f"--target={target}"), unfused)
 
 
 def test_a_library_calls_its_epilogue_from_winograd(tools):

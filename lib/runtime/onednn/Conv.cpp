@@ -91,6 +91,13 @@ bool mergesTaps(const ConvDescriptor &conv, const ConvPrimitiveDesc &kernel) {
   return !blocked.empty() && blocked.back() != (conv.groups > 1 ? 2 : 1);
 }
 
+/// Float SSE kernels crash on a residual that is not aligned to 16 bytes.
+bool needsAlignedResidual(const ConvDescriptor &conv,
+                          const ConvPrimitiveDesc &kernel) {
+  return conv.inputType == DataType::F32 && conv.hasSum &&
+         mentions(kernel.impl_info_str(), "sse41");
+}
+
 /// In these cases the int8 kernels of oneDNN 3.13 can give wrong sums with no
 /// error, or crash.
 bool isFaulty(const ConvDescriptor &conv, const ConvPrimitiveDesc &kernel) {
@@ -177,7 +184,11 @@ ConvPrimitiveDesc selectKernel(const ConvDescriptor &conv,
       list(conv.padsBefore),
       list(conv.padsAfter),
       attributes};
-  while (isFaulty(conv, kernel) && kernel.next_impl())
+  // With no activation, `createFloatConv` adds such a residual afterwards.
+  bool hasActivation = extension.activation != Activation::None;
+  while ((isFaulty(conv, kernel) ||
+          (hasActivation && needsAlignedResidual(conv, kernel))) &&
+         kernel.next_impl())
     ;
   return kernel;
 }
@@ -337,12 +348,11 @@ std::unique_ptr<Kernel> createFloatConv(const ConvDescriptor &conv,
   // oneDNN's relu and clip turn NaN into their bound.
   fused.min = -INFINITY;
   fused.max = INFINITY;
-  // Its SSE kernels crash on a residual that is not aligned to 16 bytes.
   bool needsAlignment =
       conv.hasSum &&
-      mentions(selectKernel(withImageAxes(fused), {}, /*addsPartial=*/false)
-                   .impl_info_str(),
-               "sse41");
+      needsAlignedResidual(conv, selectKernel(withImageAxes(fused),
+                                              constants.extension,
+                                              /*addsPartial=*/false));
   (needsAlignment ? fused : rest).hasSum = 0;
   return withFloatEpilogue(std::make_unique<Conv>(fused, constants), rest);
 }

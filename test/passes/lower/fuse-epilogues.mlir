@@ -35,6 +35,24 @@ func.func @silu(%x: !x) -> !x {
   return %4 : !x
 }
 
+// oneDNN sums a residual in place, before the activation.
+// CHECK-LABEL: @residual
+// CHECK: kernel.conv {{.*}} epilogue
+// ONEDNN-LABEL: @residual
+// ONEDNN: %[[Y:.+]] = kernel.conv %arg0 into %arg1 then swish {{.*}} sum_scale = 5.0{{.*}} sum_zero_point = 3
+// ONEDNN-NEXT: return %[[Y]]
+func.func @residual(%x: !x, %skip: !x) -> !x {
+  %w = qnn.constant dense<1> : tensor<2x2xi8> as !w
+  %0 = qnn.dense %x, %w : (!x, !w) -> !sum
+  %1 = qnn.dequantize %0 : !sum to !f
+  %2 = qnn.dequantize %skip : !x to !f
+  %3 = qnn.add %1, %2 : (!f, !f) -> !f
+  %4 = qnn.sigmoid %3 : !f
+  %5 = qnn.mul %3, %4 : (!f, !f) -> !f
+  %6 = qnn.quantize %5 : !f to !x
+  return %6 : !x
+}
+
 // The sigmoid's input is also returned, so it must be stored.
 // CHECK-LABEL: @shared
 // CHECK: %[[Y:.+]] = kernel.conv

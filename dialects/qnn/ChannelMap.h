@@ -1,11 +1,11 @@
 // Which channel each element of a tensor belongs to, as ops move them about.
 
-#ifndef QOPT_PASSES_QUANTIZE_CHANNELMAP_H
-#define QOPT_PASSES_QUANTIZE_CHANNELMAP_H
+#ifndef QOPT_DIALECTS_QNN_CHANNELMAP_H
+#define QOPT_DIALECTS_QNN_CHANNELMAP_H
 
 #include "dialects/qnn/QnnOps.h"
 
-namespace qopt {
+namespace qopt::qnn {
 
 /// A tensor of channel numbers that broadcasts to the tensor it describes. The
 /// methods give nothing where the result would be unknown or too large.
@@ -20,18 +20,18 @@ struct ChannelMap {
 
   std::optional<ChannelMap> broadcast(llvm::ArrayRef<int64_t> target) const;
   ChannelMap transpose(llvm::ArrayRef<int64_t> permutation) const;
-  ChannelMap slice(llvm::ArrayRef<qnn::Span> spans) const;
+  ChannelMap slice(llvm::ArrayRef<Span> spans) const;
   /// `from` and `to` are the shapes of the tensor.
   std::optional<ChannelMap> reshape(llvm::ArrayRef<int64_t> from,
                                     llvm::ArrayRef<int64_t> to) const;
-  std::optional<ChannelMap> gather(qnn::GatherOp op) const;
+  std::optional<ChannelMap> gather(GatherOp op) const;
   /// `parts` have one shape, but for `axis`.
   static ChannelMap concat(llvm::ArrayRef<ChannelMap> parts, int64_t axis);
 
-  qnn::Shape shape;
+  Shape shape;
   std::vector<int> ids;
 };
 
-} // namespace qopt
+} // namespace qopt::qnn
 
-#endif // QOPT_PASSES_QUANTIZE_CHANNELMAP_H
+#endif // QOPT_DIALECTS_QNN_CHANNELMAP_H

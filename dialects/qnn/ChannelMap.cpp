@@ -1,4 +1,4 @@
-#include "passes/quantize/ChannelMap.h"
+#include "dialects/qnn/ChannelMap.h"
 
 #include "dialects/qnn/Elements.h"
 
@@ -6,19 +6,19 @@
 
 using namespace mlir;
 
-namespace qopt {
+namespace qopt::qnn {
 
 static constexpr int64_t kMaxMapSize = 1 << 20;
 
 /// A map of `shape`, whose entry at each position is `source`'s at `find` of
 /// it.
 static ChannelMap remap(const ChannelMap &source, ArrayRef<int64_t> shape,
-                        function_ref<qnn::Shape(qnn::Shape)> find) {
-  ChannelMap map{qnn::Shape(shape), {}};
-  qnn::Shape strides = computeStrides(shape);
+                        function_ref<Shape(Shape)> find) {
+  ChannelMap map{Shape(shape), {}};
+  Shape strides = computeStrides(shape);
   for (int64_t i : llvm::seq(ShapedType::getNumElements(shape))) {
     int64_t offset = 0;
-    qnn::Shape position = find(delinearize(i, strides));
+    Shape position = find(delinearize(i, strides));
     for (auto [index, size] : llvm::zip_equal(position, source.shape))
       offset = offset * size + (size > 1 ? index : 0);
     map.ids.push_back(source.ids[offset]);
@@ -33,7 +33,7 @@ static bool isMappable(ArrayRef<int64_t> shape) {
 
 /// Shrinks each axis along which nothing changes.
 static ChannelMap compress(ChannelMap map) {
-  qnn::Shape strides = computeStrides(map.shape), shape = map.shape;
+  Shape strides = computeStrides(map.shape), shape = map.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     auto repeats = [&](int64_t i) {
       return i / strides[axis] % shape[axis] == 0 ||
@@ -42,11 +42,11 @@ static ChannelMap compress(ChannelMap map) {
     if (llvm::all_of(llvm::seq<int64_t>(map.ids.size()), repeats))
       shape[axis] = 1;
   }
-  return remap(map, shape, [](qnn::Shape at) { return at; });
+  return remap(map, shape, [](Shape at) { return at; });
 }
 
 ChannelMap ChannelMap::alongLast(int64_t rank, std::vector<int> ids) {
-  qnn::Shape shape(rank, 1);
+  Shape shape(rank, 1);
   shape.back() = static_cast<int64_t>(ids.size());
   return {shape, std::move(ids)};
 }
@@ -55,23 +55,22 @@ std::optional<ChannelMap>
 ChannelMap::broadcast(ArrayRef<int64_t> target) const {
   if (!isMappable(target))
     return std::nullopt;
-  return remap(*this, target, [&](const qnn::Shape &at) {
-    return qnn::Shape(ArrayRef(at).take_back(shape.size()));
+  return remap(*this, target, [&](const Shape &at) {
+    return Shape(ArrayRef(at).take_back(shape.size()));
   });
 }
 
 ChannelMap ChannelMap::transpose(ArrayRef<int64_t> permutation) const {
-  qnn::Shape inverse = invertPermutationVector(permutation);
-  return remap(
-      *this, applyPermutation(shape, permutation),
-      [&](const qnn::Shape &at) { return applyPermutation(at, inverse); });
+  Shape inverse = invertPermutationVector(permutation);
+  return remap(*this, applyPermutation(shape, permutation),
+               [&](const Shape &at) { return applyPermutation(at, inverse); });
 }
 
-ChannelMap ChannelMap::slice(ArrayRef<qnn::Span> spans) const {
-  qnn::Shape sliced = shape;
+ChannelMap ChannelMap::slice(ArrayRef<Span> spans) const {
+  Shape sliced = shape;
   for (auto [size, span] : llvm::zip(sliced, spans))
     size = size > 1 ? span.size : 1;
-  return remap(*this, sliced, [&](qnn::Shape at) {
+  return remap(*this, sliced, [&](Shape at) {
     for (auto [index, span] : llvm::zip(at, spans))
       index = span.start + index * span.step;
     return at;
@@ -92,12 +91,12 @@ std::optional<ChannelMap> ChannelMap::reshape(ArrayRef<int64_t> from,
     run *= from.back();
   }
   std::optional<ChannelMap> cycle =
-      ChannelMap{qnn::Shape(kept), ids}.broadcast(from);
+      ChannelMap{Shape(kept), ids}.broadcast(from);
   if (!cycle)
     return std::nullopt;
   int64_t period = run * static_cast<int64_t>(cycle->ids.size());
 
-  ChannelMap map{qnn::Shape(to.size(), 1), {}};
+  ChannelMap map{Shape(to.size(), 1), {}};
   int64_t covered = 1, skipped = 1;
   for (size_t axis = to.size(); covered % period != 0;) {
     if (axis == 0 || to[--axis] <= 0)
@@ -115,15 +114,15 @@ std::optional<ChannelMap> ChannelMap::reshape(ArrayRef<int64_t> from,
   return compress(std::move(map));
 }
 
-std::optional<ChannelMap> ChannelMap::gather(qnn::GatherOp op) const {
+std::optional<ChannelMap> ChannelMap::gather(GatherOp op) const {
   auto axis = static_cast<int64_t>(op.getAxis());
-  qnn::Shape picked(op.getIndices().getType().getShape());
-  std::optional<qnn::Shape> indices = qnn::Shape{0};
+  Shape picked(op.getIndices().getType().getShape());
+  std::optional<Shape> indices = Shape{0};
   if (varies(axis))
-    indices = qnn::getConstantIntegers(op.getIndices());
+    indices = getConstantIntegers(op.getIndices());
   else
     llvm::fill(picked, 1);
-  qnn::Shape gathered = shape;
+  Shape gathered = shape;
   gathered.insert(gathered.erase(gathered.begin() + axis), picked.begin(),
                   picked.end());
   if (!indices || !isMappable(gathered) ||
@@ -131,8 +130,8 @@ std::optional<ChannelMap> ChannelMap::gather(qnn::GatherOp op) const {
         return index < -shape[axis] || index >= shape[axis];
       }))
     return std::nullopt;
-  qnn::Shape strides = computeStrides(picked);
-  return remap(*this, gathered, [&](qnn::Shape at) {
+  Shape strides = computeStrides(picked);
+  return remap(*this, gathered, [&](Shape at) {
     int64_t index =
         (*indices)[linearize(ArrayRef(at).slice(axis, picked.size()), strides)];
     at.insert(at.erase(at.begin() + axis, at.begin() + axis + picked.size()),
@@ -158,4 +157,4 @@ ChannelMap ChannelMap::concat(ArrayRef<ChannelMap> parts, int64_t axis) {
   return map;
 }
 
-} // namespace qopt
+} // namespace qopt::qnn
