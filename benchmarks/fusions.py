@@ -36,12 +36,6 @@ def projections(count: int) -> onnx.ModelProto:
     return build("float[1, 197, 768] x", names, nodes, **weights)
 
 
-def attention(heads: int) -> onnx.ModelProto:
-    inputs = f"float[1, {heads}, 197, 64] q, float[1, {heads}, 64, 197] k"
-    nodes = "s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)"
-    return build(f"{inputs}, float[1, {heads}, 197, 64] v", "y", nodes)
-
-
 def bottleneck(lines: int) -> onnx.ModelProto:
     """MobileNetV2's block with the largest tensor, of 112 lines."""
     nodes = """a = Conv(x, expand) b = Relu(a)
@@ -75,7 +69,6 @@ def prepare(model: onnx.ModelProto, stem: Path) -> Callable[[], float]:
 def main() -> None:
     cases = [
         ("Q, K and V as one layer", projections(3), projections(1), 1),
-        ("Attention, a head at a time", attention(12), attention(1), 12),
         ("A bottleneck, 8 lines at a time", bottleneck(112), bottleneck(8), 14),
     ]
     rows = []

@@ -18,6 +18,7 @@ namespace qopt {
 
 void buildPreparePipeline(OpPassManager &pm, const ConfigOptions &config) {
   pm.addPass(createUnsealSourcePass());
+  pm.addPass(createExpandCompositesPass());
   pm.addPass(createFreezeFakeQuantPass());
   pm.addPass(createNameTensorsPass());
   pm.addPass(createFuseQdqPass());
@@ -65,6 +66,7 @@ void buildScaleChanges(OpPassManager &pm) {
 }
 
 void buildQdqRounding(OpPassManager &pm) {
+  pm.addPass(createExpandCompositesPass());
   pm.addPass(createFreezeFakeQuantPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
@@ -84,6 +86,7 @@ void buildQdqPipeline(OpPassManager &pm) {
 }
 
 static void buildFusion(OpPassManager &pm, QuantizedConstants quantized) {
+  pm.addPass(createExpandCompositesPass());
   pm.addPass(createFixVariablesPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());

@@ -112,6 +112,7 @@ struct ObserveModel final
 
 void registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, KernelDialect *) {
+    AttentionOp::attachInterface<KernelModel<AttentionOp>>(*context);
     ConvOp::attachInterface<KernelModel<ConvOp>>(*context);
     MatMulOp::attachInterface<KernelModel<MatMulOp>>(*context);
     ShuffleOp::attachInterface<KernelModel<ShuffleOp>>(*context);

@@ -1,5 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
@@ -44,7 +45,9 @@ LogicalResult LookupOp::verify() {
 
 Type LayerOpInterface::getSumType() {
   Type element = getElementTypeOrSelf((*this)->getOperand(0));
-  return element.isF32() ? element : IntegerType::get(getContext(), 32);
+  if (element.isF32() || isa<AttentionOp>(*this))
+    return Float32Type::get(getContext());
+  return IntegerType::get(getContext(), 32);
 }
 
 static bool readsOldResult(LayerOpInterface op) {
@@ -171,6 +174,83 @@ LogicalResult MatMulOp::verify() {
     return emitOpError("needs all floats, or bytes and a 32-bit result");
   if (element.isF32() && getRhsTransposed())
     return emitOpError("takes only bytes transposed");
+  return success();
+}
+
+LogicalResult AttentionOp::verifyRegions() { return verifyEpilogue(*this); }
+bool AttentionOp::readsInit() { return readsOldResult(*this); }
+void AttentionOp::getEffects(Effects &effects) {
+  getBufferEffects(*this, effects);
+}
+
+SmallVector<int64_t> AttentionOp::getAxesOf(OpOperand &operand) {
+  unsigned position = operand.getOperandNumber();
+  if (!getAxes() || (position >= 3 && !isDpsInit(&operand)))
+    return llvm::to_vector(llvm::seq(getInit().getType().getRank()));
+  return llvm::to_vector(
+      cast<DenseI64ArrayAttr>(getAxesAttr()[std::min(position, 3U)])
+          .asArrayRef());
+}
+
+SmallVector<int64_t> AttentionOp::getOrderedShape(OpOperand &operand) {
+  return applyPermutation(cast<ShapedType>(operand.get().getType()).getShape(),
+                          getAxesOf(operand));
+}
+
+static LogicalResult verifyAxes(AttentionOp op) {
+  int64_t rank = op.getInit().getType().getRank();
+  if (rank < 2 || llvm::any_of(
+                      op.getOperandTypes(),
+                      [&](Type type) {
+                        auto shaped = cast<ShapedType>(type);
+                        return shaped.getRank() != rank ||
+                               shaped.getNumElements() == 0;
+                      }))
+    return op.emitOpError("needs matrices of one rank that are not empty");
+  auto keepsRows = [&](ArrayRef<int64_t> axes) {
+    return static_cast<int64_t>(axes.size()) == rank &&
+           isPermutationVector(axes) && axes.back() == rank - 1;
+  };
+  if (ArrayAttr axes = op.getAxesAttr();
+      axes && (axes.size() != 4 ||
+               !llvm::all_of(axes.getAsRange<DenseI64ArrayAttr>(), keepsRows)))
+    return op.emitOpError("needs four permutations that keep the last axis");
+  return success();
+}
+
+LogicalResult AttentionOp::verify() {
+  if (failed(verifyAxes(*this)))
+    return failure();
+  SmallVector<int64_t> result = getOrderedShape(getInitMutable());
+  int64_t rows = result.end()[-2],
+          depth = getQuery().getType().getShape().back();
+  int64_t keys = getOrderedShape(getKeyMutable()).end()[-2];
+  auto fits = [&](OpOperand &operand, int64_t height, int64_t width) {
+    SmallVector<int64_t> shape = getOrderedShape(operand);
+    bool isMask = operand.getOperandNumber() >= 3;
+    auto is = [&](int64_t size, int64_t whole) {
+      return size == whole || (isMask && size == 1);
+    };
+    return is(shape.end()[-2], height) && is(shape.back(), width) &&
+           llvm::equal(
+               ArrayRef(shape).drop_back(2), ArrayRef(result).drop_back(2),
+               [](int64_t size, int64_t whole) { return whole % size == 0; });
+  };
+  if (!fits(getQueryMutable(), rows, depth) ||
+      !fits(getKeyMutable(), keys, depth) ||
+      !fits(getValueMutable(), keys, result.back()) ||
+      !llvm::all_of(getMasksMutable(),
+                    [&](OpOperand &mask) { return fits(mask, rows, keys); }))
+    return emitOpError("needs shapes MxD, NxD, NxE, MxN for masks, and MxE");
+  auto isFloat = [](Value buffer) {
+    return getElementTypeOrSelf(buffer).isF32();
+  };
+  if (isFloat(getQuery()) != isFloat(getKey()) ||
+      isFloat(getValue()) == getLevels().has_value() ||
+      (getEpilogue().empty() && !isFloat(getInit())))
+    return emitOpError(
+        "needs a query and a key of one type, 'levels' with a "
+        "value of bytes only, and an epilogue or a float result");
   return success();
 }
 

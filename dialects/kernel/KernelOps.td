@@ -104,7 +104,7 @@ def Kernel_LookupOp : Kernel_Op<"lookup", [Pure]> {
 }
 
 def Kernel_YieldOp : Kernel_Op<"yield", [
-    Pure, ReturnLike, Terminator, ParentOneOf<["ConvOp", "MatMulOp"]>]> {
+    Pure, ReturnLike, Terminator, ParentOneOf<["AttentionOp", "ConvOp", "MatMulOp"]>]> {
   let summary = "Gives the result of an epilogue";
   let arguments = (ins AnyTypeOf<[F32, Kernel_Stored]>:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
@@ -130,7 +130,8 @@ def Kernel_LayerOpInterface : OpInterface<"LayerOpInterface"> {
   let extraClassDeclaration = [{
     ::mlir::OperandRange getExtras() { return getExtrasMutable(); }
     ::mlir::Value getInit() { return getInitMutable().get(); }
-    /// f32, or i32 for products of bytes.
+    /// Of the epilogue's first argument: f32, or i32 for a plain sum of
+    /// products of bytes.
     ::mlir::Type getSumType();
     /// The epilogue's argument for the old element of `init`.
     ::mlir::BlockArgument getOldResult() {
@@ -156,15 +157,17 @@ class Kernel_DestinationOp<string mnemonic, list<Trait> traits = []>
         DeclareOpInterfaceMethods<MemoryEffectsOpInterface>], traits)> {
   let results = (outs Optional<AnyRankedTensor>:$result);
   let hasVerifier = 1;
+  code opDeclarations = "";
   let extraClassDeclaration = [{
     ::mlir::MutableOperandRange getDpsInitsMutable() { return getInitMutable(); }
     /// Whether the old contents of `init` matter.
     bool readsInit();
-  }];
+  }] # opDeclarations;
 }
 
-class Kernel_LayerOp<string mnemonic>
-    : Kernel_DestinationOp<mnemonic, [IsolatedFromAbove, Kernel_LayerOpInterface]> {
+class Kernel_LayerOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_DestinationOp<mnemonic, !listconcat(
+        [IsolatedFromAbove, Kernel_LayerOpInterface], traits)> {
   let regions = (region MaxSizedRegion<1>:$epilogue);
   let hasRegionVerifier = 1;
   string extrasAndInit =
@@ -246,6 +249,47 @@ def Kernel_MatMulOp : Kernel_LayerOp<"matmul"> {
   let assemblyFormat = "$lhs `,` $rhs " # extrasAndInit #
       " attr-dict `:` type($lhs) `,` type($rhs) `,` type($init) " #
       resultAndEpilogue;
+}
+
+def Kernel_AttentionOp : Kernel_LayerOp<"attention", [AttrSizedOperandSegments]> {
+  let summary = "`qnn.attention` on stored values, without its matrix of scores";
+  let description = [{
+    Only the CPU has this kernel, and always generates it. All operands have one
+    rank, and a mask of bytes holds booleans. `zero_points` and `are_unsigned`
+    describe the query, the key and the value. `scale` includes the scales of the
+    first two.
+
+    If the value is bytes, each weight is multiplied by `levels` and rounded. Keys
+    are taken in blocks, and a weight is relative to the greatest score up to the
+    end of its block. The epilogue gets the finished result, in f32.
+
+    `axes` has a permutation for each of the query, the key, the value and `init`.
+    It lists the operand's axes in the order that `qnn.attention` has them, and
+    must leave the last axis in place.
+  }];
+  let arguments = (ins
+    Kernel_Buffer<[F32, I8]>:$query, Kernel_Buffer<[F32, I8]>:$key,
+    Kernel_Buffer<[F32, I8]>:$value, Variadic<Kernel_Buffer<[F32, I8]>>:$masks,
+    Variadic<Kernel_Buffer<[F32, I8, I16, I32]>>:$extras,
+    Kernel_Buffer<[F32, I8, I16, I32]>:$init,
+    F32Attr:$scale, F32Attr:$fill, F32Attr:$value_scale,
+    ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<3>]>:$zero_points,
+    ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<3>]>:$are_unsigned,
+    OptionalAttr<F32Attr>:$levels,
+    OptionalAttr<TypedArrayAttrBase<DenseI64ArrayAttr, "arrays of i64">>:$axes,
+    UnitAttr:$safe
+  );
+  let assemblyFormat = "$query `,` $key `,` $value " #
+      "(`masks` `(` $masks^ `:` type($masks) `)`)? " # extrasAndInit #
+      " attr-dict `:` type($query) `,` type($key) `,` type($value) `,` " #
+      "type($init) " # resultAndEpilogue;
+  let opDeclarations = [{
+    static bool getGenerated() { return true; }
+    /// Its entry of `axes`, or else the identity.
+    ::llvm::SmallVector<int64_t> getAxesOf(::mlir::OpOperand &operand);
+    /// Its shape, in that order.
+    ::llvm::SmallVector<int64_t> getOrderedShape(::mlir::OpOperand &operand);
+  }];
 }
 
 def Kernel_ShuffleOp : Kernel_DestinationOp<"shuffle"> {

@@ -28,6 +28,12 @@ Value createTranspose(OpBuilder &builder, Location loc, Value input,
       loc, permuteType(getTensorType(input), permutation), input, permutation);
 }
 
+Value swapLastAxes(OpBuilder &builder, Location loc, Value input) {
+  auto order = llvm::to_vector(llvm::seq(getTensorType(input).getRank()));
+  std::swap(order.end()[-1], order.end()[-2]);
+  return createTranspose(builder, loc, input, order);
+}
+
 Value createReshape(OpBuilder &builder, Location loc, Value input,
                     ArrayRef<int64_t> shape) {
   Type element = getTensorType(input).getElementType();

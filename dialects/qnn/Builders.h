@@ -42,6 +42,8 @@ mlir::Value createConcat(mlir::OpBuilder &builder, mlir::Location loc,
 mlir::Value createTranspose(mlir::OpBuilder &builder, mlir::Location loc,
                             mlir::Value input,
                             llvm::ArrayRef<int64_t> permutation);
+mlir::Value swapLastAxes(mlir::OpBuilder &builder, mlir::Location loc,
+                         mlir::Value input);
 mlir::Value createReshape(mlir::OpBuilder &builder, mlir::Location loc,
                           mlir::Value input, llvm::ArrayRef<int64_t> shape);
 

@@ -16,6 +16,7 @@ add_public_tablegen_target(QoptQnnIncGen)
 
 qopt_add_library(QoptQnn
   Annotations.cpp
+  AttentionOps.cpp
   Builders.cpp
   ChannelMap.cpp
   ContractionOps.cpp
@@ -39,8 +40,10 @@ qopt_add_library(QoptQnn
   RangeAnalysis.cpp
   Recipe.cpp
   ReductionOps.cpp
+  Reshapes.cpp
   ShapeArithmetic.cpp
   SizedOps.cpp
+  Softmax.cpp
   SortOps.cpp
   Source.cpp
   StoredRange.cpp

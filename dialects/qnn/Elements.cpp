@@ -20,6 +20,16 @@ ElementsAttr getConstant(Value value) {
                                                              : nullptr;
 }
 
+std::optional<float> getUniformFloat(Value value) {
+  ElementsAttr elements = getConstant(value);
+  if (!elements || !elements.getElementType().isF32() || elements.empty())
+    return std::nullopt;
+  ArrayRef<char> bytes = getRawBytes(elements);
+  if (bytes.drop_front(sizeof(float)) != bytes.drop_back(sizeof(float)))
+    return std::nullopt;
+  return ElementsView<float>(elements)[0];
+}
+
 static size_t getElementBytes(Type type) {
   return llvm::divideCeil(getStorageType(type).getIntOrFloatBitWidth(), 8);
 }

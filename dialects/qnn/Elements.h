@@ -15,6 +15,9 @@ namespace qopt::qnn {
 /// The data of the constant that defines `value`, or null.
 mlir::ElementsAttr getConstant(mlir::Value value);
 
+/// The number in a float constant whose elements are all equal.
+std::optional<float> getUniformFloat(mlir::Value value);
+
 /// One byte for a boolean.
 size_t getByteSize(mlir::ShapedType type);
 

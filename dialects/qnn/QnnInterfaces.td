@@ -79,6 +79,14 @@ def Qnn_ElementwiseOpInterface : Qnn_Interface<"ElementwiseOpInterface"> {
   ];
 }
 
+def Qnn_CompositeOpInterface : Qnn_Interface<"CompositeOpInterface"> {
+  let description = "An op that is defined by simpler ones.";
+  let methods = [
+    InterfaceMethod<"Builds those ops, and gives their result.",
+      "::mlir::Value", "decompose", (ins "::mlir::OpBuilder &":$builder)>
+  ];
+}
+
 def Qnn_ContractionOpInterface : Qnn_Interface<"ContractionOpInterface"> {
   let description = [{
     Sums products of operand 0, the input, and operand 1, the weights.

@@ -25,6 +25,7 @@ struct Int {
   }
 
   Int operator+(Int other) const { return apply<mlir::arith::AddIOp>(other); }
+  Int operator-(Int other) const { return apply<mlir::arith::SubIOp>(other); }
   Int operator^(Int other) const { return apply<mlir::arith::XOrIOp>(other); }
   Int operator+(int64_t n) const { return *this + lift(n); }
   Int operator^(int64_t n) const { return *this ^ lift(n); }

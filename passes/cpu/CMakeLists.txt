@@ -9,6 +9,8 @@ qopt_add_passes(Cpu
   VectorizeRows.cpp
   WriteInPlace.cpp
   kernels/Amx.cpp
+  kernels/Attention.cpp
+  kernels/AttentionOperands.cpp
   kernels/Conv.cpp
   kernels/Depthwise.cpp
   kernels/Epilogue.cpp

@@ -17,13 +17,21 @@ void qopt::buildCpuLowering(OpPassManager &pm, const CpuOptions &options) {
 
 void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
   bool generates = options.generated != Generated::None;
+  if (generates && options.useKernels && options.generated != Generated::All) {
+    // The kernel does not use AMX, so there it pays only once the scores
+    // outgrow the cache.
+    constexpr int64_t kMinKeysWithAmx = 512;
+    pm.addPass(
+        createFuseAttentionPass({options.vectors.amx ? kMinKeysWithAmx : 0}));
+    pm.addPass(createCanonicalizerPass());
+  }
   pm.addPass(createLowerToLinalgPass());
   if (options.useKernels) {
     pm.addPass(createMatchKernelsPass(
         {/*keepEpilogues=*/options.generated == Generated::All}));
+    pm.addPass(createHoistElementwisePass());
     pm.addPass(
         createChooseCpuKernelsPass({options.generated, /*floats=*/true}));
-    pm.addPass(createHoistElementwisePass());
     pm.addPass(createFuseEpiloguesPass());
   }
   if (generates)

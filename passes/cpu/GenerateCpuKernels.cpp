@@ -67,6 +67,7 @@ struct GenerateCpuKernelsPass final
     target.mayFuse = fma;
     auto convs = findGenerated<kernel::ConvOp>();
     auto products = findGenerated<kernel::MatMulOp>();
+    auto attentions = findGenerated<kernel::AttentionOp>();
     auto isFit = [](Operation *op) { return succeeded(prepareOperands(op)); };
     SmallVector<kernel::ShuffleOp> shuffles;
     getOperation().walk([&](kernel::ShuffleOp op) { shuffles.push_back(op); });
@@ -80,7 +81,7 @@ struct GenerateCpuKernelsPass final
                         return succeeded(checkWinograd(op)) && isFit(op);
                       }) ||
         !llvm::all_of(convs, isFit) || !llvm::all_of(products, isFit) ||
-        !llvm::all_of(shuffles, isFit))
+        !llvm::all_of(attentions, isFit) || !llvm::all_of(shuffles, isFit))
       return signalPassFailure();
 
     TaskSet tasks(getOperation(), "kernel");
@@ -94,6 +95,10 @@ struct GenerateCpuKernelsPass final
       cpu::generateWinogradEpilogue(tasks, target, op);
     for (kernel::MatMulOp op : products) {
       cpu::generateMatMul(tasks, target, op);
+      op.erase();
+    }
+    for (kernel::AttentionOp op : attentions) {
+      cpu::generateAttention(tasks, target, op);
       op.erase();
     }
     for (kernel::ShuffleOp op : shuffles) {

@@ -33,6 +33,17 @@ Work Work::of(ArrayRef<Operation *> ops, ArrayRef<Value> locals) {
 
 Work Work::of(Operation *op) {
   Work work = of(op, {});
+  if (auto attention = dyn_cast<kernel::AttentionOp>(op)) {
+    ShapedType result = attention.getInit().getType();
+    int64_t scores =
+        result.getNumElements() / result.getShape().back() *
+        attention.getOrderedShape(attention.getKeyMutable()).end()[-2];
+    for (ShapedType factor :
+         {attention.getKey().getType(), attention.getValue().getType()})
+      if (factor.getElementType().isInteger())
+        work.multiplyAdds += scores * factor.getShape().back();
+    return work;
+  }
   int64_t depth = 0;
   if (auto conv = dyn_cast<kernel::ConvOp>(op)) {
     ShapedType weights = conv.getWeights().getShapedType();

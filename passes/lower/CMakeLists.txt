@@ -3,10 +3,12 @@ qopt_add_passes(Lower
   ElementwiseChain.cpp
   ExpandPostOps.cpp
   ExpandScalars.cpp
+  FuseAttention.cpp
   FuseElementwise.cpp
   FuseEpilogues.cpp
   HoistElementwise.cpp
   LinalgBuilders.cpp
+  LowerAttention.cpp
   LowerContraction.cpp
   LowerElementwise.cpp
   LowerFixedPoint.cpp

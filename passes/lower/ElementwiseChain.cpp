@@ -2,6 +2,7 @@
 
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/Reshapes.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -86,28 +87,13 @@ std::optional<qnn::Shape> findBroadcastShape(OpOperand &operand,
   if (!llvm::is_sorted(varying))
     return std::nullopt;
 
-  // An axis or a loop spans the distances from its stride to the next one's.
   SmallVector<int64_t> loops = generic.getStaticLoopRanges();
-  auto getSpan = [](ArrayRef<int64_t> sizes, size_t i) {
-    return std::pair(ShapedType::getNumElements(sizes.drop_front(i + 1)),
-                     ShapedType::getNumElements(sizes.drop_front(i)));
-  };
-  qnn::Shape broadcast;
-  for (size_t axis : llvm::seq(shape.size())) {
-    auto [begin, end] = getSpan(shape, axis);
-    bool varies = false, repeats = false;
-    for (size_t loop : llvm::seq(loops.size())) {
-      auto [loopBegin, loopEnd] = getSpan(loops, loop);
-      if (std::max(begin, loopBegin) < std::min(end, loopEnd))
-        (llvm::is_contained(varying, loop) ? varies : repeats) = true;
-    }
-    if (varies && repeats)
-      return std::nullopt;
-    broadcast.push_back(varies ? shape[axis] : 1);
-  }
-  if (ShapedType::getNumElements(broadcast) != type.getNumElements())
+  qnn::Shape own(loops.size(), 1);
+  for (unsigned loop : varying)
+    own[loop] = loops[loop];
+  if (ShapedType::getNumElements(own) != type.getNumElements())
     return std::nullopt;
-  return broadcast;
+  return qnn::reshapeBroadcast(own, loops, shape);
 }
 
 /// Whether `op` is a generic that can be computed at each position of `shape`.

@@ -4,7 +4,6 @@
 #include "passes/lower/ElementwiseChain.h"
 #include "passes/lower/Passes.h"
 
-#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -22,22 +21,6 @@ using qnn::getTensorType;
 
 ArrayRef<int64_t> getShape(Value tensor) {
   return getTensorType(tensor).getShape();
-}
-
-/// For a generic that only transposes: the axis of its result that each axis of
-/// its input becomes.
-std::optional<qnn::Shape> findNewAxes(Operation *op) {
-  auto generic = dyn_cast<linalg::GenericOp>(op);
-  if (!generic || generic.hasDynamicShape() || !generic.isSingleInputOutput() ||
-      !generic.isSingleYieldOp() ||
-      !generic.getIndexingMapsArray().back().isIdentity())
-    return std::nullopt;
-  AffineMap map = generic.getIndexingMapsArray().front();
-  if (!map.isPermutation())
-    return std::nullopt;
-  return llvm::map_to_vector(map.getResults(), [](AffineExpr loop) -> int64_t {
-    return cast<AffineDimExpr>(loop).getPosition();
-  });
 }
 
 /// Ops that are moved above it also compute the elements that it drops.
@@ -244,7 +227,9 @@ struct HoistElementwisePass final
   void runOnOperation() override {
     SmallVector<Value> results;
     getOperation().walk([&](kernel::LayerOpInterface op) {
-      llvm::append_range(results, op->getResults());
+      // Attention takes over the transpose itself.
+      if (!isa<kernel::AttentionOp>(op))
+        llvm::append_range(results, op->getResults());
     });
     for (Value result : results)
       while (hoistTowards(result))

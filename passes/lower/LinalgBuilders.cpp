@@ -91,6 +91,20 @@ Value buildTranspose(Builder &b, Value input, ArrayRef<int64_t> permutation) {
       [](Builder &, ValueRange args) { return args[0]; });
 }
 
+std::optional<qnn::Shape> findNewAxes(Operation *op) {
+  auto generic = dyn_cast_if_present<linalg::GenericOp>(op);
+  if (!generic || generic.hasDynamicShape() || !generic.isSingleInputOutput() ||
+      !generic.isSingleYieldOp() ||
+      !generic.getIndexingMapsArray().back().isIdentity())
+    return std::nullopt;
+  AffineMap map = generic.getIndexingMapsArray().front();
+  if (!map.isPermutation())
+    return std::nullopt;
+  return llvm::map_to_vector(map.getResults(), [](AffineExpr loop) -> int64_t {
+    return cast<AffineDimExpr>(loop).getPosition();
+  });
+}
+
 Value transposeMatrices(Builder &b, Value matrices) {
   ArrayRef<int64_t> shape = getTensorType(matrices).getShape();
   Value source = skipReshapes(matrices);

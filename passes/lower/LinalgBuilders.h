@@ -33,6 +33,9 @@ bool isReshape(mlir::Operation *op);
 mlir::Value skipReshapes(mlir::Value value);
 mlir::Value buildTranspose(Builder &b, mlir::Value input,
                            llvm::ArrayRef<int64_t> permutation);
+/// For a generic that only transposes: the axis of its result that each axis of
+/// its input becomes.
+std::optional<qnn::Shape> findNewAxes(mlir::Operation *op);
 /// Of `B x M x N`. It transposes before any merging of batch axes, so that it
 /// fuses with the op that wrote `matrices`.
 mlir::Value transposeMatrices(Builder &b, mlir::Value matrices);

@@ -115,6 +115,7 @@ struct LowerToLinalgPass final
         [&](Operation *op) { return converter.isLegal(op); });
 
     RewritePatternSet patterns(&getContext());
+    lower::populateAttentionPatterns(converter, patterns);
     lower::populateContractionPatterns(converter, patterns);
     lower::populateElementwisePatterns(converter, patterns);
     lower::populateFixedPointPatterns(converter, patterns);

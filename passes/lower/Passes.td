@@ -21,6 +21,25 @@ def SpecializeShapesPass : Pass<"qopt-specialize-shapes", "::mlir::ModuleOp"> {
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
 }
 
+def FuseAttentionPass : Pass<"qopt-fuse-attention", "::mlir::ModuleOp"> {
+  let summary = "Turns two matrix products around a softmax into `qnn.attention`";
+  let description = [{
+    Recognizes attention as exporters write it, and as `qopt-quantize` leaves it.
+    Either product may be float or 8-bit. The scores may be scaled by a constant,
+    and then have masks and position biases added or selected. The axes of batch
+    and heads may be merged or split along the way, and keys and values may be
+    repeated for groups of heads.
+
+    Shapes must be static, heads at most 1,024 wide, and nothing else may read the
+    scores or the weights.
+  }];
+  let options = [
+    Option<"minKeys", "min-keys", "int64_t", "0",
+           "Leave attention over fewer keys as it is">
+  ];
+  let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
 def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lowers qnn to linalg on tensors";
   let description = [{
@@ -28,6 +47,8 @@ def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
     scale becomes one scalar `kernel` op inside a `linalg.generic`. Shapes must
     be static, and `qopt-insert-requantize` must have made the changes of scale
     explicit. Indices that are not constant are checked with `cf.assert`.
+    `qnn.attention` becomes `kernel.attention`, which only the CPU has, so other
+    targets run `qopt-expand-composites` first.
   }];
   let dependentDialects = [
     "::mlir::bufferization::BufferizationDialect",

@@ -4,6 +4,7 @@ qopt_add_passes(Prepare
   ChooseSlices.cpp
   Config.cpp
   Configure.cpp
+  ExpandComposites.cpp
   FoldBatchNorm.cpp
   FuseConstant.cpp
   InlineCalls.cpp

@@ -16,6 +16,14 @@ def InlineCallsPass : PreparePass<"qopt-inline-calls"> {
   }];
 }
 
+def ExpandCompositesPass : PreparePass<"qopt-expand-composites"> {
+  let summary = "Replaces each composite op, such as `qnn.attention`, by its parts";
+  let description = [{
+    The parts can be quantized, exported and lowered for every target. The last one
+    takes over the op's name.
+  }];
+}
+
 def UnsealSourcePass : PreparePass<"qopt-unseal-source"> {
   let summary = "Records each function's source model, before passes change it";
   let description = [{

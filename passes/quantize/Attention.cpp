@@ -1,6 +1,7 @@
 #include "passes/quantize/Attention.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Softmax.h"
 #include "passes/quantize/Plan.h"
 
 using namespace mlir;
@@ -10,19 +11,17 @@ namespace qopt {
 static void deferDivision(qnn::SoftmaxOp softmax, qnn::MatMulOp product) {
   OpBuilder b(softmax);
   Location loc = softmax.getLoc();
-  Value scores = softmax.getInput();
-  qnn::Shape axes = {softmax.getAxisAttr().getInt()};
-  Value shifted =
-      qnn::SubOp::create(b, loc, scores.getType(), scores,
-                         qnn::create<qnn::ReduceMaxOp>(b, loc, scores, axes));
-  Value weights = qnn::ExpOp::create(b, loc, shifted);
-  Value total = qnn::create<qnn::ReduceSumOp>(b, loc, weights, axes);
-  qnn::setCalibratedRange(weights, {0, 1});
-  product.getLhsMutable().assign(weights);
-  softmax.erase();
+  qnn::UndividedSoftmax parts =
+      qnn::createUndividedSoftmax(b, loc, softmax.getInput());
+  qnn::setCalibratedRange(parts.weights, {0, 1});
+  bool isGuarded = product.getLhs() != softmax;
+  product.getLhsMutable().assign(parts.weights);
   Value result =
       qnn::changeResultType(b, product, product.getType(), [&](Value sum) {
-        return qnn::DivOp::create(b, loc, sum.getType(), sum, total);
+        Value mean =
+            qnn::DivOp::create(b, loc, sum.getType(), sum, parts.total);
+        // A row of NaN has a total of NaN.
+        return isGuarded ? qnn::createNanGuard(b, loc, mean) : mean;
       });
   Attribute recipe = product->getDiscardableAttr(qnn::kRecipeAttr);
   qnn::moveIdentity(product, result);
@@ -33,13 +32,16 @@ static void deferDivision(qnn::SoftmaxOp softmax, qnn::MatMulOp product) {
 void deferSoftmaxDivisions(Block &body) {
   QuantizationPlan plan(body);
   for (qnn::MatMulOp product : llvm::to_vector(body.getOps<qnn::MatMulOp>())) {
-    auto softmax = product.getLhs().getDefiningOp<qnn::SoftmaxOp>();
-    if (softmax && softmax->hasOneUse() &&
-        !softmax->hasAttr(qnn::kRecipeAttr) &&
+    Value weights = product.getLhs(), guarded = qnn::matchNanGuard(weights);
+    auto softmax =
+        (guarded ? guarded : weights).getDefiningOp<qnn::SoftmaxOp>();
+    if (softmax && weights.hasOneUse() && !softmax->hasAttr(qnn::kRecipeAttr) &&
+        !weights.getDefiningOp()->hasAttr(qnn::kRecipeAttr) &&
         plan.getFloatReason(product).empty() &&
         softmax.getAxisAttr().getInt() == softmax.getType().getRank() - 1)
       deferDivision(softmax, product);
   }
+  qnn::eraseDeadOps(body);
 }
 
 } // namespace qopt

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
 from processors import limit_to, list_int8_kernels
-from small_networks import LOWEST, encoder, sentences
+from small_networks import LOWEST, WIDTH, encoder, sentences
 from support import TARGETS, oracle, sqnr
 
 CALIBRATION = sentences(32, 16)
@@ -27,9 +27,10 @@ def test_every_product_is_an_int8_kernel_and_the_tables_shrink(tools):
     assert report["float_weight_bytes"] / report["int8_weight_bytes"] > 3
     profile, done = tools.profile(quantized, sentences(1, 16))
     assert done.stderr == ""
-    products = list_int8_kernels(profile)
-    assert len(products) == 8
-    assert not any("ref" in name for name in products)
+    # Those of the six dense layers, and of attention's two products.
+    expected = 8 * 16 * WIDTH**2 + 2 * 16**2 * WIDTH
+    assert sum(step["int8_multiply_adds"] for step in profile["steps"]) == expected
+    assert not any("ref" in name for name in list_int8_kernels(profile))
 
 
 def test_an_outlier_channel_costs_little(tools):

@@ -33,6 +33,7 @@ void generateDepthwise(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
 void generateWinogradEpilogue(TaskSet &tasks, const Isa &isa,
                               kernel::ConvOp op);
 void generateMatMul(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op);
+void generateAttention(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op);
 void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op);
 
 } // namespace qopt::cpu

@@ -63,9 +63,14 @@ Value Kernel::load(Address from, int64_t count, int64_t width) {
   Type element = getElementTypeOrSelf(from.buffer);
   Value loaded = vector::LoadOp::create(*this, VectorType::get(count, element),
                                         from.buffer, getIndex(from));
+  return widen(loaded, width);
+}
+
+Value Kernel::widen(Value vector, int64_t width) {
+  int64_t count = getWidth(vector);
   if (count == width)
-    return loaded;
-  return shuffle(loaded, splat(element, 0, count), width,
+    return vector;
+  return shuffle(vector, splat(getElementTypeOrSelf(vector), 0, count), width,
                  [&](int64_t i) { return std::min(i, count); });
 }
 
@@ -136,6 +141,25 @@ void Kernel::loop(int64_t count, function_ref<void(Int)> body) {
 void Kernel::loop(Int begin, Int end, function_ref<void(Int)> body) {
   loop(begin, end, 1, {}, [&](Int index, const Values &) {
     body(index);
+    return Values();
+  });
+}
+
+Values Kernel::loopInParts(int64_t total, int64_t size, Values carried,
+                           function_ref<Values(Int, int64_t, Values)> body) {
+  if (total >= size)
+    carried = loop(total / size, carried, [&](Int part, Values next) {
+      return body(part * size, size, std::move(next));
+    });
+  if (total % size == 0)
+    return carried;
+  return body(number(total / size * size), total % size, std::move(carried));
+}
+
+void Kernel::loopInParts(int64_t total, int64_t size,
+                         function_ref<void(Int, int64_t)> body) {
+  loopInParts(total, size, {}, [&](Int first, int64_t count, const Values &) {
+    body(first, count);
     return Values();
   });
 }

@@ -59,6 +59,8 @@ public:
   mlir::Value shuffle(mlir::Value first, mlir::Value second, int64_t width,
                       llvm::function_ref<int64_t(int64_t)> findSource);
   mlir::Value slice(mlir::Value vector, int64_t first, int64_t count);
+  /// With zeros at its end.
+  mlir::Value widen(mlir::Value vector, int64_t width);
   /// The same bits as a vector of `element`.
   mlir::Value reinterpret(mlir::Value vector, mlir::Type element);
 
@@ -69,6 +71,12 @@ public:
               llvm::function_ref<Values(Int, Values)> body);
   void loop(int64_t count, llvm::function_ref<void(Int)> body);
   void loop(Int begin, Int end, llvm::function_ref<void(Int)> body);
+  /// Cuts `total` into parts of `size`, and gives `body` the start and the size
+  /// of each.
+  Values loopInParts(int64_t total, int64_t size, Values carried,
+                     llvm::function_ref<Values(Int, int64_t, Values)> body);
+  void loopInParts(int64_t total, int64_t size,
+                   llvm::function_ref<void(Int, int64_t)> body);
   /// Builds `body` for the size of part `index`, where `total` is cut into
   /// parts of `size`.
   void withPart(Int index, int64_t total, int64_t size,

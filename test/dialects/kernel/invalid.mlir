@@ -142,3 +142,25 @@ func.func @table(%index: i32) {
   %y = kernel.lookup %index {table = dense<1> : tensor<2xi16>} : i8
   return
 }
+
+// -----
+
+func.func @attention_rows(%x: memref<5x4xf32>) {
+  // expected-error @+1 {{needs four permutations that keep the last axis}}
+  kernel.attention %x, %x, %x into %x {
+    scale = 1.0 : f32, fill = 0.0 : f32, value_scale = 1.0 : f32, zero_points = array<i32: 0, 0, 0>,
+    are_unsigned = array<i1: false, false, false>, axes = [array<i64: 1, 0>]
+  } : memref<5x4xf32>, memref<5x4xf32>, memref<5x4xf32>, memref<5x4xf32>
+  return
+}
+
+// -----
+
+func.func @attention_mask(%x: memref<5x4xf32>) {
+  // expected-error @+1 {{needs shapes MxD, NxD, NxE, MxN for masks, and MxE}}
+  kernel.attention %x, %x, %x masks(%x : memref<5x4xf32>) into %x {
+    scale = 1.0 : f32, fill = 0.0 : f32, value_scale = 1.0 : f32, zero_points = array<i32: 0, 0, 0>,
+    are_unsigned = array<i1: false, false, false>
+  } : memref<5x4xf32>, memref<5x4xf32>, memref<5x4xf32>, memref<5x4xf32>
+  return
+}

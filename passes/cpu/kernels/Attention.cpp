@@ -1,0 +1,395 @@
+// Attention with an online softmax (Milakov and Gimelshein, 2018). A job takes
+// a few queries through one block of keys after another. When a block raises a
+// row's greatest score, the row's sums so far are scaled down to match. So only
+// one block's scores exist at a time, and they stay in the cache.
+
+#include "passes/cpu/kernels/AttentionOperands.h"
+#include "passes/cpu/kernels/Epilogue.h"
+#include "passes/cpu/kernels/Generators.h"
+#include "passes/cpu/kernels/Instructions.h"
+
+#include <cfloat>
+
+using namespace mlir;
+using llvm::divideCeilSigned;
+
+namespace qopt::cpu {
+namespace {
+
+/// `factor * exp(x)` for x up to 0, within 1e-7 before rounding. With no other
+/// arguments to care for, it takes half the ops of `math.exp`.
+Value buildDecay(Kernel &k, Value x, double factor) {
+  // A minimax fit of 2^f from -0.5 to 0.5.
+  constexpr double kPolynomial[] = {0.0013264727, 0.009671513, 0.055507336,
+                                    0.24022242,   0.693147,    1};
+  // Adding this leaves the biased exponent of 2^round(t) in the low bits.
+  constexpr double kBias = 127, kRounder = 0x1.8p23 + kBias;
+  constexpr double kMantissaBits = 23;
+  Type f32 = k.getF32Type(), i32 = k.getI32Type();
+  Value t = arith::MulFOp::create(k, x, k.splat(f32, llvm::numbers::log2e));
+  // This bound gives exactly 0. NaN stays.
+  Value least = k.splat(f32, -kBias), rounder = k.splat(f32, kRounder);
+  t = k.choose(arith::CmpFOp::create(k, arith::CmpFPredicate::OLT, t, least),
+               least, t);
+  Value shifted = arith::AddFOp::create(k, t, rounder);
+  Value fraction =
+      arith::SubFOp::create(k, t, arith::SubFOp::create(k, shifted, rounder));
+  Value sum = k.splat(f32, factor * kPolynomial[0]);
+  for (double next : llvm::drop_begin(kPolynomial))
+    sum = multiplyAdd(k, k.splat(f32, factor * next), sum, fraction);
+  Value power = arith::ShLIOp::create(k, k.reinterpret(shifted, i32),
+                                      k.splat(i32, kMantissaBits));
+  return arith::MulFOp::create(k, sum, k.reinterpret(power, f32));
+}
+
+/// The second if the first is NaN.
+Value takeGreater(Kernel &k, Value a, Value b) {
+  return k.choose(arith::CmpFOp::create(k, arith::CmpFPredicate::OGT, a, b), a,
+                  b);
+}
+
+Value addLanes(Kernel &k, Value a, Value b) {
+  if (getElementTypeOrSelf(a).isF32())
+    return arith::AddFOp::create(k, a, b);
+  return arith::AddIOp::create(k, a, b);
+}
+
+/// Gives the result in every lane.
+Value reduceLanes(Kernel &k, Value vector,
+                  Value (*combine)(Kernel &, Value, Value)) {
+  for (int64_t half = k.isa.lanes / 2; half > 0; half /= 2)
+    vector = combine(k, vector,
+                     k.shuffle(vector, vector, k.isa.lanes,
+                               [&](int64_t i) { return i ^ half; }));
+  return vector;
+}
+
+Value toFloats(Kernel &k, Value vector) {
+  if (getElementTypeOrSelf(vector).isF32())
+    return vector;
+  return arith::SIToFPOp::create(
+      k, VectorType::get(k.isa.lanes, k.getF32Type()), vector);
+}
+
+/// Memory on the stack for each query of a job.
+struct RowBuffer {
+  Address operator[](Int row) const { return first + row * stride; }
+
+  Address first;
+  int64_t stride;
+};
+
+class AttentionBuilder {
+public:
+  AttentionBuilder(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op)
+      : op(op), query(isa, op, op.getQueryMutable()),
+        key(isa, op, op.getKeyMutable()), value(isa, op, op.getValueMutable()),
+        result(op, op.getInitMutable()),
+        packedKeys(packKeys(tasks, isa, op, query, key)),
+        packedValues(packValues(tasks, isa, op, value)), k(tasks, isa, op) {
+    for (OpOperand &mask : op.getMasksMutable())
+      masks.emplace_back(op, mask);
+  }
+
+  void build() {
+    k.implementation = "attention";
+    k.work = Work::of(op);
+    Epilogue epilogue(k, op);
+    int64_t jobsPerMatrix = divideCeilSigned(result.getRows(), jobRows);
+    k.runJobs(result.count() * jobsPerMatrix, [&](Int job) {
+      matrix = job / jobsPerMatrix;
+      firstRow = job % jobsPerMatrix * jobRows;
+      Int rows = (k.number(result.getRows()) - firstRow).atMost(jobRows);
+      numTiles = (rows + (tileRows - 1)) / tileRows;
+      forEachRow([&](Int row) { startRow(row); });
+      k.loopInParts(key.getRows(), kBlockKeys, [&](Int first, int64_t count) {
+        scoreBlock(first, count);
+        forEachRow(
+            [&](Int row) { weighRow(row, count, maskRow(row, first, count)); });
+        addValues(first, count);
+      });
+      k.loop(k.number(0), rows, [&](Int row) { finishRow(row, epilogue); });
+    });
+  }
+
+private:
+  /// The same on every processor, since the rounding of weights depends on it.
+  static constexpr int64_t kBlockKeys = 512;
+  static constexpr int64_t kTilesPerJob = 2;
+
+  /// As many as the registers hold, but no more than split the queries evenly.
+  int64_t chooseTileRows() const {
+    int64_t most = k.isa.registers / tileVectors - 1;
+    return divideCeilSigned(result.getRows(),
+                            divideCeilSigned(result.getRows(), most));
+  }
+
+  RowBuffer allocate(Type element, int64_t count) {
+    int64_t size = lanes * 32 / element.getIntOrFloatBitWidth();
+    int64_t stride = divideCeilSigned(count, size) * size;
+    return {k.allocate(element, jobRows * stride), stride};
+  }
+
+  /// The last query stands in for those that fill the last tile.
+  void forEachRow(function_ref<void(Int)> body) {
+    k.loop(k.number(0), numTiles * tileRows, body);
+  }
+  Address locateRow(const Matrices &operand, Int row) {
+    return k.open(operand.view) +
+           operand.locate(operand.findMatrix(matrix, result)) +
+           (firstRow + row).atMost(result.getRows() - 1) *
+               operand.getRowStride();
+  }
+  Address locatePacked(Value buffer, const Factor &factor) {
+    return k.open(buffer) +
+           factor.findMatrix(matrix, result) *
+               cast<MemRefType>(buffer.getType()).getDimSize(1);
+  }
+
+  void startRow(Int row) {
+    int64_t size = lanes * query.stepDepth;
+    Address from = locateRow(query, row);
+    Type type = query.getSumType();
+    Value sum = k.loopInParts(
+        query.getColumns(), size, {k.splat(type, 0)},
+        [&](Int first, int64_t count, const Values &sofar) -> Values {
+          Value part = query.load(k, from + first, count, size);
+          k.store(queries[row] + first, part);
+          if (key.zeroPoint == 0)
+            return sofar;
+          return {
+              multiplyAdd(k, sofar[0], part, k.splat(key.element, 1, size))};
+        })[0];
+    if (key.zeroPoint != 0)
+      k.store(rowStarts[row],
+              arith::MulIOp::create(
+                  k, k.slice(reduceLanes(k, sum, addLanes), 0, 1),
+                  k.splat(type, static_cast<double>(-key.zeroPoint), 1)));
+    // A finite start gives hidden scores the weight 0 until a visible one
+    // comes.
+    k.store(maxima[row], k.splat(f32, -FLT_MAX, 1));
+    Value zeros = k.splat(f32, 0);
+    k.store(totals[row], zeros);
+    k.store(roundedTotals[row], zeros);
+    k.loop(sums.stride / lanes,
+           [&](Int vector) { k.store(sums[row] + vector * lanes, zeros); });
+  }
+
+  using TileStart = function_ref<Value(Int row, Int column)>;
+  using TileFinish = function_ref<void(Int row, Int column, Value sum)>;
+  /// Multiplies the job's rows by `steps` of a packed matrix of `allSteps`.
+  void multiply(RowBuffer lhs, Address rhs, const Factor &factor,
+                int64_t columns, int64_t steps, int64_t allSteps,
+                TileStart start, TileFinish finish) {
+    int64_t depth = factor.stepDepth, size = lanes * depth;
+    auto multiplyTile = [&](Int row, Int column, int64_t vectors) {
+      Values tile;
+      for (int64_t i : llvm::seq(tileRows * vectors))
+        tile.push_back(start(row + i / vectors, column + i % vectors * lanes));
+      Address panel = rhs + column * (allSteps * depth);
+      tile = k.loop(steps, tile, [&](Int step, Values next) {
+        Values right = llvm::map_to_vector(llvm::seq(vectors), [&](int64_t i) {
+          return k.load(panel + step * size + i * allSteps * size, size);
+        });
+        for (int64_t i : llvm::seq(tileRows)) {
+          Value left = broadcastLane(
+              k, k.load(lhs[row] + step * depth + i * lhs.stride, depth));
+          for (auto [sum, vector] :
+               llvm::zip(MutableArrayRef(next).drop_front(i * vectors), right))
+            sum = multiplyAdd(k, sum, left, vector);
+        }
+        return next;
+      });
+      for (int64_t i : llvm::seq(tileRows * vectors))
+        finish(row + i / vectors, column + i % vectors * lanes, tile[i]);
+    };
+    k.loopInParts(columns, tileVectors * lanes, [&](Int column, int64_t count) {
+      k.loop(k.number(0), numTiles, [&](Int tile) {
+        multiplyTile(tile * tileRows, column, divideCeilSigned(count, lanes));
+      });
+    });
+  }
+
+  void scoreBlock(Int firstKey, int64_t count) {
+    int64_t steps = key.countSteps(key.getColumns());
+    Address starts = locatePacked(packedKeys.starts, key) + firstKey;
+    multiply(
+        queries,
+        locatePacked(packedKeys.keys, key) + firstKey * (steps * key.stepDepth),
+        key, count, steps, steps,
+        [&](Int row, Int column) {
+          Value start = k.load(starts + column, lanes);
+          return key.zeroPoint == 0
+                     ? start
+                     : addLanes(k, start,
+                                k.loadRepeated(rowStarts[row], lanes));
+        },
+        [&](Int row, Int column, Value sum) {
+          k.store(scores[row] + column,
+                  arith::MulFOp::create(
+                      k, toFloats(k, sum),
+                      k.splat(f32, op.getScale().convertToFloat())));
+        });
+  }
+
+  Value applyMask(const Matrices &mask, Address row, Int key, int64_t count,
+                  Value score) {
+    Value entries = mask.getColumns() == 1 ? k.loadRepeated(row, lanes)
+                                           : k.load(row + key, count, lanes);
+    if (getElementTypeOrSelf(entries).isF32())
+      return arith::AddFOp::create(k, score, entries);
+    return k.choose(arith::CmpIOp::create(k, arith::CmpIPredicate::ne, entries,
+                                          k.splat(k.getI8Type(), 0)),
+                    score, k.splat(f32, op.getFill().convertToFloat()));
+  }
+
+  /// Gives the row's greatest score so far, in every lane.
+  Value maskRow(Int row, Int firstKey, int64_t count) {
+    auto rows = llvm::map_to_vector(
+        masks, [&](const Matrices &mask) { return locateRow(mask, row); });
+    auto maskPart = [&](Int first, int64_t size, const Values &greatest) {
+      Value own = k.splat(f32, -INFINITY);
+      for (int64_t at = 0; at < size; at += lanes) {
+        int64_t valid = std::min(lanes, size - at);
+        Value score = k.load(scores[row] + first + at, lanes);
+        for (auto [mask, from] : llvm::zip(masks, rows))
+          score = applyMask(mask, from, firstKey + first + at, valid, score);
+        if (valid < lanes)
+          score =
+              k.shuffle(score, k.splat(f32, -INFINITY), lanes,
+                        [&](int64_t i) { return i < valid ? i : lanes + i; });
+        if (valid < lanes || !masks.empty())
+          k.store(scores[row] + first + at, score);
+        // A NaN score makes the row NaN, whatever the greatest is then.
+        own = at == 0 ? score : takeGreater(k, score, own);
+      }
+      return Values{takeGreater(k, own, greatest[0])};
+    };
+    return reduceLanes(k,
+                       k.loopInParts(count, kMaxRowVectors * lanes,
+                                     {k.loadRepeated(maxima[row], lanes)},
+                                     maskPart)[0],
+                       takeGreater);
+  }
+
+  void storeWeights(Address to, const Values &parts) {
+    if (value.element.isInteger(8))
+      return k.store(to, saturateToBytes(k, parts, /*isUnsigned=*/true));
+    for (auto [i, part] : llvm::enumerate(parts))
+      k.store(to + static_cast<int64_t>(i) * lanes,
+              value.element.isF32()
+                  ? part
+                  : arith::TruncIOp::create(
+                        k, VectorType::get(lanes, value.element), part));
+  }
+
+  void weighRow(Int row, int64_t count, Value greatest) {
+    double levels = op.getLevels() ? op.getLevels()->convertToFloat() : 1;
+    auto weighPart = [&](Int first, int64_t size, Values total) {
+      Values parts;
+      for (int64_t at = 0; at < size; at += lanes) {
+        Value score = k.load(scores[row] + first + at, lanes);
+        Value weight =
+            buildDecay(k, arith::SubFOp::create(k, score, greatest), levels);
+        total[0] = addLanes(k, total[0], weight);
+        parts.push_back(op.getLevels() ? roundToIntegers(k, weight) : weight);
+        if (value.zeroPoint != 0)
+          total[1] = addLanes(k, total[1], parts.back());
+      }
+      storeWeights(weights[row] + first, parts);
+      return total;
+    };
+    Values added =
+        k.loopInParts(count, kMaxRowVectors * lanes,
+                      {k.splat(f32, 0), k.splat(k.getI32Type(), 0)}, weighPart);
+    Value decay = buildDecay(
+        k,
+        arith::SubFOp::create(k, k.loadRepeated(maxima[row], lanes), greatest),
+        1);
+    k.store(maxima[row], k.slice(greatest, 0, 1));
+    k.store(decays[row], k.slice(decay, 0, 1));
+    accumulate(totals[row], decay, added[0]);
+    if (value.zeroPoint != 0)
+      accumulate(roundedTotals[row], decay, added[1]);
+  }
+
+  void accumulate(Address sum, Value decay, Value added) {
+    k.store(sum, multiplyAdd(k, toFloats(k, added), k.load(sum, lanes), decay));
+  }
+
+  void addValues(Int firstKey, int64_t count) {
+    multiply(
+        weights, locatePacked(packedValues, value) + firstKey * lanes, value,
+        value.getColumns(), value.countSteps(count),
+        value.countSteps(value.getRows()),
+        [&](Int, Int) { return k.splat(value.getSumType(), 0); },
+        [&](Int row, Int column, Value sum) {
+          accumulate(sums[row] + column, k.loadRepeated(decays[row], lanes),
+                     sum);
+        });
+  }
+
+  void finishRow(Int row, Epilogue &epilogue) {
+    Value total = reduceLanes(k, k.load(totals[row], lanes), addLanes);
+    Value factor = arith::DivFOp::create(
+        k, k.splat(f32, op.getValueScale().convertToFloat()), total);
+    Value offset = arith::MulFOp::create(
+        k, reduceLanes(k, k.load(roundedTotals[row], lanes), addLanes),
+        k.splat(f32, static_cast<double>(value.zeroPoint)));
+    Value zeros = k.splat(f32, 0);
+    Value hasWeights =
+        arith::CmpFOp::create(k, arith::CmpFPredicate::OGT, total, zeros);
+    Address to = epilogue.getOutput() + result.locate(matrix) +
+                 (firstRow + row) * result.getRowStride();
+    k.loopInParts(result.getColumns(), kMaxRowVectors * lanes,
+                  [&](Int column, int64_t count) {
+                    Values means;
+                    for (int64_t at = 0; at < count; at += lanes) {
+                      Value sum = k.load(sums[row] + column + at, lanes);
+                      Value mean = arith::MulFOp::create(
+                          k, arith::SubFOp::create(k, sum, offset), factor);
+                      means.push_back(op.getSafe()
+                                          ? k.choose(hasWeights, mean, zeros)
+                                          : mean);
+                    }
+                    epilogue.finish({means}, column, {to + column, 0, count});
+                  });
+  }
+
+  kernel::AttentionOp op;
+  Factor query, key, value;
+  Matrices result;
+  SmallVector<Matrices> masks;
+  PackedKeys packedKeys;
+  Value packedValues;
+  Kernel k;
+  Type f32 = k.getF32Type();
+  int64_t lanes = k.isa.lanes, tileVectors = k.isa.registers > 16 ? 4 : 2;
+  int64_t tileRows = chooseTileRows(), jobRows = kTilesPerJob * tileRows;
+  int64_t blockKeys = std::min(key.getRows(), kBlockKeys);
+
+  RowBuffer queries = allocate(query.element, query.getColumns());
+  /// What the keys' zero point adds to each product.
+  RowBuffer rowStarts = allocate(query.getSumType(), 1);
+  /// Of one block.
+  RowBuffer scores = allocate(f32, blockKeys),
+            weights = allocate(value.element, blockKeys);
+  /// The greatest score so far, and the factor by which the last block scaled
+  /// down what came before.
+  RowBuffer maxima = allocate(f32, 1), decays = allocate(f32, 1);
+  /// Of the weights, lane by lane.
+  RowBuffer totals = allocate(f32, lanes), roundedTotals = allocate(f32, lanes);
+  /// Of the weighted values.
+  RowBuffer sums = allocate(f32, value.getColumns());
+
+  /// The present job.
+  Int matrix = {}, firstRow = {}, numTiles = {};
+};
+
+} // namespace
+
+void generateAttention(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op) {
+  AttentionBuilder(tasks, isa, op).build();
+}
+
+} // namespace qopt::cpu

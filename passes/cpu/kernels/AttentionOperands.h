@@ -1,0 +1,71 @@
+// The matrices that attention reads, and their packing for its two products.
+
+#ifndef QOPT_PASSES_CPU_KERNELS_ATTENTIONOPERANDS_H
+#define QOPT_PASSES_CPU_KERNELS_ATTENTIONOPERANDS_H
+
+#include "dialects/kernel/KernelOps.h"
+#include "passes/cpu/kernels/Kernel.h"
+
+namespace qopt::cpu {
+
+/// An operand or the result, with its axes in the op's order.
+struct Matrices {
+  Matrices(kernel::AttentionOp op, mlir::OpOperand &operand);
+
+  llvm::ArrayRef<int64_t> getBatch() const {
+    return llvm::ArrayRef(shape).drop_back(2);
+  }
+  int64_t count() const { return mlir::ShapedType::getNumElements(getBatch()); }
+  int64_t getRows() const { return shape.end()[-2]; }
+  int64_t getColumns() const { return shape.back(); }
+  int64_t getRowStride() const { return strides.end()[-2]; }
+
+  /// The number of the one that serves matrix `index` of `result`.
+  Int findMatrix(Int index, const Matrices &result) const;
+  /// The offset of a matrix.
+  Int locate(Int matrix) const;
+
+  mlir::Value view;
+  llvm::SmallVector<int64_t> shape, strides;
+};
+
+/// The query, the key or the value, as a product takes it: in floats, in bytes
+/// with VNNI, and otherwise in 16 bits, as pairs of bytes could saturate.
+struct Factor : Matrices {
+  Factor(const Isa &isa, kernel::AttentionOp op, mlir::OpOperand &operand);
+
+  /// `count` elements in that form, then zeros up to `width`.
+  mlir::Value load(Kernel &k, Address from, int64_t count, int64_t width) const;
+  mlir::Type getSumType() const;
+  int64_t countSteps(int64_t depth) const {
+    return llvm::divideCeilSigned(depth, stepDepth);
+  }
+
+  mlir::Type element;
+  /// The elements in 32 bits.
+  int64_t stepDepth;
+  /// What is left to subtract from the loaded elements.
+  int64_t zeroPoint = 0;
+
+private:
+  bool isUnsigned;
+  /// What loading adds to a stored integer.
+  int64_t shift = 0;
+};
+
+/// Buffers of the host with a row for each matrix. A row has a vector for each
+/// step of the depth, first for one vector of columns and then for the next.
+struct PackedKeys {
+  mlir::Value keys;
+  /// For each key, the first sum of its products with a query.
+  mlir::Value starts;
+};
+PackedKeys packKeys(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
+                    const Factor &query, const Factor &key);
+/// The last key stands in for those that fill the last vector or step.
+mlir::Value packValues(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
+                       const Factor &value);
+
+} // namespace qopt::cpu
+
+#endif // QOPT_PASSES_CPU_KERNELS_ATTENTIONOPERANDS_H
