@@ -4,6 +4,7 @@ qopt_add_library(QoptReport
   Peaks.cpp
   Profile.cpp
   Report.cpp
+  SearchPlot.cpp
   Summary.cpp
 )
 target_link_libraries(QoptReport PUBLIC QoptFinetune)

@@ -3,6 +3,7 @@
 #include "lib/calibration/Table.h"
 #include "lib/execution/Diagnostics.h"
 #include "lib/report/Advice.h"
+#include "lib/report/SearchPlot.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -36,6 +37,11 @@ ol { margin: 0; padding-left: 1.3em } li { margin-bottom: .4em } .missed { color
 .ends { display: flex; justify-content: space-between; width: 192px }
 svg { display: block; width: 192px; height: 32px }
 svg path { fill: var(--blue) } svg rect { fill: var(--faint); stroke: var(--line) }
+#search { width: 100%; max-width: 560px; height: auto } #search line { stroke: var(--line) }
+#search text { fill: currentColor; font-size: 12px; text-anchor: middle }
+#search .left { text-anchor: end; dominant-baseline: middle }
+#search .goal { stroke: currentColor; stroke-dasharray: 5 4 }
+#search circle { fill: var(--blue) } #search .chosen { fill: var(--red) }
 </style></head><body><h1>Quantization report</h1>
 )";
 
@@ -215,6 +221,7 @@ void Report::writeHtml(raw_ostream &os) const {
   writeComparison(os, *this);
   writeAdvice(os, *this);
   os << "</div>\n";
+  writeSearchPlot(os, *this);
   if (!layers.empty())
     writeLayers(os, layers);
   if (!floatOps.empty())

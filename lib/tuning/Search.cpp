@@ -112,10 +112,26 @@ public:
       shrinkWeights();
     if (hasFailed)
       return failure();
+    listPoints();
     return result;
   }
 
 private:
+  void listPoints() {
+    for (const auto &[choice, figures] : journal.trials) {
+      bool isChosen = choice == result.choice;
+      result.points.push_back(
+          {sumCosts(choice, problem.costs),
+           isChosen && !result.int8Weights.empty()
+               ? journal.weightTrials.at({choice, result.int8Weights})
+               : figures,
+           choice.size(), isChosen});
+    }
+    llvm::stable_sort(result.points, [](const auto &a, const auto &b) {
+      return a.cost < b.cost;
+    });
+  }
+
   void repair() {
     if (problem.costs.size() < 2 ||
         (!problem.mayRaise && problem.goal.isMetBy(journal.trials.at({}))) ||

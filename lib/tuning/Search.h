@@ -24,6 +24,15 @@ struct Goal {
   std::optional<double> minSqnrDb, minScore;
 };
 
+/// One model that the search measured.
+struct SearchPoint {
+  /// What it costs beyond int8.
+  double cost;
+  Figures figures;
+  size_t numRaised;
+  bool isChosen;
+};
+
 struct SearchResult {
   /// The cheapest that assures the goal, or else the most accurate.
   Choice choice;
@@ -35,6 +44,8 @@ struct SearchResult {
   /// A budget ended the search.
   bool wasCutShort = false;
   int numTrials = 0, numResumed = 0;
+  /// Cheapest first.
+  std::vector<SearchPoint> points;
 };
 
 /// What a float layer would save and cost by storing its weights in 8 bits.

@@ -22,13 +22,17 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.attributes, self.text, self.layers = set(), set(), "", []
-        self.in_layers = False
+        self.in_layers, self.dots, self.goal = False, [], None
         self.feed(path.read_text())
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.attributes.update(name for name, _ in attributes)
-        if tag == "table":
+        if tag == "circle":
+            self.dots.append(dict(attributes))
+        elif ("class", "goal") in attributes:
+            self.goal = float(dict(attributes)["y1"])
+        elif tag == "table":
             self.in_layers = ("id", "layers") in attributes
         elif self.in_layers and tag == "tr":
             self.layers.append([])
@@ -115,3 +119,21 @@ def test_a_missed_goal_still_has_its_page(tools):
     page = Page(path)
     assert done.returncode == 1 and "is missed" in page.text
     assert page.text.count("the accuracy goal needs it") >= 2
+
+
+def test_the_plot_shows_each_trial_and_marks_the_written_model(tools):
+    flags = tools.configure(CLIP_SECOND), "--min-sqnr=25", "--validation", tools.save(DATA)
+    path, report = tools.quantize(MODEL, DATA, *flags)
+    points, page = report["goal"]["points"], write_page(tools, *flags)[1]
+    assert len(page.dots) == len(points) >= 2
+    assert (points[0]["estimated_time"], points[0]["raised_layers"]) == (1, 0)
+    (chosen,) = (point for point in points if point["chosen"])
+    written_db = sqnr(tools.run(path, DATA), oracle(MODEL, DATA))
+    assert chosen["judged_sqnr_db"] == pytest.approx(written_db, abs=0.1)
+    assert f"{written_db:.1f} dB at {chosen['estimated_time']:.2f}" in page.text
+    for point, dot in zip(points, page.dots, strict=True):
+        assert (dot.get("class") == "chosen") == point["chosen"]
+        assert (float(dot["cy"]) < page.goal) == (point["judged_sqnr_db"] > 25)
+    across = [float(dot["cx"]) for dot in page.dots]
+    assert across == sorted(across) and across[0] < across[-1]
+    assert not write_page(tools)[1].dots
