@@ -219,6 +219,7 @@ ArrayRef<RecipeKey> getRecipeKeys() {
       RecipeKey{"observer", Scope::Tensor, "a name", setObserver}.withOption(
           "Let a plugin's observer choose the ranges", "name"),
       flagKey(Scope::Tensor, "equalize", &Recipe::equalize),
+      flagKey(Scope::Tensor, "trust_channels", &Recipe::trustChannels),
       flagKey(Scope::Tensor, "headroom", &Recipe::headroom),
       numberKey(Scope::Tensor, "sigmas", &Recipe::sigmas, 0, FLT_MAX),
       numberKey(Scope::Tensor, "percentile", &Recipe::percentile, 50, 100),

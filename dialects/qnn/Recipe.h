@@ -77,7 +77,7 @@ struct Recipe {
   std::optional<bool> symmetric;
   std::optional<Signedness> signedness;
   bool equalize = true;
-  std::optional<bool> headroom;
+  std::optional<bool> trustChannels, headroom;
   std::optional<CalibrationMethod> method;
   llvm::StringRef observer;
   double sigmas = 10, percentile = 99.999;

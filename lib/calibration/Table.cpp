@@ -133,6 +133,8 @@ void CalibrationTable::write(raw_ostream &os) const {
       out.attribute("float_layers", json::Array(*floatLayers));
     if (!int8WeightLayers.empty())
       out.attribute("int8_weight_layers", json::Array(int8WeightLayers));
+    if (trustsChannels)
+      out.attribute("trust_channels", true);
     if (!inputForms.empty())
       out.attributeObject("input_forms", [&] {
         for (const auto &[name, form] : inputForms)
@@ -212,6 +214,7 @@ llvm::Expected<CalibrationTable> CalibrationTable::read(StringRef path) {
       !fields.mapOptional("derivations", table.derivations) ||
       !fields.mapOptional("int8_weight_layers", int8WeightLayers) ||
       !fields.mapOptional("input_forms", table.inputForms) ||
+      !fields.mapOptional("trust_channels", table.trustsChannels) ||
       !fields.mapOptional("channels", channels) ||
       !fields.mapOptional("distributions", table.distributions) ||
       !fields.mapOptional("observed", table.observed))
@@ -270,6 +273,7 @@ void CalibrationTable::merge(const CalibrationTable &other) {
   numSamples += other.numSamples;
   double share = static_cast<double>(other.numSamples) /
                  static_cast<double>(std::max<int64_t>(numSamples, 1));
+  trustsChannels |= other.trustsChannels;
   // Weights that either run needed exact stay so.
   if (!floatLayers)
     int8WeightLayers = other.int8WeightLayers;
@@ -361,6 +365,7 @@ CalibrationTable::adaptTo(func::FuncOp function) const {
   CalibrationTable adapted;
   adapted.setSource(function);
   adapted.numSamples = numSamples;
+  adapted.trustsChannels = trustsChannels;
   if (floatLayers)
     adapted.floatLayers.emplace();
   qnn::forEachValue(function, [&](Value value) {

@@ -62,6 +62,8 @@ struct CalibrationTable {
   std::set<std::string> int8WeightLayers;
   /// The `input_form` of that model's other raised layers.
   std::map<std::string, std::string> inputForms;
+  /// Whether that model had the key `trust_channels`.
+  bool trustsChannels = false;
 
 private:
   std::optional<Renaming> findNames(mlir::func::FuncOp function) const;

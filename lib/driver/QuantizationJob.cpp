@@ -10,6 +10,7 @@
 #include "lib/execution/Signature.h"
 #include "lib/finetune/Checkpoint.h"
 #include "lib/runtime/Threads.h"
+#include "lib/tuning/ChannelTrust.h"
 #include "lib/tuning/MeetGoal.h"
 #include "lib/tuning/Refine.h"
 #include "lib/tuning/Scores.h"
@@ -81,9 +82,10 @@ public:
     if ((isInspected() &&
          failed(floatMs = measureLatency(model, getInputs()))) ||
         failed(check(context, table->applyTo(model))) ||
-        failed(samples.prepareJudge()) || failed(balance()) ||
-        (!kept.empty() && failed(refine())) || failed(raiseLayers(*table)) ||
-        (isInspected() && failed(inspect())) || failed(finish(*table)))
+        failed(samples.prepareJudge()) || failed(chooseTrust(*table)) ||
+        failed(balance()) || (!kept.empty() && failed(refine())) ||
+        failed(raiseLayers(*table)) || (isInspected() && failed(inspect())) ||
+        failed(finish(*table)))
       return failure();
     truncateOutputs(model, numOutputs);
     if (report.tuning && !wasCoarse && report.judgedDb >= kDefaultSqnrDb) {
@@ -92,6 +94,7 @@ public:
       names = report.getInt8WeightNames();
       table->int8WeightLayers = {names.begin(), names.end()};
       table->inputForms = report.getInputForms();
+      table->trustsChannels = report.trustsChannels.value_or(false);
     }
     if (failed(describeQuantized(model, getInputs(), report)))
       return failure();
@@ -152,12 +155,38 @@ private:
     return success();
   }
 
+  void addBalancing(OpPassManager &pm) const {
+    buildBalancing(pm);
+    if (settings.hasAnyGoal())
+      pm.addPass(createRaiseFragileLayersPass());
+  }
   LogicalResult balance() {
-    return transform(model, [&](OpPassManager &pm) {
-      buildBalancing(pm);
-      if (settings.hasAnyGoal())
-        pm.addPass(createRaiseFragileLayersPass());
-    });
+    return transform(model, [&](OpPassManager &pm) { addBalancing(pm); });
+  }
+
+  /// The ladder's first step, which is free and so comes before the search.
+  LogicalResult chooseTrust(const CalibrationTable &table) {
+    // A checkpoint holds weights for one way of balancing.
+    if (recipe.trustChannels || !recipe.equalize || settings.finetune)
+      return success();
+    if (!data.calibration) {
+      if (settings.hasAnyGoal() && table.trustsChannels)
+        report.trustsChannels = true;
+    } else if (report.isThorough ||
+               (settings.hasAnyGoal() && hasGroupedLayer(model))) {
+      auto quantize = [&](OpPassManager &pm) {
+        addBalancing(pm);
+        round(pm);
+      };
+      FailureOr<bool> gains = gainsFromTrust(
+          model, quantize, [&](ModuleOp copy) { return measureTrial(copy); },
+          report.isThorough ? std::nullopt : std::optional(getGoal()));
+      if (failed(gains))
+        return failure();
+      report.trustsChannels = *gains;
+    }
+    return report.trustsChannels == true ? setChannelTrust(model, true)
+                                         : success();
   }
 
   /// Chooses ranges and rounds weights by the samples, where that is asked for.
@@ -173,6 +202,17 @@ private:
     return roundWeights(evaluator, kept);
   }
 
+  Goal getGoal() const {
+    Goal goal{settings.hasDefaultGoal() ? getDefaultSqnrDb(model)
+              : settings.minSqnr > 0    ? settings.minSqnr
+                                        : std::nullopt,
+              std::nullopt};
+    if (settings.maxDrop)
+      goal.minScore = Goal::findMinScore(judge.floatFigures.score.value_or(0),
+                                         *settings.maxDrop);
+    return goal;
+  }
+
   LogicalResult raiseLayers(const CalibrationTable &table) {
     if (!settings.hasAnyGoal())
       return success();
@@ -183,21 +223,10 @@ private:
         report.raised = std::move(*raised);
       return raised;
     }
-    Goal goal{settings.hasDefaultGoal() ? getDefaultSqnrDb(model)
-              : settings.minSqnr > 0    ? settings.minSqnr
-                                        : std::nullopt,
-              std::nullopt};
-    if (settings.maxDrop)
-      goal.minScore = Goal::findMinScore(judge.floatFigures.score.value_or(0),
-                                         *settings.maxDrop);
     SmallVector<const SampleStore *> stores = {&judge.samples};
     if (!kept.empty() && judge.isHeldOut)
       stores.insert(stores.begin(), &kept);
-    auto measureTrial = [&](ModuleOp copy) -> FailureOr<Figures> {
-      if (data.poll && failed(check(context, data.poll())))
-        return failure();
-      return measure(copy);
-    };
+    auto measureCopy = [&](ModuleOp copy) { return measureTrial(copy); };
     FailureOr<std::string> fingerprint = makeJournalFingerprint();
     if (failed(fingerprint))
       return failure();
@@ -205,9 +234,9 @@ private:
     if (settings.maxTime)
       deadline = start + std::chrono::duration_cast<std::chrono::milliseconds>(
                              std::chrono::duration<double>(*settings.maxTime));
-    auto outcome = meetGoal(model, {goal,
+    auto outcome = meetGoal(model, {getGoal(),
                                     round,
-                                    measureTrial,
+                                    measureCopy,
                                     {stores, judge.outputPowers, data.poll},
                                     settings.journal,
                                     *fingerprint,
@@ -317,6 +346,9 @@ private:
                            Builder(context).getI64IntegerAttr(samples.holdOut));
     if (samples.addsHeadroom)
       config->defaults.set("headroom", BoolAttr::get(context, true));
+    if (report.trustsChannels)
+      config->defaults.set("trust_channels",
+                           BoolAttr::get(context, *report.trustsChannels));
     config->addRule(context, "fallback", &Config::Rule::tensors,
                     report.getRaisedNames(Precision::Float));
     for (Precision form : {Precision::PerRow, Precision::TwoBytes})
@@ -358,6 +390,12 @@ private:
     auto measureForm = [&](ModuleOp each) { return samples.measure(each); };
     return mayBeExported() ? measureWithExport(rounded, measureForm)
                            : measureForm(rounded);
+  }
+
+  FailureOr<Figures> measureTrial(ModuleOp rounded) const {
+    if (data.poll && failed(check(context, data.poll())))
+      return failure();
+    return measure(rounded);
   }
 
   void record(const Figures &figures) {

@@ -183,6 +183,15 @@ static json::Value describeSqnr(double sqnrDb) {
 
 static json::Value describeTuning(const Report &report,
                                   const SearchSummary &tuning) {
+  json::Array points;
+  for (const SearchPoint &point : tuning.result.points)
+    points.push_back(
+        json::Object{{"estimated_time", 1 + point.cost},
+                     {"judged_sqnr_db", describeSqnr(point.figures.judgedDb)},
+                     {"assured_sqnr_db", describeSqnr(point.figures.assuredDb)},
+                     {"score", point.figures.score},
+                     {"raised_layers", point.numRaised},
+                     {"chosen", point.isChosen}});
   return json::Object{
       {"met", tuning.result.isMet},
       {"min_sqnr_db", tuning.goal.minSqnrDb},
@@ -193,6 +202,7 @@ static json::Value describeTuning(const Report &report,
       {"per_row_layers", report.getRaisedNames(Precision::PerRow)},
       {"int16_layers", report.getRaisedNames(Precision::TwoBytes)},
       {"int8_weight_layers", report.getInt8WeightNames()},
+      {"points", std::move(points)},
       {"trials", tuning.result.numTrials},
       {"resumed_trials", tuning.result.numResumed},
       {"compiled_stages", tuning.numCompilations},
@@ -239,6 +249,7 @@ void Report::writeJson(raw_ostream &os) const {
       {"calibration_samples", numCalibrationSamples},
       {"sqnr_samples", numSqnrSamples},
       {"loud_samples", loudSamples},
+      {"trust_channels", trustsChannels},
       {"held_out", isHeldOut},
       {"outputs", std::move(measured)},
       {"score", score ? json::Value(score->ofInt8) : nullptr},

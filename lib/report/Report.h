@@ -98,6 +98,8 @@ struct Report {
   bool keepsLoudSamples = false;
   /// The real inputs that had one value in all samples.
   std::vector<std::string> constantInputs;
+  /// The key `trust_channels`, if qopt chose it.
+  std::optional<bool> trustsChannels;
   std::vector<RaisedLayer> raised;
   /// The top-1 accuracy, unless the user has a metric.
   std::optional<Comparison> score;

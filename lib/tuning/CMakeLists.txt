@@ -6,6 +6,7 @@ target_link_libraries(QoptMoments PUBLIC LLVM PRIVATE DNNL::dnnl)
 
 qopt_add_library(QoptTuning
   Calibrate.cpp
+  ChannelTrust.cpp
   ChooseRanges.cpp
   Costs.cpp
   Evaluator.cpp

@@ -17,10 +17,13 @@ using MaybeMap = std::optional<ChannelMap>;
 
 /// A channel may be quiet only because no sample had what it looks for. So each
 /// may get as far from its mean, for its potential, as the most excited one was
-/// seen to, and half as far again.
+/// seen to, and half as far again. That is too high a guess for most channels,
+/// and their own peak too low a one. So a trusted channel gets the geometric
+/// mean of the two, unless it all but slept.
 static std::vector<qnn::RealRange>
-estimateReaches(const qnn::ChannelLevels &levels, ArrayRef<float> potentials) {
-  constexpr float kStray = 1.5;
+estimateReaches(const qnn::ChannelLevels &levels, ArrayRef<float> potentials,
+                bool isTrusted) {
+  constexpr float kStray = 1.5, kLeastAwake = 1.0F / 16;
   auto findStrays = [&](ArrayRef<float> ends) {
     std::vector<float> strays;
     float excitation = 0, largest = 0;
@@ -30,10 +33,13 @@ estimateReaches(const qnn::ChannelLevels &levels, ArrayRef<float> potentials) {
       if (potential > 0)
         excitation = std::max(excitation, strays.back() / potential);
     }
-    for (auto [stray, potential] : llvm::zip(strays, potentials))
-      stray =
-          kStray *
-          (potential > 0 ? std::min(excitation * potential, largest) : largest);
+    for (auto [stray, potential] : llvm::zip(strays, potentials)) {
+      float most =
+          potential > 0 ? std::min(excitation * potential, largest) : largest;
+      stray = isTrusted && stray >= kLeastAwake * most
+                  ? std::sqrt(stray) * std::sqrt(most)
+                  : kStray * most;
+    }
     return strays;
   };
   std::vector<qnn::RealRange> reaches;
@@ -113,7 +119,8 @@ ChannelMap ChannelFlow::derive(ChannelMap map, Value result,
   std::optional<qnn::ChannelLevels> levels = qnn::getChannelLevels(result);
   std::vector<qnn::RealRange> reaches;
   if (levels && map.variesOnlyLast() && levels->isComplete(map.ids.size()))
-    reaches = estimateReaches(*levels, own);
+    reaches = estimateReaches(
+        *levels, own, qnn::Recipe::of(result).trustChannels.value_or(false));
   classes.grow(channels.size() + map.ids.size());
   for (auto [i, id] : llvm::enumerate(map.ids)) {
     if (id >= 0)

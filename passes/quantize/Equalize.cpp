@@ -78,7 +78,8 @@ LogicalResult equalize(func::FuncOp function) {
   // That scheme is there to give MXNet's own numbers.
   if (recipe.scheme == qnn::Scheme::Mxnet)
     return success();
-  bool isFast = recipe.effort == qnn::Effort::Fast;
+  bool isFast = recipe.effort == qnn::Effort::Fast &&
+                !recipe.trustChannels.value_or(false);
   QuantizationPlan plan(function.front());
   ChannelFlow flow(function.front(), plan);
   Equalizer(flow, chooseFactors(flow, plan, isFast ? kFastGain : kThoroughGain))

@@ -31,7 +31,10 @@ def EqualizePass : QuantizationPass<"qopt-equalize"> {
     if a tensor on its way has no full `qnn.channels`. It is raised only into range
     that the tensor uses anyway, and only as far as the finer input outweighs the
     coarser weights. A channel may be quiet only because no sample excited it, so
-    each keeps room for what its filter's size would let it reach.
+    each keeps room for what its filter's size would let it reach. With the key
+    `trust_channels`, it keeps room only for the geometric mean of that and of its
+    own peak, unless the peak is under a sixteenth of it. A depthwise layer's weights
+    get no coarser, so its input then in effect has a scale for each channel.
 
     Where a float op such as a hard swish feeds a convolution, the factors are a
     multiply in that op's loop.

@@ -172,3 +172,29 @@ def test_gptq_does_no_harm_with_few_samples(tools):
 def test_the_full_mode_keeps_a_mask_from_setting_a_scale(tools):
     data = {"seen": sentences(16, 8), "fresh": sentences(16, 10)}
     assert measure(tools, encoder(), "--mode=full", **data) > 20
+
+
+def test_a_depthwise_layer_gets_finer_channels_only_where_the_goal_needs_them(tools):
+    """All filters are as large, but most channels get an eighth of the first one's input."""
+    levels = np.float32([1] + [1 / 8] * 15)
+    features = op("Conv", X, np.eye(16, dtype=np.float32)[:, :, None, None], name="first")
+    weights = noise(16, 1, 3, 3) / levels[:, None, None, None]
+    model = build_model(["N", 16, 8, 8], [op("Conv", features, weights, group=16)])
+    data = {X: noise(96, 16, 8, 8) * levels[:, None, None]}
+    exact_input = tools.configure('[[rules]]\ntensors = ["x"]\nactivation_bits = 16')
+
+    _, easy = tools.quantize(model, data, exact_input, "--min-sqnr=20")
+    assert easy["trust_channels"] is False
+    goal = f"--min-sqnr={easy['goal']['judged_sqnr_db'] + 3}"
+    table, config = tools.path(".json"), tools.path(".toml")
+    flags = exact_input, goal, "--table", table, "--save-config", config
+    path, hard = tools.quantize(model, data, *flags)
+    assert hard["trust_channels"] and not hard["goal"]["float_layers"]
+    got = tools.run(path, data)
+    assert sqnr(got, oracle(model, data)) > easy["goal"]["judged_sqnr_db"] + 3
+
+    # The saved configuration and the table each give the same model.
+    assert sqnr(tools.run(tools.quantize(model, data, f"--config={config}")[0], data), got) > 100
+    again = tools.path(".mlirbc")
+    tools.call("qopt-quantize", tools.save(model), exact_input, "--table", table, "-o", again)
+    assert sqnr(tools.run(again, data), got) > 100

@@ -91,3 +91,26 @@ func.func @quiet_only_in_calibration(%x: !t {qnn.range = #span}) -> !t {
   %1 = qnn.dense %0, %b : (!t, !w) -> !t
   return %1 : !t
 }
+
+// The second channel reached a quarter of what its filter allows, so it gets room for a half.
+#quarter = [array<f32: 8.0, 2.0>, array<f32: 4.0, 1.0>,
+            array<f32: -8.0, -2.0>, array<f32: 8.0, 2.0>, array<f32: 0.0, 0.0>]
+// CHECK-LABEL: @trusted
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 1.28{{.*}}e+02]
+func.func @trusted(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {trust_channels = true}} {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 1.0]]> : !w
+  %b = qnn.constant dense<[[1.0, 256.0], [1.0, -256.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #quarter} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %1 : !t
+}
+
+// CHECK-LABEL: @trusted_but_asleep
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 2.560000e+02]
+func.func @trusted_but_asleep(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {trust_channels = true}} {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 1.0]]> : !w
+  %b = qnn.constant dense<[[1.0, 256.0], [1.0, -256.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #levels} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %1 : !t
+}
