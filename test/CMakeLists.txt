@@ -9,7 +9,7 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*Test.cpp)
 add_executable(qopt-unit-tests ${unit_tests})
 target_link_libraries(qopt-unit-tests PRIVATE
-  QoptData QoptQnn QoptStatistics QoptTuning GTest::gmock GTest::gtest_main JPEG::JPEG libzip::zip PNG::PNG
+  QoptData QoptQnn QoptStatistics QoptThreads QoptTuning GTest::gmock GTest::gtest_main JPEG::JPEG libzip::zip PNG::PNG
   ONNX::onnx protobuf::libprotobuf)
 
 add_subdirectory(emulator)

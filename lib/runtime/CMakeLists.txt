@@ -1,7 +1,7 @@
 # Free of OpenMP, so that the plugin's JIT can use it.
 add_library(QoptCpuQuota STATIC CpuQuota.cpp)
 
-add_library(QoptThreads STATIC Team.cpp Threads.cpp)
+add_library(QoptThreads STATIC Team.cpp TeamSize.cpp Threads.cpp)
 target_link_libraries(QoptThreads PRIVATE gomp QoptCpuQuota)
 
 add_library(QoptRuntimeCore STATIC Context.cpp Library.cpp cuda/Device.cpp cuda/Graph.cpp)

@@ -1,7 +1,5 @@
 #include "lib/runtime/Context.h"
 
-#include "lib/runtime/Threads.h"
-
 #include <algorithm>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -171,7 +169,7 @@ void Context::run(const void *const *buffers, const Observer &observer) {
   if (hasOwnThreading)
     runProgram();
   else
-    runWithTeam(std::ref(runProgram));
+    runWithTeam(teamSize, std::ref(runProgram));
   rethrow();
 }
 

@@ -5,6 +5,7 @@
 
 #include "lib/runtime/Failure.h"
 #include "lib/runtime/Model.h"
+#include "lib/runtime/Threads.h"
 
 #include <exception>
 #include <functional>
@@ -46,6 +47,7 @@ private:
   std::shared_ptr<Model> model;
   /// Those that were asked for, and those that the kernels were made for.
   int threads, plannedThreads = 0;
+  TeamSize teamSize{countCores()};
   /// Runs in this one's place while OpenMP grants another number.
   std::unique_ptr<Context> standIn;
   std::vector<std::unique_ptr<Kernel>> kernels;

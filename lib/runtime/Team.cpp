@@ -5,19 +5,21 @@
 namespace qopt::runtime {
 
 /// After a while it gives way, as the awaited thread may need this core.
+/// Returns for how long it did.
 template <typename Condition>
-static void spinUntil(Condition isMet) {
+static Clock::duration spinUntil(Condition isMet) {
   constexpr int kPatience = 1 << 10;
-  for (int spins = 0; !isMet();) {
-    if (spins == kPatience) {
-      std::this_thread::yield();
-      continue;
-    }
-    ++spins;
+  for (int spins = 0; spins < kPatience; ++spins) {
+    if (isMet())
+      return {};
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
   }
+  Clock::time_point start = Clock::now();
+  while (!isMet())
+    std::this_thread::yield();
+  return Clock::now() - start;
 }
 
 void Team::run(Task task, void *const *buffers, int64_t extent) {
@@ -27,7 +29,7 @@ void Team::run(Task task, void *const *buffers, int64_t extent) {
   int64_t next = round.load(std::memory_order_relaxed) + 1;
   round.store(next, std::memory_order_release);
   work(0, next);
-  spinUntil([&] {
+  waited += spinUntil([&] {
     return finished.load(std::memory_order_acquire) == next * size * kPieces;
   });
 }
@@ -47,7 +49,8 @@ void Team::serve(int member) {
 
 void Team::work(int member, int64_t ownRound) {
   int64_t done = 0, pieces = size * kPieces;
-  for (int owner : {member, (member + 1) % size}) {
+  for (int step = 0; step < (member == 0 ? size : 2); ++step) {
+    int owner = (member + step) % size;
     std::atomic<int64_t> &taken = shares[owner].taken;
     for (int64_t next = taken.load(std::memory_order_relaxed);
          next < ownRound * kPieces;) {

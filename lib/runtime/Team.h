@@ -4,6 +4,7 @@
 #define QOPT_LIB_RUNTIME_TEAM_H
 
 #include "lib/runtime/Abi.h"
+#include "lib/runtime/TeamSize.h"
 
 #include <atomic>
 #include <vector>
@@ -11,15 +12,19 @@
 namespace qopt::runtime {
 
 /// Each member has the same share of every task, so its data stays in its
-/// cache. One that finishes early takes pieces of its neighbour's.
+/// cache. One that finishes early takes pieces of its neighbour's, and the
+/// leader those of all, so that it never waits for a member that has not
+/// started.
 class Team {
 public:
   explicit Team(int capacity) : shares(capacity) {}
 
-  /// These three are for the leader, which is member 0.
+  /// These four are for the leader, which is member 0.
   void setSize(int members) { size = members; }
   void run(Task task, void *const *buffers, int64_t extent);
   void dismiss() { round.store(kDismissed, std::memory_order_release); }
+  /// The time that it has spent on long waits for the others.
+  Clock::duration getWaited() const { return waited; }
 
   /// Returns once the team is dismissed.
   void serve(int member);
@@ -36,6 +41,7 @@ private:
   };
   std::vector<Share> shares;
   int size = 1;
+  Clock::duration waited = {};
 
   alignas(kAlignment) std::atomic<int64_t> round = 0;
   Task currentTask = nullptr;

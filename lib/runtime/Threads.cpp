@@ -21,6 +21,7 @@ void GOMP_parallel(void (*body)(void *), void *data, unsigned threads,
 int omp_get_dynamic();
 int omp_get_max_active_levels();
 int omp_get_max_threads();
+int omp_get_num_procs();
 int omp_get_num_threads();
 int omp_get_thread_limit();
 int omp_get_thread_num();
@@ -60,6 +61,8 @@ int getNumThreads() {
   return numScopes > 0 || isSetByUser ? count : limitToCpuQuota(count);
 }
 
+int countCores() { return omp_get_num_procs(); }
+
 ThreadScope::ThreadScope(int count)
     : previous(omp_get_max_threads()), wasDynamic(omp_get_dynamic()) {
   omp_set_num_threads(count > 0 ? limitToGranted(count) : getNumThreads());
@@ -76,24 +79,33 @@ ThreadScope::~ThreadScope() {
 /// The one that this thread leads.
 static thread_local Team *currentTeam = nullptr;
 
-void runWithTeam(const std::function<void()> &work) {
+void runWithTeam(TeamSize &size, const std::function<void()> &work) {
+  Clock::time_point start = Clock::now();
+  ThreadScope scope(size.choose(getNumThreads(), start));
   if (getNumThreads() == 1)
     return work();
   struct Region {
     const std::function<void()> &work;
     Team team;
+    Clock::duration inside = {};
   } region{work, Team(getNumThreads())};
   auto join = [](void *data) {
-    auto &[work, team] = *static_cast<Region *>(data);
+    auto &[work, team, inside] = *static_cast<Region *>(data);
     if (int member = omp_get_thread_num())
       return team.serve(member);
     Team *outer = std::exchange(currentTeam, &team);
     team.setSize(omp_get_num_threads());
+    Clock::time_point entered = Clock::now();
     work();
+    inside = Clock::now() - entered;
     team.dismiss();
     currentTeam = outer;
   };
   GOMP_parallel(join, &region, /*threads=*/0, /*flags=*/0);
+  // A region ends only once every member has run.
+  Clock::time_point end = Clock::now();
+  size.record(getNumThreads(), start, end,
+              end - start - region.inside + region.team.getWaited());
 }
 
 void runParallel(Task task, void *const *buffers, int64_t extent) {

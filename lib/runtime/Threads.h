@@ -4,6 +4,7 @@
 #define QOPT_LIB_RUNTIME_THREADS_H
 
 #include "lib/runtime/Abi.h"
+#include "lib/runtime/TeamSize.h"
 
 #include <functional>
 
@@ -15,9 +16,12 @@ constexpr int kMaxThreads = 1024;
 /// grant, and by default no more than a container's quota.
 int getNumThreads();
 
-/// Sets that number for a while, since the host program may use OpenMP too.
-/// Meanwhile each parallel region gets exactly `getNumThreads()` threads, which
-/// oneDNN relies on. So call oneDNN only within a scope.
+/// Those that the calling thread's team may run on.
+int countCores();
+
+/// Sets the number of threads for a while, since the host program may use
+/// OpenMP too. Meanwhile each parallel region gets exactly `getNumThreads()`
+/// threads, which oneDNN relies on. So call oneDNN only within a scope.
 class ThreadScope {
 public:
   /// 0 keeps the number.
@@ -36,7 +40,7 @@ void runParallel(Task task, void *const *buffers, int64_t extent);
 
 /// Calls `work` on this thread, within one parallel region. The other threads
 /// stand by for its calls to `runParallel`, which then cost far less.
-void runWithTeam(const std::function<void()> &work);
+void runWithTeam(TeamSize &size, const std::function<void()> &work);
 
 } // namespace qopt::runtime
 
