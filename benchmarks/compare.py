@@ -68,7 +68,7 @@ def compare(model: Model, args: argparse.Namespace) -> dict[str, Result]:
         name
         for name, contender in CONTENDERS.items()
         if name in (*args.only, REFERENCE)
-        and (model.is_transformer or not contender.transformers_only)
+        and (model.is_transformer or model.has_dense_blocks or not contender.needs_dense_layers)
     ]
     with tempfile.TemporaryDirectory() as scratch:
         comparison = Comparison(model, contenders, Path(scratch))

@@ -19,12 +19,18 @@ class Contender:
     run: Command
     quantize: Command = ()  # Empty for one that runs the float model as it is.
     suffix: str = ".onnx"
-    transformers_only: bool = False
+    needs_dense_layers: bool = False
 
 
 CONTENDERS = {
     "ort-float": Contender("ONNX Runtime float", (*ONNX_RUNTIME, "run")),
     "qopt": Contender("qopt int8", (TOOLS / "qopt-run",), QOPT_QUANTIZE, ".mlirbc"),
+    "qopt-default": Contender(
+        "qopt, default goal", (TOOLS / "qopt-run",), (TOOLS / "qopt-quantize",), ".mlirbc"
+    ),
+    "qopt-default-ort": Contender(
+        "qopt's default ONNX in ONNX Runtime", (*ONNX_RUNTIME, "run"), (TOOLS / "qopt-quantize",)
+    ),
     "qopt-float": Contender("qopt float", (TOOLS / "qopt-run",)),
     "qopt-llvm": Contender(
         "qopt int8, llvm target", (TOOLS / "qopt-run", "--target", "llvm"), QOPT_QUANTIZE, ".mlirbc"
@@ -66,7 +72,7 @@ CONTENDERS = {
         "ONNX Runtime dynamic int8, reduce_range",
         (*ONNX_RUNTIME, "run"),
         (*ONNX_RUNTIME, "quantize", "--dynamic", "--reduce-range"),
-        transformers_only=True,
+        needs_dense_layers=True,
     ),
     "openvino": Contender("OpenVINO int8", (*OPENVINO, "run"), (*OPENVINO, "quantize"), ".xml"),
 }

@@ -16,6 +16,8 @@ class Model:
     kind: Literal["timm", "image-transformer", "text-classifier", "text-embedder"]
     # The timm architecture to time with seeded weights if the hub refuses the trained ones.
     stand_in: str | None = None
+    # For a convolutional network whose work is mostly in dense layers, as a transformer's is.
+    has_dense_blocks: bool = False
 
     @property
     def data(self) -> str:
@@ -65,6 +67,8 @@ MODELS = {
         Model("resnet18", "timm/resnet18.a1_in1k", "timm"),
         Model("resnet50", "timm/resnet50.a1_in1k", "timm"),
         Model("mobilenetv2", "timm/mobilenetv2_100.ra_in1k", "timm", stand_in="mobilenetv2_100"),
+        Model("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", "timm"),
+        Model("convnext_tiny", "timm/convnext_tiny.in12k_ft_in1k", "timm", has_dense_blocks=True),
         Model("vit", "google/vit-base-patch16-224", "image-transformer"),
         Model(
             "distilbert",

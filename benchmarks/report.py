@@ -20,7 +20,7 @@ COLUMNS = {
     "cosine": ("Cosine with float", "{:.4f}"),
     "sqnr_db": ("SQNR", "{:.1f} dB"),
     "int8_mac_fraction": ("Multiply-adds in int8", "{:.1%}"),
-    "quantize_seconds": ("Time", "{:.1f} s"),
+    "quantize_seconds": ("Time to quantize", "{:.1f} s"),
     "quantize_peak_mb": ("Peak memory", "{:.0f} MB"),
 }
 
@@ -50,8 +50,15 @@ def median_and_range(values: list[float], unit: str) -> str:
     return f"{statistics.median(values):.2f}{unit} ({min(values):.2f}-{max(values):.2f})"
 
 
-def latency_table(results: dict[str, Result]) -> str:
-    header, rows = ["Latency"], {name: [CONTENDERS[name].title] for name in results}
+def results_table(results: dict[str, Result]) -> str:
+    """A row for each contender, with its accuracy and then its speed."""
+    header, rows = ["Contender"], {name: [CONTENDERS[name].title] for name in results}
+    for field, (title, template) in COLUMNS.items():
+        values = [getattr(result, field) for result in results.values()]
+        if any(value is not None for value in values):
+            header.append(title)
+            for row, value in zip(rows.values(), values, strict=True):
+                row.append(cell(value, template))
     for threads in next(iter(results.values())).latency_ms:
         header.append(f"{threads} thread{'s' * (threads > 1)}")
         for name, row in rows.items():
@@ -64,17 +71,6 @@ def latency_table(results: dict[str, Result]) -> str:
                 ratios = [peer / own for peer, own in zip(theirs, ours, strict=True)]
                 row.append("-" if name == SUBJECT else median_and_range(ratios, "x"))
     return table(header, list(rows.values()))
-
-
-def quantization_table(results: dict[str, Result]) -> str:
-    header, rows = ["Quantization"], {name: [CONTENDERS[name].title] for name in results}
-    for field, (title, template) in COLUMNS.items():
-        values = [getattr(result, field) for result in results.values()]
-        if any(value is not None for value in values):
-            header.append(title)
-            for row, value in zip(rows.values(), values, strict=True):
-                row.append(cell(value, template))
-    return table(header, list(rows.values())) if len(header) > 1 else ""
 
 
 def introduction(machine: dict[str, str], settings: dict[str, int]) -> str:
@@ -96,5 +92,4 @@ def section(model: Model, samples: dict[str, int], results: dict[str, Result]) -
         title = model.name
         counts = "{calibration} calibration and {evaluation} evaluation".format(**samples)
         about = f"`{model.hub_name}`; {counts} {model.data}."
-    parts = (f"\n## {title}", about, latency_table(results), quantization_table(results))
-    return "\n\n".join(filter(None, parts))
+    return f"\n## {title}\n\n{about}\n\n{results_table(results)}"
