@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 #include <pthread.h>
 #include <utility>
 
@@ -61,7 +62,12 @@ int getNumThreads() {
   return numScopes > 0 || isSetByUser ? count : limitToCpuQuota(count);
 }
 
-int countCores() { return omp_get_num_procs(); }
+int countCores() {
+  // GNU's OpenMP reads the affinity mask into a global buffer.
+  static std::mutex mutex;
+  std::lock_guard lock(mutex);
+  return omp_get_num_procs();
+}
 
 ThreadScope::ThreadScope(int count)
     : previous(omp_get_max_threads()), wasDynamic(omp_get_dynamic()) {

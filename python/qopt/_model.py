@@ -62,6 +62,15 @@ class RawPort(TypedDict):
     max: int
 
 
+class SearchPoint(TypedDict):
+    estimated_time: float
+    judged_sqnr_db: float | None
+    assured_sqnr_db: float | None
+    score: float | None
+    raised_layers: int
+    chosen: bool
+
+
 class Goal(TypedDict):
     met: bool
     min_sqnr_db: float | None
@@ -76,6 +85,7 @@ class Goal(TypedDict):
     resumed_trials: int
     compiled_stages: int
     out_of_budget: bool
+    points: list[SearchPoint]
 
 
 class Finetuning(TypedDict):
@@ -104,6 +114,7 @@ class Report(TypedDict):
     calibration_samples: int
     sqnr_samples: int
     held_out: bool
+    trust_channels: bool | None
     loud_samples: list[int]
     outputs: list[OutputError]
     score: float | None
