@@ -7,7 +7,7 @@ def Qnn_AttentionOp : Qnn_Op<"attention", "StaysFloat", [
     `query` is `... x M x D`, `key` is `... x N x D`, `value` is `... x N x E`, and
     the result is `... x M x E`. The leading axes broadcast. Such an axis may also
     be a divisor of the result's, and then each of its entries serves several in a
-    row, as in grouped-query attention.
+    row, as in grouped-query attention. Both of those sizes must be static.
 
     The `masks` broadcast to the `... x M x N` scores, and apply in order. One of
     floats is added, which covers a position bias. One of booleans keeps the scores

@@ -1,6 +1,7 @@
 #include "dialects/qnn/Graph.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Softmax.h"
 
 using namespace mlir;
 
@@ -36,11 +37,19 @@ Operation *getOnlyReader(Value value) {
   return llvm::hasSingleElement(readers) ? *readers.begin() : nullptr;
 }
 
+/// The only reader of `value`, or the last op of a guard that alone reads it.
+static Operation *findNextStep(Value value) {
+  for (Operation *user : value.getUsers())
+    if (isa<WhereOp>(user) && matchNanGuard(user->getResult(0)) == value)
+      return user;
+  return getOnlyReader(value);
+}
+
 Value findLayerOutput(Operation *op) {
   while (op && op->getNumResults() == 1) {
     if (getTensorName(op->getResult(0)))
       return op->getResult(0);
-    op = getOnlyReader(op->getResult(0));
+    op = findNextStep(op->getResult(0));
   }
   return nullptr;
 }

@@ -101,12 +101,17 @@ private:
     if (getBatch(weights) != value.batch)
       return nullptr;
     if (division) {
-      auto round = weights.getDefiningOp<qnn::QuantizeOp>();
-      weightsType = qnn::getTensorType(weights).getElementType();
-      if (!round || !weights.hasOneUse() || !division.getLhs().hasOneUse() ||
-          !qnn::AttentionOp::suitsWeights(weightsType))
-        return nullptr;
-      return qnn::matchUndividedSoftmax({round.getInput(), division.getRhs()});
+      if (qnn::isQuantized(weights.getType())) {
+        auto round = weights.getDefiningOp<qnn::QuantizeOp>();
+        weightsType = qnn::getTensorType(weights).getElementType();
+        if (!round || !weights.hasOneUse() ||
+            !qnn::AttentionOp::suitsWeights(weightsType))
+          return nullptr;
+        weights = round.getInput();
+      }
+      return division.getLhs().hasOneUse()
+                 ? qnn::matchUndividedSoftmax({weights, division.getRhs()})
+                 : nullptr;
     }
     while (weights.hasOneUse() &&
            keepsMatrices(weights.getDefiningOp<qnn::ReshapeOp>()))
@@ -271,9 +276,14 @@ void fuse(Value result, const Match &match) {
     return qnn::createReshape(b, loc, operand.tensor,
                               *operand.findShapeFor(match.batch));
   };
+  // Some operand must keep the full number of heads.
+  bool hasAllQueries =
+      ArrayRef(*match.query.findShapeFor(match.batch)).drop_back(2) ==
+      match.batch;
   auto share = [&](const Operand &heads) {
     return moveEarly(b, heads.tensor, [&](Value source) {
-      return skipRepeats(b, reshape({source, heads.batch}));
+      source = reshape({source, heads.batch});
+      return hasAllQueries ? skipRepeats(b, source) : source;
     });
   };
   SmallVector<Value> masks;

@@ -6,6 +6,7 @@ from onnx_terms import X, build_model, noise, op
 from processors import limit_to
 from small_networks import LOWEST
 from support import SEEDS, TARGETS, assert_close, oracle, sqnr
+from test_report import Page
 
 BATCH, TOKENS, WIDTH, HEADS, DEPTH = 2, 21, 24, 4, 10
 SHAPE = BATCH, TOKENS, WIDTH
@@ -51,7 +52,7 @@ def merged_heads():
     return join(op("Reshape", op("MatMul", weights, v), [BATCH, HEADS, TOKENS, DEPTH]))
 
 
-def pytorch_sdpa(groups=1):
+def pytorch_sdpa(groups=1, query_heads=HEADS):
     def repeat(seed):
         heads = project(X, seed, HEADS // groups)
         if groups == 1:
@@ -61,12 +62,14 @@ def pytorch_sdpa(groups=1):
 
     keys = op("Transpose", op("Reshape", repeat(1), [-1, TOKENS, DEPTH]), perm=[0, 2, 1])
     keys = op("Mul", op("Reshape", keys, [BATCH, HEADS, DEPTH, TOKENS]), DEPTH**-0.25)
-    scores = op("MatMul", op("Mul", project(X, 0), DEPTH**-0.25), keys)
+    scores = op("MatMul", op("Mul", project(X, 0, query_heads), DEPTH**-0.25), keys, name="first")
     # The first query sees no key.
     weights = op(
         "Softmax", op("Add", scores, np.float32(np.where(np.tril(CAUSAL, -1), 0, -np.inf)))
     )
-    return join(op("MatMul", op("Where", op("IsNaN", weights), 0.0, weights), repeat(2)))
+    return join(
+        op("MatMul", op("Where", op("IsNaN", weights), 0.0, weights), repeat(2), name="mean")
+    )
 
 
 def windows(scores):
@@ -89,6 +92,7 @@ FORMS = {
     "merged heads": merged_heads,
     "sdpa": pytorch_sdpa,
     "grouped heads": lambda: pytorch_sdpa(groups=2),
+    "one query for all heads": lambda: pytorch_sdpa(groups=2, query_heads=1),
 }
 
 
@@ -120,6 +124,24 @@ def test_heads_are_read_in_place(tools):
     assert kernels[1:-1] == ["conv"] * 3 + ["pack", "pack", "attention", "conv"]
 
 
+@pytest.mark.parametrize("raised", ["mean", "first"])
+def test_either_product_can_be_float(tools, raised):
+    model, env = build_model(SHAPE, [pytorch_sdpa()]), limit_to("AVX2")
+    rule = f'[[rules]]\nnames = ["{raised}"]\nfallback = true'
+    quantized, report = tools.quantize(model, DATA, tools.configure(rule))
+    assert (report["layers"], report["int8_layers"]) == (6, 5)
+    assert "attention" in list_kernels(tools, quantized, DATA, env)
+    got = tools.run(quantized, DATA, env=env)
+    assert sqnr(got, tools.run(quantized, DATA, "--target=llvm")) > 50
+
+
+def test_the_search_can_raise_a_product_behind_a_guard(tools):
+    model, data = build_model(SHAPE, [pytorch_sdpa()]), tools.save({X: noise(16, TOKENS, WIDTH)})
+    flags = "--calibration", data, "-o", tools.path(".mlirbc"), "--min-sqnr=90"
+    tools.start("qopt-quantize", tools.save(model), *flags, "--report", path := tools.path(".html"))
+    assert any(layer["Layer"].startswith("mean") for layer in Page(path).list_layers())
+
+
 def random_attention(rng, keys):
     """Scores grow along the keys, so that later blocks raise the maximum."""
     queries, depth, width = (int(size) for size in rng.integers(1, [40, 150, 90]))
@@ -148,6 +170,7 @@ def test_any_sizes(tools, seed):
     assert_close(tools.run(model, data), expected)
     for settings in "", '[[rules]]\nnames = ["mean"]\nfallback = true':
         quantized, _ = tools.quantize(model, data, tools.configure(settings))
+        assert "attention" in list_kernels(tools, quantized, data, limit_to("AVX2"))
         unfused = sqnr(tools.run(quantized, data, "--target=llvm"), expected)
         assert sqnr(tools.run(quantized, data), expected) > unfused - 0.5 > 25
 
