@@ -53,14 +53,40 @@ Value buildCentred(ImplicitLocOpBuilder &b, Type type, Value stored) {
       wide, buildStoredConstant(b, b.getI32Type(), zeroPoint));
 }
 
-Value buildRoundedQuotient(ImplicitLocOpBuilder &b, Value lhs, Value rhs) {
+/// The exact quotient of unsigned 32-bit numbers. Vectors cannot divide, but
+/// the one division here depends on the divisor alone, and so leaves a row's
+/// loop.
+static Value divideByReciprocal(ImplicitLocOpBuilder &b, Value x,
+                                Value divisor) {
+  auto widen = [&](Value value) -> Value {
+    return arith::ExtUIOp::create(b, b.getI64Type(), value);
+  };
+  Value reciprocal = widen(arith::DivUIOp::create(
+      b, buildStoredConstant(b, x.getType(), -1), divisor));
+  Value product = arith::MulIOp::create(b, widen(x), reciprocal);
+  // This is too low by at most 1.
+  Value estimate = arith::TruncIOp::create(
+      b, x.getType(),
+      arith::ShRUIOp::create(b, product,
+                             buildStoredConstant(b, product.getType(), 32)));
+  Value rest =
+      arith::SubIOp::create(b, x, arith::MulIOp::create(b, estimate, divisor));
+  Value isLow =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::uge, rest, divisor);
+  return arith::AddIOp::create(b, estimate,
+                               arith::ExtUIOp::create(b, x.getType(), isLow));
+}
+
+Value buildRoundedQuotient(ImplicitLocOpBuilder &b, Value lhs, Value rhs,
+                           bool isDivisorShared) {
   Value zero = buildStoredConstant(b, lhs.getType(), 0);
   Value one = buildStoredConstant(b, lhs.getType(), 1);
   // Unsigned magnitudes have room for half the divisor.
   Value divisor = arith::MaxUIOp::create(b, math::AbsIOp::create(b, rhs), one);
   Value raised = arith::AddIOp::create(b, math::AbsIOp::create(b, lhs),
                                        arith::ShRUIOp::create(b, divisor, one));
-  Value quotient = arith::DivUIOp::create(b, raised, divisor);
+  Value quotient = isDivisorShared ? divideByReciprocal(b, raised, divisor)
+                                   : arith::DivUIOp::create(b, raised, divisor);
   Value isNegative = arith::CmpIOp::create(
       b, arith::CmpIPredicate::slt, arith::XOrIOp::create(b, lhs, rhs), zero);
   return arith::SelectOp::create(
@@ -113,8 +139,10 @@ Value DivOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
     return arith::DivFOp::create(b, args[0], args[1]);
   if (isQuantized(getType())) {
     Value lhs = buildCentred(b, getLhs().getType(), args[0]);
+    ArrayRef<int64_t> divisors = getRhs().getType().getShape();
     return buildRoundedQuotient(b, lhs,
-                                buildCentred(b, getRhs().getType(), args[1]));
+                                buildCentred(b, getRhs().getType(), args[1]),
+                                divisors.empty() || divisors.back() == 1);
   }
   // The processor traps on x / 0 and on the lowest value / -1. For both
   // divisors the answer is x times the divisor.

@@ -80,6 +80,11 @@ def test_products_quotients_and_means(tools, target):
         "pool": f.emit("global_average_pool", [image], unary, mean, image.quant),
         "mean": f.emit("reduce_mean", [image], "axes [1, 2] " + unary, mean, image.quant),
     }
+    rows = extreme(f, (64, 37), wide.quant)
+    for index, quant in enumerate([b.quant, a.quant, wide.quant]):
+        shared = extreme(f, (64, 1), quant)
+        quotients = np.int32(divide(rows.centred, shared.centred))
+        f.results[f"by_row{index}"] = f.emit("div", [rows, shared], binary, quotients, I32)
     check(tools, f, target)
 
 
