@@ -19,10 +19,6 @@ using namespace lower;
 using qnn::ChannelMap;
 using qnn::getTensorType;
 
-ArrayRef<int64_t> getShape(Value tensor) {
-  return getTensorType(tensor).getShape();
-}
-
 /// Ops that are moved above it also compute the elements that it drops.
 bool isSmallCrop(Operation *op) {
   auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
@@ -56,8 +52,8 @@ public:
   /// Gives the map of the source, from that of the result.
   std::optional<ChannelMap> undo(std::optional<ChannelMap> map) const {
     for (Operation *op : llvm::reverse(ops)) {
-      ArrayRef<int64_t> before = getShape(op->getOperand(0));
-      ArrayRef<int64_t> after = getShape(op->getResult(0));
+      ArrayRef<int64_t> before = getTensorType(op->getOperand(0)).getShape();
+      ArrayRef<int64_t> after = getTensorType(op->getResult(0)).getShape();
       if (std::optional<qnn::Shape> axes = findNewAxes(op))
         map = map->transpose(*axes);
       else if (isReshape(op))
@@ -82,7 +78,8 @@ public:
         tensor = buildSlice(b, tensor, slice.getStaticOffsets(),
                             slice.getStaticSizes(), slice.getStaticStrides());
       else
-        tensor = buildReshape(b, tensor, getShape(op->getResult(0)));
+        tensor =
+            buildReshape(b, tensor, getTensorType(op->getResult(0)).getShape());
     }
     return tensor;
   }
@@ -126,8 +123,8 @@ public:
                       ? hoisted.lookup(op->getOperand(0))
                       : rebuild(b, cast<linalg::GenericOp>(op), hoisted));
     }
-    end.replaceAllUsesWith(
-        buildReshape(b, moves.repeat(b, hoisted.lookup(end)), getShape(end)));
+    end.replaceAllUsesWith(buildReshape(b, moves.repeat(b, hoisted.lookup(end)),
+                                        getTensorType(end).getShape()));
     eraseWithProducers(end.getDefiningOp());
   }
 
@@ -135,7 +132,7 @@ private:
   /// Which element of `input` each channel of the source reads.
   std::optional<ChannelMap> mapToChannels(OpOperand &input) const {
     std::optional<qnn::Shape> shape =
-        findBroadcastShape(input, getShape(moves.getResult()));
+        findBroadcastShape(input, getTensorType(moves.getResult()).getShape());
     ElementsAttr constant = qnn::getConstant(skipReshapes(input.get()));
     if (!shape || !constant || constant.getNumElements() > channels)
       return std::nullopt;
@@ -145,7 +142,7 @@ private:
     if (!map)
       return std::nullopt;
     // An epilogue reads an operand either at each channel, or at none.
-    ArrayRef<int64_t> source = getShape(moves.getSource());
+    ArrayRef<int64_t> source = getTensorType(moves.getSource()).getShape();
     qnn::Shape full(source.size(), 1);
     for (size_t axis = source.size();
          axis-- > 0 && ShapedType::getNumElements(full) < channels;)
@@ -198,7 +195,7 @@ private:
         inner.clone(scalar, scalars);
       return scalars.lookupOrDefault(op.getBody()->back().getOperand(0));
     };
-    return buildElementwise(b, getShape(moves.getSource()),
+    return buildElementwise(b, getTensorType(moves.getSource()).getShape(),
                             getElementTypeOrSelf(op.getResult(0)), inputs,
                             copyBody);
   }
@@ -215,7 +212,7 @@ bool hoistTowards(Value result) {
   Moves moves(epilogue.getEnds().empty() ? result : epilogue.getEnds().back());
   if (moves.empty())
     return false;
-  Hoister hoister(moves, getShape(result).back());
+  Hoister hoister(moves, getTensorType(result).getShape().back());
   Value end = hoister.findEnd();
   if (end)
     hoister.hoist(end);
