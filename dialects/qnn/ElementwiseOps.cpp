@@ -1,4 +1,5 @@
 #include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Recipe.h"
 #include "dialects/qnn/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -58,17 +59,10 @@ Value buildCentred(ImplicitLocOpBuilder &b, Type type, Value stored) {
 /// loop.
 static Value divideByReciprocal(ImplicitLocOpBuilder &b, Value x,
                                 Value divisor) {
-  auto widen = [&](Value value) -> Value {
-    return arith::ExtUIOp::create(b, b.getI64Type(), value);
-  };
-  Value reciprocal = widen(arith::DivUIOp::create(
-      b, buildStoredConstant(b, x.getType(), -1), divisor));
-  Value product = arith::MulIOp::create(b, widen(x), reciprocal);
+  Value reciprocal = arith::DivUIOp::create(
+      b, buildStoredConstant(b, x.getType(), -1), divisor);
   // This is too low by at most 1.
-  Value estimate = arith::TruncIOp::create(
-      b, x.getType(),
-      arith::ShRUIOp::create(b, product,
-                             buildStoredConstant(b, product.getType(), 32)));
+  Value estimate = arith::MulUIExtendedOp::create(b, x, reciprocal).getHigh();
   Value rest =
       arith::SubIOp::create(b, x, arith::MulIOp::create(b, estimate, divisor));
   Value isLow =
@@ -78,15 +72,15 @@ static Value divideByReciprocal(ImplicitLocOpBuilder &b, Value x,
 }
 
 Value buildRoundedQuotient(ImplicitLocOpBuilder &b, Value lhs, Value rhs,
-                           bool isDivisorShared) {
+                           bool byReciprocal) {
   Value zero = buildStoredConstant(b, lhs.getType(), 0);
   Value one = buildStoredConstant(b, lhs.getType(), 1);
   // Unsigned magnitudes have room for half the divisor.
   Value divisor = arith::MaxUIOp::create(b, math::AbsIOp::create(b, rhs), one);
   Value raised = arith::AddIOp::create(b, math::AbsIOp::create(b, lhs),
                                        arith::ShRUIOp::create(b, divisor, one));
-  Value quotient = isDivisorShared ? divideByReciprocal(b, raised, divisor)
-                                   : arith::DivUIOp::create(b, raised, divisor);
+  Value quotient = byReciprocal ? divideByReciprocal(b, raised, divisor)
+                                : arith::DivUIOp::create(b, raised, divisor);
   Value isNegative = arith::CmpIOp::create(
       b, arith::CmpIPredicate::slt, arith::XOrIOp::create(b, lhs, rhs), zero);
   return arith::SelectOp::create(
@@ -140,9 +134,10 @@ Value DivOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   if (isQuantized(getType())) {
     Value lhs = buildCentred(b, getLhs().getType(), args[0]);
     ArrayRef<int64_t> divisors = getRhs().getType().getShape();
-    return buildRoundedQuotient(b, lhs,
-                                buildCentred(b, getRhs().getType(), args[1]),
-                                divisors.empty() || divisors.back() == 1);
+    bool byReciprocal = (divisors.empty() || divisors.back() == 1) &&
+                        Recipe::ofModel(*this).productBits == 64;
+    return buildRoundedQuotient(
+        b, lhs, buildCentred(b, getRhs().getType(), args[1]), byReciprocal);
   }
   // The processor traps on x / 0 and on the lowest value / -1. For both
   // divisors the answer is x times the divisor.

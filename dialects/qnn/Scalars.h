@@ -22,9 +22,10 @@ mlir::Value buildEqual(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
 mlir::Value buildCentred(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
                          mlir::Value stored);
 /// Of signed integers, with ties away from zero. A divisor of 0 counts as 1.
-/// One that is the same along a row of 32-bit integers has a faster form.
+/// `byReciprocal` is faster for 32-bit integers whose row shares one divisor,
+/// but needs a 64-bit product.
 mlir::Value buildRoundedQuotient(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
-                                 mlir::Value rhs, bool isDivisorShared = false);
+                                 mlir::Value rhs, bool byReciprocal = false);
 
 /// Floats propagate NaN.
 mlir::Value buildMax(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
