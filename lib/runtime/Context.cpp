@@ -90,8 +90,7 @@ Host Context::getServices() {
   };
   services.runKernel = [](Host *host, int64_t index, void *const *buffers) {
     Context &self = of(host);
-    self.attempt(
-        [&] { self.kernels[index]->run(buffers, self.scratch.get()); });
+    self.attempt([&] { self.runKernel(index, buffers); });
   };
   services.runParallel = [](Host *, Task task, void *const *buffers,
                             int64_t extent) {
@@ -145,31 +144,56 @@ Context::Context(std::shared_ptr<Model> sharedModel, int threads)
   std::lock_guard lock(model->mutex);
   model->program.load(this);
   rethrow();
+  bestTimes.assign(kernels.size(), Clock::duration::max());
   size_t bytes = 0;
   for (const auto &kernel : kernels)
     bytes = std::max(bytes, kernel->getScratchBytes());
   scratch = allocate(bytes, "scratch");
 }
 
-void Context::run(const void *const *buffers, const Observer &observer) {
+void Context::runKernel(size_t index, void *const *buffers) {
+  // Shorter delays come from caches, or from waking a thread.
+  constexpr std::chrono::milliseconds kLeastDelay{1};
+  Clock::time_point start = Clock::now();
+  kernels[index]->run(buffers, scratch.get());
+  Clock::duration taken = Clock::now() - start, &best = bestTimes[index];
+  best = std::min(best, taken);
+  if (taken > 2 * best + kLeastDelay)
+    delays += taken - best;
+}
+
+void Context::runProgram(const void *const *buffers, const Observer &observer) {
   currentObserver = &observer;
+  delays = {};
+  model->program.run(buffers, arena.get(), this);
+}
+
+/// oneDNN shares out a kernel's work when the kernel is made, and would skip
+/// the shares of missing threads. So any other number needs kernels of its own.
+void Context::runWithOneDnn(const void *const *buffers,
+                            const Observer &observer) {
+  ThreadScope scope(teamSize.choose(getNumThreads(), Clock::now()));
+  int size = getNumThreads();
+  if (size != plannedThreads && (!standIn || standIn->plannedThreads != size))
+    standIn = std::make_unique<Context>(model, size);
+  Context &runner = size == plannedThreads ? *this : *standIn;
+  Clock::time_point start = Clock::now();
+  runner.runProgram(buffers, observer);
+  if (size > 1)
+    teamSize.record(size, start, Clock::now(), runner.delays);
+  runner.rethrow();
+}
+
+void Context::run(const void *const *buffers, const Observer &observer) {
   ThreadScope scope(threads);
-  bool hasOwnThreading = std::any_of(kernels.begin(), kernels.end(),
-                                     std::mem_fn(&Kernel::hasOwnThreading));
-  // oneDNN shares out a kernel's work when the kernel is made, and would skip
-  // the shares of missing threads. A caller's parallel region leaves only one.
-  if (int granted = getNumThreads();
-      granted != plannedThreads && hasOwnThreading && !graph) {
-    if (!standIn || standIn->plannedThreads != granted)
-      standIn = std::make_unique<Context>(model, granted);
-    return standIn->run(buffers, observer);
-  }
-  auto runProgram = [&] { model->program.run(buffers, arena.get(), this); };
   // A team would spin against the parallel regions that oneDNN opens.
-  if (hasOwnThreading)
-    runProgram();
+  if (graph)
+    runProgram(buffers, observer);
+  else if (std::any_of(kernels.begin(), kernels.end(),
+                       std::mem_fn(&Kernel::hasOwnThreading)))
+    runWithOneDnn(buffers, observer);
   else
-    runWithTeam(teamSize, std::ref(runProgram));
+    runWithTeam(teamSize, [&] { runProgram(buffers, observer); });
   rethrow();
 }
 

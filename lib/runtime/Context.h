@@ -43,14 +43,21 @@ private:
                const float *scales, const float *bias,
                const ConvExtension &extension, Task finish);
   void addGraph(const char *ptx, int capability);
+  void runKernel(size_t index, void *const *buffers);
+  void runProgram(const void *const *buffers, const Observer &observer);
+  void runWithOneDnn(const void *const *buffers, const Observer &observer);
 
   std::shared_ptr<Model> model;
   /// Those that were asked for, and those that the kernels were made for.
   int threads, plannedThreads = 0;
   TeamSize teamSize{countCores()};
-  /// Runs in this one's place while OpenMP grants another number.
+  /// Runs in this one's place while there is another number of threads.
   std::unique_ptr<Context> standIn;
   std::vector<std::unique_ptr<Kernel>> kernels;
+  /// oneDNN does not tell how long its threads wait for each other, so that is
+  /// taken from how far a run's kernels fall behind their best times.
+  std::vector<Clock::duration> bestTimes;
+  Clock::duration delays = {};
   cuda::Plan plan;
   cuda::Graph *graph = nullptr;
   AlignedMemory arena, scratch;
