@@ -124,7 +124,10 @@ struct ChooseCpuKernelsPass final
     bool withFloats = false;
     if (floats && layers != Generated::Light)
       getOperation().walk([&](kernel::LayerOpInterface op) {
-        withFloats |= multipliesBytes(op);
+        // oneDNN's float kernels do poorly around depthwise layers.
+        auto conv = dyn_cast<kernel::ConvOp>(*op);
+        withFloats |= multipliesBytes(op) ||
+                      (conv && conv.getGroups() > 1 && cpu::isDepthwise(conv));
       });
     getOperation().walk([&](kernel::ConvOp op) {
       op.setWinograd(layers == Generated::Direct &&
