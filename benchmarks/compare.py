@@ -98,9 +98,10 @@ def main() -> None:
     print(report.introduction(machine, settings), flush=True)
     for model in models:
         announce(f"{model.name}: preparing the model and the {model.data}")
-        prepare(model, data[model.data])
+        splits = data[model.data].thin(model.max_samples)
+        prepare(model, splits)
         results = compare(model, args)
-        samples = count_samples(model, data[model.data], args.limit)
+        samples = count_samples(model, splits, args.limit)
         print(report.section(model, samples, results), flush=True)
         figures[model.name] = {
             "timing_only": model.timing_only,

@@ -13,6 +13,12 @@ class Splits(NamedTuple):
     calibration: Examples
     evaluation: Examples
 
+    def thin(self, count: int | None) -> "Splits":
+        """An even spread of at most `count` from each split."""
+        if count is None:
+            return self
+        return Splits(*(split[:: max(len(split) // count, 1)][:count] for split in self))
+
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank."""

@@ -97,8 +97,10 @@ class Comparison:
             if self.model.is_embedder:
                 mask = self.inputs["attention_mask"][:limit]
                 accuracy = metrics.score_embedder(outputs, reference, mask)
-            else:
+            elif self.model.is_classifier:
                 accuracy = metrics.score_classifier(outputs, reference, self.labels[:limit])
+            else:
+                accuracy = metrics.score_values(outputs, reference)
             self.results[name] = replace(result, **asdict(accuracy))
 
     def time(self, thread_counts: list[int], rounds: int, runs: int) -> None:

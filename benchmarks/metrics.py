@@ -30,6 +30,10 @@ def score_classifier(logits: Array, reference: Array | None, labels: Array) -> A
     return accuracy
 
 
+def score_values(values: Array, reference: Array | None) -> Accuracy:
+    return Accuracy(sqnr_db=None if reference is None else sqnr_db(values, reference))
+
+
 def mean_pool(states: Array, mask: Array) -> Array:
     weights = mask / mask.sum(axis=1, keepdims=True)
     return np.asarray(np.einsum("nt,ntc->nc", weights, states))

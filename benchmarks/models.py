@@ -13,16 +13,26 @@ class Model:
     name: str
     hub_name: str
     # Picks the function in networks.py that gets the network and its preprocessing.
-    kind: Literal["timm", "image-transformer", "text-classifier", "text-embedder"]
+    kind: Literal[
+        "timm",
+        "image-transformer",
+        "detector",
+        "text-classifier",
+        "text-embedder",
+        "speech-recognizer",
+        "speech-encoder",
+    ]
     # The timm architecture to time with seeded weights if the hub refuses the trained ones.
     stand_in: str | None = None
     # For a convolutional network whose work is mostly in dense layers, as a transformer's is.
     has_dense_blocks: bool = False
+    # For a slow network: the samples that each of the two splits is thinned to.
+    max_samples: int | None = None
 
     @property
     def data(self) -> str:
         """The option that supplies its samples."""
-        return "sentences" if self.kind.startswith("text") else "images"
+        return "sentences" if self.kind.startswith(("text", "speech")) else "images"
 
     @property
     def is_transformer(self) -> bool:
@@ -33,8 +43,12 @@ class Model:
         return self.kind == "text-embedder"
 
     @property
+    def is_classifier(self) -> bool:
+        return self.kind in ("timm", "image-transformer", "text-classifier")
+
+    @property
     def output(self) -> str:
-        return "last_hidden_state" if self.is_embedder else "logits"
+        return "last_hidden_state" if self.kind.endswith(("embedder", "encoder")) else "logits"
 
     def file(self, suffix: str) -> Path:
         return CACHE / f"{self.name}.{suffix}"
@@ -76,5 +90,8 @@ MODELS = {
             "text-classifier",
         ),
         Model("minilm", "Xenova/all-MiniLM-L6-v2", "text-embedder"),
+        Model("detr", "facebook/detr-resnet-50", "detector", max_samples=24),
+        Model("wav2vec2", "facebook/wav2vec2-base-960h", "speech-recognizer", max_samples=16),
+        Model("whisper_encoder", "openai/whisper-tiny", "speech-encoder", max_samples=12),
     )
 }

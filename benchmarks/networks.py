@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 import cache
+import speech
 import stand_in
 from labelled import Splits
 from models import CACHE, Model
@@ -19,6 +20,8 @@ from peer_cli import Array, Tensors
 from progress import announce
 
 TOKENS = 64
+DETECTOR_SIDE = 320
+SPOKEN_SECONDS = 3
 
 Preprocess = Callable[[Sequence[str]], Tensors]
 
@@ -116,11 +119,44 @@ def load_text_embedder(model: Model) -> Preprocess:
     return for_sentences(model, "input_ids", "attention_mask", "token_type_ids")
 
 
+def load_detector(model: Model) -> Preprocess:
+    import transformers
+
+    size = {"height": DETECTOR_SIDE, "width": DETECTOR_SIDE}
+    processor = transformers.AutoImageProcessor.from_pretrained(model.hub_name, size=size)
+    if not model.onnx.exists():
+        network = fetch_transformer(model, transformers.AutoModelForObjectDetection)
+        cache.export(model, network, {"image": np.zeros((1, 3, *size.values()), np.float32)})
+    return for_images(lambda image: processor(image, return_tensors="np")["pixel_values"][0])
+
+
+def load_speech_model(model: Model) -> Preprocess:
+    import transformers
+
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(model.hub_name)
+
+    def preprocess(sentences: Sequence[str]) -> Tensors:
+        sounds = [speech.speak(sentence, SPOKEN_SECONDS) for sentence in sentences]
+        features = extractor(sounds, sampling_rate=speech.SAMPLE_RATE, return_tensors="np")
+        return {"audio": features[extractor.model_input_names[0]]}
+
+    if not model.onnx.exists():
+        if model.kind == "speech-encoder":
+            network = fetch_transformer(model, transformers.AutoModel).encoder
+        else:
+            network = fetch_transformer(model, transformers.AutoModelForCTC)
+        cache.export(model, network, preprocess(["a sentence"]))
+    return preprocess
+
+
 LOADERS = {
     "timm": load_timm,
     "image-transformer": load_image_transformer,
     "text-classifier": load_text_classifier,
     "text-embedder": load_text_embedder,
+    "detector": load_detector,
+    "speech-recognizer": load_speech_model,
+    "speech-encoder": load_speech_model,
 }
 
 
