@@ -245,12 +245,12 @@ LogicalResult AttentionOp::verify() {
   auto isFloat = [](Value buffer) {
     return getElementTypeOrSelf(buffer).isF32();
   };
-  if (isFloat(getQuery()) != isFloat(getKey()) ||
+  if (getElementTypeOrSelf(getQuery()) != getElementTypeOrSelf(getKey()) ||
       isFloat(getValue()) == getLevels().has_value() ||
       (getEpilogue().empty() && !isFloat(getInit())))
     return emitOpError(
         "needs a query and a key of one type, 'levels' with a "
-        "value of bytes only, and an epilogue or a float result");
+        "value of integers only, and an epilogue or a float result");
   return success();
 }
 

@@ -259,7 +259,7 @@ def Kernel_AttentionOp : Kernel_LayerOp<"attention", [AttrSizedOperandSegments]>
     describe the query, the key and the value. `scale` includes the scales of the
     first two.
 
-    If the value is bytes, each weight is multiplied by `levels` and rounded. Keys
+    If the value is integers, each weight is multiplied by `levels` and rounded. Keys
     are taken in blocks, and a weight is relative to the greatest score up to the
     end of its block. The epilogue gets the finished result, in f32.
 
@@ -268,8 +268,9 @@ def Kernel_AttentionOp : Kernel_LayerOp<"attention", [AttrSizedOperandSegments]>
     must leave the last axis in place.
   }];
   let arguments = (ins
-    Kernel_Buffer<[F32, I8]>:$query, Kernel_Buffer<[F32, I8]>:$key,
-    Kernel_Buffer<[F32, I8]>:$value, Variadic<Kernel_Buffer<[F32, I8]>>:$masks,
+    Kernel_Buffer<[F32, I8, I16]>:$query, Kernel_Buffer<[F32, I8, I16]>:$key,
+    Kernel_Buffer<[F32, I8, I16]>:$value,
+    Variadic<Kernel_Buffer<[F32, I8]>>:$masks,
     Variadic<Kernel_Buffer<[F32, I8, I16, I32]>>:$extras,
     Kernel_Buffer<[F32, I8, I16, I32]>:$init,
     F32Attr:$scale, F32Attr:$fill, F32Attr:$value_scale,

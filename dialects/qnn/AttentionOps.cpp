@@ -53,22 +53,39 @@ bool AttentionOp::suitsWeights(Type type) {
   if (!isSupportedQuantizedType(type) || isPerAxis(type))
     return false;
   QuantParams params = QuantParams::of(type);
-  return params.width <= 8 &&
-         std::rint(1 / params.getScale()) <=
-             static_cast<double>(params.max - params.getZeroPoint());
+  return std::rint(1 / params.getScale()) <=
+         static_cast<double>(params.max - params.getZeroPoint());
+}
+
+bool AttentionOp::suitsProduct(Type lhs, Type rhs, int64_t depth) {
+  QuantParams left = QuantParams::of(lhs), right = QuantParams::of(rhs);
+  if (left.axis || right.axis)
+    return false;
+  if (left.width <= 8 && right.width <= 8)
+    return true;
+  auto isWord = [](const QuantParams &params) {
+    return params.width == 16 && params.isSigned && params.getZeroPoint() == 0;
+  };
+  return isWord(left) && isWord(right) && depth > 0 &&
+         std::max(-left.min, left.max) * std::max(-right.min, right.max) <=
+             INT32_MAX / depth;
 }
 
 LogicalResult AttentionOp::verify() {
   if (isQuantized(getQuery().getType()) != isQuantized(getKey().getType()))
     return emitOpError("needs a query and a key that are both quantized, or "
                        "both float");
-  for (Value operand : getOperands())
-    if (isQuantized(operand.getType()) && QuantParams::of(operand).width > 8)
-      return emitOpError("takes quantized operands of at most 8 bits");
   if (isQuantized(getValue().getType()) != getWeightsType().has_value() ||
       (getWeightsType() && !suitsWeights(*getWeightsType())))
     return emitOpError("needs, with a quantized value only, a 'weights_type' "
-                       "of at most 8 bits that holds 0 and 1");
+                       "that holds 0 and 1");
+  ArrayRef<int64_t> key = getKey().getType().getShape();
+  if ((isQuantized(getKey().getType()) &&
+       !suitsProduct(getQuery().getType(), getKey().getType(), key.back())) ||
+      (getWeightsType() &&
+       !suitsProduct(*getWeightsType(), getValue().getType(), key.end()[-2])))
+    return emitOpError("takes quantized operands of at most 8 bits, or of 16 "
+                       "whose sums fit 32 bits");
   return success();
 }
 
@@ -91,6 +108,10 @@ static Value repeatGroups(OpBuilder &b, Location loc, Value operand,
 
 static Value createRealProduct(OpBuilder &b, Location loc, Value lhs,
                                Value rhs) {
+  // Other kernels have no 16-bit products.
+  if (isQuantized(lhs.getType()) && QuantParams::of(lhs).width > 8)
+    for (Value *operand : {&lhs, &rhs})
+      *operand = convertElements(b, loc, *operand, b.getF32Type());
   Value product = create<MatMulOp>(b, loc, lhs, rhs);
   if (isQuantized(product.getType()))
     product.setType(getTensorType(product).clone(

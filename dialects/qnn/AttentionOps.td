@@ -17,6 +17,8 @@ def Qnn_AttentionOp : Qnn_Op<"attention", "StaysFloat", [
     `query` and `key` may both be quantized, and are then multiplied in integers.
     So may `value`. The weights `exp(score - max)` are then rounded to
     `weights_type`, and the product is divided by the sum of the unrounded weights.
+    The operands of a product have 8 bits or fewer. Or both have 16 signed bits and
+    no zero point, with storage ranges so narrow that their sums fit 32 bits.
 
     ```mlir
     %y = qnn.attention %q, %k, %v masks(%causal) scale 0.125
@@ -36,8 +38,10 @@ def Qnn_AttentionOp : Qnn_Op<"attention", "StaysFloat", [
     oilist(`fill` $fill | `safe` $safe)
   }] # functionalTypes;
   let opDeclarations = [{
-    /// Whether `type` holds the numbers from 0 to 1 in at most 255 steps.
+    /// Whether `type` holds the numbers from 0 to 1.
     static bool suitsWeights(::mlir::Type type);
+    /// Whether `depth` products of such quantized elements can be summed.
+    static bool suitsProduct(::mlir::Type lhs, ::mlir::Type rhs, int64_t depth);
     float getHiddenScore() {
       return getFill() ? getFill()->convertToFloat() : -INFINITY;
     }

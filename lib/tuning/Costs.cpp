@@ -23,7 +23,7 @@ static double estimateExtra(const Layer &layer, Precision precision,
   double passes = forOnnx ? 6 : 1;
   auto op = dyn_cast<qnn::ContractionOpInterface>(layer.ops.front());
   if (!op || !qnn::hasFilters(op) || layer.numWeights == 0)
-    return kFloatExtra;
+    return precision == Precision::TwoBytes ? 1 : kFloatExtra;
   int64_t channels =
       op.getNumGroups() *
       qnn::getTensorType(op.getWeights()).getDimSize(op.getAxes().weightsInput);
@@ -37,6 +37,18 @@ static double estimateExtra(const Layer &layer, Precision precision,
          (precision == Precision::TwoBytes ? 1 : 0);
 }
 
+/// Whether a softmax, with its division deferred, is right before or after.
+static bool isInAttention(Operation *product) {
+  constexpr int kMaxDistance = 8;
+  if (product->getOperand(0).getDefiningOp<qnn::ExpOp>())
+    return true;
+  Operation *op = product;
+  for (int i = 0; i < kMaxDistance && op->hasOneUse(); ++i)
+    if (op = *op->user_begin(); isa<qnn::ContractionOpInterface>(op))
+      return false;
+  return llvm::any_of(op->getUsers(), llvm::IsaPred<qnn::ReduceMaxOp>);
+}
+
 SmallVector<Precision> findCheapForms(const Layer &layer, bool forOnnx) {
   auto op = dyn_cast<qnn::ContractionOpInterface>(layer.ops.front());
   // Other runtimes have no integer convolution with a float result.
@@ -45,6 +57,9 @@ SmallVector<Precision> findCheapForms(const Layer &layer, bool forOnnx) {
   qnn::Recipe recipe = qnn::Recipe::of(op.getResult());
   if (recipe.inputForm || recipe.isSymmetric() || recipe.weightBits != 8 ||
       qnn::Recipe::of(op.getInput()).activationBits != 8)
+    return {};
+  // Only the kernel for attention multiplies 16-bit operands.
+  if (isa<qnn::MatMulOp>(*op) && !isInAttention(op))
     return {};
   SmallVector<Precision> forms;
   for (Precision form : {Precision::PerRow, Precision::TwoBytes})

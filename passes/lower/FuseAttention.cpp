@@ -84,6 +84,19 @@ private:
     return llvm::all_of(op.getOperands(), fits) ? op : nullptr;
   }
 
+  /// For a float product of values that were rounded to 16 bits, those.
+  static std::pair<Value, Value> findOperands(qnn::MatMulOp op) {
+    auto lhs = op.getLhs().getDefiningOp<qnn::DequantizeOp>();
+    auto rhs = op.getRhs().getDefiningOp<qnn::DequantizeOp>();
+    if (lhs && rhs && lhs->hasOneUse() &&
+        qnn::QuantParams::of(lhs.getInput()).width > 8 &&
+        qnn::AttentionOp::suitsProduct(lhs.getInput().getType(),
+                                       rhs.getInput().getType(),
+                                       getShape(lhs).back()))
+      return {lhs.getInput(), rhs.getInput()};
+    return {op.getLhs(), op.getRhs()};
+  }
+
   Value skipGuard(Value result) {
     Value guarded = qnn::matchNanGuard(result);
     isSafe |= guarded != nullptr;
@@ -96,8 +109,8 @@ private:
     qnn::MatMulOp product = findProduct(division ? division.getLhs() : result);
     if (!product)
       return nullptr;
-    value = {product.getRhs(), getBatch(product)};
-    Value weights = product.getLhs();
+    auto [weights, values] = findOperands(product);
+    value = {values, getBatch(product)};
     if (getBatch(weights) != value.batch)
       return nullptr;
     if (division) {
@@ -130,8 +143,9 @@ private:
     if (!op || depth > kMaxDepth || (depth > 0 && !scores.hasOneUse()))
       return false;
     if ((scoring = findProduct(scores))) {
-      query = {scoring.getLhs(), getBatch(scores)};
-      key = {scoring.getRhs(), getBatch(scores)};
+      auto [queries, keys] = findOperands(scoring);
+      query = {queries, getBatch(scores)};
+      key = {keys, getBatch(scores)};
       return true;
     }
     if (keepsMatrices(dyn_cast<qnn::ReshapeOp>(op)))

@@ -26,23 +26,38 @@ static bool keepsRows(qnn::ContractionOpInterface layer) {
 }
 
 /// 16 bits can spare one for values beyond the calibrated range.
-static std::optional<qnn::RealRange>
-findWideRange(qnn::ContractionOpInterface layer) {
+static std::optional<qnn::RealRange> findWideRange(Value operand) {
   // The product of its scale and a weight's must be finite.
   constexpr double kLargest = 0x1p60;
-  std::optional<qnn::RealRange> range =
-      findRange(qnn::skipPad(layer.getInput()));
+  std::optional<qnn::RealRange> range = findRange(qnn::skipPad(operand));
   if (!range || !range->isFinite() || range->getMagnitude() > kLargest)
     return std::nullopt;
   return qnn::RealRange{2 * range->min, 2 * range->max};
 }
 
+/// The largest magnitude that both operands may store, so that their sums fit
+/// 32 bits. It is 0 if that would leave them little more than a byte.
+static int64_t findLargestWord(qnn::MatMulOp product) {
+  constexpr int64_t kMaxDepth = 2048;
+  int64_t depth = product.getLhs().getType().getShape().back();
+  if (depth < 1 || depth > kMaxDepth)
+    return 0;
+  return std::min<int64_t>(INT16_MAX,
+                           static_cast<int64_t>(std::sqrt(INT32_MAX / depth)));
+}
+
 bool suitsInputForm(Operation *op, InputForm form) {
+  if (auto product = dyn_cast<qnn::MatMulOp>(op))
+    return form == InputForm::TwoBytes && qnn::isFloatTensor(product) &&
+           !qnn::Recipe::ofModel(op).integerOnly &&
+           findLargestWord(product) > 0 && findWideRange(product.getLhs()) &&
+           findWideRange(product.getRhs());
   if (form == InputForm::Static || !canBeWeightOnly(op))
     return false;
   auto layer = cast<qnn::ContractionOpInterface>(op);
-  return form == InputForm::PerRow ? keepsRows(layer)
-                                   : findWideRange(layer).has_value();
+  return form == InputForm::PerRow
+             ? keepsRows(layer)
+             : findWideRange(layer.getInput()).has_value();
 }
 
 InputForm getInputForm(Operation *op) {
@@ -78,13 +93,29 @@ static qnn::QuantParams chooseByte(qnn::ContractionOpInterface layer,
   return chooseActivationParams(range, recipe);
 }
 
+static qnn::QuantParams chooseWord(qnn::MatMulOp product, Value operand) {
+  int64_t largest = findLargestWord(product);
+  double magnitude =
+      findWideRange(operand).value_or(qnn::RealRange{0, 0}).getMagnitude();
+  qnn::QuantParams params = getSymmetricParams(
+      magnitude * INT16_MAX / static_cast<double>(largest), 16);
+  params.min = -largest;
+  params.max = largest;
+  return params;
+}
+
 void InputFormRewriter::prepare(qnn::ContractionOpInterface layer,
                                 ArrayRef<float> inputMeans) {
+  if (auto product = dyn_cast<qnn::MatMulOp>(*layer))
+    return products.push_back({product,
+                               {chooseWord(product, product.getLhs()),
+                                chooseWord(product, product.getRhs())}});
   InputForm form = getInputForm(layer);
   qnn::QuantParams input = chooseByte(
-      layer, form == InputForm::PerRow
-                 ? qnn::RealRange{0, UINT8_MAX}
-                 : findWideRange(layer).value_or(qnn::RealRange{0, 0}));
+      layer,
+      form == InputForm::PerRow
+          ? qnn::RealRange{0, UINT8_MAX}
+          : findWideRange(layer.getInput()).value_or(qnn::RealRange{0, 0}));
   // The bias stays float, so it needs no room.
   std::vector<float> noBias(countFilters(layer));
   QuantizedWeights weights =
@@ -199,6 +230,16 @@ Value InputFormRewriter::buildTwoBytes(const Prepared &prepared,
 }
 
 void InputFormRewriter::rewrite() {
+  for (auto &[product, words] : products) {
+    OpBuilder b(product);
+    product->removeDiscardableAttr(qnn::kFloatReasonAttr);
+    for (auto [operand, params] : llvm::zip(product->getOpOperands(), words)) {
+      Value stored = qnn::convertElements(b, product.getLoc(), operand.get(),
+                                          params.toType(b.getContext()));
+      operand.set(
+          qnn::convertElements(b, product.getLoc(), stored, b.getF32Type()));
+    }
+  }
   for (Prepared &prepared : layers) {
     qnn::ContractionOpInterface layer = prepared.layer;
     OpBuilder b(layer);

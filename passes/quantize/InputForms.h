@@ -49,6 +49,9 @@ private:
   mlir::Value buildTwoBytes(const Prepared &prepared, mlir::Value weights);
 
   std::vector<Prepared> layers;
+  /// Products of two activations, with the 16-bit forms of their operands.
+  std::vector<std::pair<qnn::MatMulOp, std::array<qnn::QuantParams, 2>>>
+      products;
   /// Layers that read one tensor share its bytes.
   llvm::DenseMap<mlir::Value, Rows> rows;
   llvm::DenseMap<mlir::Value, std::array<mlir::Value, 2>> bytes;

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
 from processors import limit_to
+from runtimes import RUNTIMES
 from small_networks import LOWEST
 from support import SEEDS, TARGETS, assert_close, oracle, sqnr
 from test_report import Page
@@ -222,3 +223,21 @@ def test_the_op_runs_everywhere_and_can_be_quantized_and_exported(tools):
         assert_close(tools.run(WRITTEN, data, f"--target={target}"), expected)
     exported, report = tools.quantize(WRITTEN, data, suffix=".onnx")
     assert report["int8_layers"] == 2 and sqnr(oracle(exported, data), expected) > 30
+
+
+WORDS = '[[rules]]\nnames = ["first", "mean"]\ninput_form = "16-bit"\n'
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_both_products_take_16_bits(tools, isa):
+    model, env = build_model(SHAPE, [pytorch_sdpa(groups=2)]), limit_to(isa)
+    others = "fallback = true\n" + WORDS + "fallback = false\n"
+    path, _ = tools.quantize(model, DATA, tools.configure(others))
+    expected = oracle(model, DATA)
+    for flags in [], ["--target=llvm"]:
+        assert 55 < sqnr(tools.run(path, DATA, *flags, env=env), expected) < 100
+    fused = tools.call("qopt", path, "--qopt-fuse-attention").stdout
+    (line,) = (line for line in fused.splitlines() if "qnn.attention" in line)
+    assert line.count("i16<") == 4
+    exported, _ = tools.quantize(model, DATA, tools.configure(others), suffix=".onnx")
+    assert sqnr(RUNTIMES["onnxruntime"](exported, DATA), expected) > 55

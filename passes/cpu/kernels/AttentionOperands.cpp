@@ -38,7 +38,7 @@ Factor::Factor(const Isa &isa, kernel::AttentionOp op, OpOperand &operand)
     : Matrices(op, operand), element(getElementTypeOrSelf(view)),
       isUnsigned(op.getAreUnsigned()[operand.getOperandNumber()]) {
   int64_t stored = op.getZeroPoints()[operand.getOperandNumber()];
-  if (element.isInteger() && isa.dot != Dot::Vnni) {
+  if (element.isInteger(16) || (element.isInteger() && isa.dot != Dot::Vnni)) {
     element = IntegerType::get(op.getContext(), 16);
     shift = -stored;
   } else if (element.isInteger() &&
@@ -53,7 +53,7 @@ Factor::Factor(const Isa &isa, kernel::AttentionOp op, OpOperand &operand)
 Value Factor::load(Kernel &k, Address from, int64_t count,
                    int64_t width) const {
   Value loaded = k.load(from, count);
-  if (element.isInteger(16)) {
+  if (element != getElementTypeOrSelf(view)) {
     auto type = VectorType::get(count, element);
     loaded = isUnsigned ? Value(arith::ExtUIOp::create(k, type, loaded))
                         : arith::ExtSIOp::create(k, type, loaded);

@@ -42,7 +42,7 @@ func.func @mask(%x: !x) {
 
 !x = tensor<5x4x!quant.uniform<i8:f32, 0.5>>
 func.func @weights(%x: !x) {
-  // expected-error @+1 {{a 'weights_type' of at most 8 bits that holds 0 and 1}}
+  // expected-error @+1 {{a 'weights_type' that holds 0 and 1}}
   %y = qnn.attention %x, %x, %x scale 1.0 {weights_type = !quant.uniform<u8:f32, 0.001>}
       : (!x, !x, !x) -> tensor<5x4xf32>
   return
