@@ -102,9 +102,27 @@ int64_t SampleStore::countSamples() const {
   return count;
 }
 
+size_t SampleStore::countTelling() const {
+  return llvm::count_if(entries, [&](const Entry &entry) {
+    return !silent.contains(entry.batch.index);
+  });
+}
+
 Selection SampleStore::select(size_t maxBatches, size_t maxShapes) const {
+  return selectFrom(maxBatches, maxShapes, /*withSilent=*/true);
+}
+
+Selection SampleStore::selectTelling(size_t maxBatches,
+                                     size_t maxShapes) const {
+  return selectFrom(maxBatches, maxShapes, countTelling() == 0);
+}
+
+Selection SampleStore::selectFrom(size_t maxBatches, size_t maxShapes,
+                                  bool withSilent) const {
   std::map<std::vector<Shape>, std::vector<size_t>> byShapes;
   for (size_t position = 0; position < entries.size(); ++position) {
+    if (!withSilent && silent.contains(entries[position].batch.index))
+      continue;
     std::vector<Shape> shapes;
     for (const TensorSpec &spec : entries[position].specs)
       shapes.push_back(spec.shape);
@@ -130,9 +148,14 @@ Selection SampleStore::select(size_t maxBatches, size_t maxShapes) const {
 namespace {
 class StoredSamples final : public BatchSource {
 public:
-  explicit StoredSamples(const SampleStore &store) : store(store) {
+  StoredSamples(const SampleStore &store,
+                const llvm::DenseSet<int64_t> &skipped)
+      : store(store) {
     for (const std::vector<size_t> &group : store.select())
       llvm::append_range(order, group);
+    llvm::erase_if(order, [&](size_t position) {
+      return skipped.contains(store.getIndex(position));
+    });
   }
 
   llvm::Expected<std::optional<Batch>> nextIfAny() override {
@@ -151,8 +174,9 @@ private:
 };
 } // namespace
 
-std::unique_ptr<BatchSource> SampleStore::replay() const {
-  return std::make_unique<StoredSamples>(*this);
+std::unique_ptr<BatchSource>
+SampleStore::replay(const llvm::DenseSet<int64_t> &skipped) const {
+  return std::make_unique<StoredSamples>(*this, skipped);
 }
 
 } // namespace qopt

@@ -5,6 +5,7 @@
 
 #include "lib/data/Samples.h"
 
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/raw_ostream.h"
 
 namespace qopt {
@@ -21,6 +22,9 @@ public:
 
   llvm::Error add(const Batch &batch);
   llvm::Expected<Batch> get(size_t position) const;
+  int64_t getIndex(size_t position) const {
+    return entries[position].batch.index;
+  }
 
   /// These forget batches, which changes the positions of the others.
   void keepOnly(const Selection &selection);
@@ -35,8 +39,17 @@ public:
   /// An even spread over the batches of the commonest shapes.
   Selection select(size_t maxBatches = SIZE_MAX,
                    size_t maxShapes = SIZE_MAX) const;
-  /// The store must outlive the result.
-  std::unique_ptr<BatchSource> replay() const;
+  /// The same, without the silent batches. Those say little about where noise
+  /// does harm.
+  Selection selectTelling(size_t maxBatches, size_t maxShapes) const;
+  size_t countTelling() const;
+  /// Without the batches whose indices are `skipped`. The store must outlive
+  /// the result.
+  std::unique_ptr<BatchSource>
+  replay(const llvm::DenseSet<int64_t> &skipped = {}) const;
+
+  /// The indices of the batches that give next to no output.
+  llvm::DenseSet<int64_t> silent;
 
 private:
   struct Entry {
@@ -45,6 +58,9 @@ private:
     std::vector<TensorSpec> specs;
     uint64_t offset;
   };
+
+  Selection selectFrom(size_t maxBatches, size_t maxShapes,
+                       bool withSilent) const;
 
   std::vector<Entry> entries;
   size_t limit, numOffered = 0, stride = 1;

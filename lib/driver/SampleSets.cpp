@@ -5,6 +5,7 @@
 #include "lib/execution/Signature.h"
 #include "lib/tuning/SampleSplit.h"
 #include "lib/tuning/Scores.h"
+#include "lib/tuning/StrayBatches.h"
 
 using namespace mlir;
 
@@ -37,13 +38,16 @@ FailureOr<CalibrationTable> SampleSets::calibrate(bool rerun) {
       *data.calibration, holdOut, data.validation ? nullptr : &judge.samples,
       rerun || settings.hasAnyGoal() || holdOut > 0 ? &kept : nullptr);
   Detail detail = settings.table.empty() ? Detail::Needed : Detail::All;
-  FailureOr<Calibration> calibration =
-      qopt::calibrate(model, split, detail, observers, addsHeadroom);
+  auto calibrateOn = [&](BatchSource &source) {
+    return qopt::calibrate(model, source, detail, observers, addsHeadroom);
+  };
+  FailureOr<Calibration> calibration = calibrateOn(split);
   if (succeeded(calibration) && dropStraySamples(split.peaks))
-    calibration =
-        qopt::calibrate(model, *kept.replay(), detail, observers, addsHeadroom);
-  if (failed(calibration))
+    calibration = calibrateOn(*kept.replay());
+  if (failed(calibration) ||
+      failed(clipStrayBatches(*calibration, calibrateOn)))
     return failure();
+  kept.silent = calibration->silence.findSilent();
   references = std::move(calibration->references);
   report.numSqnrSamples = calibration->numReferenceSamples;
   numSamplesRead = split.numSamples;
@@ -88,6 +92,43 @@ bool SampleSets::dropStraySamples(const PeakMeter &peaks) {
   return llvm::any_of(batches, [&](int64_t index) {
     return !SampleSplit::isHeldOut(index, holdOut);
   });
+}
+
+/// Calibrates again without the stray batches, if clipping does them no harm.
+LogicalResult SampleSets::clipStrayBatches(Calibration &calibration,
+                                           Calibrator calibrateOn) {
+  const DenseSet<int64_t> &indices = calibration.strayBatches;
+  // A checkpoint holds ranges that were learnt from all samples.
+  if ((!settings.hasAnyGoal() && holdOut == 0) || settings.finetune ||
+      indices.empty() || indices.size() * kBatchesPerStray > kept.size())
+    return success();
+  auto isStray = [&](int64_t index) { return indices.contains(index); };
+  std::vector<Batch> strays;
+  for (size_t position : llvm::seq(kept.size()))
+    if (isStray(kept.getIndex(position)) &&
+        failed(
+            check(context, kept.get(position).moveInto(strays.emplace_back()))))
+      return failure();
+  // The store may have room for only some of the batches.
+  if (strays.size() < indices.size())
+    return success();
+  std::vector<int64_t> samples;
+  for (const Batch &stray : strays)
+    llvm::append_range(
+        samples,
+        llvm::seq(stray.firstSample, stray.firstSample + stray.numSamples));
+
+  FailureOr<Calibration> others = calibrateOn(*kept.replay(indices));
+  if (failed(others))
+    return failure();
+  FailureOr<bool> isHarmless =
+      admitIfHarmless(model, std::move(strays), *others);
+  if (failed(isHarmless) || !*isHarmless)
+    return isHarmless;
+  kept.eraseIf(isStray);
+  llvm::append_range(report.loudSamples, samples);
+  calibration = std::move(*others);
+  return success();
 }
 
 /// The default goal must not cost much, however many samples there are.

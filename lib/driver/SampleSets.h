@@ -40,6 +40,10 @@ public:
 
 private:
   bool dropStraySamples(const PeakMeter &peaks);
+  using Calibrator =
+      llvm::function_ref<mlir::FailureOr<Calibration>(BatchSource &)>;
+  mlir::LogicalResult clipStrayBatches(Calibration &calibration,
+                                       Calibrator calibrateOn);
   bool isJudgeBounded() const;
   void chooseJudgedOutputs();
 

@@ -24,6 +24,8 @@ qopt_add_library(QoptTuning
   Scores.cpp
   Search.cpp
   Sensitivity.cpp
+  Silence.cpp
   StagedModel.cpp
+  StrayBatches.cpp
 )
 target_link_libraries(QoptTuning PUBLIC QoptExecution QoptMoments)

@@ -9,6 +9,7 @@
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/Runner.h"
 #include "lib/execution/Signature.h"
+#include "lib/tuning/StrayBatches.h"
 
 using namespace mlir;
 
@@ -21,10 +22,12 @@ static constexpr size_t kReferenceBytes = size_t{64} << 20;
 
 namespace {
 struct Observation {
-  void update(const float *values, int64_t count) {
+  void update(const float *values, int64_t count, int64_t batchIndex) {
     MinMax batch;
     batch.update(values, count);
     extremes.merge(batch);
+    if (strays)
+      strays->add(batchIndex, batch.getRange().getMagnitude());
     if (distribution && extremes.getRange().isFinite())
       distribution->update(values, count, batch.getRange());
     if (headroom && extremes.getRange().isFinite())
@@ -42,6 +45,7 @@ struct Observation {
   std::optional<ChannelMeter> channels;
   std::optional<Distribution> distribution;
   std::optional<HeadroomMeter> headroom;
+  std::optional<StrayMeter> strays;
   int bits = 0;
   std::unique_ptr<Observer> custom;
   StringRef customName;
@@ -92,6 +96,9 @@ static std::vector<Observation> insertObservers(func::FuncOp entry,
       observation.channels.emplace(type.getShape().back());
     if (!name)
       return;
+    if (llvm::any_of(value.getUsers(),
+                     llvm::IsaPred<qnn::BiasOpInterface, qnn::PadOp>))
+      observation.strays.emplace();
     qnn::Recipe recipe = qnn::Recipe::of(value);
     if (detail != Detail::Distributions)
       observation.customName = recipe.observer;
@@ -177,9 +184,10 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
             context,
             observers.create(seen.customName, seen.key).moveInto(seen.custom))))
       return failure();
+  int64_t batchIndex = 0;
   Runner runner(*observed, {Target::OneDnn},
                 [&](int64_t index, const float *data, int64_t count) {
-                  observations[index].update(data, count);
+                  observations[index].update(data, count, batchIndex);
                 });
 
   Calibration calibration;
@@ -194,10 +202,12 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
     if (!next)
       break;
     Batch &batch = *next;
+    batchIndex = batch.index;
     if (failed(checkInputs(context, batch, runner.getInputSpecs())) ||
         failed(runner.run(batch.inputs)))
       return failure();
     done += batch.numSamples;
+    calibration.silence.add(batch, runner.getOutputs());
     // Within the graph NaN can be harmless: masked attention makes and drops
     // it.
     auto first = llvm::find_if(observations, [](const Observation &seen) {
@@ -219,9 +229,12 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
     }
   }
 
-  for (const Observation &seen : observations)
+  for (const Observation &seen : observations) {
     if (failed(check(context, record(seen, calibration.table))))
       return failure();
+    if (seen.strays)
+      calibration.strayBatches.insert_range(seen.strays->findStrays());
+  }
   return calibration;
 }
 

@@ -6,6 +6,7 @@
 #include "lib/calibration/Observers.h"
 #include "lib/calibration/Table.h"
 #include "lib/data/Samples.h"
+#include "lib/tuning/Silence.h"
 
 namespace qopt {
 
@@ -20,6 +21,10 @@ struct Calibration {
   /// The first few batches only, so that memory does not grow with the data.
   std::vector<Reference> references;
   int64_t numReferenceSamples = 0;
+  SilenceMeter silence;
+  /// The indices of the few batches that are far louder than all the others at
+  /// the input of some layer.
+  llvm::DenseSet<int64_t> strayBatches;
 };
 
 /// What to record: enough for the model's recipes, or for any others too, or

@@ -37,6 +37,8 @@ gainsFromTrust(ModuleOp model, const PipelineBuilder &quantize,
                const std::optional<Goal> &enough) {
   // A smaller gain may be chance, and is not worth the risk.
   constexpr double kLeastGainDb = 1;
+  // Below this, the worst layers drown what all the others gain.
+  constexpr double kSwampedDb = 6;
   auto tryWith = [&](bool trusts) {
     FailureOr<Figures> figures;
     auto variant = [&](ModuleOp copy, const IRMapping &) {
@@ -56,7 +58,8 @@ gainsFromTrust(ModuleOp model, const PipelineBuilder &quantize,
   FailureOr<Figures> trusting = tryWith(true);
   if (failed(trusting))
     return failure();
-  return findMeanGainDb(*wary, *trusting) >= kLeastGainDb;
+  return findMeanGainDb(*wary, *trusting) >=
+         (wary->judgedDb < kSwampedDb ? -kLeastGainDb : kLeastGainDb);
 }
 
 } // namespace qopt

@@ -15,7 +15,8 @@ bool hasGroupedLayer(mlir::ModuleOp model);
 mlir::LogicalResult setChannelTrust(mlir::ModuleOp model, bool trusts);
 
 /// Whether the calibrated `model` is clearly more accurate with that key, once
-/// `quantize` has run. It is false if the model assures `enough` without it.
+/// `quantize` has run, or no worse if it is too noisy to tell. It is false if
+/// the model assures `enough` without it.
 mlir::FailureOr<bool> gainsFromTrust(
     mlir::ModuleOp model, const PipelineBuilder &quantize,
     llvm::function_ref<mlir::FailureOr<Figures>(mlir::ModuleOp)> measure,

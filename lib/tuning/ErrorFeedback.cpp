@@ -40,7 +40,7 @@ static std::vector<float> estimateMoments(const MomentBlock &block,
 /// each weight is best rounded from its value plus that inner sum.
 ErrorFeedback::ErrorFeedback(const MomentBlock &block)
     : numChannels(block.numChannels), order(block.size()),
-      feedback(block.size() * block.size()) {
+      feedback(block.size() * block.size()), ownPowers(block.size()) {
   size_t size = block.size();
   std::iota(order.begin(), order.end(), 0);
   if (llvm::all_of(block.products, [](float x) { return std::isfinite(x); }))
@@ -52,6 +52,7 @@ ErrorFeedback::ErrorFeedback(const MomentBlock &block)
     const float *__restrict pivot = &lower[j * size];
     if (!(pivot[j] > 0))
       continue;
+    ownPowers[j] = pivot[j];
     for (size_t i = 0; i < j; ++i) {
       float share = feedback[i * size + j] = pivot[i] / pivot[j];
       float *__restrict row = &lower[i * size];
@@ -61,11 +62,12 @@ ErrorFeedback::ErrorFeedback(const MomentBlock &block)
   }
 }
 
-void ErrorFeedback::round(llvm::MutableArrayRef<float> steps, int largest,
-                          Pairs pairs) const {
+double ErrorFeedback::round(llvm::MutableArrayRef<float> steps, int largest,
+                            Pairs pairs) const {
   size_t size = order.size();
   std::vector<float> shifts(size);
   std::vector<bool> isDone(size);
+  double noise = 0;
   for (size_t i = 0; i < size; ++i) {
     size_t own = order[i];
     auto high = static_cast<float>(largest), low = -high;
@@ -78,6 +80,7 @@ void ErrorFeedback::round(llvm::MutableArrayRef<float> steps, int largest,
     float stored =
         std::clamp(std::nearbyint(steps[own] + shifts[i]), low, high);
     float error = steps[own] - stored;
+    noise += ownPowers[i] * std::pow(error + shifts[i], 2);
     steps[own] = stored;
     isDone[own] = true;
     const float *__restrict row = &feedback[i * size];
@@ -85,6 +88,7 @@ void ErrorFeedback::round(llvm::MutableArrayRef<float> steps, int largest,
     for (size_t j = i + 1; j < size; ++j)
       later[j] += error * row[j];
   }
+  return noise;
 }
 
 } // namespace qopt

@@ -14,9 +14,10 @@ public:
   explicit ErrorFeedback(const MomentBlock &block);
 
   /// `steps` are a filter's weights in the block, over its scale. They become
-  /// integers. None of `pairs` passes `kMaxPairSum`.
-  void round(llvm::MutableArrayRef<float> steps, int largest,
-             Pairs pairs) const;
+  /// integers. None of `pairs` passes `kMaxPairSum`. Returns the squared error
+  /// that is expected in the filter's result, in a unit of the block's own.
+  double round(llvm::MutableArrayRef<float> steps, int largest,
+               Pairs pairs) const;
 
 private:
   size_t numChannels;
@@ -25,6 +26,8 @@ private:
   /// In that order, row `i` has what a unit of error in weight `i` adds to each
   /// later one.
   std::vector<float> feedback;
+  /// The power of each input that the later ones cannot stand in for.
+  std::vector<float> ownPowers;
 };
 
 } // namespace qopt

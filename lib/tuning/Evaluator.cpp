@@ -143,7 +143,7 @@ FailureOr<Selection> Evaluator::selectAffordable(const SampleStore &samples,
                 static_cast<double>(
                     qnn::getTensorType(layer.getResult()).getNumElements());
   });
-  return samples.select(
+  return samples.selectTelling(
       static_cast<size_t>(std::clamp(
           kMultiplyAdds / (work * std::max(runs, 1.0)), kFewest, kMost)),
       kShapes);

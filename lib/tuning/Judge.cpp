@@ -90,6 +90,7 @@ LogicalResult Judge::learnFrom(ModuleOp floatModel, StringRef set) {
   std::vector<TensorSpec> inputSpecs = getInputSpecs(getEntry(floatModel));
   std::vector<TensorSpec> outputSpecs = getOutputSpecs(getEntry(floatModel));
   std::vector<double> counts(outputSpecs.size());
+  SilenceMeter silence;
   auto remember = [&](size_t position, Batch &batch,
                       std::vector<Tensor> outputs) -> LogicalResult {
     if (failed(checkInputs(context, batch, inputSpecs, set)))
@@ -101,6 +102,7 @@ LogicalResult Judge::learnFrom(ModuleOp floatModel, StringRef set) {
                << "' on " << describeSample(batch, 0, set);
       count += static_cast<double>(output.getNumElements());
     }
+    silence.add(batch, outputs);
     expectedAt[position] = expected.size();
     batch.inputs = outputs;
     if (failed(check(context, expected.add(batch))))
@@ -110,6 +112,7 @@ LogicalResult Judge::learnFrom(ModuleOp floatModel, StringRef set) {
   expectedAt.resize(samples.size());
   if (failed(runAll(floatModel, samples, remember)))
     return failure();
+  samples.silent = silence.findSilent();
   for (auto [meter, count] : llvm::zip(tally.getMeters(), counts))
     outputPowers.push_back(meter.signal / std::max(count, 1.0));
   outputPowers.resize(counts.size());

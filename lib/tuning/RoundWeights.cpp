@@ -57,6 +57,16 @@ static Sliding describeSliding(qnn::ContractionOpInterface layer) {
   return sliding;
 }
 
+/// A short filter's error depends on the luck of a few weights, so some
+/// slightly coarser scale often does far better than the finest.
+static int countScalesToTry(const qnn::Recipe &recipe, int64_t filterSize) {
+  constexpr int64_t kLongestFilter = 128;
+  constexpr int kScales = 32;
+  bool isFree = recipe.granularity == qnn::Granularity::Channel &&
+                recipe.scheme != qnn::Scheme::Mxnet && recipe.weightBits == 8;
+  return isFree && filterSize <= kLongestFilter ? kScales : 1;
+}
+
 static void roundLayer(qnn::ContractionOpInterface layer,
                        const Moments &moments,
                        llvm::ThreadPoolInterface &pool) {
@@ -73,6 +83,7 @@ static void roundLayer(qnn::ContractionOpInterface layer,
   qnn::Recipe recipe = qnn::Recipe::of(layer.getResult());
   auto largest = static_cast<int>(qnn::getLargest(recipe.weightBits));
   Pairs pairs = findLimitedPairs(layer, recipe);
+  int numScales = countScalesToTry(recipe, perFilter);
 
   std::vector<int8_t> stored(type.getNumElements());
   auto roundBlock = [&](const MomentBlock &block) {
@@ -88,11 +99,25 @@ static void roundLayer(qnn::ContractionOpInterface layer,
                         i % block.numChannels);
     for (int64_t filter = block.group * perGroup;
          filter < (block.group + 1) * perGroup; ++filter) {
-      for (size_t i = 0; i < steps.size(); ++i)
-        steps[i] = weights[filter * perFilter + offsets[i]] / scales[filter];
-      feedback.round(steps, largest, own);
-      for (size_t i = 0; i < steps.size(); ++i)
-        stored[filter * perFilter + offsets[i]] = static_cast<int8_t>(steps[i]);
+      double least = 0;
+      float finest = scales[filter];
+      for (int tried = 0; tried < numScales; ++tried) {
+        // Each moves the largest weight by half a step.
+        float ratio = 1 + static_cast<float>(tried) / (2 * kMaxWeight);
+        float scale = finest * ratio;
+        for (size_t i = 0; i < steps.size(); ++i)
+          steps[i] = weights[filter * perFilter + offsets[i]] / scale;
+        double noise = feedback.round(steps, largest, own) * ratio * ratio;
+        if (tried > 0 && !(noise < least))
+          continue;
+        least = noise;
+        // The blocks of a long filter run at once, and leave its scale alone.
+        if (tried > 0)
+          scales[filter] = scale;
+        for (size_t i = 0; i < steps.size(); ++i)
+          stored[filter * perFilter + offsets[i]] =
+              static_cast<int8_t>(steps[i]);
+      }
     }
   };
   for (const MomentBlock &block : moments.blocks)

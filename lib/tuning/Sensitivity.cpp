@@ -102,11 +102,17 @@ struct Site {
     // The estimates scatter, but a finer form makes no more noise.
     double perRow = rowLength > 0 ? std::min(noise, rowNoise) : noise;
     double twoBytes = input.empty() ? noise : std::min(perRow, weightNoise);
+    // Both operands of a product get a few more bits.
+    if (isProduct)
+      twoBytes = noise / kProductGain;
     auto count = static_cast<double>(runs);
     return {{noise / count, perRow / count, twoBytes / count}};
   }
 
+  static constexpr double kProductGain = 64;
+
   size_t layer;
+  bool isProduct;
   /// What its int8 input can hold, and the length of a row if each could have
   /// its own scale.
   qnn::RealRange held = {0, 0};
@@ -150,7 +156,9 @@ public:
 
     for (auto [op, layer] : ops) {
       auto gather = dyn_cast<qnn::GatherOp>(op);
-      Value input = costs[layer].size() > 1 ? copyInput(op) : nullptr;
+      bool isProduct = isa<qnn::MatMulOp>(op);
+      Value input =
+          costs[layer].size() > 1 && !isProduct ? copyInput(op) : nullptr;
       auto [exact, rounded] =
           gather ? roundEmbedding(gather) : roundLayer(op, findIntegers);
       if (!rounded)
@@ -160,7 +168,7 @@ public:
       observe(result, sites.size(), Tap::Exact);
       observe(rounded, sites.size(), Tap::Rounded);
       wanted.push_back({result, sites.size(), Tap::Gradient});
-      Site &site = sites.emplace_back(Site{layer});
+      Site &site = sites.emplace_back(Site{layer, isProduct});
       if (!input)
         continue;
       observe(input, sites.size() - 1, Tap::Input);
@@ -317,8 +325,8 @@ pickBatches(ArrayRef<const SampleStore *> stores, size_t count) {
     total += store->size();
   std::vector<Batch> batches;
   for (const SampleStore *store : stores) {
-    for (const std::vector<size_t> &group :
-         store->select(llvm::divideCeil(count * store->size(), total), 1)) {
+    for (const std::vector<size_t> &group : store->selectTelling(
+             llvm::divideCeil(count * store->size(), total), 1)) {
       for (size_t position : group) {
         llvm::Expected<Batch> batch = store->get(position);
         if (!batch)
@@ -342,14 +350,18 @@ void drawSigns(Tensor &seed, float size, std::mt19937 &random) {
 FailureOr<std::vector<LayerNoise>>
 estimateSensitivity(ModuleOp model, ArrayRef<Layer> layers,
                     ArrayRef<LayerCosts> costs, const SensitivityJob &job) {
-  // This many give each estimate to about 1.5 dB.
-  constexpr size_t kRuns = 16;
+  // Sixteen give each estimate to about 1.5 dB.
+  size_t leastRuns =
+      qnn::Recipe::ofModel(getEntry(model)).effort == qnn::Effort::Thorough
+          ? 48
+          : 16;
   MLIRContext *context = model.getContext();
   ScopedDiagnosticHandler quiet(context, dropWarning);
   ProgressBar progress("ranking layers");
-  progress.update(0, kRuns);
+  progress.update(0, leastRuns);
   std::vector<Batch> batches;
-  if (failed(check(context, pickBatches(job.samples, kRuns).moveInto(batches))))
+  if (failed(check(context,
+                   pickBatches(job.samples, leastRuns).moveInto(batches))))
     return failure();
   OwningOpRef<ModuleOp> probed = specializeFor(model, batches[0].inputs);
   if (!probed)
@@ -373,7 +385,7 @@ estimateSensitivity(ModuleOp model, ArrayRef<Layer> layers,
                                           {data, data + count});
   };
   std::mt19937 random;
-  size_t runs = std::max(kRuns, batches.size());
+  size_t runs = std::max(leastRuns, batches.size());
   for (size_t run = 0; run < runs; ++run) {
     for (auto [seed, size] : llvm::zip(seedsAndOutputs, probe.seedSizes))
       drawSigns(seed, size, random);
@@ -388,11 +400,15 @@ estimateSensitivity(ModuleOp model, ArrayRef<Layer> layers,
     progress.update(static_cast<int64_t>(run) + 1, runs);
   }
 
+  // The silent batches were not run, and count as free of noise.
+  const SampleStore &main = *job.samples.front();
+  double share = static_cast<double>(std::max<size_t>(main.countTelling(), 1)) /
+                 static_cast<double>(main.size());
   std::vector<LayerNoise> noise(layers.size());
   for (const Site &site : probe.sites)
     for (auto [total, own] : llvm::zip(noise[site.layer].belowFloat,
                                        site.getNoise(runs).belowFloat))
-      total += own;
+      total += own * share;
   return noise;
 }
 

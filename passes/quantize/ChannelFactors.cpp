@@ -104,14 +104,15 @@ public:
   }
 
 private:
-  /// In quarter octaves, so that the last bits of a level do not matter.
-  static float findBest(const ClassNoise &noise, float limit) {
+  /// In parts of an octave, so that the last bits of a level do not matter.
+  float findBest(const ClassNoise &noise, float limit) const {
+    double parts = flow.trustsChannels ? 16 : 4;
     if (!(noise.ofInput > 0))
       return 1;
     double best = std::min<double>(
         std::pow(noise.ofInput / noise.ofWeights, 0.25), limit);
     return static_cast<float>(
-        std::exp2(std::floor(4 * std::log2(std::max(best, 1.0))) / 4));
+        std::exp2(std::floor(parts * std::log2(std::max(best, 1.0))) / parts));
   }
 
   void limit(int channel, float factor) {

@@ -80,7 +80,9 @@ findFilterPotentials(qnn::ContractionOpInterface layer,
 }
 
 ChannelFlow::ChannelFlow(Block &body, const QuantizationPlan &plan)
-    : channels(1), plan(plan), classes(1) {
+    : trustsChannels(qnn::Recipe::ofModel(body.getParentOp())
+                         .trustChannels.value_or(false)),
+      channels(1), plan(plan), classes(1) {
   for (Operation &op : body)
     visit(&op);
   for (const auto &[value, map] : maps) {

@@ -38,6 +38,8 @@ public:
   unsigned getClass(int channel) const { return classes[channel]; }
   unsigned getNumClasses() const { return classes.getNumClasses(); }
 
+  /// The model's key `trust_channels`.
+  bool trustsChannels;
   std::vector<Channel> channels;
   llvm::MapVector<mlir::Value, ChannelMap> maps;
   /// The layers whose weights can make a factor, and those that undo one.

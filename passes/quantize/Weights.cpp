@@ -143,10 +143,13 @@ static float chooseScale(const Filter &filter, double bias, double inputScale,
   double scale = largest == 0
                      ? 1.0 / INT32_MAX
                      : largest / getSteps(filter.largestStored, scheme);
-  // With few steps, finer ones are worth the loss of the largest weights.
-  if (filter.largestStored < kMaxWeight && largest > 0 &&
-      scheme != Scheme::Mxnet)
-    scale = searched ? *searched : filter.findBestScale(scale);
+  if (largest > 0 && scheme != Scheme::Mxnet) {
+    // With few steps, finer ones are worth the loss of the largest weights.
+    if (filter.largestStored < kMaxWeight)
+      scale = searched ? *searched : filter.findBestScale(scale);
+    else if (searched)
+      scale = std::max<double>(scale, *searched);
+  }
   // Rounding to nearest at most doubles a weight, and balancing adds no more
   // than the errors that it cancels.
   double productGuard = 4 * total * kMaxInput / (kHalfRange * parts);

@@ -141,6 +141,34 @@ def test_a_stray_value_is_left_out(tools, row):
     assert f"sample {row}" in start(tools, EASY, {X: rows}, NO_GOAL)[0].stderr
 
 
+# A sample with a large first input makes the last channel far louder than the others do.
+EXCITABLE = op("Concat", X, op("Exp", op("Mul", op("Slice", X, [0], [1], [1]), 3.0)), axis=1)
+
+
+def draw_calm(count, seed):
+    rows = draw(count, 16, seed=seed)
+    rows[:, 0] = np.clip(rows[:, 0], -1, 0.3)
+    return rows
+
+
+def test_a_sample_that_is_loud_inside_is_clipped_where_that_does_no_harm(tools):
+    rows = draw_calm(200, 1)
+    rows[8, 0] = 2.5
+    weights = np.vstack([ROTATIONS[0], np.zeros((1, 16), "f")])
+    model = build_model(["N", 16], [op("MatMul", EXCITABLE, weights)])
+    path, report = quantize(tools, model, {X: rows})
+    assert report["loud_samples"] == [8] and report["int8_mac_fraction"] == 1
+    assert score(tools, path, model, {X: rows}) > 35
+
+
+def test_a_sample_that_is_loud_inside_is_kept_where_the_outputs_show_it(tools):
+    rows = draw_calm(200, 1)
+    rows[8, 0] = 1.5
+    model = build_model(["N", 16], [add_head(EXCITABLE, 17)])
+    path, report = quantize(tools, model, {X: rows}, "--min-sqnr=10")
+    assert report["loud_samples"] == [] and score(tools, path, model, {X: rows[8:9]}) > 20
+
+
 def test_a_long_tail_is_not_stray(tools):
     levels = np.exp(draw(200, 1))
     assert quantize(tools, EASY, {X: DATA[X] * levels})[1]["loud_samples"] == []

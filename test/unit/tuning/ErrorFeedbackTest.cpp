@@ -46,6 +46,13 @@ TEST(ErrorFeedbackTest, EqualInputsShareTheirError) {
   EXPECT_THAT(roundOn(block, {0.4, 2.4}), ElementsAre(0, 3));
 }
 
+TEST(ErrorFeedbackTest, ErrorsThatCancelAddLittleNoise) {
+  ErrorFeedback feedback(measure(repeat({1, 1, -1, -1}), 2));
+  std::vector<float> cancelling = {0.4, 2.6}, adding = {0.25, 2.2};
+  EXPECT_NEAR(feedback.round(cancelling, 127, Pairs::None), 0, 0.005);
+  EXPECT_NEAR(feedback.round(adding, 127, Pairs::None), 0.45 * 0.45, 0.005);
+}
+
 TEST(ErrorFeedbackTest, KeepsToTheLimits) {
   MomentBlock block = measure(repeat({1, 1, -1, -1}), 2);
   EXPECT_THAT(roundOn(block, {0.4, 127.4}), ElementsAre(0, 127));
