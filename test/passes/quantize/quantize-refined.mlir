@@ -38,9 +38,19 @@ func.func @rounded_beforehand(%x: !t {qnn.range = #span}) -> !r {
   return %y : !r
 }
 
-// CHECK-LABEL: @rounded_for_another_scale
+// CHECK-LABEL: @rounded_for_a_scale_that_clips
 // CHECK: qnn.constant dense<{{\[}}[127, 0]]>
-func.func @rounded_for_another_scale(%x: !t {qnn.range = #span}) -> !r {
+func.func @rounded_for_a_scale_that_clips(%x: !t {qnn.range = #span}) -> !r {
+  %w = qnn.constant dense<[[127.0, -0.25]]> : !w
+  %y = qnn.dense %x, %w {qnn.rounded = [dense<[[127, -1]]> : tensor<1x2xi8>, array<f32: 0.5>]}
+      : (!t, !w) -> !r
+  return %y : !r
+}
+
+// A search may find a coarser scale that rounds better.
+// CHECK-LABEL: @rounded_for_a_coarser_scale
+// CHECK: qnn.constant dense<{{\[}}[63, 0]]> {{.*}} {2.000000e+00}
+func.func @rounded_for_a_coarser_scale(%x: !t {qnn.range = #span}) -> !r {
   %w = qnn.constant dense<[[127.0, -0.25]]> : !w
   %y = qnn.dense %x, %w {qnn.rounded = [dense<[[63, 0]]> : tensor<1x2xi8>, array<f32: 2.0>]}
       : (!t, !w) -> !r
