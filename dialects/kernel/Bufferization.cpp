@@ -2,6 +2,7 @@
 // through a copy.
 
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/kernel/Sizes.h"
 
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -17,19 +18,16 @@ Value makeContiguous(OpBuilder &builder, Location loc, Value buffer,
   auto type = cast<MemRefType>(buffer.getType());
   if (type.getLayout().isIdentity())
     return buffer;
-  Value copy = memref::AllocOp::create(
-      builder, loc, MemRefType::get(type.getShape(), type.getElementType()));
+  ImplicitLocOpBuilder b(loc, builder);
+  Value copy = buildBuffer(b, getSizes(buffer), type.getElementType());
   if (keepContents)
     memref::CopyOp::create(builder, loc, buffer, copy);
   return copy;
 }
 
 bool hasRows(MemRefType type) {
-  auto [strides, offset] = type.getStridesAndOffset();
-  for (auto [stride, size] : llvm::zip(strides, type.getShape()))
-    stride = size == 1 ? 1 : stride;
-  return strides.back() == 1 && !ShapedType::isDynamic(offset) &&
-         !ShapedType::isDynamicShape(strides);
+  return type.getShape().back() == 1 ||
+         type.getStridesAndOffset().first.back() == 1;
 }
 
 template <typename Op>
@@ -78,6 +76,45 @@ struct KernelModel final
   }
 };
 
+struct ReshapeModel final
+    : BufferizableOpInterface::ExternalModel<ReshapeModel, ReshapeOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return true;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  /// Not equivalent, since equal types may have other open sizes.
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &,
+                                      const AnalysisState &) const {
+    return {{op->getResult(0), BufferRelation::Unknown}};
+  }
+
+  FailureOr<BufferLikeType> getBufferType(Operation *, Value result,
+                                          const BufferizationOptions &,
+                                          const BufferizationState &,
+                                          SmallVector<Value> &) const {
+    return cast<BufferLikeType>(getMemRefTypeWithStaticIdentityLayout(
+        cast<TensorType>(result.getType())));
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    FailureOr<Value> buffer =
+        getBuffer(rewriter, op->getOperand(0), options, state);
+    if (failed(buffer))
+      return failure();
+    ImplicitLocOpBuilder b(op->getLoc(), rewriter);
+    Value source = makeContiguous(b, op->getLoc(), *buffer, true);
+    replaceOpWithBufferizedValues(
+        rewriter, op, viewAs(b, source, getSizes(op->getResult(0))));
+    return success();
+  }
+};
+
 struct ObserveModel final
     : BufferizableOpInterface::ExternalModel<ObserveModel, ObserveOp> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
@@ -116,6 +153,7 @@ void registerBufferizationModels(DialectRegistry &registry) {
     ConvOp::attachInterface<KernelModel<ConvOp>>(*context);
     MatMulOp::attachInterface<KernelModel<MatMulOp>>(*context);
     ShuffleOp::attachInterface<KernelModel<ShuffleOp>>(*context);
+    ReshapeOp::attachInterface<ReshapeModel>(*context);
     ObserveOp::attachInterface<ObserveModel>(*context);
   });
 }

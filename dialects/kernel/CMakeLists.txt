@@ -9,5 +9,6 @@ mlir_tablegen(KernelOps.h.inc -gen-op-decls)
 mlir_tablegen(KernelOps.cpp.inc -gen-op-defs)
 add_public_tablegen_target(QoptKernelIncGen)
 
-qopt_add_library(QoptKernel Bufferization.cpp KernelOps.cpp)
+qopt_add_library(QoptKernel Bufferization.cpp KernelOps.cpp Sizes.cpp)
+target_link_libraries(QoptKernel PUBLIC QoptQnn)
 add_dependencies(QoptKernel QoptKernelIncGen)

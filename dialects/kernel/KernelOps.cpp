@@ -142,6 +142,8 @@ LogicalResult ConvOp::verify() {
     if (std::min(stride, dilation) < 1 || std::min(before, after) < 0 ||
         std::max({stride, dilation, before, after}) > INT32_MAX)
       return emitOpError("has a stride, dilation or pad that is out of range");
+    if (ShapedType::isDynamic(input[i + 1]))
+      continue;
     int64_t room =
         input[i + 1] + before + after - (weights[i + 1] - 1) * dilation - 1;
     int64_t expected = room < 0 ? 0 : room / stride + 1;
@@ -204,7 +206,7 @@ static LogicalResult verifyAxes(AttentionOp op) {
                       [&](Type type) {
                         auto shaped = cast<ShapedType>(type);
                         return shaped.getRank() != rank ||
-                               shaped.getNumElements() == 0;
+                               llvm::is_contained(shaped.getShape(), 0);
                       }))
     return op.emitOpError("needs matrices of one rank that are not empty");
   auto keepsRows = [&](ArrayRef<int64_t> axes) {
@@ -232,9 +234,12 @@ LogicalResult AttentionOp::verify() {
       return size == whole || (isMask && size == 1);
     };
     return is(shape.end()[-2], height) && is(shape.back(), width) &&
-           llvm::equal(
-               ArrayRef(shape).drop_back(2), ArrayRef(result).drop_back(2),
-               [](int64_t size, int64_t whole) { return whole % size == 0; });
+           llvm::equal(ArrayRef(shape).drop_back(2),
+                       ArrayRef(result).drop_back(2),
+                       [](int64_t size, int64_t whole) {
+                         return size == 1 || size == whole ||
+                                (size > 0 && whole > 0 && whole % size == 0);
+                       });
   };
   if (!fits(getQueryMutable(), rows, depth) ||
       !fits(getKeyMutable(), keys, depth) ||
@@ -284,7 +289,12 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult GraphOp::verify() {
-  SmallVector<Type> types(getOperandTypes());
+  bool isOpen = getSizes() != nullptr;
+  size_t numPorts = getInputs().size() + getOutputs().size();
+  if (isOpen != getPortBytes().has_value() ||
+      (isOpen && getPortBytes()->size() != numPorts))
+    return emitOpError("needs 'sizes' and the bytes of all ports, or neither");
+  SmallVector<Type> types(getOperands().take_front(numPorts).getTypes());
   for (ElementsAttr constant : getConstants().getAsRange<ElementsAttr>())
     types.push_back(constant.getType());
   SmallVector<int64_t> sizes;
@@ -295,15 +305,16 @@ LogicalResult GraphOp::verify() {
     sizes.push_back(buffer.getNumElements() *
                     llvm::divideCeil(buffer.getElementTypeBitWidth(), 8));
   }
-  if (getArenaBytesAttr().getInt() < 0)
+  if (getArenaBytesAttr().getInt() < 0 && !isOpen)
     return emitOpError("has an arena of negative size");
-  sizes.insert(sizes.begin() + getNumOperands(), getArenaBytesAttr().getInt());
+  sizes.insert(sizes.begin() + numPorts, getArenaBytesAttr().getInt());
 
   auto areAddresses = [&](ArrayRef<int64_t> numbers) {
     for (size_t i = 0; i < numbers.size(); i += 2)
-      if (i + 1 == numbers.size() ||
-          static_cast<size_t>(numbers[i]) >= sizes.size() ||
-          numbers[i + 1] < 0 || numbers[i + 1] > sizes[numbers[i]])
+      if (i + 1 == numbers.size() || numbers[i] < (isOpen ? -1 : 0) ||
+          numbers[i] >= static_cast<int64_t>(sizes.size()) ||
+          (!isOpen &&
+           (numbers[i + 1] < 0 || numbers[i + 1] > sizes[numbers[i]])))
         return false;
     return true;
   };
@@ -312,8 +323,9 @@ LogicalResult GraphOp::verify() {
       !areAddresses(getFlags()))
     return emitOpError("needs a launch per kernel, and an address per message");
   for (ArrayRef<int64_t> launch : getLaunches().getAsRange<DenseI64ArrayAttr>())
-    if (launch.size() < kLaunchSizes || launch[0] < 1 || launch[1] < 1 ||
-        launch[2] < 0 || !areAddresses(launch.drop_front(kLaunchSizes)))
+    if (launch.size() < kLaunchSizes || (launch[0] < 1 && !isOpen) ||
+        launch[1] < 1 || launch[2] < 0 ||
+        !areAddresses(launch.drop_front(kLaunchSizes)))
       return emitOpError("needs three sizes and then addresses in each launch");
   return success();
 }

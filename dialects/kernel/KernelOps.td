@@ -15,7 +15,8 @@ def Kernel_Dialect : Dialect {
   let cppNamespace = "::qopt::kernel";
   let summary = "Fused kernels, and quantization arithmetic on scalars";
   let description = [{
-    Sits beside linalg, below `qnn`. Shapes are static and integers signless.
+    Sits beside linalg, below `qnn`. Integers are signless. A shape is static, or
+    follows from `kernel.size` ops and from the `qnn.sizes` of the arguments.
     The scalar ops keep each change of scale in one piece inside
     `linalg.generic` bodies, where kernel matching can recognize it. The tensor
     ops are whole fused layers, which a target hands to a library or generates.
@@ -45,8 +46,8 @@ class Kernel_Op<string mnemonic, list<Trait> traits = []>
 def Kernel_Stored : AnyTypeOf<[I8, I16, I32]>;
 
 class Kernel_Buffer<list<Type> types>
-    : AnyTypeOf<[StaticShapeTensorOf<types>, StaticShapeMemRefOf<types>],
-                "static tensor or memref", "::mlir::ShapedType">;
+    : AnyTypeOf<[RankedTensorOf<types>, MemRefOf<types>],
+                "tensor or memref", "::mlir::ShapedType">;
 
 //===----------------------------------------------------------------------===//
 // Scalar ops
@@ -319,17 +320,48 @@ def Kernel_MarkOp : Kernel_Op<"mark", [MemoryEffects<[MemRead, MemWrite]>]> {
   let assemblyFormat = "$index attr-dict";
 }
 
-def Kernel_LaunchOp : Kernel_Op<"launch", [
+def Kernel_SizeOp : Kernel_Op<"size", [Pure]> {
+  let summary = "A number that follows from the dimensions of the model's inputs";
+  let description = [{
+    The formula is a sum of products of integers, dimensions and quotients, which
+    are rounded down. `d5` is the sixth of all the inputs' dimensions, and so is
+    `n5`, which marks it as a batch. The op has no operands, so any task can hold
+    it. `qopt-lower-sizes` has the runtime compute it before each run.
+
+    ```mlir
+    %pixels = kernel.size "n0*((d1+1)/2)*((d2+1)/2)"
+    ```
+  }];
+  let arguments = (ins StrAttr:$formula);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$formula attr-dict";
+  let hasVerifier = 1;
+}
+
+def Kernel_ReshapeOp : Kernel_Op<"reshape", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Gives the same elements another shape, where either shape is open";
+  let description = [{
+    `sizes` has a formula for each axis. Unlike `tensor.expand_shape` and
+    `tensor.collapse_shape`, it folds by those formulas, so any axes may be open.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, StrArrayAttr:$sizes);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$input `to` $sizes attr-dict `:` type($input) `->` type($result)";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Kernel_LaunchOp : Kernel_Op<"launch", [AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Shares a loop among the threads";
   let description = [{
     Calls `task(buffers..., begin, end)` on parts of `[0, extent)`, and returns
-    when all are done.
+    when all are done. `extent` is multiplied by `times`, if that is given.
   }];
   let arguments = (ins FlatSymbolRefAttr:$task, Variadic<AnyMemRef>:$buffers,
-                       I64Attr:$extent);
+                       I64Attr:$extent, Optional<Index>:$times);
   let assemblyFormat = [{
-    $task `(` $buffers `)` `over` $extent attr-dict `:` type($buffers)
+    $task `(` $buffers `)` `over` $extent (`times` $times^)? attr-dict `:` type($buffers)
   }];
 }
 
@@ -344,19 +376,27 @@ def Kernel_GraphOp : Kernel_Op<"graph", [AttrSizedOperandSegments]> {
     Each of `launches` holds the blocks, threads and shared bytes, and then the
     address of each argument. `flags` has the address of a boolean for each of
     `messages`; the run fails with the first whose boolean ends up false.
+
+    With open shapes, `sizes` is the list of `qopt-lower-sizes`, and `port_bytes`
+    has the size of each input and output. Any number of bytes or of blocks, and
+    any offset, may then be `-1 - p` for entry `p` of that list. An argument in
+    buffer -1 is its offset alone.
   }];
   let arguments = (ins
     Arg<Variadic<AnyStaticShapeMemRef>, "", [MemRead]>:$inputs,
     Arg<Variadic<AnyStaticShapeMemRef>, "", [MemWrite]>:$outputs,
+    Arg<Optional<MemRefOf<[I64]>>, "", [MemRead]>:$sizes,
     StrAttr:$ptx, I64Attr:$capability, I64Attr:$arena_bytes,
     TypedArrayAttrBase<ElementsAttr, "constants">:$constants,
     StrArrayAttr:$kernels,
     TypedArrayAttrBase<DenseI64ArrayAttr, "arrays of i64">:$launches,
-    StrArrayAttr:$messages, DenseI64ArrayAttr:$flags
+    StrArrayAttr:$messages, DenseI64ArrayAttr:$flags,
+    OptionalAttr<DenseI64ArrayAttr>:$port_bytes
   );
   let assemblyFormat = [{
     (`ins` `(` $inputs^ `:` type($inputs) `)`)?
-    (`outs` `(` $outputs^ `:` type($outputs) `)`)? attr-dict
+    (`outs` `(` $outputs^ `:` type($outputs) `)`)?
+    (`sizes` `(` $sizes^ `:` type($sizes) `)`)? attr-dict
   }];
   let extraClassDeclaration = [{
     /// The entries of a launch before its addresses.

@@ -1,4 +1,5 @@
 #include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/OpenSizes.h"
 
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/FormatVersion.h"
@@ -237,7 +238,11 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
   if (key == kRoundedAttr)
     return expect(isRoundingOf(op, value),
                   "a layer's [i8 weights, array<f32: scales>]");
-  if (key == kDimsAttr) {
+  if (llvm::is_contained({kSizesAttr, kAmountsAttr, kInputSizesAttr,
+                          kResultSizesAttr, kConditionsAttr},
+                         key))
+    return expect(readSizes(value).has_value(), "a list of formulas");
+  if (key == kDimsAttr || key == kRefusalsAttr) {
     auto names = dyn_cast<ArrayAttr>(value);
     return expect(names && llvm::all_of(names, llvm::IsaPred<StringAttr>),
                   "a list of strings");

@@ -19,6 +19,7 @@ qopt_add_library(QoptQnn
   AttentionOps.cpp
   Builders.cpp
   ChannelMap.cpp
+  Conditions.cpp
   ContractionOps.cpp
   Elements.cpp
   ElementwiseOps.cpp
@@ -33,6 +34,7 @@ qopt_add_library(QoptQnn
   MovementOps.cpp
   Nibbles.cpp
   NormalizationOps.cpp
+  OpenSizes.cpp
   PoolOps.cpp
   QnnDialect.cpp
   QnnInterfaces.cpp
@@ -42,6 +44,7 @@ qopt_add_library(QoptQnn
   ReductionOps.cpp
   Reshapes.cpp
   ShapeArithmetic.cpp
+  Size.cpp
   SizedOps.cpp
   Softmax.cpp
   SortOps.cpp

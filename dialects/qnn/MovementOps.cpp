@@ -1,3 +1,4 @@
+#include "dialects/qnn/OpenSizes.h"
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/Reshapes.h"
 
@@ -41,7 +42,7 @@ static void replaceWithReshape(Operation *op, PatternRewriter &rewriter) {
 }
 
 FailureOr<Shape> ReshapeOp::inferShape() {
-  if (getType().getNumDynamicDims() > 1)
+  if (getType().getNumDynamicDims() > 1 && !findNotedSizes(getResult()))
     return emitOpError("has more than one dynamic result dimension");
   return completeShape(*this, Shape(getType().getShape()));
 }
@@ -63,13 +64,18 @@ LogicalResult ReshapeOp::verify() {
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
-  if (getInput().getType() == getType())
+  auto isSame = [&](Value source) {
+    return source.getType() == getType() &&
+           (getType().getNumDynamicDims() <= 1 ||
+            findNotedSizes(source) == findNotedSizes(getResult()));
+  };
+  if (isSame(getInput()))
     return getInput();
   auto elements = dyn_cast_if_present<ElementsAttr>(adaptor.getInput());
   if (elements && getType().hasStaticShape())
     return retypeElements(elements, getType().clone(elements.getElementType()));
   if (auto producer = getInput().getDefiningOp<ReshapeOp>()) {
-    if (producer.getInput().getType() == getType())
+    if (isSame(producer.getInput()))
       return producer.getInput();
     getInputMutable().assign(producer.getInput());
     return getResult();

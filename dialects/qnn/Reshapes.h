@@ -3,6 +3,8 @@
 #ifndef QOPT_DIALECTS_QNN_RESHAPES_H
 #define QOPT_DIALECTS_QNN_RESHAPES_H
 
+#include "dialects/qnn/Size.h"
+
 #include "mlir/IR/BuiltinTypeInterfaces.h"
 
 namespace qopt::qnn {
@@ -15,10 +17,10 @@ inline bool followsFromCount(llvm::ArrayRef<int64_t> shape) {
 }
 
 /// An operand of `shape` broadcasts to `from`. Gives the shape in which it does
-/// the same for a reshape of that to `to`, if there is one. All are static.
-std::optional<llvm::SmallVector<int64_t>>
-reshapeBroadcast(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> from,
-                 llvm::ArrayRef<int64_t> to);
+/// the same for a reshape of that to `to`, if there is one.
+std::optional<Sizes> reshapeBroadcast(llvm::ArrayRef<Size> shape,
+                                      llvm::ArrayRef<Size> from,
+                                      llvm::ArrayRef<Size> to);
 
 } // namespace qopt::qnn
 

@@ -14,3 +14,6 @@ add_custom_command(OUTPUT libdigits.so libdigits.h
 add_executable(classify classify.c libdigits.h)
 target_include_directories(classify PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(classify PRIVATE Qopt::Runtime ${CMAKE_CURRENT_BINARY_DIR}/libdigits.so)
+
+add_executable(sentences sentences.c)
+target_link_libraries(sentences PRIVATE Qopt::Runtime m)

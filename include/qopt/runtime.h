@@ -50,6 +50,7 @@ typedef enum qopt_type {
 } qopt_type;
 
 // An input or output, dense and row-major. Later releases may append fields.
+// Where the model leaves a dimension open, it is -1, and `bytes` is 0.
 typedef struct qopt_tensor_info {
   // Ends in a zero byte, which `name_length` does not count.
   const char *name;
@@ -70,6 +71,11 @@ typedef struct qopt_output {
   void *data;
   size_t bytes;
 } qopt_output;
+
+typedef struct qopt_shape {
+  const int64_t *sizes;
+  size_t rank;
+} qopt_shape;
 
 typedef struct qopt_library qopt_library;
 typedef struct qopt_model qopt_model;
@@ -108,6 +114,20 @@ qopt_status qopt_context_set_threads(qopt_context *context, int threads);
 const char *qopt_context_warnings(const qopt_context *context);
 // Takes null.
 void qopt_context_free(qopt_context *context);
+
+// Gives the shapes of all inputs, in the model's order, for the runs that
+// follow. A model with open dimensions needs this before its first run. It
+// compiles nothing, and allocates only if the shapes need more memory than any
+// before. After a failure such a context has no shapes.
+qopt_status qopt_context_set_shapes(qopt_context *context,
+                                    const qopt_shape *shapes,
+                                    size_t num_inputs);
+// As qopt_model_input and qopt_model_output, for those shapes. Valid until they
+// are set again, or the context is freed. Null if it has no shapes.
+const qopt_tensor_info *qopt_context_input(const qopt_context *context,
+                                           size_t index);
+const qopt_tensor_info *qopt_context_output(const qopt_context *context,
+                                            size_t index);
 
 // Computes one inference in the caller's buffers, which are in the model's
 // order. An output may overlap no other buffer. After a failure the outputs

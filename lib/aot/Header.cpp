@@ -54,7 +54,9 @@ static std::string getCType(ElementType type) {
 }
 
 static void describeTensors(StringRef prefix, StringRef kind,
-                            ArrayRef<TensorSpec> specs, llvm::raw_ostream &os) {
+                            ArrayRef<TensorSpec> specs,
+                            ArrayRef<ShapeRange> ranges,
+                            llvm::raw_ostream &os) {
   os << formatv("#define {0}_NUM_{1}S {2}\n\n", prefix.upper(), kind.upper(),
                 specs.size());
   for (auto [index, spec] : llvm::enumerate(specs)) {
@@ -70,7 +72,18 @@ static void describeTensors(StringRef prefix, StringRef kind,
       define("_SHAPE") << '{'
                        << formatv("{0}", llvm::iterator_range(spec.shape))
                        << "}\n";
-    define("_ELEMENTS") << countElements(spec.shape) << '\n';
+    if (!spec.isOpen())
+      define("_ELEMENTS") << countElements(spec.shape) << '\n';
+    if (spec.isOpen() && index < ranges.size()) {
+      define("_MIN_SHAPE") << '{'
+                           << formatv("{0}",
+                                      llvm::iterator_range(ranges[index].least))
+                           << "}\n";
+      define("_MAX_SHAPE") << '{'
+                           << formatv("{0}",
+                                      llvm::iterator_range(ranges[index].most))
+                           << "}\n";
+    }
     if (spec.encoding) {
       define("_SCALE") << llvm::format("%.17g\n", spec.encoding->scale);
       define("_ZERO_POINT") << formatv("({0})\n", spec.encoding->zeroPoint);
@@ -82,7 +95,8 @@ static void describeTensors(StringRef prefix, StringRef kind,
 }
 
 void writeHeader(StringRef prefix, ArrayRef<TensorSpec> inputs,
-                 ArrayRef<TensorSpec> outputs, llvm::raw_ostream &os) {
+                 ArrayRef<TensorSpec> outputs, ArrayRef<ShapeRange> ranges,
+                 llvm::raw_ostream &os) {
   os << kHeaderMark
      << formatv(R"(
 
@@ -93,8 +107,8 @@ void writeHeader(StringRef prefix, ArrayRef<TensorSpec> inputs,
 
 )",
                 prefix.upper());
-  describeTensors(prefix, "input", inputs, os);
-  describeTensors(prefix, "output", outputs, os);
+  describeTensors(prefix, "input", inputs, ranges, os);
+  describeTensors(prefix, "output", outputs, {}, os);
   os << R"(// For qopt_model_open, in a program that is linked with the library.
 #ifdef __cplusplus
 extern "C"

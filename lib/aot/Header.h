@@ -16,7 +16,8 @@ std::string getNamePrefix(llvm::StringRef path);
 std::string getAccessorName(llvm::StringRef prefix);
 
 void writeHeader(llvm::StringRef prefix, llvm::ArrayRef<TensorSpec> inputs,
-                 llvm::ArrayRef<TensorSpec> outputs, llvm::raw_ostream &os);
+                 llvm::ArrayRef<TensorSpec> outputs,
+                 llvm::ArrayRef<ShapeRange> ranges, llvm::raw_ostream &os);
 
 } // namespace qopt
 

@@ -42,12 +42,17 @@ public:
     bool isExtended = module.getFunction("qopt_create_extended_conv");
     bool usesOneDnn = isExtended || module.getFunction("qopt_create_conv") ||
                       module.getFunction("qopt_create_matmul");
+    Constant *sizes = symbol(runtime::kSizesSuffix);
     return buildStruct<runtime::Image>(
-        number(isExtended ? 2 : 1), text(processor.name), text(features),
-        number(usesOneDnn), symbol(runtime::kLoadSuffix),
-        symbol(runtime::kRunSuffix), symbol(runtime::kArenaSuffix),
-        number(lowered.inputs.size()), number(lowered.outputs.size()),
-        addGlobal(module, llvm::ConstantStruct::getAnon(ports)));
+        number(sizes        ? 3
+               : isExtended ? 2
+                            : 1),
+        text(processor.name), text(features), number(usesOneDnn),
+        symbol(runtime::kLoadSuffix), symbol(runtime::kRunSuffix),
+        symbol(runtime::kArenaSuffix), number(lowered.inputs.size()),
+        number(lowered.outputs.size()),
+        addGlobal(module, llvm::ConstantStruct::getAnon(ports)),
+        sizes ? sizes : number(0));
   }
 
 private:
@@ -62,7 +67,7 @@ private:
         text(spec.name), number(spec.name.size()),
         number(static_cast<uint64_t>(spec.type)), number(spec.shape.size()),
         addGlobal(module, llvm::ConstantDataArray::get(context, spec.shape)),
-        number(spec.getByteSize()));
+        number(spec.isOpen() ? 0 : spec.getByteSize()));
   }
 
   Constant *number(uint64_t value) {

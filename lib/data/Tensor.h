@@ -6,6 +6,7 @@
 #include "qopt/runtime.h"
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -48,8 +49,15 @@ int64_t countElements(llvm::ArrayRef<int64_t> shape);
 /// Refuses a shape that no graph could take.
 llvm::Error checkLimits(llvm::ArrayRef<int64_t> shape);
 
+/// The shapes that an input may have. A dimension that is left open has
+/// `kAnySize` at both ends.
+struct ShapeRange {
+  Shape least, most;
+};
+
 /// An input or output of a model.
 struct TensorSpec {
+  bool isOpen() const { return llvm::is_contained(shape, kAnySize); }
   /// The shape must have no open dimension.
   size_t getByteSize() const {
     return countElements(shape) * getByteWidth(type);

@@ -4,6 +4,7 @@
 #include "lib/aot/Link.h"
 #include "lib/aot/ObjectCode.h"
 #include "lib/driver/Command.h"
+#include "lib/driver/Ports.h"
 #include "lib/driver/Seal.h"
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
@@ -27,23 +28,30 @@ static LogicalResult addHeader(CommandFiles &files, StringRef path) {
   return success();
 }
 
-static LogicalResult checkStatic(MLIRContext *context,
-                                 ArrayRef<TensorSpec> inputs) {
-  for (const TensorSpec &input : inputs)
-    if (llvm::is_contained(input.shape, kAnySize))
+static FailureOr<Lowered> lowerForRanges(ModuleOp model,
+                                         const Settings &settings,
+                                         const Processor &processor,
+                                         std::vector<ShapeRange> &ranges) {
+  MLIRContext *context = model.getContext();
+  FailureOr<std::vector<ShapeRange>> found =
+      findRanges(getEntry(model), settings.import);
+  if (failed(found))
+    return failure();
+  ranges = std::move(*found);
+  std::vector<TensorSpec> inputs = getInputSpecs(getEntry(model));
+  OpenShapes open;
+  for (auto [input, range] : llvm::zip(inputs, ranges)) {
+    if (llvm::is_contained(range.most, kAnySize))
       return fail(context) << "input '" << input.name << "' has the shape "
                            << formatShape(input.shape)
-                           << "; compiling needs each ? fixed with --shape";
-  return success();
-}
-
-static FailureOr<Lowered> lowerStatic(ModuleOp model, const Settings &settings,
-                                      const Processor &processor) {
-  std::vector<TensorSpec> inputs = getInputSpecs(getEntry(model));
-  if (failed(checkStatic(model.getContext(), inputs)) ||
-      failed(transform(model, buildLoweringPreparation)))
+                           << "; compiling needs a size or a range for each ?, "
+                              "from --shape or --dim";
+    input.shape = range.most;
+    open.least.push_back(range.least);
+  }
+  if (failed(transform(model, buildLoweringPreparation)))
     return failure();
-  return lowerModel(model, inputs, settings.getMachine(), processor);
+  return lowerModel(model, inputs, settings.getMachine(), processor, open);
 }
 
 LogicalResult compilePtx(ModuleOp model, StringRef path,
@@ -53,8 +61,9 @@ LogicalResult compilePtx(ModuleOp model, StringRef path,
     return fail(context) << "a .ptx output needs --target cuda";
   if (failed(files.addOutput(path, {".ptx"})))
     return failure();
+  std::vector<ShapeRange> ranges;
   FailureOr<Lowered> lowered =
-      lowerStatic(model, settings, Processor::getHost());
+      lowerForRanges(model, settings, Processor::getHost(), ranges);
   if (failed(lowered) || failed(files.writeText(path, [&](raw_ostream &os) {
         os << lowered->ptx;
       })))
@@ -73,7 +82,9 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
       failed(addHeader(files, headerPath)) ||
       failed(check(context, Processor::find(settings.cpu).moveInto(processor))))
     return failure();
-  FailureOr<Lowered> lowered = lowerStatic(model, settings, processor);
+  std::vector<ShapeRange> ranges;
+  FailureOr<Lowered> lowered =
+      lowerForRanges(model, settings, processor, ranges);
   if (failed(lowered))
     return failure();
 
@@ -91,7 +102,7 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
   auto printHeader = [&](raw_ostream &os) {
     std::string text;
     llvm::raw_string_ostream unsealed(text);
-    writeHeader(prefix, lowered->inputs, lowered->outputs, unsealed);
+    writeHeader(prefix, lowered->inputs, lowered->outputs, ranges, unsealed);
     os << addSeal(text, "//");
   };
   if (failed(files.write(path, link, /*isExecutable=*/true)) ||

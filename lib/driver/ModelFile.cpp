@@ -67,7 +67,8 @@ OwningOpRef<ModuleOp> parseOnnx(llvm::MemoryBufferRef file,
                                 const ImportOptions &options) {
   OwningOpRef<ModuleOp> model = importOnnx(file, context, options);
   if (!model || failed(verifyModel(*model)) ||
-      failed(applyShapes(getEntry(*model), {})))
+      failed(applyShapes(getEntry(*model), {})) ||
+      failed(applyRanges(getEntry(*model), options)))
     return nullptr;
   qnn::sealSources(*model);
   return model;
@@ -76,7 +77,8 @@ OwningOpRef<ModuleOp> parseOnnx(llvm::MemoryBufferRef file,
 LogicalResult applyImportOptions(ModuleOp model, const ImportOptions &options) {
   qnn::unsealSources(model);
   if (failed(applyOutputs(getEntry(model), options.outputs)) ||
-      failed(applyShapes(getEntry(model), options.inputShapes)))
+      failed(applyShapes(getEntry(model), options.inputShapes)) ||
+      failed(applyRanges(getEntry(model), options)))
     return failure();
   qnn::sealSources(model);
   return success();

@@ -146,12 +146,43 @@ Option choice(Step step, StringRef name, Field field, StringRef help,
           }};
 }
 
+/// Reads "1..8x?x3".
+std::optional<ShapeRange> parseRange(StringRef text) {
+  ShapeRange range;
+  if (text == "scalar")
+    return range;
+  for (StringRef part : llvm::split(text, 'x')) {
+    auto [low, high] =
+        part.contains("..") ? part.split("..") : std::pair(part, part);
+    int64_t least = kAnySize, most = kAnySize;
+    if (part != "?" &&
+        (low.getAsInteger(10, least) || high.getAsInteger(10, most) ||
+         least < 0 || most < least))
+      return std::nullopt;
+    range.least.push_back(least);
+    range.most.push_back(most);
+  }
+  return range;
+}
+
 Error parseNamedShape(Settings &settings, StringRef value) {
   auto [name, dims] = value.rsplit('=');
-  std::optional<llvm::SmallVector<int64_t>> shape = parseShape(dims);
-  if (shape)
+  std::optional<ShapeRange> range = parseRange(dims);
+  if (range &&
+      (dims.contains("..") || name.find_first_of("*?") != StringRef::npos))
+    settings.import.shapeRanges.emplace_back(name, *range);
+  else if (std::optional<llvm::SmallVector<int64_t>> shape = parseShape(dims))
     settings.import.inputShapes[name] = *shape;
-  return expect(shape.has_value(), "like name=1x3x224x224");
+  return expect(range.has_value(), "like name=1x3x224x224");
+}
+
+Error parseNamedDim(Settings &settings, StringRef value) {
+  auto [name, size] = value.rsplit('=');
+  std::optional<ShapeRange> range = parseRange(size);
+  bool isValid = range && range->least.size() == 1 && !name.empty();
+  if (isValid)
+    settings.import.dimRanges.emplace_back(name, *range);
+  return expect(isValid, "like sequence=128 or sequence=1..512");
 }
 
 Option getGpuArchOption() {
@@ -224,9 +255,17 @@ std::vector<Option> getOwnOptions() {
        "shape",
        Kind::Shapes,
        "name=1x3x224x224",
-       "Fix the open dimensions of an input",
+       "Fix the open dimensions of the inputs that a name or glob matches, or "
+       "give a library ranges: 1..8x1..128",
        {},
        parseNamedShape},
+      {Step::Load,
+       "dim",
+       Kind::Dims,
+       "name=1..512",
+       "The same for each dimension that the model names so",
+       {},
+       parseNamedDim},
       names(Step::Load, "outputs", "name,...", QOPT_FIELD(import.outputs),
             "Cut the graph at these tensors; +name adds one to the outputs"),
 

@@ -38,6 +38,7 @@ struct Option {
     Names,
     Numbers,
     Shapes,
+    Dims,
   };
   using Choice = qnn::RecipeKey::Choice;
 

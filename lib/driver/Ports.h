@@ -3,6 +3,8 @@
 #ifndef QOPT_LIB_DRIVER_PORTS_H
 #define QOPT_LIB_DRIVER_PORTS_H
 
+#include "lib/onnx/Import.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -17,6 +19,13 @@ applyShapes(mlir::func::FuncOp entry,
 /// what they do not need.
 mlir::LogicalResult applyOutputs(mlir::func::FuncOp entry,
                                  llvm::ArrayRef<std::string> requested);
+
+/// For each input, what its type and the ranges in `options` allow.
+mlir::FailureOr<std::vector<ShapeRange>>
+findRanges(mlir::func::FuncOp entry, const ImportOptions &options);
+/// Fixes the dimensions whose ranges have one size.
+mlir::LogicalResult applyRanges(mlir::func::FuncOp entry,
+                                const ImportOptions &options);
 
 } // namespace qopt
 

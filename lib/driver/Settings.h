@@ -45,7 +45,8 @@ struct Settings {
     return llvm::StringRef(report).ends_with_insensitive(".html");
   }
   Machine getMachine() const {
-    return {target.value_or(Target::OneDnn), gpuArch};
+    return {target.value_or(Target::OneDnn), gpuArch, Purpose::Run,
+            /*isCached=*/true};
   }
 };
 

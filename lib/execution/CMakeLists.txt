@@ -1,4 +1,6 @@
 qopt_add_library(QoptExecution
+  CacheFolder.cpp
+  CodeCache.cpp
   Diagnostics.cpp
   Executable.cpp
   LinalgModel.cpp
@@ -14,3 +16,5 @@ qopt_add_library(QoptExecution
 )
 target_link_libraries(QoptExecution
   PUBLIC QoptData QoptOneDnn QoptPipelines QoptRuntimeCore)
+# The cache of machine code tells builds apart by it.
+target_link_options(QoptExecution INTERFACE LINKER:--build-id)

@@ -1,8 +1,9 @@
 #include "lib/execution/Executable.h"
 
+#include "lib/data/Batching.h"
+#include "lib/execution/CodeCache.h"
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/OwnConstants.h"
-#include "lib/jit/Jit.h"
 #include "lib/runtime/Library.h"
 #include "lib/runtime/Threads.h"
 #include "passes/gpu/Architecture.h"
@@ -41,40 +42,111 @@ static StringRef findGpuArch() {
 Executable::Executable(int threads)
     : threads(threads > 0 ? threads : runtime::getNumThreads()) {}
 
-std::unique_ptr<Executable> Executable::compile(ModuleOp model,
-                                                ArrayRef<TensorSpec> inputs,
-                                                Machine machine, int threads) {
+static FailureOr<CompiledCode>
+generateForHost(ModuleOp model, ArrayRef<TensorSpec> inputs, Machine machine,
+                const std::optional<OpenShapes> &open,
+                std::vector<ModelStep> *steps = nullptr) {
+  Processor host = Processor::getHost();
+  FailureOr<Lowered> lowered = lowerModel(model, inputs, machine, host, open);
+  if (failed(lowered))
+    return failure();
+  SmallVector<StringRef> excluded;
+  for (StringRef feature : {"avx2", "avxvnni", "avx512f", "avx512vnni"})
+    if (!llvm::is_contained(host.features, feature))
+      excluded.push_back(feature);
+  CompiledCode compiled{std::move(lowered->inputs),
+                        std::move(lowered->outputs),
+                        {},
+                        takeNewConstants(*lowered->module, model)};
+  if (steps)
+    *steps = std::move(lowered->steps);
+  if (failed(check(model.getContext(),
+                   generateCode(*lowered->module, JitEffort::RunOften, excluded)
+                       .moveInto(compiled.code))))
+    return failure();
+  return compiled;
+}
+
+std::unique_ptr<Executable> Executable::link(MLIRContext *context,
+                                             const CompiledCode &compiled,
+                                             int threads) {
+  JitProgram jit;
+  if (failed(check(context,
+                   linkInMemory(compiled.code, Lowered::kEntry).moveInto(jit))))
+    return nullptr;
+  std::unique_ptr<Executable> executable(new Executable(threads));
+  executable->inputs = compiled.inputs;
+  executable->outputs = compiled.outputs;
+  executable->model = std::make_shared<runtime::Model>();
+  executable->model->program = jit.program;
+  executable->model->sizes = jit.sizes;
+  executable->model->backend = getOneDnn();
+  executable->model->owner = std::move(jit.owner);
+  executable->constants = compiled.constants;
+  return executable;
+}
+
+std::unique_ptr<Executable>
+Executable::compileThroughCache(ModuleOp model, ArrayRef<TensorSpec> inputs,
+                                Machine machine, int threads,
+                                const std::optional<OpenShapes> &open) {
+  MLIRContext *context = model.getContext();
+  std::optional<CacheFolder> folder;
+  if (failed(check(context, CacheFolder::open().moveInto(folder))))
+    return nullptr;
+  std::optional<CodeCache> cache;
+  if (folder)
+    cache.emplace(*folder, model, machine, Processor::getHost());
+
+  // The first open code serves all shapes that it can. Others get their own.
+  auto shapes = llvm::map_to_vector(inputs, std::mem_fn(&TensorSpec::shape));
+  std::string exact = llvm::join(llvm::map_to_vector(shapes, formatShape), ",");
+  std::string variant = open ? "open" : exact;
+  for (int attempt = 0; cache && attempt < 2; ++attempt) {
+    std::optional<CompiledCode> stored = cache->load(variant);
+    if (!stored)
+      break;
+    std::unique_ptr<Executable> found = link(context, *stored, threads);
+    if (!found || expectedToOptional(found->plan(shapes)))
+      return found;
+    variant = "open " + exact;
+  }
+
+  // An entry would hide a warning from the next user.
+  bool hasWarned = false;
+  ScopedDiagnosticHandler watch(context, [&](Diagnostic &diagnostic) {
+    hasWarned |= diagnostic.getSeverity() == DiagnosticSeverity::Warning;
+    return failure();
+  });
+  FailureOr<CompiledCode> compiled =
+      generateForHost(model, inputs, machine, open);
+  if (failed(compiled))
+    return nullptr;
+  if (cache && !hasWarned)
+    cache->store(variant, *compiled);
+  return link(context, *compiled, threads);
+}
+
+std::unique_ptr<Executable>
+Executable::compile(ModuleOp model, ArrayRef<TensorSpec> inputs,
+                    Machine machine, int threads,
+                    const std::optional<OpenShapes> &open) {
   MLIRContext *context = model.getContext();
   if (machine.target == Target::Cuda && machine.gpuArch.empty() &&
       failed(check(context,
                    catchFailure([&] { machine.gpuArch = findGpuArch(); }))))
     return nullptr;
-  Processor host = Processor::getHost();
-  FailureOr<Lowered> lowered = lowerModel(model, inputs, machine, host);
-  if (failed(lowered))
+  std::unique_ptr<Executable> executable;
+  std::vector<ModelStep> steps;
+  if (machine.isCached && machine.purpose == Purpose::Run)
+    executable = compileThroughCache(model, inputs, machine, threads, open);
+  else if (FailureOr<CompiledCode> compiled =
+               generateForHost(model, inputs, machine, open, &steps);
+           succeeded(compiled))
+    executable = link(context, *compiled, threads);
+  if (!executable || failed(executable->prepareFirstContext(context)))
     return nullptr;
-  SmallVector<StringRef> excluded;
-  for (StringRef feature : {"avx2", "avxvnni", "avx512f", "avx512vnni"})
-    if (!llvm::is_contained(host.features, feature))
-      excluded.push_back(feature);
-  JitProgram jit;
-  std::shared_ptr<void> constants = takeNewConstants(*lowered->module, model);
-  if (failed(check(context, compileInMemory(*lowered->module, Lowered::kEntry,
-                                            JitEffort::RunOften, excluded)
-                                .moveInto(jit))))
-    return nullptr;
-
-  std::unique_ptr<Executable> executable(new Executable(threads));
-  executable->inputs = std::move(lowered->inputs);
-  executable->outputs = std::move(lowered->outputs);
-  executable->model = std::make_shared<runtime::Model>();
-  executable->model->program = jit.program;
-  executable->model->backend = getOneDnn();
-  executable->model->owner = std::move(jit.owner);
-  executable->constants = std::move(constants);
-  if (failed(executable->prepareFirstContext(context)))
-    return nullptr;
-  executable->steps = std::move(lowered->steps);
+  executable->steps = std::move(steps);
   size_t kernel = 0;
   for (ModelStep &step : executable->steps)
     if (step.implementation.empty())
@@ -128,12 +200,48 @@ std::unique_ptr<runtime::Context> Executable::takeContext() {
   return context;
 }
 
+llvm::Expected<Executable::Plan>
+Executable::plan(ArrayRef<Shape> inputShapes) const {
+  std::vector<int64_t> dims;
+  for (auto [input, shape] : llvm::zip_equal(inputs, inputShapes)) {
+    if (llvm::Error error = checkShape(input, shape))
+      return error;
+    llvm::append_range(dims, shape);
+  }
+  Plan plan;
+  if (const char *refusal =
+          model->sizes ? plan.sizes.compute(*model->sizes, dims) : nullptr)
+    return llvm::createStringError(
+        "the inputs have the shapes " +
+        llvm::join(llvm::map_to_vector(inputShapes, formatShape), ", ") +
+        ", but " + refusal);
+  ArrayRef<int64_t> computed = plan.sizes.outputDims;
+  for (const TensorSpec &output : outputs) {
+    Shape &shape = plan.outputShapes.emplace_back(output.shape);
+    if (!model->sizes)
+      continue;
+    shape = Shape(computed.take_front(shape.size()));
+    computed = computed.drop_front(shape.size());
+    if (llvm::Error error = checkLimits(shape))
+      return llvm::createStringError("output '" + output.name +
+                                     "': " + toString(std::move(error)));
+  }
+  return plan;
+}
+
 llvm::Error Executable::run(ArrayRef<const void *> buffers,
-                            const runtime::Observer &observer) {
+                            const runtime::Observer &observer,
+                            const Plan *plan) {
+  assert((plan || !model->sizes) && "open shapes need a plan");
   std::unique_ptr<runtime::Context> context;
   llvm::Error error = catchFailure([&] {
     context = takeContext();
-    context->run(buffers.data(), observer);
+    if (!model->sizes)
+      return context->run(buffers.data(), observer);
+    context->reserveArena(plan->sizes.arenaBytes);
+    SmallVector<const void *, 16> all(buffers);
+    all.push_back(plan->sizes.numbers.data());
+    context->run(all.data(), observer);
   });
   std::lock_guard lock(mutex);
   if (context)

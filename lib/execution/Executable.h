@@ -1,12 +1,15 @@
-// Machine code for a model of static shapes, from the JIT or from a library.
+// Machine code for a model, from the JIT or from a library.
 
 #ifndef QOPT_LIB_EXECUTION_EXECUTABLE_H
 #define QOPT_LIB_EXECUTION_EXECUTABLE_H
 
 #include "lib/execution/Lowered.h"
 #include "lib/runtime/Context.h"
+#include "lib/runtime/OpenSizes.h"
 
 namespace qopt {
+
+struct CompiledCode;
 
 /// Any number of threads may run it at once.
 class Executable {
@@ -15,9 +18,10 @@ public:
   /// they take the calling thread's current number.
   ///
   /// The weights of `model` must outlive the result.
-  static std::unique_ptr<Executable> compile(mlir::ModuleOp model,
-                                             llvm::ArrayRef<TensorSpec> inputs,
-                                             Machine machine, int threads = 0);
+  static std::unique_ptr<Executable>
+  compile(mlir::ModuleOp model, llvm::ArrayRef<TensorSpec> inputs,
+          Machine machine, int threads = 0,
+          const std::optional<OpenShapes> &open = std::nullopt);
   /// `path` is a library that qopt-compile wrote.
   static std::unique_ptr<Executable>
   load(mlir::MLIRContext *context, llvm::StringRef path, int threads = 0);
@@ -27,12 +31,28 @@ public:
   /// Empty unless it was compiled for a profile.
   llvm::ArrayRef<ModelStep> getSteps() const { return steps; }
 
-  /// `buffers` holds the inputs, then the outputs.
+  /// What follows from the shapes of the inputs.
+  struct Plan {
+    std::vector<Shape> outputShapes;
+    runtime::OpenSizes sizes;
+  };
+  /// Fails if this code cannot take them.
+  llvm::Expected<Plan> plan(llvm::ArrayRef<Shape> inputShapes) const;
+
+  /// `buffers` holds the inputs, then the outputs. Open shapes need a `plan`.
   llvm::Error run(llvm::ArrayRef<const void *> buffers,
-                  const runtime::Observer &observer = nullptr);
+                  const runtime::Observer &observer = nullptr,
+                  const Plan *plan = nullptr);
 
 private:
   explicit Executable(int threads);
+  /// The result has no context yet.
+  static std::unique_ptr<Executable>
+  link(mlir::MLIRContext *context, const CompiledCode &compiled, int threads);
+  static std::unique_ptr<Executable>
+  compileThroughCache(mlir::ModuleOp model, llvm::ArrayRef<TensorSpec> inputs,
+                      Machine machine, int threads,
+                      const std::optional<OpenShapes> &open);
   mlir::LogicalResult prepareFirstContext(mlir::MLIRContext *context);
   std::unique_ptr<runtime::Context> takeContext();
 

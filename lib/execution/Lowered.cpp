@@ -1,8 +1,10 @@
 #include "lib/execution/Lowered.h"
 
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/OpenSizes.h"
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
+#include "passes/lower/Passes.h"
 
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Pass/PassManager.h"
@@ -14,7 +16,9 @@ namespace qopt {
 /// Returns the PTX.
 static FailureOr<StringRef> lowerForGpu(ModuleOp module, StringRef arch) {
   PassManager device(module.getContext()), host(module.getContext());
-  buildGpuPipeline(device, arch.empty() ? GenerateGpuKernelsPassOptions().arch
+  if (!getEntry(module)->hasAttr(qnn::kInputSizesAttr))
+    buildLoweringPreparation(device);
+  buildGpuLowering(device, arch.empty() ? GenerateGpuKernelsPassOptions().arch
                                         : arch.str());
   device.addPass(createEmbedPtxPass());
   if (failed(device.run(module)))
@@ -48,9 +52,12 @@ static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
                                  const Processor &processor) {
   ModuleOp module = *lowered.module;
   PassManager tasks(module.getContext()), code(module.getContext());
-  buildLoweringPreparation(tasks);
   CpuOptions options;
   options.generated = chooseGenerated(machine, processor);
+  if (!getEntry(module)->hasAttr(qnn::kInputSizesAttr))
+    buildLoweringPreparation(tasks);
+  else if (options.generated != Generated::All)
+    options.generated = Generated::Int8;
   options.vectors.isa = processor.getIsa().name;
   options.vectors.amx = processor.hasAmx();
   buildCpuTasks(tasks, options);
@@ -65,21 +72,50 @@ static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
   return code.run(module);
 }
 
+/// Null after an error.
+static OwningOpRef<ModuleOp> cloneOpen(ModuleOp model,
+                                       ArrayRef<TensorSpec> example,
+                                       const OpenShapes &open) {
+  OpenShapesPassOptions options;
+  for (const TensorSpec &input : example)
+    options.shapes.push_back(formatShape(input.shape));
+  for (const Shape &shape : open.least)
+    options.least.push_back(formatShape(shape));
+  OwningOpRef<ModuleOp> clone = model.clone();
+  PassManager pm(model.getContext());
+  // What the first run finds to be static lets more be folded.
+  for (bool annotates : {false, true}) {
+    buildLoweringPreparation(pm);
+    options.annotate = annotates;
+    pm.addPass(createOpenShapesPass(options));
+  }
+  return succeeded(pm.run(*clone)) ? std::move(clone) : nullptr;
+}
+
 FailureOr<Lowered> lowerModel(ModuleOp model, ArrayRef<TensorSpec> inputs,
-                              Machine machine, const Processor &processor) {
+                              Machine machine, const Processor &processor,
+                              const std::optional<OpenShapes> &open) {
   if (processor.isArm && machine.target != Target::Llvm)
     return emitError(UnknownLoc::get(model.getContext()),
                      "an Arm --cpu needs --target llvm");
   if (machine.target != Target::Cuda && !machine.gpuArch.empty())
     return emitError(UnknownLoc::get(model.getContext()),
                      "--gpu-arch needs --target cuda");
-  OwningOpRef<ModuleOp> module = cloneWithShapes(model, inputs);
+  // A profile reports each kernel's work.
+  bool staysOpen = open && machine.purpose != Purpose::Profile &&
+                   llvm::any_of(getInputSpecs(getEntry(model)),
+                                std::mem_fn(&TensorSpec::isOpen));
+  OwningOpRef<ModuleOp> module = staysOpen ? cloneOpen(model, inputs, *open)
+                                           : cloneWithShapes(model, inputs);
   if (!module)
     return failure();
   func::FuncOp entry = getEntry(*module);
   entry.setName(Lowered::kEntry);
-  Lowered lowered{
-      std::move(module), inputs.vec(), getOutputSpecs(entry), "", {}};
+  Lowered lowered{std::move(module),
+                  staysOpen ? getInputSpecs(entry) : inputs.vec(),
+                  getOutputSpecs(entry),
+                  "",
+                  {}};
   if (machine.target != Target::Cuda) {
     if (failed(lowerForCpu(lowered, machine, processor)))
       return failure();

@@ -26,6 +26,8 @@ struct Machine {
   /// Empty for the default.
   llvm::StringRef gpuArch = {};
   Purpose purpose = Purpose::Run;
+  /// Whether the JIT may keep its code on disk.
+  bool isCached = false;
 };
 
 struct Lowered {
@@ -34,6 +36,7 @@ struct Lowered {
 
   /// As qopt-convert-to-llvm leaves it.
   mlir::OwningOpRef<mlir::ModuleOp> module;
+  /// With `kAnySize` where a dimension stayed open.
   std::vector<TensorSpec> inputs, outputs;
   /// For a GPU. It lives as long as the context.
   llvm::StringRef ptx;
@@ -41,11 +44,19 @@ struct Lowered {
   std::vector<ModelStep> steps;
 };
 
-/// Lowers a copy of `model` for `inputs`, which have static shapes.
-mlir::FailureOr<Lowered> lowerModel(mlir::ModuleOp model,
-                                    llvm::ArrayRef<TensorSpec> inputs,
-                                    Machine machine,
-                                    const Processor &processor);
+/// Asks for the model's dynamic dimensions to stay open, as far as they can.
+struct OpenShapes {
+  /// For ranges: the smallest shape of each input, which the given one then
+  /// limits from above.
+  std::vector<Shape> least;
+};
+
+/// Lowers a copy of `model` for `inputs`, which have static shapes. With `open`
+/// they are only an example.
+mlir::FailureOr<Lowered>
+lowerModel(mlir::ModuleOp model, llvm::ArrayRef<TensorSpec> inputs,
+           Machine machine, const Processor &processor,
+           const std::optional<OpenShapes> &open = std::nullopt);
 
 } // namespace qopt
 

@@ -140,7 +140,7 @@ FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
   int64_t numBatches = samples ? samples->getNumBatches() : 1;
   std::vector<BatchResult> batches(numBatches);
   RunResult result;
-  // The filler is tried once for each compilation.
+  // The filler is tried once for each shape.
   std::optional<int64_t> triedAt;
   ProgressBar progress("running");
   for (int64_t i = 0; i < numBatches; ++i) {
@@ -152,10 +152,10 @@ FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
     batches[batch.index] = {batch.name, runner.getOutputs()};
     if (batch.fillerRows > 0) {
       std::vector<Tensor> &outputs = batches[batch.index].outputs;
-      if (!areRowsApart && triedAt != runner.getNumCompilations() &&
+      if (!areRowsApart && triedAt != runner.getNumShapes() &&
           failed(checkFillerIsHarmless(runner, batch, outputs)))
         return failure();
-      triedAt = runner.getNumCompilations();
+      triedAt = runner.getNumShapes();
       for (Tensor &output : outputs)
         dropFillerResults(batch, output);
     }

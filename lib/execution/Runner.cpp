@@ -14,14 +14,28 @@ Runner::Runner(ModuleOp model, Machine machine, runtime::Observer observer)
 
 Runner::Runner(MLIRContext *context, std::unique_ptr<Executable> executable)
     : context(context), specs(executable->getInputSpecs()),
-      executable(std::move(executable)) {
-  allocateOutputs();
-}
+      executable(std::move(executable)) {}
 
-void Runner::allocateOutputs() {
+LogicalResult Runner::prepare() {
+  auto shapes = llvm::map_to_vector(specs, std::mem_fn(&TensorSpec::shape));
+  if (model && executable)
+    plan = expectedToOptional(executable->plan(shapes));
+  if (model && !plan) {
+    isOpen |= executable != nullptr;
+    executable.reset();
+    executable = Executable::compile(model, specs, machine, /*threads=*/0,
+                                     isOpen ? std::optional(OpenShapes())
+                                            : std::nullopt);
+  }
+  if (!executable ||
+      (!plan &&
+       failed(check(context, executable->plan(shapes).moveInto(plan)))))
+    return failure();
+  ++numShapes;
   outputs.clear();
-  for (const TensorSpec &spec : executable->getOutputSpecs())
-    outputs.emplace_back(spec.type, spec.shape);
+  for (auto [spec, shape] : llvm::zip(getOutputSpecs(), plan->outputShapes))
+    outputs.emplace_back(spec.type, shape);
+  return success();
 }
 
 LogicalResult Runner::run(ArrayRef<Tensor> inputs) {
@@ -29,19 +43,14 @@ LogicalResult Runner::run(ArrayRef<Tensor> inputs) {
     if (spec.shape == input.shape)
       continue;
     spec.shape = input.shape;
-    executable.reset();
+    plan.reset();
   }
-  if (!executable) {
-    executable = Executable::compile(model, specs, machine);
-    if (!executable)
-      return failure();
-    ++numCompilations;
-    allocateOutputs();
-  }
+  if (!plan && failed(prepare()))
+    return failure();
   buffers.clear();
   for (const Tensor &tensor : llvm::concat<const Tensor>(inputs, outputs))
     buffers.push_back(tensor.bytes.data());
-  return check(context, executable->run(buffers, observer));
+  return check(context, executable->run(buffers, observer, &*plan));
 }
 
 } // namespace qopt

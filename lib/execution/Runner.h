@@ -7,15 +7,19 @@
 
 namespace qopt {
 
-/// Compiles again whenever the shapes change, and keeps only the latest code.
+/// Compiles for the first shapes alone, and once they change, with open shapes.
+/// It keeps only the latest code.
 class Runner {
 public:
   Runner(mlir::ModuleOp model, Machine machine,
          runtime::Observer observer = nullptr);
-  /// For batches that all have the shapes of `executable`.
+  /// For batches that `executable` can take.
   Runner(mlir::MLIRContext *context, std::unique_ptr<Executable> executable);
 
   mlir::MLIRContext *getContext() const { return context; }
+
+  /// Skips the compilation for the first shapes alone.
+  void expectManyShapes() { isOpen = true; }
 
   mlir::LogicalResult run(llvm::ArrayRef<Tensor> inputs);
   /// Those of the last run.
@@ -25,10 +29,11 @@ public:
   }
   llvm::ArrayRef<TensorSpec> getInputSpecs() const { return specs; }
   llvm::ArrayRef<ModelStep> getSteps() const { return executable->getSteps(); }
-  int64_t getNumCompilations() const { return numCompilations; }
+  /// How often the shapes were new.
+  int64_t getNumShapes() const { return numShapes; }
 
 private:
-  void allocateOutputs();
+  mlir::LogicalResult prepare();
 
   mlir::MLIRContext *context;
   mlir::ModuleOp model;
@@ -39,7 +44,10 @@ private:
   std::vector<Tensor> outputs;
   /// Kept between runs, so that a run allocates nothing.
   std::vector<const void *> buffers;
-  int64_t numCompilations = 0;
+  /// For `specs`.
+  std::optional<Executable::Plan> plan;
+  int64_t numShapes = 0;
+  bool isOpen = false;
 };
 
 } // namespace qopt

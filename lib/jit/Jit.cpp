@@ -57,9 +57,9 @@ static std::vector<Object> generateObjects(llvm::Module &code,
   return objects;
 }
 
-static llvm::Expected<std::unique_ptr<orc::LLJIT>>
-createEngine(ModuleOp module, JitEffort effort,
-             ArrayRef<StringRef> excludedFeatures) {
+llvm::Expected<MachineCode> generateCode(ModuleOp module, JitEffort effort,
+                                         ArrayRef<StringRef> excludedFeatures) {
+  auto blobs = detachBlobs(module);
   initializeNativeTarget();
   auto host = orc::JITTargetMachineBuilder::detectHost();
   if (!host)
@@ -82,31 +82,27 @@ createEngine(ModuleOp module, JitEffort effort,
   code->setTargetTriple((*machine)->getTargetTriple());
   code->setDataLayout((*machine)->createDataLayout());
 
-  auto engine = orc::LLJITBuilder()
-                    .setJITTargetMachineBuilder(*host)
-                    .setPlatformSetUp(orc::setUpInactivePlatform)
-                    .create();
-  if (!engine)
-    return engine;
-  for (Object &object :
-       generateObjects(*code, *host,
-                       runsOften ? llvm::OptimizationLevel::O2
-                                 : llvm::OptimizationLevel::O1))
-    if (llvm::Error error = (*engine)->addObjectFile(std::move(object)))
-      return error;
-  return engine;
+  return MachineCode{generateObjects(*code, *host,
+                                     runsOften ? llvm::OptimizationLevel::O2
+                                               : llvm::OptimizationLevel::O1),
+                     std::move(blobs)};
 }
 
-llvm::Expected<JitProgram>
-compileInMemory(ModuleOp module, StringRef entry, JitEffort effort,
-                ArrayRef<StringRef> excludedFeatures) {
-  auto blobs = detachBlobs(module);
+llvm::Expected<JitProgram> linkInMemory(const MachineCode &code,
+                                        StringRef entry) {
+  initializeNativeTarget();
   std::unique_ptr<orc::LLJIT> engine;
-  if (llvm::Error error =
-          createEngine(module, effort, excludedFeatures).moveInto(engine))
+  if (llvm::Error error = orc::LLJITBuilder()
+                              .setPlatformSetUp(orc::setUpInactivePlatform)
+                              .create()
+                              .moveInto(engine))
     return error;
+  for (const Object &object : code.objects)
+    if (llvm::Error error = engine->addObjectFile(
+            llvm::MemoryBuffer::getMemBufferCopy(object->getBuffer())))
+      return error;
   orc::SymbolMap constants;
-  for (auto [name, bytes] : blobs)
+  for (auto [name, bytes] : code.blobs)
     constants[engine->mangleAndIntern(name)] = {
         orc::ExecutorAddr::fromPtr(bytes.data()),
         llvm::JITSymbolFlags::Exported};
@@ -127,7 +123,17 @@ compileInMemory(ModuleOp module, StringRef entry, JitEffort effort,
     return error;
   if (llvm::Error error = lookup(runtime::kArenaSuffix, program.arenaBytes))
     return error;
-  return JitProgram{program, std::move(engine)};
+  const runtime::SizeTable *sizes = nullptr;
+  consumeError(lookup(runtime::kSizesSuffix, sizes));
+  return JitProgram{program, std::move(engine), sizes};
+}
+
+llvm::Expected<JitProgram> compileInMemory(ModuleOp module, StringRef entry,
+                                           JitEffort effort) {
+  llvm::Expected<MachineCode> code = generateCode(module, effort);
+  if (!code)
+    return code.takeError();
+  return linkInMemory(*code, entry);
 }
 
 } // namespace qopt

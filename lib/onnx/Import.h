@@ -3,6 +3,8 @@
 #ifndef QOPT_LIB_ONNX_IMPORT_H
 #define QOPT_LIB_ONNX_IMPORT_H
 
+#include "lib/data/Tensor.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/ADT/StringMap.h"
@@ -14,6 +16,10 @@ namespace qopt {
 struct ImportOptions {
   /// Settles open dimensions of the inputs that it names.
   llvm::StringMap<llvm::SmallVector<int64_t>> inputShapes;
+  /// In order, for the inputs that each name or glob matches, and for the
+  /// dimensions that the model names so. The importer leaves these to its
+  /// caller.
+  std::vector<std::pair<std::string, ShapeRange>> shapeRanges, dimRanges;
   /// The tensors to return, as `selectOutputs` reads them.
   std::vector<std::string> outputs;
 };

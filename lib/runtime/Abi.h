@@ -10,14 +10,16 @@
 namespace qopt::runtime {
 
 /// A library has the lowest version that covers what it calls. Version 2 added
-/// `Host::createExtendedConv`.
-constexpr int64_t kNewestImageVersion = 2;
+/// `Host::createExtendedConv`, and version 3 `Image::sizes`.
+constexpr int64_t kNewestImageVersion = 3;
 /// Of the arena and of each buffer in it: one cache line.
 constexpr int64_t kAlignment = 64;
 /// Appended to a function's name, these give the symbols of its `Program`.
 constexpr const char *kLoadSuffix = "_load";
 constexpr const char *kRunSuffix = "_run";
 constexpr const char *kArenaSuffix = "_arena_bytes";
+/// Only a function with open shapes has a `SizeTable`.
+constexpr const char *kSizesSuffix = "_sizes";
 /// The `Image` that a compiled library exports.
 constexpr const char *kImageSymbol = "qopt_image";
 
@@ -82,7 +84,8 @@ struct Host {
   void (*check)(Host *, int64_t holds, const char *message);
   void (*observe)(Host *, int64_t index, const float *data, int64_t count);
 
-  /// These describe a kernel.graph, part by part and in order.
+  /// These describe a kernel.graph, part by part and in order. Negative
+  /// numbers mean what they mean there.
   void (*addDeviceBuffer)(Host *, DeviceRole, int64_t bytes,
                           const void *constant);
   void (*addLaunch)(Host *, const char *kernel, int64_t blocks, int64_t threads,
@@ -103,16 +106,35 @@ struct Host {
                              Task finish);
 };
 
+// NOLINTNEXTLINE(performance-enum-size): it fills a word of the table.
+enum class SizeOperator : int64_t { Constant, Add, Multiply, Divide, Max };
+
+/// How to compute a list of numbers, which starts with all dimensions of all
+/// inputs. Three arrays follow it, and then texts that each end in a zero byte:
+/// - for each further number, an operator and the positions of its operands, or
+///   the constant itself. A quotient is rounded down, and is 0 unless the
+///   divisor is positive;
+/// - for each condition, the position of a number that must not be negative,
+///   and the offset of the text that says so;
+/// - the positions of all dimensions of all outputs.
+struct SizeTable {
+  int64_t numDims, numSteps, numConditions, numOutputDims;
+  /// The position of the arena's size.
+  int64_t arenaBytes;
+};
+
 /// One compiled function.
 struct Program {
   /// Creates its kernels.
   void (*load)(Host *);
-  /// `buffers` holds the inputs, then the outputs.
+  /// `buffers` holds the inputs, then the outputs, and with open shapes then
+  /// the numbers of the `SizeTable`.
   void (*run)(const void *const *buffers, void *arena, Host *);
   const int64_t *arenaBytes;
 };
 
-/// An input or output. `type` is a `qopt_type`.
+/// An input or output. `type` is a `qopt_type`. If a dimension is open, it is
+/// -1, and `bytes` is 0.
 struct Port {
   const char *name;
   int64_t nameLength, type, rank;
@@ -132,12 +154,14 @@ struct Image {
   int64_t numInputs, numOutputs;
   /// The inputs, then the outputs.
   const Port *ports;
+  /// Null if all shapes are fixed.
+  const SizeTable *sizes;
 };
 
 static_assert(sizeof(ConvDescriptor) == 272 && sizeof(MatMulDescriptor) == 48 &&
                   sizeof(ConvExtension) == 24 && sizeof(Host) == 88 &&
-                  sizeof(Port) == 48 && sizeof(Image) == 80,
-              "these are the layouts of image version 2");
+                  sizeof(Port) == 48 && sizeof(Image) == 88,
+              "these are the layouts of image version 3");
 
 } // namespace qopt::runtime
 

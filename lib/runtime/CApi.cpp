@@ -2,8 +2,10 @@
 
 #include "lib/runtime/Context.h"
 #include "lib/runtime/Library.h"
+#include "lib/runtime/OpenSizes.h"
 #include "lib/runtime/Threads.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -23,6 +25,12 @@ struct qopt_context {
   Library library;
   std::unique_ptr<Context> prepared;
   std::string warnings;
+  /// As in the model, for the shapes that were set. Those lie in the vectors
+  /// below.
+  std::vector<qopt_tensor_info> tensors;
+  bool hasShapes = false;
+  std::vector<int64_t> inputDims;
+  OpenSizes sizes;
   std::vector<const void *> buffers;
   std::atomic<bool> isBusy = false;
 };
@@ -117,6 +125,7 @@ void prepare(qopt_context &context, int threads) {
     throw Failure(QOPT_ERROR_ARGUMENT,
                   "'threads' must be from 0 to " + std::to_string(kMaxThreads));
   auto prepared = std::make_unique<Context>(context.library.model, threads);
+  prepared->reserveArena(context.sizes.arenaBytes);
   std::string warnings;
   for (const std::string &reason : prepared->getSlowReasons())
     warnings += reason + '\n';
@@ -130,46 +139,99 @@ Failure blame(const Image &image, size_t index, const std::string &fault) {
                                    image.ports[index].name + "' " + fault};
 }
 
-int64_t getElementBytes(const Port &port) {
-  int64_t bytes = port.bytes;
-  for (int64_t axis = 0; axis < port.rank; ++axis)
-    bytes /= port.shape[axis];
-  return bytes;
+size_t getElementBytes(qopt_type type) {
+  static constexpr size_t kBytes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
+  return kBytes[type];
+}
+
+void checkCount(size_t count, int64_t expected, const char *kind) {
+  if (count != static_cast<size_t>(expected))
+    throw Failure(QOPT_ERROR_ARGUMENT, std::string("the number of ") + kind +
+                                           " is " + std::to_string(count) +
+                                           ", but the model has " +
+                                           std::to_string(expected));
+}
+
+std::string formatShape(const qopt_shape &shape) {
+  std::string text = shape.rank == 0 ? "scalar" : "";
+  for (size_t axis = 0; axis < shape.rank; ++axis)
+    text += (axis > 0 ? "x" : "") + std::to_string(shape.sizes[axis]);
+  return text;
+}
+
+void readShapes(qopt_context &context, const qopt_shape *shapes, size_t count) {
+  const Image &image = *context.library.image;
+  checkCount(count, image.numInputs, "inputs");
+  context.inputDims.clear();
+  for (size_t i = 0; i < count; ++i) {
+    const qopt_shape &shape = (&require(shapes, "shapes"))[i];
+    const Port &port = image.ports[i];
+    if (shape.rank > 0)
+      require(shape.sizes, "sizes");
+    if (!std::equal(shape.sizes, shape.sizes + shape.rank, port.shape,
+                    port.shape + port.rank, [](int64_t given, int64_t own) {
+                      return own < 0 || given == own;
+                    }))
+      throw blame(image, i, "cannot have the shape " + formatShape(shape));
+    context.inputDims.insert(context.inputDims.end(), shape.sizes,
+                             shape.sizes + shape.rank);
+  }
+}
+
+/// For shapes that `readShapes` has accepted.
+void computeSizes(qopt_context &context, const qopt_shape *shapes) {
+  const Image &image = *context.library.image;
+  if (const char *refusal =
+          context.sizes.compute(*image.sizes, context.inputDims)) {
+    std::string listed;
+    for (int64_t i = 0; i < image.numInputs; ++i)
+      listed += (i > 0 ? ", " : "") + formatShape(shapes[i]);
+    throw Failure(QOPT_ERROR_ARGUMENT,
+                  "the inputs have the shapes " + listed + ", but " + refusal);
+  }
+  context.prepared->reserveArena(context.sizes.arenaBytes);
+  const int64_t *next = context.inputDims.data();
+  for (int64_t i = 0; i < image.numInputs + image.numOutputs; ++i) {
+    qopt_tensor_info &tensor = context.tensors[i];
+    tensor.shape =
+        i == image.numInputs ? context.sizes.outputDims.data() : next;
+    tensor.bytes = getElementBytes(tensor.type);
+    for (next = tensor.shape; next != tensor.shape + tensor.rank; ++next)
+      if (__builtin_mul_overflow(tensor.bytes, *next, &tensor.bytes))
+        throw blame(image, i, "would be too large");
+  }
 }
 
 /// Appends the caller's buffers to `context.buffers`, once they are checked.
 template <typename Buffer>
 void addBuffers(qopt_context &context, const Buffer *buffers, size_t count,
                 int64_t expected, const char *kind) {
-  if (count != static_cast<size_t>(expected))
-    throw Failure(QOPT_ERROR_ARGUMENT, std::string("the number of ") + kind +
-                                           " is " + std::to_string(count) +
-                                           ", but the model has " +
-                                           std::to_string(expected));
+  checkCount(count, expected, kind);
   const Image &image = *context.library.image;
   for (size_t i = 0; i < count; ++i) {
     auto [data, bytes] = (&require(buffers, kind))[i];
     size_t index = context.buffers.size();
-    const Port &port = image.ports[index];
-    if (bytes != static_cast<size_t>(port.bytes))
+    const qopt_tensor_info &port = context.tensors[index];
+    if (bytes != port.bytes)
       throw blame(image, index,
                   "takes " + std::to_string(port.bytes) +
                       " bytes, but its buffer has " + std::to_string(bytes));
     if (bytes > 0 && !data)
       throw blame(image, index, "is null");
     if (bytes > 0 &&
-        reinterpret_cast<uintptr_t>(data) % getElementBytes(port) != 0)
+        reinterpret_cast<uintptr_t>(data) % getElementBytes(port.type) != 0)
       throw blame(image, index, "is not aligned for its elements");
     context.buffers.push_back(data);
   }
 }
 
-void checkOverlap(const Image &image,
-                  const std::vector<const void *> &buffers) {
+void checkOverlap(const qopt_context &context) {
+  const Image &image = *context.library.image;
+  const std::vector<const void *> &buffers = context.buffers;
   auto begin = [&](size_t i) {
     return reinterpret_cast<uintptr_t>(buffers[i]);
   };
-  auto end = [&](size_t i) { return begin(i) + image.ports[i].bytes; };
+  auto end = [&](size_t i) { return begin(i) + context.tensors[i].bytes; };
   for (size_t output = image.numInputs; output < buffers.size(); ++output)
     for (size_t other = 0; other < output; ++other)
       if (std::max(begin(output), begin(other)) <
@@ -228,7 +290,9 @@ qopt_status qopt_context_create(const qopt_model *model, int threads,
     require(context, "context") = nullptr;
     auto created = std::make_unique<qopt_context>();
     created->library = require(model, "model").library;
-    created->buffers.reserve(model->tensors.size());
+    created->buffers.reserve(model->tensors.size() + 1);
+    created->tensors = model->tensors;
+    created->hasShapes = !model->library.model->sizes;
     prepare(*created, threads);
     *context = created.release();
   });
@@ -247,16 +311,52 @@ const char *qopt_context_warnings(const qopt_context *context) {
 
 void qopt_context_free(qopt_context *context) { delete context; }
 
+qopt_status qopt_context_set_shapes(qopt_context *context,
+                                    const qopt_shape *shapes,
+                                    size_t numInputs) {
+  return guard([&] {
+    ExclusiveUse use(require(context, "context"));
+    context->hasShapes = !context->library.model->sizes;
+    readShapes(*context, shapes, numInputs);
+    if (!context->hasShapes)
+      computeSizes(*context, shapes);
+    context->hasShapes = true;
+  });
+}
+
+const qopt_tensor_info *qopt_context_input(const qopt_context *context,
+                                           size_t index) {
+  if (!context || !context->hasShapes)
+    return nullptr;
+  auto count = static_cast<size_t>(context->library.image->numInputs);
+  return index < count ? &context->tensors[index] : nullptr;
+}
+
+const qopt_tensor_info *qopt_context_output(const qopt_context *context,
+                                            size_t index) {
+  if (!context || !context->hasShapes)
+    return nullptr;
+  auto first = static_cast<size_t>(context->library.image->numInputs);
+  return index < context->tensors.size() - first
+             ? &context->tensors[first + index]
+             : nullptr;
+}
+
 qopt_status qopt_run(qopt_context *context, const qopt_input *inputs,
                      size_t numInputs, const qopt_output *outputs,
                      size_t numOutputs) {
   return guard([&] {
     ExclusiveUse use(require(context, "context"));
     const Image &image = *context->library.image;
+    if (!context->hasShapes)
+      throw Failure(
+          QOPT_ERROR_ARGUMENT,
+          "the model has open dimensions; call qopt_context_set_shapes");
     context->buffers.clear();
     addBuffers(*context, inputs, numInputs, image.numInputs, "inputs");
     addBuffers(*context, outputs, numOutputs, image.numOutputs, "outputs");
-    checkOverlap(image, context->buffers);
+    checkOverlap(*context);
+    context->buffers.push_back(context->sizes.numbers.data());
     context->prepared->run(context->buffers.data());
   });
 }

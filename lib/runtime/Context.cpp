@@ -107,17 +107,15 @@ Host Context::getServices() {
   };
   services.addDeviceBuffer = [](Host *host, DeviceRole role, int64_t bytes,
                                 const void *constant) {
-    of(host).attempt([&] {
-      of(host).plan.buffers.push_back(
-          {role, static_cast<size_t>(bytes), constant});
-    });
+    of(host).attempt(
+        [&] { of(host).plan.buffers.push_back({role, bytes, constant}); });
   };
   services.addLaunch = [](Host *host, const char *kernel, int64_t blocks,
                           int64_t threads, int64_t sharedBytes,
                           const DeviceAddress *arguments, int64_t count) {
     of(host).attempt([&] {
       of(host).plan.launches.push_back({kernel,
-                                        static_cast<unsigned>(blocks),
+                                        blocks,
                                         static_cast<unsigned>(threads),
                                         static_cast<unsigned>(sharedBytes),
                                         {arguments, arguments + count}});
@@ -137,8 +135,8 @@ Host Context::getServices() {
 
 Context::Context(std::shared_ptr<Model> sharedModel, int threads)
     : Host(getServices()), model(std::move(sharedModel)),
-      threads(threads > 0 ? threads : getNumThreads()),
-      arena(allocate(*model->program.arenaBytes, "intermediate tensors")) {
+      threads(threads > 0 ? threads : getNumThreads()) {
+  reserveArena(*model->program.arenaBytes);
   ThreadScope scope(this->threads);
   plannedThreads = getNumThreads();
   std::lock_guard lock(model->mutex);
@@ -149,6 +147,18 @@ Context::Context(std::shared_ptr<Model> sharedModel, int threads)
   for (const auto &kernel : kernels)
     bytes = std::max(bytes, kernel->getScratchBytes());
   scratch = allocate(bytes, "scratch");
+}
+
+void Context::reserveArena(size_t bytes) {
+  // A graph has its own, on the GPU.
+  if (graph || (arena && bytes <= arenaBytes))
+    return;
+  // Some room to spare saves allocating for each slightly larger shape.
+  bytes = std::max(bytes, arenaBytes + arenaBytes / 4);
+  arena.reset();
+  arenaBytes = 0;
+  arena = allocate(bytes, "intermediate tensors");
+  arenaBytes = bytes;
 }
 
 void Context::runKernel(size_t index, void *const *buffers) {
@@ -162,10 +172,11 @@ void Context::runKernel(size_t index, void *const *buffers) {
     delays += taken - best;
 }
 
-void Context::runProgram(const void *const *buffers, const Observer &observer) {
+void Context::runProgram(const void *const *buffers, void *memory,
+                         const Observer &observer) {
   currentObserver = &observer;
   delays = {};
-  model->program.run(buffers, arena.get(), this);
+  model->program.run(buffers, memory, this);
 }
 
 /// oneDNN shares out a kernel's work when the kernel is made, and would skip
@@ -178,7 +189,7 @@ void Context::runWithOneDnn(const void *const *buffers,
     standIn = std::make_unique<Context>(model, size);
   Context &runner = size == plannedThreads ? *this : *standIn;
   Clock::time_point start = Clock::now();
-  runner.runProgram(buffers, observer);
+  runner.runProgram(buffers, arena.get(), observer);
   if (size > 1)
     teamSize.record(size, start, Clock::now(), runner.delays);
   runner.rethrow();
@@ -188,12 +199,12 @@ void Context::run(const void *const *buffers, const Observer &observer) {
   ThreadScope scope(threads);
   // A team would spin against the parallel regions that oneDNN opens.
   if (graph)
-    runProgram(buffers, observer);
+    runProgram(buffers, arena.get(), observer);
   else if (std::any_of(kernels.begin(), kernels.end(),
                        std::mem_fn(&Kernel::hasOwnThreading)))
     runWithOneDnn(buffers, observer);
   else
-    runWithTeam(teamSize, [&] { runProgram(buffers, observer); });
+    runWithTeam(teamSize, [&] { runProgram(buffers, arena.get(), observer); });
   rethrow();
 }
 

@@ -25,6 +25,8 @@ public:
   /// `buffers` holds the inputs, then the outputs. `observer` receives the
   /// tensors of the model's `qnn.observe` ops.
   void run(const void *const *buffers, const Observer &observer = nullptr);
+  /// With open shapes, the arena grows to what the largest have needed.
+  void reserveArena(size_t bytes);
   std::vector<std::string> getSlowReasons() const;
   const Kernel &getKernel(size_t index) const { return *kernels[index]; }
   /// Null unless the model runs on the GPU.
@@ -44,7 +46,8 @@ private:
                const ConvExtension &extension, Task finish);
   void addGraph(const char *ptx, int capability);
   void runKernel(size_t index, void *const *buffers);
-  void runProgram(const void *const *buffers, const Observer &observer);
+  void runProgram(const void *const *buffers, void *memory,
+                  const Observer &observer);
   void runWithOneDnn(const void *const *buffers, const Observer &observer);
 
   std::shared_ptr<Model> model;
@@ -61,6 +64,7 @@ private:
   cuda::Plan plan;
   cuda::Graph *graph = nullptr;
   AlignedMemory arena, scratch;
+  size_t arenaBytes = 0;
   const Observer *currentObserver = nullptr;
   std::exception_ptr failure;
 };

@@ -59,6 +59,7 @@ Library openLinkedLibrary(const Image &image, BackendLoader loadBackend) {
   checkCompatible(image);
   auto model = std::make_shared<Model>();
   model->program = image.program;
+  model->sizes = image.abiVersion >= 3 ? image.sizes : nullptr;
   model->backend = image.usesOneDnn ? loadBackend() : nullptr;
   model->isMapped = true;
   return {&image, std::move(model)};

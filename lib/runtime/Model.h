@@ -11,6 +11,8 @@ namespace qopt::runtime {
 
 struct Model {
   Program program = {};
+  /// Null if all shapes are fixed.
+  const SizeTable *sizes = nullptr;
   /// Null if the program needs no oneDNN.
   const Backend *backend = nullptr;
   /// Keeps the program's code and constants in memory.

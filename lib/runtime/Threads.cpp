@@ -115,6 +115,8 @@ void runWithTeam(TeamSize &size, const std::function<void()> &work) {
 }
 
 void runParallel(Task task, void *const *buffers, int64_t extent) {
+  if (extent <= 1)
+    return task(buffers, 0, extent);
   if (currentTeam)
     return currentTeam->run(task, buffers, extent);
   if (getNumThreads() == 1)

@@ -16,7 +16,7 @@ using namespace mlir;
 namespace qopt {
 
 static constexpr int64_t kReferenceSamples = 32;
-/// Each shape costs a compilation.
+/// Where a dimension cannot stay open, each shape costs a compilation.
 static constexpr int64_t kReferenceShapes = 4;
 static constexpr size_t kReferenceBytes = size_t{64} << 20;
 
@@ -221,7 +221,7 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
                            << first->key << "' on " << describeSample(batch, 0);
     if (calibration.numReferenceSamples < kReferenceSamples &&
         referenceBytes < kReferenceBytes &&
-        runner.getNumCompilations() <= kReferenceShapes) {
+        runner.getNumShapes() <= kReferenceShapes) {
       calibration.numReferenceSamples = done;
       referenceBytes +=
           countBytes(batch.inputs) + countBytes(runner.getOutputs());

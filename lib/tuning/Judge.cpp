@@ -58,7 +58,7 @@ static FailureOr<Figures> finishTally(MLIRContext *context, Tally &tally) {
   return figures;
 }
 
-/// Goes shape by shape, as each costs a compilation, and calls `afterShape`
+/// Goes shape by shape, as each may cost a compilation, and calls `afterShape`
 /// while that is at hand.
 static LogicalResult
 runAll(ModuleOp model, const SampleStore &samples,
@@ -68,7 +68,10 @@ runAll(ModuleOp model, const SampleStore &samples,
   Runner runner(model, {Target::OneDnn});
   ProgressBar progress("measuring");
   int64_t done = 0;
-  for (const std::vector<size_t> &group : samples.select()) {
+  Selection groups = samples.select();
+  if (groups.size() > 2)
+    runner.expectManyShapes();
+  for (const std::vector<size_t> &group : groups) {
     for (size_t position : group) {
       progress.update(done++, samples.size());
       Batch batch;

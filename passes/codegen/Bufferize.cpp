@@ -1,4 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/kernel/Sizes.h"
+#include "dialects/qnn/OpenSizes.h"
 #include "passes/codegen/Passes.h"
 
 #include "mlir/Dialect/Arith/Transforms/BufferizableOpInterfaceImpl.h"
@@ -23,30 +25,34 @@ namespace {
 MemRefType getBufferType(Type tensor) {
   auto type = cast<RankedTensorType>(tensor);
   // Upstream gives an empty axis dynamic strides, which a bare pointer lacks.
-  if (type.getNumElements() == 0)
+  if (llvm::is_contained(type.getShape(), 0))
     return MemRefType::get({0}, type.getElementType());
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
 LogicalResult passBuffers(func::FuncOp function) {
-  auto isStaticTensor = [](Type type) {
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    return tensor && tensor.hasStaticShape();
+  auto isSizedTensor = [](Value value) {
+    return isa<RankedTensorType>(value.getType()) && kernel::findSizes(value);
   };
   if (!function.getBody().hasOneBlock() ||
-      !llvm::all_of(function.getArgumentTypes(), isStaticTensor) ||
-      !llvm::all_of(function.getResultTypes(), isStaticTensor))
+      !llvm::all_of(function.getArguments(), isSizedTensor) ||
+      !llvm::all_of(function.front().getTerminator()->getOperands(),
+                    isSizedTensor))
     return emitError(function.getLoc())
            << "function '" << function.getName()
            << "' needs one block, and tensors of static shape only";
 
   Block &body = function.front();
   auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body);
+  SmallVector<Sizes, 0> shapes;
+  for (ValueRange ports : {ValueRange(body.getArguments()),
+                           ValueRange(body.getTerminator()->getOperands())})
+    llvm::append_range(shapes, llvm::map_range(ports, kernel::getSizes));
   for (BlockArgument argument : body.getArguments()) {
     auto type = cast<RankedTensorType>(argument.getType());
     argument.setType(getBufferType(type));
     Operation *tensor =
-        type.getNumElements() == 0
+        kernel::isEmpty(argument)
             ? tensor::EmptyOp::create(b, type, ValueRange()).getOperation()
             : bufferization::ToTensorOp::create(
                   b, type, argument, /*restrict=*/true, /*writable=*/false);
@@ -58,7 +64,7 @@ LogicalResult passBuffers(func::FuncOp function) {
   for (Value result : terminator->getOperands()) {
     MemRefType type = getBufferType(result.getType());
     Value buffer = body.addArgument(type, result.getLoc());
-    if (type.getNumElements() > 0)
+    if (!kernel::isEmpty(result))
       bufferization::MaterializeInDestinationOp::create(
           b, Type(), result, buffer, /*restrict=*/true, /*writable=*/true);
   }
@@ -66,6 +72,10 @@ LogicalResult passBuffers(func::FuncOp function) {
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
   function.setType(b.getFunctionType(body.getArgumentTypes(), {}));
+  for (auto [index, shape] : llvm::enumerate(shapes))
+    if (!shape.areFixed())
+      function.setArgAttr(index, qnn::kSizesAttr,
+                          qnn::writeSizes(b.getContext(), shape));
   return success();
 }
 
@@ -121,6 +131,7 @@ struct BufferizePass final : impl::BufferizePassBase<BufferizePass> {
           failed(computeInPlace(rewriter, function)) ||
           failed(bufferization::runOneShotBufferize(function, options, state)))
         return signalPassFailure();
+    kernel::replaceDims(getOperation());
   }
 };
 } // namespace

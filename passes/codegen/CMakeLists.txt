@@ -4,9 +4,13 @@ qopt_add_passes(Codegen
   ConvertToLlvm.cpp
   Descriptors.cpp
   KernelBuilder.cpp
+  Lifetimes.cpp
   LoopNest.cpp
+  LowerSizes.cpp
   PlanMemory.cpp
   RowGroup.cpp
   RuntimeCalls.cpp
+  SizeProgram.cpp
+  Views.cpp
 )
 target_link_libraries(QoptCodegenPasses PUBLIC QoptLowerPasses)

@@ -3,6 +3,8 @@
 #ifndef QOPT_PASSES_CODEGEN_INT_H
 #define QOPT_PASSES_CODEGEN_INT_H
 
+#include "dialects/kernel/Sizes.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
@@ -10,9 +12,16 @@ namespace qopt {
 
 /// An unsigned integer or index, whose operators build ops.
 struct Int {
-  /// A constant of this one's type, or of 32 bits if it is null.
-  Int lift(int64_t number) const {
+  /// `size` in this one's type, or in 32 bits if it is null.
+  Int lift(const Size &size) const {
     mlir::Type type = value ? value.getType() : b->getI32Type();
+    if (!size.isFixed()) {
+      mlir::Value index = kernel::buildSize(*b, size);
+      return {b, type.isIndex()
+                     ? index
+                     : mlir::arith::IndexCastOp::create(*b, type, index)};
+    }
+    int64_t number = size.get();
     return {b,
             mlir::arith::ConstantOp::create(
                 *b, b->getIntegerAttr(
@@ -27,20 +36,24 @@ struct Int {
   Int operator+(Int other) const { return apply<mlir::arith::AddIOp>(other); }
   Int operator-(Int other) const { return apply<mlir::arith::SubIOp>(other); }
   Int operator^(Int other) const { return apply<mlir::arith::XOrIOp>(other); }
-  Int operator+(int64_t n) const { return *this + lift(n); }
-  Int operator^(int64_t n) const { return *this ^ lift(n); }
-  Int operator*(int64_t n) const { return apply<mlir::arith::MulIOp>(lift(n)); }
-  Int operator/(int64_t n) const {
+  Int operator+(const Size &n) const { return *this + lift(n); }
+  Int operator^(const Size &n) const { return *this ^ lift(n); }
+  Int operator*(const Size &n) const {
+    return apply<mlir::arith::MulIOp>(lift(n));
+  }
+  Int operator/(const Size &n) const {
     return apply<mlir::arith::DivUIOp>(lift(n));
   }
-  Int operator%(int64_t n) const {
+  Int operator%(const Size &n) const {
     return apply<mlir::arith::RemUIOp>(lift(n));
   }
-  mlir::Value operator<(int64_t n) const {
+  mlir::Value operator<(const Size &n) const {
     return b->createOrFold<mlir::arith::CmpIOp>(mlir::arith::CmpIPredicate::ult,
                                                 value, lift(n).value);
   }
-  Int atMost(int64_t n) const { return apply<mlir::arith::MinUIOp>(lift(n)); }
+  Int atMost(const Size &n) const {
+    return apply<mlir::arith::MinUIOp>(lift(n));
+  }
   /// This plus `offset` as an `index`. The offset becomes an immediate.
   mlir::Value toIndex(int64_t offset = 0) const {
     mlir::Value index = value;

@@ -1,5 +1,6 @@
 #include "passes/codegen/LoopNest.h"
 
+#include "dialects/kernel/KernelOps.h"
 #include "passes/codegen/Views.h"
 
 #include "mlir/IR/Matchers.h"
@@ -11,8 +12,7 @@ using namespace mlir;
 
 namespace qopt {
 
-Walk::Walk(const Loops &loops, ArrayRef<int64_t> extents,
-           ArrayRef<int64_t> strides) {
+Walk::Walk(const Loops &loops, ArrayRef<Size> extents, ArrayRef<Size> strides) {
   for (unsigned loop : llvm::reverse(loops)) {
     if (!segments.empty() &&
         strides[loop] == segments.back().stride * segments.back().extent)
@@ -35,15 +35,15 @@ Int Walk::at(Int position) const {
   return offset;
 }
 
-bool Walk::isLinear(int64_t stride) const {
+bool Walk::isLinear(const Size &stride) const {
   return segments.empty() ||
          (segments.size() == 1 && segments.front().stride == stride);
 }
 
-std::optional<int64_t> Walk::getRunStride(int64_t count) const {
+std::optional<Size> Walk::getRunStride(const Size &count) const {
   if (segments.empty())
     return 0;
-  if (segments.front().extent % count != 0)
+  if (!segments.front().extent.divideExactly(count))
     return std::nullopt;
   return segments.front().stride;
 }
@@ -56,9 +56,10 @@ bool Walk::startsRunsAligned(int64_t count, int64_t alignment) const {
 }
 
 bool Access::isVector(int64_t count) const {
-  return count == 1 || (along.getRunStride(count) == 1 && offset % count == 0 &&
-                        along.startsRunsAligned(count, count) &&
-                        across.startsRunsAligned(1, count));
+  return count == 1 ||
+         (along.getRunStride(count) == Size(1) && offset % count == 0 &&
+          along.startsRunsAligned(count, count) &&
+          across.startsRunsAligned(1, count));
 }
 
 static bool isLinear(AffineMap map) {
@@ -81,13 +82,15 @@ LoopNest::analyze(linalg::LinalgOp op, function_ref<void(StringRef)> refuse) {
   };
   LoopNest nest;
   nest.op = op;
-  nest.extents = op.getStaticLoopRanges();
   getUsedValuesDefinedAbove(op->getRegions(), nest.captured);
   for (Value value : llvm::concat<const Value>(
            SmallVector<Value>(op->getOperands()), nest.captured))
-    if (isa<MemRefType>(value.getType()) ? !getStaticLayout(value)
-                                         : !matchPattern(value, m_Constant()))
+    if (isa<MemRefType>(value.getType())
+            ? !findLayout(value)
+            : !matchPattern(value, m_Constant()) &&
+                  !value.getDefiningOp<kernel::SizeOp>())
       return fail("needs constant scalars, and buffers of static layout");
+  nest.extents = kernel::getLoopSizes(op);
 
   for (OpOperand &operand : op->getOpOperands()) {
     Access &access = nest.accesses.emplace_back();
@@ -97,7 +100,7 @@ LoopNest::analyze(linalg::LinalgOp op, function_ref<void(StringRef)> refuse) {
     AffineMap map = op.getMatchingIndexingMap(&operand);
     if (!isLinear(map))
       return fail("needs indexing maps without division");
-    StaticLayout layout = *getStaticLayout(operand.get());
+    Layout layout = *findLayout(operand.get());
     SmallVector<int64_t> position(op.getNumLoops(), 0);
     auto locate = [&] {
       SmallVector<int64_t, 4> indices = map.compose(position);
@@ -119,9 +122,10 @@ Loops LoopNest::getParallelLoops() const {
   Loops loops;
   op.getParallelDims(loops);
   llvm::erase_if(loops, [&](unsigned loop) { return extents[loop] == 1; });
-  ArrayRef<int64_t> strides = accesses[op.getNumDpsInputs()].strides;
-  llvm::stable_sort(
-      loops, [&](unsigned a, unsigned b) { return strides[a] > strides[b]; });
+  ArrayRef<Size> strides = accesses[op.getNumDpsInputs()].strides;
+  llvm::stable_sort(loops, [&](unsigned a, unsigned b) {
+    return strides[a].estimate() > strides[b].estimate();
+  });
   return loops;
 }
 
@@ -132,8 +136,8 @@ Loops LoopNest::getReductionLoops() const {
   return loops;
 }
 
-int64_t LoopNest::count(ArrayRef<unsigned> loops) const {
-  int64_t product = 1;
+Size LoopNest::count(ArrayRef<unsigned> loops) const {
+  Size product = 1;
   for (unsigned loop : loops)
     product *= extents[loop];
   return product;
@@ -153,7 +157,7 @@ bool LoopNest::reads(unsigned operand) const {
 }
 
 Int LoopNest::locateLoop(unsigned loop, Int along, Int across) const {
-  SmallVector<int64_t> unit(extents.size(), 0);
+  Sizes unit(extents.size(), Size(0));
   unit[loop] = 1;
   Int first = Walk(alongLoops, extents, unit).at(along);
   return first + Walk(acrossLoops, extents, unit).at(across);

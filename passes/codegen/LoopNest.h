@@ -17,8 +17,8 @@ class Walk {
 public:
   Walk() = default;
   /// `extents` and `strides` have an entry for each loop of the op.
-  Walk(const Loops &loops, llvm::ArrayRef<int64_t> extents,
-       llvm::ArrayRef<int64_t> strides);
+  Walk(const Loops &loops, llvm::ArrayRef<Size> extents,
+       llvm::ArrayRef<Size> strides);
 
   bool operator==(const Walk &other) const {
     return segments == other.segments;
@@ -26,11 +26,11 @@ public:
 
   Int at(Int position) const;
   /// Whether the offset is the position times `stride`.
-  bool isLinear(int64_t stride) const;
+  bool isLinear(const Size &stride) const;
   /// The one stride within each run of `count` positions, if there is one.
-  std::optional<int64_t> getRunStride(int64_t count) const;
+  std::optional<Size> getRunStride(const Size &count) const;
   /// The longest runs of positions that have one stride, or 0 for any.
-  int64_t getLongestRun() const {
+  Size getLongestRun() const {
     return segments.size() > 1 ? segments.front().extent : 0;
   }
   /// Whether every run of `count` positions starts at a multiple of
@@ -43,7 +43,7 @@ private:
       return extent == other.extent && stride == other.stride;
     }
 
-    int64_t extent, stride;
+    Size extent, stride;
   };
   /// Innermost first. Loops that continue each other are one.
   llvm::SmallVector<Segment> segments;
@@ -53,9 +53,9 @@ private:
 struct Access {
   /// Null for a scalar operand.
   mlir::Value root;
-  int64_t offset = 0;
+  Size offset;
   /// Of each loop.
-  llvm::SmallVector<int64_t> strides;
+  Sizes strides;
   Walk along, across;
 
   /// Whether a run of `count` positions along is one aligned vector.
@@ -75,7 +75,7 @@ public:
   /// one iteration.
   Loops getParallelLoops() const;
   Loops getReductionLoops() const;
-  int64_t count(llvm::ArrayRef<unsigned> loops) const;
+  Size count(llvm::ArrayRef<unsigned> loops) const;
   void split(const Loops &along, const Loops &across);
 
   bool reads(unsigned operand) const;
@@ -86,12 +86,12 @@ public:
 
   mutable mlir::linalg::LinalgOp op;
   /// One for each operand.
-  llvm::SmallVector<Access> accesses;
-  /// The buffers and constants that the body itself refers to.
+  llvm::SmallVector<Access, 0> accesses;
+  /// The buffers, constants and sizes that the body itself refers to.
   llvm::SetVector<mlir::Value> captured;
 
 private:
-  llvm::SmallVector<int64_t> extents;
+  Sizes extents;
   Loops alongLoops, acrossLoops;
 };
 

@@ -25,10 +25,28 @@ def PlanMemoryPass : Pass<"qopt-plan-memory", "::mlir::ModuleOp"> {
   let summary = "Places every temporary buffer in one arena";
   let description = [{
     Public functions get the arena as their last argument. Buffers that are not
-    live at the same time share its bytes.
+    live at the same time share its bytes. A function with open shapes is left to
+    `qopt-lower-sizes`.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"
+  ];
+}
+
+def LowerSizesPass : Pass<"qopt-lower-sizes", "::mlir::ModuleOp"> {
+  let summary = "Has the runtime compute a function's open sizes, and plans its arena";
+  let description = [{
+    For a function `f` that `qopt-open-shapes` left open, writes the table `f_sizes`,
+    which `lib/runtime/Abi.h` describes. From it and the inputs' shapes the runtime
+    computes a list of numbers before each run: the function's conditions, its
+    outputs' shapes, every `kernel.size`, and the offsets in the arena. The function
+    and its tasks get that list as a further argument, and load from it.
+
+    Buffers that are not live at the same time share a slot of the arena, which is as
+    large as the largest of them. The arena is the function's last argument.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect"
   ];
 }
 

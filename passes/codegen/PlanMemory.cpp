@@ -1,7 +1,8 @@
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/OpenSizes.h"
 #include "lib/runtime/Abi.h"
+#include "passes/codegen/Lifetimes.h"
 #include "passes/codegen/Passes.h"
-#include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -39,19 +40,6 @@ private:
   int64_t size = 0;
 };
 
-/// The allocations that `op` reads or writes. Making a view does neither.
-llvm::SmallSetVector<memref::AllocOp, 4> getTouchedAllocations(Operation &op) {
-  llvm::SmallSetVector<memref::AllocOp, 4> touched;
-  op.walk([&](Operation *nested) {
-    if (isa<ViewLikeOpInterface>(nested))
-      return;
-    for (Value operand : nested->getOperands())
-      if (auto alloc = getRootBuffer(operand).getDefiningOp<memref::AllocOp>())
-        touched.insert(alloc);
-  });
-  return touched;
-}
-
 LogicalResult planMemory(func::FuncOp function) {
   WalkResult checked = function.walk([&](memref::AllocOp alloc) -> WalkResult {
     if (!function.getBody().hasOneBlock() || alloc->getParentOp() != function ||
@@ -64,23 +52,15 @@ LogicalResult planMemory(func::FuncOp function) {
     return failure();
 
   Block &body = function.front();
-  DenseMap<Operation *, Operation *> lastUser;
-  for (Operation &op : body)
-    for (memref::AllocOp alloc : getTouchedAllocations(op))
-      lastUser[alloc] = &op;
-
   Arena arena;
   DenseMap<Operation *, int64_t> offsets;
-  for (Operation &op : body) {
-    auto touched = getTouchedAllocations(op);
-    for (memref::AllocOp alloc : touched)
-      if (!offsets.contains(alloc))
+  walkLifetimes(
+      body,
+      [&](memref::AllocOp alloc) {
         offsets[alloc] = arena.allocate(
             static_cast<int64_t>(qnn::getByteSize(alloc.getType())));
-    for (memref::AllocOp alloc : touched)
-      if (lastUser[alloc] == &op)
-        arena.release(offsets[alloc]);
-  }
+      },
+      [&](memref::AllocOp alloc) { arena.release(offsets[alloc]); });
 
   IRRewriter rewriter(function.getContext());
   if (failed(function.insertArgument(
@@ -103,7 +83,8 @@ LogicalResult planMemory(func::FuncOp function) {
 struct PlanMemoryPass final : impl::PlanMemoryPassBase<PlanMemoryPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (function.isPublic() && failed(planMemory(function)))
+      if (function.isPublic() && !function->hasAttr(qnn::kInputSizesAttr) &&
+          failed(planMemory(function)))
         return signalPassFailure();
   }
 };

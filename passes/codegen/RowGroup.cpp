@@ -16,7 +16,7 @@ std::optional<RowGroup> RowGroup::start(const LoopNest &seed, Accepts accepts) {
   return group;
 }
 
-RowGroup RowGroup::wrap(const LoopNest &nest, int64_t columns) {
+RowGroup RowGroup::wrap(const LoopNest &nest, const Size &columns) {
   RowGroup group;
   group.rows = nest.count(nest.getParallelLoops()) / columns;
   group.columns = columns;
@@ -30,7 +30,7 @@ std::optional<RowGroup::Member> RowGroup::fit(LoopNest nest) const {
     return std::nullopt;
   Kind kind = Kind::Reduction;
   if (along.empty()) {
-    while (nest.count(across) > rows)
+    while (!across.empty() && nest.count(across) != rows)
       along.insert(along.begin(), across.pop_back_val());
     kind = along.empty() ? Kind::PerRow : Kind::PerElement;
   }

@@ -27,7 +27,7 @@ public:
   /// A group of only `seed`, if that is a reduction.
   static std::optional<RowGroup> start(const LoopNest &seed, Accepts accepts);
   /// A group of one elementwise op, which is already split. It cannot grow.
-  static RowGroup wrap(const LoopNest &nest, int64_t columns);
+  static RowGroup wrap(const LoopNest &nest, const Size &columns);
 
   /// These add `nest` at either end, if each row then needs only its own
   /// results.
@@ -39,7 +39,7 @@ public:
   /// Whether anything outside the group may use `buffer`.
   bool escapes(mlir::Value buffer) const;
 
-  int64_t rows = 0, columns = 0;
+  Size rows, columns;
   std::deque<Member> members;
 
 private:

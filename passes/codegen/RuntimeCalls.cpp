@@ -255,17 +255,20 @@ private:
     auto number = [&](auto value) {
       return buildI64(load, static_cast<int64_t>(value));
     };
-    auto addBuffer = [&](DeviceRole role, size_t bytes,
+    auto addBuffer = [&](DeviceRole role, auto bytes,
                          ElementsAttr constant = nullptr) {
       call(load, kAddDeviceBuffer,
            {loadHost, number(role), number(bytes),
             constant ? addConstant(load, constant)
                      : LLVM::ZeroOp::create(load, pointer)});
     };
-    for (auto [index, type] : llvm::enumerate(op.getOperandTypes()))
+    for (size_t index :
+         llvm::seq(op.getInputs().size() + op.getOutputs().size()))
       addBuffer(index < op.getInputs().size() ? DeviceRole::Input
                                               : DeviceRole::Output,
-                qnn::getByteSize(cast<ShapedType>(type)));
+                op.getPortBytes() ? (*op.getPortBytes())[index]
+                                  : qnn::getByteSize(cast<ShapedType>(
+                                        op->getOperand(index).getType())));
     addBuffer(DeviceRole::Arena, op.getArenaBytes());
     for (auto constant : op.getConstants().getAsRange<ElementsAttr>())
       addBuffer(DeviceRole::Constant,
@@ -297,11 +300,20 @@ private:
           addText(run, op.getMsg())});
   }
 
+  Value multiply(Value number, Value index) {
+    return run.createOrFold<arith::MulIOp>(
+        number, run.createOrFold<arith::IndexCastOp>(run.getI64Type(), index));
+  }
+
   void lower(kernel::ObserveOp op) {
+    ShapedType type = op.getInput().getType();
+    Value count =
+        buildI64(run, type.hasStaticShape() ? type.getNumElements() : 1);
+    for (int64_t axis : llvm::seq(type.hasStaticShape() ? 0 : type.getRank()))
+      count = multiply(count, memref::DimOp::create(run, op.getInput(), axis));
     call(run, kObserve,
          {runHost, buildI64(run, op.getIndexAttr().getInt()),
-          getAddress(op.getInput()),
-          buildI64(run, op.getInput().getType().getNumElements())});
+          getAddress(op.getInput()), count});
   }
 
   void lower(kernel::MarkOp op) {
@@ -328,10 +340,12 @@ private:
   }
 
   void lower(kernel::LaunchOp op) {
+    Value thunk = getThunk(run, op.getTask(), op.getBuffers().size());
+    Value buffers = listBuffers(op.getBuffers());
+    Value extent = buildI64(run, op.getExtentAttr().getInt());
     call(run, kRunParallel,
-         {runHost, getThunk(run, op.getTask(), op.getBuffers().size()),
-          listBuffers(op.getBuffers()),
-          buildI64(run, op.getExtentAttr().getInt())});
+         {runHost, thunk, buffers,
+          op.getTimes() ? multiply(extent, op.getTimes()) : extent});
   }
 
   func::FuncOp entry;

@@ -3,6 +3,8 @@
 #ifndef QOPT_PASSES_CODEGEN_VIEWS_H
 #define QOPT_PASSES_CODEGEN_VIEWS_H
 
+#include "dialects/qnn/Size.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 
@@ -16,24 +18,22 @@ inline mlir::Value getRootBuffer(mlir::Value view) {
 }
 
 /// In elements of the root buffer.
+struct Layout {
+  Size offset;
+  /// Those of axes of size 1 are 0.
+  Sizes strides;
+};
+
+/// Nothing if a dynamic stride has no formula.
+std::optional<Layout> findLayout(mlir::Value view);
+
+/// The same, where all are numbers.
 struct StaticLayout {
   int64_t offset;
   llvm::SmallVector<int64_t> strides;
 };
 
-inline std::optional<StaticLayout> getStaticLayout(mlir::Value view) {
-  auto type = llvm::cast<mlir::MemRefType>(view.getType());
-  StaticLayout layout;
-  if (mlir::failed(type.getStridesAndOffset(layout.strides, layout.offset)))
-    return std::nullopt;
-  // A reshape leaves the stride of an axis of size 1 open.
-  for (auto [stride, size] : llvm::zip(layout.strides, type.getShape()))
-    stride = size == 1 ? 0 : stride;
-  if (mlir::ShapedType::isDynamic(layout.offset) ||
-      mlir::ShapedType::isDynamicShape(layout.strides))
-    return std::nullopt;
-  return layout;
-}
+std::optional<StaticLayout> getStaticLayout(mlir::Value view);
 
 } // namespace qopt
 

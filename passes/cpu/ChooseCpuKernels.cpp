@@ -35,8 +35,50 @@ bool multipliesBytes(kernel::LayerOpInterface op) {
   return op.getSumType().isInteger();
 }
 
+/// oneDNN would make a kernel for each shape.
+bool isOpen(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), [](Type type) {
+    return !cast<ShapedType>(type).hasStaticShape();
+  });
+}
+
+/// The kernel has no partial steps or vectors on an open axis. So it gets whole
+/// ones, filled with values that add nothing, and its result is cut again.
+void padOpenAxes(kernel::MatMulOp op) {
+  Sizes result = kernel::getSizes(op.getInit());
+  auto findMissing = [](const Size &size, int64_t unit) {
+    return size.isFixed() ? 0 : divideUp(size, unit) * unit - size;
+  };
+  bool inBytes = multipliesBytes(op);
+  Size depth = findMissing(kernel::getSizes(op.getLhs()).back(),
+                           inBytes ? cpu::kOpenDepthUnit : 1);
+  Size columns = findMissing(result.back(), cpu::kOpenColumnUnit);
+  if (!op.getResult() || !op.getEpilogue().empty() || op.getRhsTransposed() ||
+      (depth == 0 && columns == 0))
+    return;
+  lower::Builder b(op.getLoc(), op);
+  Sizes none(3, Size(0));
+  auto pad = [&](OpOperand &operand, const Sizes &high, int32_t zeroPoint) {
+    Value fill = arith::ConstantOp::create(
+        b, inBytes
+               ? TypedAttr(b.getI8IntegerAttr(static_cast<int8_t>(zeroPoint)))
+               : b.getF32FloatAttr(0));
+    operand.set(lower::buildPad(b, operand.get(), none, high, fill));
+  };
+  pad(op.getLhsMutable(), {0, 0, depth}, op.getLhsZeroPoint());
+  pad(op.getRhsMutable(), {0, depth, columns}, op.getRhsZeroPoint());
+  if (columns == 0)
+    return;
+  op.getInitMutable().assign(
+      lower::buildEmpty(b, {result[0], result[1], result[2] + columns},
+                        getElementTypeOrSelf(op.getInit())));
+  b.setInsertionPointAfter(op);
+  Value cut = lower::buildSlice(b, op.getResult(), none, result, {1, 1, 1});
+  op.getResult().replaceAllUsesExcept(cut, cut.getDefiningOp());
+}
+
 bool isChosen(kernel::ConvOp op, Generated layers, bool withFloats) {
-  if (layers == Generated::All)
+  if (layers == Generated::All || isOpen(op))
     return true;
   if (!(multipliesBytes(op) || withFloats) || !suitsVectors(op))
     return false;
@@ -76,7 +118,7 @@ void takeTransposes(kernel::AttentionOp op) {
   };
   if (op.getAxes() || !op.getEpilogue().empty() || !op.getResult())
     return;
-  OpBuilder b(op);
+  lower::Builder b(op.getLoc(), op);
   SmallVector<Attribute> orders;
   for (OpOperand &operand : op->getOpOperands().take_front(3)) {
     Operation *transpose = operand.get().getDefiningOp();
@@ -99,8 +141,8 @@ void takeTransposes(kernel::AttentionOp op) {
     return;
   RankedTensorType type = qnn::getTensorType(transpose->getResult(0));
   Operation *oldInit = op.getInit().getDefiningOp();
-  op.getInitMutable().assign(
-      tensor::EmptyOp::create(b, op.getLoc(), type, ValueRange()));
+  op.getInitMutable().assign(lower::buildEmpty(
+      b, kernel::getSizes(transpose->getResult(0)), type.getElementType()));
   result.setType(type);
   transpose->replaceAllUsesWith(op);
   lower::eraseWithProducers(transpose);
@@ -126,18 +168,19 @@ struct ChooseCpuKernelsPass final
       getOperation().walk([&](kernel::LayerOpInterface op) {
         // oneDNN's float kernels do poorly around depthwise layers.
         auto conv = dyn_cast<kernel::ConvOp>(*op);
-        withFloats |= multipliesBytes(op) ||
+        withFloats |= multipliesBytes(op) || isOpen(op) ||
                       (conv && conv.getGroups() > 1 && cpu::isDepthwise(conv));
       });
     getOperation().walk([&](kernel::ConvOp op) {
-      op.setWinograd(layers == Generated::Direct &&
+      op.setWinograd(layers == Generated::Direct && !isOpen(op) &&
                      runtime::winograd::suitsKernel(describe(op)));
       op.setGenerated(!op.getWinograd() && isChosen(op, layers, withFloats));
     });
     getOperation().walk([&](kernel::MatMulOp op) {
       op.setGenerated(
-          layers == Generated::All ||
+          layers == Generated::All || isOpen(op) ||
           ((multipliesBytes(op) || withFloats) && layers != Generated::Light));
+      padOpenAxes(op);
       if (op.getGenerated())
         takeUntransposed(op);
     });

@@ -55,6 +55,7 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
 void qopt::buildCpuCode(OpPassManager &pm) {
   pm.addPass(createApproximateMathPass());
   pm.addPass(createPlanMemoryPass());
+  pm.addPass(createLowerSizesPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
   pm.addPass(createSCFToControlFlowPass());

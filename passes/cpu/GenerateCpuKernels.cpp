@@ -21,11 +21,23 @@ namespace {
 LogicalResult prepareOperands(Operation *op) {
   for (Value operand : op->getOperands()) {
     auto type = dyn_cast<MemRefType>(operand.getType());
-    std::optional<StaticLayout> layout =
-        type ? getStaticLayout(operand) : std::nullopt;
-    if (!layout || layout->strides.back() > 1 || type.getNumElements() == 0)
+    std::optional<Layout> layout = type ? findLayout(operand) : std::nullopt;
+    if (!layout ||
+        !llvm::is_contained({Size(0), Size(1)}, layout->strides.back()) ||
+        kernel::isEmpty(operand))
       return op->emitOpError("needs buffers that are not empty, with static "
                              "strides and a contiguous last axis");
+  }
+  if (auto product = dyn_cast<kernel::MatMulOp>(op)) {
+    auto fits = [](Value buffer, int64_t unit) {
+      Size size = kernel::getSizes(buffer).back();
+      return size.isFixed() || size % unit == 0;
+    };
+    bool inBytes = getElementTypeOrSelf(product.getLhs()).isInteger();
+    if (!fits(product.getLhs(), inBytes ? cpu::kOpenDepthUnit : 1) ||
+        !fits(product.getInit(), cpu::kOpenColumnUnit))
+      return op->emitOpError(
+          "needs its open axes padded; run qopt-choose-cpu-kernels");
   }
   auto layer = dyn_cast<kernel::LayerOpInterface>(op);
   return layer ? lower::prepareEpilogue(layer) : success();

@@ -47,4 +47,13 @@ SmallVector<OpOperand *> findAccesses(Value buffer) {
   return accesses;
 }
 
+Value buildView(ImplicitLocOpBuilder &b, Value buffer, const Sizes &offsets,
+                const Sizes &shape) {
+  SmallVector<OpFoldResult> starts = kernel::buildSizes(b, offsets),
+                            sizes = kernel::buildSizes(b, shape);
+  return memref::SubViewOp::create(
+      b, buffer, starts, sizes,
+      SmallVector<OpFoldResult>(shape.size(), b.getIndexAttr(1)));
+}
+
 } // namespace qopt::cpu

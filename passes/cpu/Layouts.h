@@ -3,6 +3,8 @@
 #ifndef QOPT_PASSES_CPU_LAYOUTS_H
 #define QOPT_PASSES_CPU_LAYOUTS_H
 
+#include "dialects/kernel/Sizes.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace qopt::cpu {
@@ -15,6 +17,9 @@ void replaceWithView(mlir::memref::AllocOp buffer, mlir::Value view);
 
 /// The operands through which ops, other than views, use `buffer`.
 llvm::SmallVector<mlir::OpOperand *> findAccesses(mlir::Value buffer);
+
+mlir::Value buildView(mlir::ImplicitLocOpBuilder &b, mlir::Value buffer,
+                      const Sizes &offsets, const Sizes &shape);
 
 } // namespace qopt::cpu
 

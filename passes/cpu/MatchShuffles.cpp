@@ -19,15 +19,14 @@ using qnn::getTensorType;
 /// Where in a source each element of a moved tensor comes from.
 class Moves {
 public:
-  explicit Moves(ArrayRef<int64_t> shape)
-      : axes{{{ShapedType::getNumElements(shape), 1}}} {
+  explicit Moves(const Sizes &shape) : axes{{{multiplyAll(shape), 1}}} {
     reshape(shape);
   }
 
   bool follow(Operation *op) {
     if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
       for (auto [axis, first, size, step] :
-           llvm::zip(axes, slice.getStaticOffsets(), slice.getStaticSizes(),
+           llvm::zip(axes, slice.getStaticOffsets(), kernel::getSizes(slice),
                      slice.getStaticStrides()))
         if (!narrow(axis, first, size, step))
           return false;
@@ -37,53 +36,54 @@ public:
       for (auto [index, axis] : llvm::enumerate(source))
         axes[map.getDimPosition(index)] = axis;
     }
-    return reshape(getTensorType(op->getResult(0)).getShape());
+    return reshape(kernel::getSizes(op->getResult(0)));
   }
 
   /// The indices that each of `rows` selects from its own `length` elements.
-  std::optional<qnn::Shape> findIndices(int64_t rows, int64_t length) {
+  std::optional<qnn::Shape> findIndices(const Size &rows, int64_t length) {
     if (!reshape({rows, count(axes.back())}) || axes.front().size() != 1 ||
         axes.front().front().stride != length)
       return std::nullopt;
-    return llvm::map_to_vector(llvm::seq(count(axes.back())), [&](int64_t i) {
-      return offset + locate(axes.back(), i);
-    });
+    Sizes indices;
+    for (int64_t i : llvm::seq(count(axes.back()).get()))
+      indices.push_back(offset + locate(axes.back(), i));
+    return indices.areFixed() ? std::optional(indices.toShape()) : std::nullopt;
   }
 
 private:
   /// An index is a number whose digits each have a stride in the source.
   struct Digit {
-    int64_t size, stride;
+    Size size, stride;
   };
   using Digits = SmallVector<Digit, 2>;
 
-  static int64_t count(const Digits &axis) {
-    int64_t total = 1;
+  static Size count(const Digits &axis) {
+    Size total = 1;
     for (const Digit &digit : axis)
       total *= digit.size;
     return total;
   }
 
-  static int64_t locate(const Digits &axis, int64_t index) {
-    int64_t position = 0;
+  static Size locate(const Digits &axis, Size index) {
+    Size position;
     for (const Digit &digit : llvm::reverse(axis)) {
       position += index % digit.size * digit.stride;
-      index /= digit.size;
+      index = index / digit.size;
     }
     return position;
   }
 
-  bool narrow(Digits &axis, int64_t first, int64_t size, int64_t step) {
+  bool narrow(Digits &axis, int64_t first, const Size &size, int64_t step) {
     if (size == count(axis))
       return true;
-    if (size > 1 && axis.size() > 1)
+    if ((size != 1 && axis.size() > 1) || !count(axis).isFixed())
       return false;
     offset += locate(axis, first);
     axis = {{size, axis.back().stride * step}};
     return true;
   }
 
-  bool reshape(ArrayRef<int64_t> shape) {
+  bool reshape(const Sizes &shape) {
     Digits left;
     for (const Digits &axis : axes)
       for (Digit digit : axis) {
@@ -95,50 +95,51 @@ private:
       }
     axes.assign(shape.size(), {});
     for (size_t axis : llvm::reverse(llvm::seq(shape.size())))
-      for (int64_t missing = shape[axis]; missing > 1;) {
-        Digit digit = left.pop_back_val();
-        int64_t size = std::min(missing, digit.size);
-        if (missing % size != 0 || digit.size % size != 0)
+      for (Size missing = shape[axis]; missing != 1;) {
+        if (left.empty())
           return false;
-        if (digit.size > size)
+        Digit digit = left.pop_back_val();
+        Size size = missing.divideExactly(digit.size) ? digit.size : missing;
+        if (!digit.size.divideExactly(size))
+          return false;
+        if (digit.size != size)
           left.push_back({digit.size / size, digit.stride * size});
         axes[axis].insert(axes[axis].begin(), {size, digit.stride});
-        missing /= size;
+        missing = missing / size;
       }
     return true;
   }
 
   SmallVector<Digits> axes;
-  int64_t offset = 0;
+  Size offset;
 };
 
 bool isMove(Operation *op) {
   if (auto generic = dyn_cast_if_present<linalg::GenericOp>(op))
-    return generic.hasPureTensorSemantics() && !generic.hasDynamicShape() &&
+    return generic.hasPureTensorSemantics() && kernel::hasSizes(generic) &&
            generic.isSingleInputOutput() &&
            generic.getBody()->getTerminator()->getOperand(0) ==
                generic.getBody()->getArgument(0) &&
            generic.getIndexingMapsArray().front().isPermutation() &&
            generic.getIndexingMapsArray().back().isIdentity();
-  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-                         tensor::ExtractSliceOp>(op) &&
-         op->getNumOperands() == 1 &&
-         getTensorType(op->getOperand(0)).hasStaticShape();
+  auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op);
+  return (slice ? slice.getOffsets().empty() && slice.getStrides().empty()
+                : lower::isReshape(op)) &&
+         kernel::hasSizes(op) && kernel::findSizes(op->getResult(0));
 }
 
 std::optional<qnn::Shape> findShuffle(ArrayRef<Operation *> chain) {
   // The kernel is unrolled along a row.
   constexpr int64_t kMaxLength = 2048;
-  RankedTensorType source = getTensorType(chain.front()->getOperand(0));
-  RankedTensorType result = getTensorType(chain.back()->getResult(0));
-  if (source.getRank() < 2 || result.getRank() < 2 ||
-      result.getNumElements() == 0)
+  Sizes source = kernel::getSizes(chain.front()->getOperand(0));
+  Sizes result = kernel::getSizes(chain.back()->getResult(0));
+  if (source.size() < 2 || result.size() < 2 || multiplyAll(result) == 0 ||
+      !source.back().isFixed() || !result.back().isFixed())
     return std::nullopt;
-  int64_t length = source.getShape().back();
-  int64_t rows = source.getNumElements() / length;
-  Moves moves(source.getShape());
-  if (length > kMaxLength ||
-      rows * result.getShape().back() != result.getNumElements() ||
+  int64_t length = source.back().get();
+  Size rows = multiplyAll(source.view().drop_back());
+  Moves moves(source);
+  if (length > kMaxLength || rows * result.back() != multiplyAll(result) ||
       !llvm::all_of(chain, [&](Operation *op) { return moves.follow(op); }))
     return std::nullopt;
   return moves.findIndices(rows, length);
@@ -164,12 +165,11 @@ void matchShuffle(Operation *last) {
       continue;
     lower::Builder b(last->getLoc(), last);
     Value source = chain.front()->getOperand(0);
-    qnn::Shape shape(type.getShape());
+    Sizes result = kernel::getSizes(last->getResult(0)), shape = result;
     shape.back() = getTensorType(source).getShape().back();
     source = lower::buildReshape(b, source, shape);
     return last->replaceAllUsesWith(kernel::ShuffleOp::create(
-        b, type, source,
-        lower::buildEmpty(b, type.getShape(), type.getElementType()),
+        b, type, source, lower::buildEmpty(b, result, type.getElementType()),
         *indices));
   }
 }

@@ -27,8 +27,9 @@ constexpr double kMinSharedWork = 1 << 16;
 constexpr int64_t kEvenSplit = 16;
 
 /// Merges neighbouring loops that every operand walks in order, which gives the
-/// vectorizer long inner loops.
-linalg::LinalgOp collapseLoops(RewriterBase &rewriter, linalg::LinalgOp op) {
+/// vectorizer long inner loops. It updates their `extents`.
+linalg::LinalgOp collapseLoops(RewriterBase &rewriter, linalg::LinalgOp op,
+                               Sizes &extents) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   if (!isa<linalg::GenericOp, linalg::CopyOp>(op) || op.hasIndexSemantics() ||
       !op.hasOnlyProjectedPermutations() ||
@@ -41,7 +42,8 @@ linalg::LinalgOp collapseLoops(RewriterBase &rewriter, linalg::LinalgOp op) {
       auto type = cast<MemRefType>(operand.getType());
       SmallVector<int64_t> strides = type.getStridesAndOffset().first;
       if (axis &&
-          (ShapedType::isDynamic(strides[*axis]) ||
+          (ShapedType::isDynamic(strides[*axis]) || type.isDynamicDim(*axis) ||
+           type.isDynamicDim(*axis - 1) ||
            strides[*axis - 1] != strides[*axis] * type.getDimSize(*axis)))
         return false;
     }
@@ -62,18 +64,23 @@ linalg::LinalgOp collapseLoops(RewriterBase &rewriter, linalg::LinalgOp op) {
   if (failed(collapsed))
     return op;
   rewriter.eraseOp(op);
+  Sizes merged;
+  for (const ReassociationIndices &group : groups)
+    merged.push_back(multiplyAll(extents.permute(group)));
+  extents = merged;
   return collapsed->collapsedOp;
 }
 
 /// The outermost parallel loop that splits evenly, or else the longest.
-std::optional<unsigned> chooseSharedLoop(linalg::LinalgOp op) {
+std::optional<unsigned> chooseSharedLoop(linalg::LinalgOp op,
+                                         const Sizes &extents) {
   SmallVector<unsigned> loops;
   op.getParallelDims(loops);
   if (loops.empty())
     return std::nullopt;
-  SmallVector<int64_t> extents = op.getStaticLoopRanges();
   return *llvm::max_element(loops, [&](unsigned a, unsigned b) {
-    return std::min(extents[a], kEvenSplit) < std::min(extents[b], kEvenSplit);
+    return std::min(extents[a].estimate(), kEvenSplit) <
+           std::min(extents[b].estimate(), kEvenSplit);
   });
 }
 
@@ -86,10 +93,16 @@ void cloneProducers(OpBuilder &builder, Value value, IRMapping &mapping) {
   builder.clone(*value.getDefiningOp(), mapping);
 }
 
+bool followsFromSizes(Value scalar) {
+  Operation *op = scalar.getDefiningOp();
+  return op && isPure(op) && op->getNumRegions() == 0 &&
+         llvm::all_of(op->getOperands(), followsFromSizes);
+}
+
 double estimateWork(linalg::LinalgOp op) {
   auto work = static_cast<double>(op.getBlock()->getOperations().size());
-  for (int64_t extent : op.getStaticLoopRanges())
-    work *= static_cast<double>(extent);
+  for (const Size &extent : kernel::getLoopSizes(op))
+    work *= static_cast<double>(extent.estimate());
   return work;
 }
 
@@ -98,24 +111,31 @@ LogicalResult buildTask(TaskBuilder &task, linalg::LinalgOp op) {
   getUsedValuesDefinedAbove(op->getRegions(), captured);
   IRMapping mapping;
   for (Value value : captured) {
-    if (isa<MemRefType>(value.getType()))
-      mapping.map(getRootBuffer(value), task.capture(getRootBuffer(value)));
-    else if (!matchPattern(value, m_Constant()))
-      return op.emitOpError("uses a scalar that is not a constant");
+    if (!isa<MemRefType>(value.getType())) {
+      if (!followsFromSizes(value))
+        return op.emitOpError("uses a scalar that is not a constant");
+    } else if (Value root = getRootBuffer(value); !mapping.contains(root)) {
+      Value own = task.capture(root);
+      mapping.map(root,
+                  own.getType() == root.getType()
+                      ? own
+                      : kernel::viewAs(task, own, kernel::getSizes(root)));
+    }
     cloneProducers(task, value, mapping);
   }
   auto clone = cast<linalg::LinalgOp>(task.clone(*op, mapping));
 
   IRRewriter rewriter(op.getContext());
   rewriter.setInsertionPoint(clone);
-  clone = collapseLoops(rewriter, clone);
+  Sizes extents = kernel::getLoopSizes(op);
+  clone = collapseLoops(rewriter, clone, extents);
   rewriter.setInsertionPoint(clone);
   FailureOr<linalg::LinalgLoops> loops =
       linalg::linalgOpToLoops(rewriter, clone);
   if (failed(loops))
     return op.emitOpError("cannot be lowered to loops");
-  if (std::optional<unsigned> shared = chooseSharedLoop(clone)) {
-    task.extent = clone.getStaticLoopRanges()[*shared];
+  if (std::optional<unsigned> shared = chooseSharedLoop(clone, extents)) {
+    task.extent = extents[*shared];
     // The list leaves out loops that the body never reads, so walk the nest.
     auto loop = *task.getInsertionBlock()->getOps<scf::ForOp>().begin();
     for (unsigned depth = 0; depth < *shared; ++depth)
@@ -146,7 +166,7 @@ struct OutlineLoopsPass final : impl::OutlineLoopsPassBase<OutlineLoopsPass> {
 
     TaskSet tasks(getOperation(), "task");
     for (linalg::LinalgOp op : ops) {
-      if (!op.hasPureBufferSemantics() || op.hasDynamicShape()) {
+      if (!op.hasPureBufferSemantics() || !kernel::hasSizes(op)) {
         op.emitOpError("needs buffers of static shape");
         return signalPassFailure();
       }

@@ -17,9 +17,9 @@ namespace qopt {
 Work Work::of(ArrayRef<Operation *> ops, ArrayRef<Value> locals) {
   Work work;
   // A pool reads one buffer through several views.
-  llvm::SmallMapVector<Value, size_t, 4> touched;
+  llvm::SmallMapVector<Value, int64_t, 4> touched;
   auto sizeOf = [](Value buffer) {
-    return qnn::getByteSize(cast<ShapedType>(buffer.getType()));
+    return kernel::getBytes(buffer).estimate();
   };
   for (Operation *op : ops)
     for (Value operand : op->getOperands())
@@ -27,17 +27,18 @@ Work Work::of(ArrayRef<Operation *> ops, ArrayRef<Value> locals) {
           !llvm::is_contained(locals, getRootBuffer(operand)))
         touched[getRootBuffer(operand)] += sizeOf(operand);
   for (auto [root, bytes] : touched)
-    work.bytes += static_cast<int64_t>(std::min(bytes, sizeOf(root)));
+    work.bytes += std::min(bytes, sizeOf(root));
   return work;
 }
 
 Work Work::of(Operation *op) {
   Work work = of(op, {});
   if (auto attention = dyn_cast<kernel::AttentionOp>(op)) {
-    ShapedType result = attention.getInit().getType();
-    int64_t scores =
-        result.getNumElements() / result.getShape().back() *
-        attention.getOrderedShape(attention.getKeyMutable()).end()[-2];
+    Sizes keys = kernel::getSizes(attention.getKey())
+                     .permute(attention.getAxesOf(attention.getKeyMutable()));
+    Size rows =
+        multiplyAll(kernel::getSizes(attention.getInit()).view().drop_back());
+    int64_t scores = (rows * keys.end()[-2]).estimate();
     for (ShapedType factor :
          {attention.getKey().getType(), attention.getValue().getType()})
       if (factor.getElementType().isInteger())
@@ -50,12 +51,11 @@ Work Work::of(Operation *op) {
     depth = ShapedType::getNumElements(weights.getShape().drop_front());
     work.bytes += static_cast<int64_t>(qnn::getByteSize(weights));
   } else if (auto product = dyn_cast<kernel::MatMulOp>(op)) {
-    depth = product.getLhs().getType().getShape().back();
+    depth = kernel::getSizes(product.getLhs()).back().estimate();
   }
   if (depth > 0 && getElementTypeOrSelf(op->getOperand(0)).isInteger())
     work.multiplyAdds =
-        depth *
-        cast<ShapedType>(op->getOperands().back().getType()).getNumElements();
+        depth * kernel::getCount(op->getOperands().back()).estimate();
   return work;
 }
 
@@ -86,9 +86,15 @@ Value TaskBuilder::insertBuffer(size_t index, Type type) {
   return function->getArgument(index);
 }
 
+static MemRefType getPassedType(Value root) {
+  auto type = cast<MemRefType>(root.getType());
+  return type.hasStaticShape() ? type
+                               : MemRefType::get(0, type.getElementType());
+}
+
 Value TaskBuilder::capture(Value root) {
   size_t index = llvm::find(buffers, root) - buffers.begin();
-  return buffers.insert(root) ? insertBuffer(index, root.getType())
+  return buffers.insert(root) ? insertBuffer(index, getPassedType(root))
                               : function->getArgument(index);
 }
 
@@ -105,14 +111,20 @@ func::FuncOp TaskSet::add(TaskBuilder &task) {
 void TaskSet::run(TaskBuilder &task, Operation *anchor) {
   func::FuncOp function = add(task);
   ImplicitLocOpBuilder b(anchor->getLoc(), anchor);
-  SmallVector<Value> operands(task.buffers.getArrayRef());
+  auto operands = llvm::map_to_vector(task.buffers, [&](Value root) {
+    return root.getType() == getPassedType(root)
+               ? root
+               : kernel::viewAs(b, root, {Size(0)});
+  });
   Operation *call = nullptr;
-  if (task.isShared && task.extent > 1) {
-    call =
-        kernel::LaunchOp::create(b, function.getName(), operands, task.extent);
+  if (task.isShared && task.extent != 1) {
+    bool isFixed = task.extent.isFixed();
+    call = kernel::LaunchOp::create(
+        b, function.getName(), operands, isFixed ? task.extent.get() : 1,
+        isFixed ? Value() : kernel::buildSize(b, task.extent));
   } else {
     operands.push_back(b.create<arith::ConstantIndexOp>(0));
-    operands.push_back(b.create<arith::ConstantIndexOp>(task.extent));
+    operands.push_back(kernel::buildSize(b, task.extent));
     call = func::CallOp::create(b, function, operands);
   }
   call->setAttr(kImplementationAttr, b.getStringAttr(task.implementation));

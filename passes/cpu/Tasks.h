@@ -15,7 +15,8 @@ namespace qopt {
 constexpr llvm::StringLiteral kImplementationAttr = "kernel.implementation",
                               kWorkAttr = "kernel.work";
 
-/// The int8 multiply-adds of a layer, and the bytes of its operands.
+/// The int8 multiply-adds of a layer, and the bytes of its operands. With open
+/// shapes they are estimates.
 struct Work {
   /// Of a kernel or a linalg op on buffers.
   static Work of(mlir::Operation *op);
@@ -33,7 +34,8 @@ class TaskBuilder : public KernelBuilder {
 public:
   explicit TaskBuilder(mlir::Location loc);
 
-  /// The task's argument for `root`, which aliases no other.
+  /// The task's argument for `root`, which aliases no other. If its shape is
+  /// open, that is a bare pointer: a buffer of no elements.
   mlir::Value capture(mlir::Value root);
   llvm::ArrayRef<mlir::Value> getCaptured() const {
     return buffers.getArrayRef();
@@ -45,7 +47,7 @@ public:
   mlir::func::FuncOp getFunction() { return *function; }
 
   /// The size of the whole range.
-  int64_t extent = 1;
+  Size extent = 1;
   /// Whether it is long enough to wake other threads for.
   bool isShared = false;
   std::string implementation;

@@ -33,7 +33,7 @@ bool loadsAsVectors(const Access &access, Value operand) {
     return true;
   auto root = cast<MemRefType>(access.root.getType());
   // A vector of booleans is packed, unlike a buffer of them.
-  return root.getLayout().isIdentity() && root.hasStaticShape() &&
+  return root.getLayout().isIdentity() &&
          root.getElementType() == getElementTypeOrSelf(operand) &&
          root.getElementType().isIntOrFloat() &&
          root.getElementTypeBitWidth() % 8 == 0;
@@ -42,7 +42,7 @@ bool loadsAsVectors(const Access &access, Value operand) {
 /// Fails unless vectors can compute `op`, with each result written by one
 /// position.
 std::optional<LoopNest> analyzeForVectors(linalg::LinalgOp op) {
-  if (!op || !op.hasPureBufferSemantics() || op.hasDynamicShape() ||
+  if (!op || !op.hasPureBufferSemantics() || !kernel::hasSizes(op) ||
       op.getNumDpsInits() != 1 ||
       llvm::is_contained(op.getStaticLoopRanges(), 0) ||
       !op.getIndexingMapsArray().back().isProjectedPermutation(
@@ -50,9 +50,13 @@ std::optional<LoopNest> analyzeForVectors(linalg::LinalgOp op) {
       !llvm::all_of(op.getBlock()->without_terminator(), worksOnVectors))
     return std::nullopt;
   std::optional<LoopNest> nest = LoopNest::analyze(op);
-  if (!nest || !llvm::equal(nest->accesses, op->getOperands(), loadsAsVectors))
+  if (!nest ||
+      !llvm::equal(nest->accesses, op->getOperands(), loadsAsVectors) ||
+      llvm::any_of(nest->captured, [](Value value) {
+        return value.getDefiningOp<kernel::SizeOp>();
+      }))
     return std::nullopt;
-  ArrayRef<int64_t> strides = nest->accesses.back().strides;
+  ArrayRef<Size> strides = nest->accesses.back().strides;
   auto isWritten = [&](unsigned loop) { return strides[loop] != 0; };
   if (!llvm::all_of(nest->getParallelLoops(), isWritten) ||
       llvm::any_of(nest->getReductionLoops(), isWritten))
@@ -75,9 +79,10 @@ bool mayReorder(Operation *combiner) {
 }
 
 bool fitsVectors(const RowGroup &group, const RowGroup::Member &added) {
-  return hasContiguousRows(added.nest) && group.columns >= kMinLength &&
+  return hasContiguousRows(added.nest) &&
+         group.columns.estimate() >= kMinLength &&
          group.members.size() <=
-             (group.columns > kMaxFusedLength ? 1 : kMaxFusedOps) &&
+             (group.columns.estimate() > kMaxFusedLength ? 1 : kMaxFusedOps) &&
          (added.kind != RowGroup::Kind::Reduction ||
           mayReorder(added.nest.findCombiner()));
 }
@@ -117,7 +122,7 @@ std::optional<RowGroup> takeAlone(const LoopNest &whole) {
   for (auto *first = loops.begin(); first != loops.end(); ++first) {
     Loops along(first, loops.end());
     nest.split(along, Loops(loops.begin(), first));
-    if (nest.count(along) >= kMinLength && hasContiguousRows(nest))
+    if (nest.count(along).estimate() >= kMinLength && hasContiguousRows(nest))
       return RowGroup::wrap(nest, nest.count(along));
   }
   return std::nullopt;

@@ -1,3 +1,4 @@
+#include "dialects/kernel/Sizes.h"
 #include "passes/codegen/Views.h"
 #include "passes/cpu/Layouts.h"
 #include "passes/cpu/Passes.h"
@@ -15,16 +16,18 @@ namespace {
 using memref::SubViewOp;
 
 bool isPlainSlice(SubViewOp view) {
-  return view && view->getNumOperands() == 1 && view.hasUnitStride() &&
+  return view && kernel::findSizes(view.getMixedOffsets()) &&
+         view.hasUnitStride() &&
          view.getType().getRank() == view.getSourceType().getRank();
 }
 
 /// Where `view` starts in its root, if only plain slices lead to it.
-std::optional<SmallVector<int64_t>> findCorner(Value view) {
-  SmallVector<int64_t> corner(cast<MemRefType>(view.getType()).getRank());
+std::optional<Sizes> findCorner(Value view) {
+  Sizes corner(cast<MemRefType>(view.getType()).getRank(), Size(0));
   while (isPlainSlice(view.getDefiningOp<SubViewOp>())) {
     auto slice = view.getDefiningOp<SubViewOp>();
-    for (auto [total, offset] : llvm::zip(corner, slice.getStaticOffsets()))
+    Sizes offsets = *kernel::findSizes(slice.getMixedOffsets());
+    for (auto [total, offset] : llvm::zip(corner, offsets))
       total += offset;
     view = slice.getSource();
   }
@@ -36,9 +39,9 @@ bool areDisjoint(Value first, Value second) {
   if (!firstCorner || !secondCorner)
     return false;
   for (auto [a, aSize, b, bSize] :
-       llvm::zip(*firstCorner, cast<MemRefType>(first.getType()).getShape(),
-                 *secondCorner, cast<MemRefType>(second.getType()).getShape()))
-    if (a + aSize <= b || b + bSize <= a)
+       llvm::zip(*firstCorner, kernel::getSizes(first), *secondCorner,
+                 kernel::getSizes(second)))
+    if ((b - a - aSize).isNeverNegative() || (a - b - bSize).isNeverNegative())
       return true;
   return false;
 }
@@ -68,28 +71,22 @@ void hoist(Operation *op, Operation *anchor) {
 /// extra tasks cost.
 void fillOnlyAround(linalg::FillOp fill, Value inside) {
   constexpr int64_t kMinElements = 1 << 15;
-  auto type = cast<MemRefType>(inside.getType());
-  if (type.getNumElements() < kMinElements)
-    return;
-  SmallVector<int64_t> corner = *findCorner(inside);
-  SmallVector<int64_t> sizes(
-      cast<MemRefType>(fill.output().getType()).getShape());
-  SmallVector<int64_t> offsets(sizes.size(), 0), steps(sizes.size(), 1);
+  Sizes shape = kernel::getSizes(inside), corner = *findCorner(inside);
+  Sizes sizes = kernel::getSizes(fill.output()), offsets(sizes.size(), Size(0));
   // Margins within a row would be many short runs.
-  if (sizes.back() != type.getShape().back())
+  if (multiplyAll(shape).estimate() < kMinElements ||
+      sizes.back() != shape.back())
     return;
   ImplicitLocOpBuilder b(fill.getLoc(), fill);
-  for (auto [axis, size] : llvm::enumerate(type.getShape())) {
-    int64_t end = corner[axis] + size;
-    for (auto [first, count] : {std::pair<int64_t, int64_t>(0, corner[axis]),
-                                {end, sizes[axis] - end}}) {
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    Size end = corner[axis] + size;
+    for (auto [first, count] :
+         {std::pair<Size, Size>(0, corner[axis]), {end, sizes[axis] - end}}) {
       offsets[axis] = first;
       sizes[axis] = count;
-      if (count > 0)
+      if (count != 0)
         linalg::FillOp::create(
-            b, fill.value(),
-            SubViewOp::create(b, fill.output(), offsets, sizes, steps)
-                .getResult());
+            b, fill.value(), cpu::buildView(b, fill.output(), offsets, sizes));
     }
     offsets[axis] = corner[axis];
     sizes[axis] = size;
@@ -102,7 +99,7 @@ void writeInPlace(memref::CopyOp copy) {
   Value target = copy.getTarget(), root = getRootBuffer(target);
   Block *block = copy->getBlock();
   if (!source || source->getBlock() != block || source.getResult() == root ||
-      !findCorner(target) || !getStaticLayout(target) ||
+      !findCorner(target) || !findLayout(target) ||
       !cast<MemRefType>(root.getType()).getLayout().isIdentity() ||
       !cpu::takesAnyLayout(source))
     return;

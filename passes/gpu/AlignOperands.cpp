@@ -17,23 +17,24 @@ namespace qopt {
 
 namespace {
 using lower::Builder;
-using qnn::getTensorType;
+using lower::getSizes;
 using simt::kVectorBytes;
 
-int64_t alignBytes(int64_t bytes) {
-  return static_cast<int64_t>(llvm::alignTo(bytes, kVectorBytes));
+Size alignBytes(const Size &bytes) {
+  return divideUp(bytes, kVectorBytes) * kVectorBytes;
 }
 
 /// Cuts each line of `length` bytes into `count` pieces of `width`, which may
 /// overlap: piece `i` begins at `start + i * step`.
 struct Pieces {
-  int64_t length, count, width, step, start;
+  Size length, count, width;
+  int64_t step, start;
 };
 
 /// Beyond the ends of a line it reads `fill`.
 Value buildPieces(Builder &b, Value input, const Pieces &pieces, int64_t fill,
-                  ArrayRef<int64_t> shape) {
-  int64_t lines = getTensorType(input).getNumElements() / pieces.length;
+                  const Sizes &shape) {
+  Size lines = kernel::getCount(input) / pieces.length;
   input = lower::buildReshape(b, input, {lines, pieces.length});
   auto read = [&](Builder &inner, ValueRange) -> Value {
     SmallVector<Value> position = lower::buildPosition(inner, 3);
@@ -83,16 +84,16 @@ void mergeGroups(kernel::ConvOp op, const simt::ConvSizes &sizes,
 
 /// The taps along the last spatial axis become channels.
 void unfoldLastAxis(Builder &b, kernel::ConvOp op, int64_t channels) {
-  qnn::Shape input(op.getInput().getType().getShape());
+  Sizes input = getSizes(op.getInput());
   qnn::Shape weights(op.getWeights().getShapedType().getShape());
   qnn::Shape strides(op.getStrides()), pads(op.getPads());
   size_t axis = strides.size();
   int64_t used = weights[axis] * channels;
-  Pieces pieces{input[axis] * channels, op.getInit().getType().getDimSize(axis),
+  Pieces pieces{input[axis] * channels, getSizes(op.getInit())[axis],
                 alignBytes(used), strides.back() * channels,
                 -pads[axis - 1] * channels};
   input[axis] = pieces.count;
-  input.back() = weights.back() = pieces.width;
+  input.back() = weights.back() = pieces.width.get();
   weights[axis] = strides.back() = 1;
   pads[axis - 1] = pads.back() = 0;
   op.getInputMutable().assign(
@@ -103,11 +104,11 @@ void unfoldLastAxis(Builder &b, kernel::ConvOp op, int64_t channels) {
 }
 
 void padChannels(Builder &b, kernel::ConvOp op, const simt::ConvSizes &sizes) {
-  qnn::Shape input(op.getInput().getType().getShape());
+  Sizes input = getSizes(op.getInput());
   qnn::Shape weights(op.getWeights().getShapedType().getShape());
   Pieces pieces{input.back(), sizes.groups, alignBytes(sizes.channels),
                 sizes.channels, 0};
-  weights.back() = pieces.width;
+  weights.back() = pieces.width.get();
   input.back() = sizes.groups * pieces.width;
   op.getInputMutable().assign(buildPieces(b, op.getInput(), pieces, 0, input));
   spreadWeights(op, sizes.channels, weights);
@@ -117,7 +118,7 @@ LogicalResult alignConv(kernel::ConvOp op, PatternRewriter &rewriter) {
   simt::ConvSizes sizes(op);
   if (!op.hasPureTensorSemantics() ||
       !op.getWeights().getElementType().isInteger() || sizes.isDepthwise() ||
-      op.getInput().getType().getNumElements() == 0)
+      kernel::isEmpty(op.getInput()))
     return rewriter.notifyMatchFailure(op, "it uses no tensor cores");
   if (sizes.channels % kVectorBytes == 0)
     return rewriter.notifyMatchFailure(op, "it is aligned");
@@ -138,7 +139,7 @@ LogicalResult alignConv(kernel::ConvOp op, PatternRewriter &rewriter) {
 }
 
 Value padDepth(Builder &b, Value matrices, int64_t zeroPoint) {
-  qnn::Shape shape(getTensorType(matrices).getShape());
+  Sizes shape = getSizes(matrices);
   Pieces pieces{shape.back(), 1, alignBytes(shape.back()), 0, 0};
   if (pieces.width == pieces.length)
     return matrices;

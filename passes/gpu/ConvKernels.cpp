@@ -26,15 +26,17 @@ struct StagedWeights {
 
 StagedWeights packForStages(kernel::ConvOp op, const Product &product) {
   qnn::ElementsView<int8_t> weights(op.getWeights());
-  int64_t filters = product.batches * product.columns;
+  int64_t columns = product.columns.get(), depth = product.depth.get();
+  int64_t filters = product.batches.get() * columns;
+  int64_t steps = product.getSteps().get();
   StagedWeights packed;
-  packed.values.resize(filters * product.getSteps() * kStageDepth);
+  packed.values.resize(filters * steps * kStageDepth);
   for (int64_t filter : llvm::seq(filters)) {
-    int64_t group = filter / product.columns, total = 0;
-    for (int64_t i : llvm::seq(product.depth)) {
-      int8_t weight = weights[filter * product.depth + i];
-      int64_t stage = group * product.getSteps() + i / kStageDepth;
-      int64_t row = stage * product.columns + filter % product.columns;
+    int64_t group = filter / columns, total = 0;
+    for (int64_t i : llvm::seq(depth)) {
+      int8_t weight = weights[filter * depth + i];
+      int64_t stage = group * steps + i / kStageDepth;
+      int64_t row = stage * columns + filter % columns;
       packed.values[row * kStageDepth + i % kStageDepth] = weight;
       total += weight;
     }
@@ -139,8 +141,9 @@ void generateDirectConv(KernelSet &set, kernel::ConvOp op) {
   int64_t run = chooseRun(
       sizes.isDepthwise() ? outputs : sizes.filters,
       std::max(getElementBytes(op.getInput()), getElementBytes(op.getInit())));
-  int64_t runsPerPixel = outputs / run, threads = sizes.pixels * runsPerPixel;
-  int64_t blocks = llvm::divideCeilSigned(threads, kPlainBlock);
+  int64_t runsPerPixel = outputs / run;
+  Size threads = sizes.pixels * runsPerPixel;
+  Size blocks = divideUp(threads, kPlainBlock);
   Kernel k(set, op, sizes.isDepthwise() ? "depthwise" : "direct", blocks,
            kPlainBlock);
   Value input = k.getInput(op.getInput());

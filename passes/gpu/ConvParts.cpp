@@ -6,8 +6,7 @@ namespace qopt::simt {
 
 ConvSizes::ConvSizes(kernel::ConvOp op) : groups(op.getGroupsAttr().getInt()) {
   ArrayRef<int64_t> weights = op.getWeights().getShapedType().getShape();
-  pixels =
-      ShapedType::getNumElements(op.getInit().getType().getShape().drop_back());
+  pixels = multiplyAll(kernel::getSizes(op.getInit()).view().drop_back());
   taps = ShapedType::getNumElements(weights.drop_front().drop_back());
   channels = weights.back();
   filters = weights.front() / groups;
@@ -15,14 +14,14 @@ ConvSizes::ConvSizes(kernel::ConvOp op) : groups(op.getGroupsAttr().getInt()) {
 
 Window::Window(Kernel &k, kernel::ConvOp op, Int pixel)
     : k(&k), origin(k.number(0)) {
-  ArrayRef<int64_t> input = op.getInput().getType().getShape();
-  ArrayRef<int64_t> output = op.getInit().getType().getShape();
+  Sizes input = kernel::getSizes(op.getInput());
+  Sizes output = kernel::getSizes(op.getInit());
   ArrayRef<int64_t> weights = op.getWeights().getShapedType().getShape();
   ArrayRef<int64_t> pads = op.getPads();
   size_t rank = op.getStrides().size();
-  int64_t stride = input.back();
-  if (input.drop_back() == output.drop_back() && ConvSizes(op).taps == 1 &&
-      llvm::all_of(pads, std::logical_not())) {
+  Size stride = input.back();
+  if (input.view().drop_back() == output.view().drop_back() &&
+      ConvSizes(op).taps == 1 && llvm::all_of(pads, std::logical_not())) {
     origin = pixel * stride;
     return;
   }

@@ -13,7 +13,8 @@ struct ConvSizes {
 
   bool isDepthwise() const { return groups > 1 && channels * filters == 1; }
 
-  int64_t groups, pixels, taps;
+  Size pixels;
+  int64_t groups, taps;
   /// Of each group.
   int64_t channels, filters;
 };
@@ -34,7 +35,8 @@ public:
 private:
   struct Axis {
     Int start;
-    int64_t taps, dilation, size, stride;
+    int64_t taps, dilation;
+    Size size, stride;
     bool isPadded;
   };
 

@@ -1,10 +1,12 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
+#include "passes/codegen/SizeProgram.h"
 #include "passes/codegen/Views.h"
 #include "passes/gpu/Architecture.h"
 #include "passes/gpu/Passes.h"
 #include "passes/gpu/Ptx.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -22,7 +24,10 @@ class GraphReader {
 public:
   explicit GraphReader(func::FuncOp function)
       : function(function), b(function.getContext()),
-        firstOutput(function.getNumArguments() - 1) {}
+        openBytes(dyn_cast_if_present<DenseI64ArrayAttr>(
+            function->removeAttr(kBufferBytesAttr))),
+        numPorts(function.getNumArguments() - (openBytes ? 2 : 1)),
+        firstOutput(numPorts) {}
 
   LogicalResult read(Operation *op) {
     if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op))
@@ -41,32 +46,55 @@ public:
     Block &body = function.front();
     while (&body.front() != body.getTerminator())
       body.getTerminator()->getPrevNode()->erase();
-    auto arena = cast<MemRefType>(body.getArguments().back().getType());
-    ValueRange ports = body.getArguments().drop_back();
+    int64_t arenaBytes =
+        cast<MemRefType>(body.getArguments().back().getType()).getNumElements();
+    SmallVector<int64_t> portBytes;
+    if (openBytes) {
+      portBytes = llvm::map_to_vector(openBytes.asArrayRef(), referTo);
+      arenaBytes = portBytes.pop_back_val();
+    }
+    ValueRange ports = body.getArguments().take_front(numPorts);
     b.setInsertionPointToStart(&body);
-    kernel::GraphOp::create(b, function.getLoc(), ports.take_front(firstOutput),
-                            ports.drop_front(firstOutput), ptx, capability,
-                            arena.getNumElements(), b.getArrayAttr(constants),
-                            b.getArrayAttr(kernels), b.getArrayAttr(launches),
-                            b.getArrayAttr(messages), flags);
-    return function.eraseArgument(ports.size());
+    kernel::GraphOp::create(
+        b, function.getLoc(), ports.take_front(firstOutput),
+        ports.drop_front(firstOutput),
+        openBytes ? body.getArgument(numPorts) : Value(), ptx, capability,
+        arenaBytes, b.getArrayAttr(constants), b.getArrayAttr(kernels),
+        b.getArrayAttr(launches), b.getArrayAttr(messages), flags,
+        openBytes ? b.getDenseI64ArrayAttr(portBytes) : nullptr);
+    return function.eraseArgument(function.getNumArguments() - 1);
   }
 
 private:
+  static int64_t referTo(int64_t position) { return -1 - position; }
+
+  /// A constant, or a reference to the list of sizes.
+  std::optional<int64_t> readNumber(Value number) {
+    auto cast = number.getDefiningOp<arith::IndexCastOp>();
+    auto entry = cast ? cast.getIn().getDefiningOp<memref::LoadOp>() : nullptr;
+    if (!entry || !openBytes ||
+        entry.getMemRef() != function.getArgument(numPorts))
+      return getConstantIntValue(number);
+    return llvm::transformOptional(getConstantIntValue(entry.getIndices()[0]),
+                                   referTo);
+  }
+
   LogicalResult readLaunch(gpu::LaunchFuncOp launch) {
     auto callee = symbols.lookupNearestSymbolFrom<LLVM::LLVMFuncOp>(
         launch, launch.getKernel());
     Value sharedBytes = launch.getDynamicSharedMemorySize();
     if (!callee || !sharedBytes)
       return failure();
-    std::optional<SmallVector<int64_t>> numbers = getConstantIntValues(
-        {launch.getGridSizeX(), launch.getBlockSizeX(), sharedBytes});
-    if (!numbers ||
+    std::optional<int64_t> blocks = readNumber(launch.getGridSizeX());
+    std::optional<SmallVector<int64_t>> numbers =
+        getConstantIntValues({launch.getBlockSizeX(), sharedBytes});
+    if (!blocks || !numbers ||
         !llvm::all_of(ValueRange{launch.getGridSizeY(), launch.getGridSizeZ(),
                                  launch.getBlockSizeY(),
                                  launch.getBlockSizeZ()},
                       isOneInteger))
       return failure();
+    numbers->insert(numbers->begin(), *blocks);
     for (auto [index, operand] : llvm::enumerate(launch.getKernelOperands())) {
       if (failed(addAddress(operand, *numbers)))
         return failure();
@@ -82,15 +110,18 @@ private:
 
   /// Appends the number of the buffer that `view` is in, and its offset there.
   LogicalResult addAddress(Value view, SmallVectorImpl<int64_t> &numbers) {
-    if (!isa<MemRefType>(view.getType()))
-      return failure();
+    if (!isa<MemRefType>(view.getType())) {
+      std::optional<int64_t> size = readNumber(view);
+      numbers.append({-1, size.value_or(0)});
+      return success(openBytes && size);
+    }
     std::optional<StaticLayout> layout = getStaticLayout(view);
     if (!layout || layout->offset != 0)
       return failure();
     std::optional<int64_t> offset = 0;
     while (auto op = view.getDefiningOp<ViewLikeOpInterface>()) {
       if (auto inArena = dyn_cast<memref::ViewOp>(*op))
-        offset = getConstantIntValue(inArena.getByteShift());
+        offset = readNumber(inArena.getByteShift());
       view = op.getViewSource();
     }
     std::optional<int64_t> buffer = findBuffer(view);
@@ -102,7 +133,7 @@ private:
 
   std::optional<int64_t> findBuffer(Value root) {
     if (auto argument = dyn_cast<BlockArgument>(root))
-      return argument.getArgNumber();
+      return std::min(argument.getArgNumber(), numPorts);
     auto use = root.getDefiningOp<memref::GetGlobalOp>();
     if (!use)
       return std::nullopt;
@@ -112,8 +143,8 @@ private:
             .getConstantInitValue();
     if (!elements)
       return std::nullopt;
-    auto [entry, isNew] = constantNumbers.try_emplace(
-        elements, function.getNumArguments() + constants.size());
+    auto [entry, isNew] =
+        constantNumbers.try_emplace(elements, numPorts + 1 + constants.size());
     if (isNew)
       constants.push_back(elements);
     return entry->second;
@@ -122,7 +153,9 @@ private:
   func::FuncOp function;
   OpBuilder b;
   SymbolTableCollection symbols;
-  unsigned firstOutput;
+  /// Null unless shapes are open. The list of sizes then follows the ports.
+  DenseI64ArrayAttr openBytes;
+  unsigned numPorts, firstOutput;
   SmallVector<Attribute> constants, kernels, launches, messages;
   SmallVector<int64_t> flags;
   DenseMap<Attribute, int64_t> constantNumbers;

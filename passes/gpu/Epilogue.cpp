@@ -7,7 +7,7 @@ using namespace mlir;
 namespace qopt::simt {
 
 Epilogue::Epilogue(Kernel &k, kernel::LayerOpInterface op)
-    : k(k), op(op), shape(cast<ShapedType>(op.getInit().getType()).getShape()) {
+    : k(k), op(op), shape(kernel::getSizes(op.getInit())) {
   for (auto lookup : op.getEpilogue().getOps<kernel::LookupOp>())
     tables[lookup] = k.addTable(lookup.getTable());
 }
@@ -53,18 +53,14 @@ Value Epilogue::evaluate(ValueRange elements) {
 }
 
 Values Epilogue::loadOperand(Value buffer, Int row, Int column, int64_t count) {
-  ArrayRef<int64_t> sizes = cast<ShapedType>(buffer.getType()).getShape();
+  Sizes sizes = kernel::getSizes(buffer), rows = shape.view().drop_back();
   Int offset = row * sizes.back();
-  if (sizes.drop_back() != shape.drop_back()) {
+  if (sizes.view().drop_back() != rows.view()) {
     offset = k.number(0);
-    for (size_t axis : llvm::seq(shape.size() - 1))
-      if (sizes[axis] > 1)
-        offset =
-            offset + row /
-                         ShapedType::getNumElements(
-                             shape.drop_back().drop_front(axis + 1)) %
-                         sizes[axis] *
-                         ShapedType::getNumElements(sizes.drop_front(axis + 1));
+    for (auto [size, inner, stride] :
+         llvm::zip(sizes, rows.getStrides(), sizes.getStrides()))
+      if (size != 1)
+        offset = offset + row / inner % size * stride;
   }
   if (sizes.back() == 1)
     return Values(count, k.load(k.getInput(buffer), offset, 1).front());
@@ -84,8 +80,7 @@ void Epilogue::write(Int column, ArrayRef<Run> runs) {
   for (auto [run, old] : llvm::zip(runs, olds)) {
     for (auto [loaded, extra] : llvm::zip(extras, op.getExtras()))
       if (loaded.empty() ||
-          ShapedType::getNumElements(
-              cast<ShapedType>(extra.getType()).getShape().drop_back()) > 1)
+          multiplyAll(kernel::getSizes(extra).view().drop_back()) != 1)
         loaded = loadOperand(extra, run.row, column, count);
     Values results;
     for (int64_t i : llvm::seq(count)) {

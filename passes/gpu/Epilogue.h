@@ -23,7 +23,7 @@ private:
 
   Kernel &k;
   kernel::LayerOpInterface op;
-  llvm::ArrayRef<int64_t> shape;
+  Sizes shape;
   llvm::DenseMap<mlir::Operation *, mlir::Value> tables;
 };
 

@@ -1,3 +1,4 @@
+#include "dialects/qnn/Conditions.h"
 #include "passes/codegen/Views.h"
 #include "passes/gpu/ConvParts.h"
 #include "passes/gpu/Generators.h"
@@ -28,17 +29,17 @@ constexpr size_t kMaxSkipped = 4;
 bool doesNothing(Operation *op) {
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     return llvm::is_contained(loops.getStaticLoopRanges(), 0);
-  return cast<ShapedType>(op->getOperands().back().getType())
-             .getNumElements() == 0;
+  return kernel::isEmpty(op->getOperands().back());
 }
 
-LogicalResult checkBuffers(Operation *op) {
+LogicalResult checkBuffers(Operation *op, qnn::ConditionList &conditions) {
   if (op->getNumResults() > 0)
     return op->emitOpError("needs buffers");
   for (Value operand : op->getOperands()) {
     auto type = dyn_cast<MemRefType>(getRootBuffer(operand).getType());
     if (type &&
-        (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
+        (!kernel::findSizes(getRootBuffer(operand)) ||
+         !type.getLayout().isIdentity() ||
          (!isa<linalg::LinalgOp>(op) &&
           !cast<MemRefType>(operand.getType()).getLayout().isIdentity())))
       return op->emitOpError("needs contiguous buffers of static shape");
@@ -46,9 +47,13 @@ LogicalResult checkBuffers(Operation *op) {
     if (type &&
         (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() > 64))
       return op->emitOpError("needs integers or floats of up to 64 bits");
-    if (type && type.getNumElements() > INT32_MAX)
+    Size count = type ? kernel::getCount(getRootBuffer(operand)) : 0;
+    if (!count.isFixed())
+      conditions.add(INT32_MAX - count,
+                     "a tensor would have more elements than GPU kernels take");
+    else if (count.get() > INT32_MAX)
       return emitError(op->getLoc())
-             << "a tensor has " << type.getNumElements()
+             << "a tensor has " << count.get()
              << " elements, but GPU kernels take at most " << INT32_MAX;
   }
   return success();
@@ -84,9 +89,13 @@ public:
     });
     if (nested.wasInterrupted())
       return failure();
+    qnn::ConditionList conditions(function);
     for (Operation &op : llvm::make_early_inc_range(body))
-      if (isa<DestinationStyleOpInterface>(op) && failed(collect(&op)))
+      if (isa<DestinationStyleOpInterface>(op) &&
+          (failed(checkBuffers(&op, conditions)) || failed(collect(&op))))
         return failure();
+    if (function->hasAttr(qnn::kConditionsAttr))
+      conditions.save();
 
     for (size_t index : llvm::seq(steps.size()))
       if (steps[index].op && steps[index].nest)
@@ -132,8 +141,6 @@ private:
   }
 
   LogicalResult collect(Operation *op) {
-    if (failed(checkBuffers(op)))
-      return failure();
     if (doesNothing(op)) {
       op->erase();
       return success();
@@ -196,11 +203,11 @@ private:
         return failure();
     } else {
       auto product = dyn_cast<kernel::MatMulOp>(step.op);
-      if (!product || product.getLhs().getType().getNumElements() == 0 ||
+      if (!product || kernel::isEmpty(product.getLhs()) ||
           product.getLhs().getType().getElementType().isF32())
         return step.op->emitOpError("has no GPU kernel");
       if (!product.getRhsTransposed() ||
-          product.getLhs().getType().getDimSize(2) % kVectorBytes != 0)
+          kernel::getSizes(product.getLhs()).back() % kVectorBytes != 0)
         return step.op->emitOpError("has no kernel; run qopt-align-operands");
       generateTensorCoreMatMul(set, product);
     }
@@ -213,8 +220,7 @@ private:
     bool isFloat = op.getWeights().getElementType().isF32();
     if (op.getWeights().getNumElements() > INT32_MAX / 2)
       return emitError(op.getLoc()) << "a layer has too many weights for a GPU";
-    if (isFloat || sizes.isDepthwise() ||
-        op.getInput().getType().getNumElements() == 0)
+    if (isFloat || sizes.isDepthwise() || kernel::isEmpty(op.getInput()))
       generateDirectConv(set, op);
     else if (sizes.channels % kVectorBytes == 0)
       generateTensorCoreConv(set, op);

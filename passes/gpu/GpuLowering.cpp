@@ -25,6 +25,7 @@ void qopt::buildGpuLowering(OpPassManager &pm, StringRef arch) {
   pm.addPass(createExpandLibraryMathPass());
   pm.addPass(createApproximateMathPass());
   pm.addPass(createPlanMemoryPass());
+  pm.addPass(createLowerSizesPass());
   pm.addPass(createSCFToControlFlowPass());
   pm.addPass(createConvertToNvvmPass());
 }

@@ -1,28 +1,30 @@
 #include "passes/gpu/Kernel.h"
 
+#include "dialects/kernel/KernelOps.h"
 #include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-#include <numeric>
-
 using namespace mlir;
 
 namespace qopt::simt {
 
-Bounded::Bounded(Int position, int64_t size, int64_t limit)
-    : clamped(limit > size ? position.atMost(size - 1) : position),
-      isInside(limit > size ? position < size : nullptr) {}
+Bounded::Bounded(Int position, const Size &size, const Size &limit)
+    : clamped(limit != size ? position.atMost(size - 1) : position),
+      isInside(limit != size ? position < size : nullptr) {}
 
 int64_t getElementBytes(Value buffer) {
   return llvm::divideCeil(getElementTypeOrSelf(buffer).getIntOrFloatBitWidth(),
                           8);
 }
 
-int64_t chooseRun(int64_t size, int64_t elementBytes) {
-  return std::gcd(size, kVectorBytes / elementBytes);
+int64_t chooseRun(const Size &size, int64_t elementBytes) {
+  int64_t run = kVectorBytes / elementBytes;
+  while (!size.divideExactly(run))
+    run /= 2;
+  return run;
 }
 
 static gpu::GPUModuleOp addGpuModule(SymbolTable &symbols, StringRef chip) {
@@ -48,7 +50,7 @@ gpu::GPUFuncOp KernelSet::add(OwningOpRef<gpu::GPUFuncOp> function) {
 }
 
 Kernel::Kernel(KernelSet &set, Operation *anchor, const Twine &kind,
-               int64_t blocks, int64_t threads)
+               const Size &blocks, int64_t threads)
     : KernelBuilder(anchor->getLoc()), set(set), host(anchor->getLoc(), anchor),
       function(
           gpu::GPUFuncOp::create(*this, kind.str(), getFunctionType({}, {}))),
@@ -58,8 +60,26 @@ Kernel::Kernel(KernelSet &set, Operation *anchor, const Twine &kind,
   setInsertionPointToStart(&function->front());
 }
 
+Values Kernel::addSizeParameters() {
+  Values operands;
+  DenseMap<Attribute, Value> parameters;
+  function->walk([&](kernel::SizeOp size) {
+    if (!size->use_empty()) {
+      Value &parameter = parameters[size.getFormulaAttr()];
+      if (!parameter) {
+        parameter = function->front().addArgument(getIndexType(), getLoc());
+        operands.push_back(host.clone(*size)->getResult(0));
+      }
+      size.getResult().replaceAllUsesWith(parameter);
+    }
+    size.erase();
+  });
+  return operands;
+}
+
 void Kernel::launch() {
   gpu::ReturnOp::create(*this);
+  Values sizes = addSizeParameters();
   function->setFunctionType(
       getFunctionType(function->front().getArgumentTypes(), {}));
   Values operands;
@@ -77,9 +97,10 @@ void Kernel::launch() {
                                  host, flat, root, /*offset=*/0,
                                  flat.getShape(), /*strides=*/{1}));
   }
-  auto line = [&](int64_t size) {
+  operands.append(sizes);
+  auto line = [&](const Size &size) {
     Value one = host.create<arith::ConstantIndexOp>(1);
-    return gpu::KernelDim3{host.create<arith::ConstantIndexOp>(size), one, one};
+    return gpu::KernelDim3{kernel::buildSize(host, size), one, one};
   };
   gpu::KernelDim3 grid = line(blocks), block = line(threads);
   gpu::LaunchFuncOp::create(host, set.add(std::move(function)), grid, block,
@@ -87,7 +108,7 @@ void Kernel::launch() {
                             operands);
 }
 
-Int Kernel::number(int64_t value) { return Int{this, nullptr}.lift(value); }
+Int Kernel::number(const Size &value) { return Int{this, nullptr}.lift(value); }
 
 Value Kernel::real(float value) {
   return arith::ConstantOp::create(*this, getF32FloatAttr(value));
@@ -109,7 +130,8 @@ Kernel::Argument &Kernel::getArgument(Value view) {
   if (!argument.value) {
     auto type = cast<MemRefType>(root.getType());
     argument.value = function->front().addArgument(
-        MemRefType::get({type.getNumElements()}, type.getElementType()),
+        MemRefType::get({type.hasStaticShape() ? type.getNumElements() : 0},
+                        type.getElementType()),
         getLoc());
   }
   return argument;
@@ -184,11 +206,12 @@ void Kernel::store(Value buffer, Int offset, ValueRange values) {
   }
 }
 
-Values Kernel::loop(int64_t begin, int64_t end, int64_t maxUnrolled,
+Values Kernel::loop(const Size &begin, const Size &end, int64_t maxUnrolled,
                     Values carried, function_ref<Values(Int, Values)> body) {
-  if (end - begin <= std::max<int64_t>(maxUnrolled, 1)) {
-    for (int64_t i = begin; i < end; ++i)
-      carried = body(number(i), carried);
+  if (Size count = end - begin;
+      count.isFixed() && count.get() <= std::max<int64_t>(maxUnrolled, 1)) {
+    for (int64_t i = 0; i < count.get(); ++i)
+      carried = body(number(begin + i), carried);
     return carried;
   }
   Int first = number(begin), last = number(end), step = number(1);

@@ -14,7 +14,7 @@ namespace qopt::simt {
 /// A position that may lie beyond the end of its axis.
 struct Bounded {
   /// `limit` is the number of positions that the grid covers.
-  Bounded(Int position, int64_t size, int64_t limit);
+  Bounded(Int position, const Size &size, const Size &limit);
 
   /// Safe to read at.
   Int clamped;
@@ -40,11 +40,12 @@ class Kernel : public KernelBuilder {
 public:
   /// The launch will go before `anchor`.
   Kernel(KernelSet &set, mlir::Operation *anchor, const llvm::Twine &kind,
-         int64_t blocks, int64_t threads);
+         const Size &blocks, int64_t threads);
+  /// The open sizes that the kernel uses become its last parameters.
   void launch();
 
   /// Of 32 bits, which a GPU computes in half the instructions of an `index`.
-  Int number(int64_t value);
+  Int number(const Size &value);
   mlir::Value real(float value);
   Int getThread();
   Int getBlockIndex();
@@ -67,8 +68,8 @@ public:
   /// Passes `carried` through `body` for each of `[begin, end)`. Up to
   /// `maxUnrolled` iterations are written out. With 0, no later compiler may
   /// unroll it either.
-  Values loop(int64_t begin, int64_t end, int64_t maxUnrolled, Values carried,
-              llvm::function_ref<Values(Int, Values)> body);
+  Values loop(const Size &begin, const Size &end, int64_t maxUnrolled,
+              Values carried, llvm::function_ref<Values(Int, Values)> body);
 
 private:
   struct Argument {
@@ -76,12 +77,15 @@ private:
     bool isWritten = false;
   };
   Argument &getArgument(mlir::Value view);
+  /// Gives what the host passes for them.
+  Values addSizeParameters();
 
   KernelSet &set;
   mlir::ImplicitLocOpBuilder host;
   mlir::OwningOpRef<mlir::gpu::GPUFuncOp> function;
   llvm::MapVector<mlir::Value, Argument> arguments;
-  int64_t blocks, threads, sharedBytes = 0;
+  Size blocks;
+  int64_t threads, sharedBytes = 0;
 };
 
 /// The threads of a block whose threads work alone.
@@ -89,7 +93,7 @@ constexpr int64_t kPlainBlock = 128;
 
 int64_t getElementBytes(mlir::Value buffer);
 /// The most elements of `elementBytes`, within one access, that divide `size`.
-int64_t chooseRun(int64_t size, int64_t elementBytes);
+int64_t chooseRun(const Size &size, int64_t elementBytes);
 
 } // namespace qopt::simt
 

@@ -8,11 +8,11 @@ using namespace mlir;
 namespace qopt::simt {
 
 void generateTensorCoreMatMul(KernelSet &set, kernel::MatMulOp op) {
-  ArrayRef<int64_t> shape = op.getInit().getType().getShape();
+  Sizes shape = kernel::getSizes(op.getInit());
   Product product{shape[0],
                   shape[1],
                   shape[2],
-                  op.getLhs().getType().getDimSize(2),
+                  kernel::getSizes(op.getLhs()).back(),
                   getElementBytes(op.getInit()),
                   op.getLhsZeroPoint(),
                   op.getRhsZeroPoint()};
@@ -20,7 +20,7 @@ void generateTensorCoreMatMul(KernelSet &set, kernel::MatMulOp op) {
   Kernel k(set, op, "matmul_" + getTileName(tile), tile.countBlocks(product),
            tile.getThreads());
 
-  auto readRows = [&](Value operand, int64_t rows) {
+  auto readRows = [&](Value operand, const Size &rows) {
     return [&, rows, buffer = k.getInput(operand)](Int batch, Int row) {
       Int start = (batch * rows + row) * product.depth;
       return RowReader([&, start, buffer](Int step, Int within) {

@@ -12,7 +12,7 @@ namespace qopt::simt {
 int64_t getWidestBytes(const LoopNest &nest) {
   int64_t widest = 1;
   for (const Access &access : nest.accesses)
-    if (access.along.getRunStride(1) != 0)
+    if (access.along.getRunStride(1) != Size(0))
       widest = std::max(widest, getElementBytes(access.root));
   return widest;
 }
@@ -21,7 +21,7 @@ static SmallVector<Int> locateRun(const Access &access, Int along, Int across,
                                   int64_t count) {
   Int base = access.across.at(across) + access.offset;
   SmallVector<Int> offsets = {base + access.along.at(along)};
-  std::optional<int64_t> stride = access.along.getRunStride(count);
+  std::optional<Size> stride = access.along.getRunStride(count);
   for (int64_t i = 1; i < count; ++i)
     offsets.push_back(stride ? offsets.front() + i * *stride
                              : base + access.along.at(along + i));
@@ -61,12 +61,16 @@ void storeRun(Kernel &k, const LoopNest &nest, unsigned operand, Int along,
 /// Repeats the host's `view` inside a kernel.
 static Value rebuildView(Kernel &k, Value view) {
   auto type = cast<MemRefType>(view.getType());
-  StaticLayout layout = *getStaticLayout(view);
-  auto strided =
-      StridedLayoutAttr::get(k.getContext(), layout.offset, layout.strides);
+  Layout layout = *findLayout(view);
+  Sizes offset = {layout.offset};
+  auto strided = StridedLayoutAttr::get(k.getContext(), offset.toShape()[0],
+                                        layout.strides.toShape());
+  OpFoldResult start = kernel::buildSizes(k, offset)[0];
+  SmallVector<OpFoldResult> sizes =
+      kernel::buildSizes(k, kernel::getSizes(view));
   return memref::ReinterpretCastOp::create(
       k, MemRefType::get(type.getShape(), type.getElementType(), strided),
-      k.getInput(view), layout.offset, type.getShape(), layout.strides);
+      k.getInput(view), start, sizes, kernel::buildSizes(k, layout.strides));
 }
 
 Values evaluateBody(Kernel &k, const LoopNest &nest, ArrayRef<Value> elements,

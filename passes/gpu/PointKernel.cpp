@@ -20,8 +20,8 @@ void generatePointKernel(KernelSet &set, LoopNest nest, Value start) {
   while (!nest.accesses[*outputs.begin()].isVector(run))
     run /= 2;
 
-  int64_t threads = nest.count(parallel) / run;
-  int64_t blocks = llvm::divideCeilSigned(threads, kPlainBlock);
+  Size threads = nest.count(parallel) / run;
+  Size blocks = divideUp(threads, kPlainBlock);
   Kernel k(set, nest.op, "points", blocks, kPlainBlock);
   Int thread = k.getBlockIndex() * kPlainBlock + k.getThread();
   k.when(threads % kPlainBlock == 0 ? nullptr : thread < threads, [&] {

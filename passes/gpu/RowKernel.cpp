@@ -19,17 +19,21 @@ struct RowSplit {
   static constexpr int64_t kMaxSteps = 8;
   static constexpr int64_t kMaxTeam = 512;
 
-  explicit RowSplit(int64_t columns) : run(chooseRun(columns, sizeof(float))) {
-    int64_t runs = columns / run;
+  explicit RowSplit(const Size &columns)
+      : run(chooseRun(columns, sizeof(float))) {
+    int64_t runs = (columns / run).estimate();
     team = std::min(kWarpSize, static_cast<int64_t>(llvm::PowerOf2Ceil(runs)));
     while (runs > team * kMaxSteps && team < kMaxTeam)
       team *= 2;
-    steps = llvm::divideCeilSigned(runs, team);
+    steps = divideUp(columns / run, team);
   }
-  /// Whether a row is too long to stay in registers.
-  bool isStreamed() const { return steps > kMaxSteps; }
+  /// Whether a row may be too long to stay in registers.
+  bool isStreamed() const {
+    return !steps.isFixed() || steps.get() > kMaxSteps;
+  }
 
-  int64_t run, team, steps;
+  int64_t run, team;
+  Size steps;
 };
 
 /// Whether `access` of `member` reads all of a buffer in order, with one
@@ -38,10 +42,10 @@ bool isPlain(const RowGroup &group, const Member &member,
              const Access &access) {
   if (!access.root || access.offset != 0)
     return false;
-  int64_t size = cast<MemRefType>(access.root.getType()).getNumElements();
-  if (size == group.rows)
+  Size size = kernel::getCount(access.root);
+  if (group.rows == size)
     return access.across.isLinear(1) && access.along.isLinear(0);
-  return size == group.rows * group.columns && member.kind != Kind::PerRow &&
+  return group.rows * group.columns == size && member.kind != Kind::PerRow &&
          access.across.isLinear(group.columns) && access.along.isLinear(1);
 }
 
@@ -85,7 +89,7 @@ public:
   RowKernelBuilder(KernelSet &set, const RowGroup &group)
       : group(group), split(group.columns), team(split.team),
         rowsPerBlock(team > kWarpSize ? 1 : kPlainBlock / team),
-        blocks(llvm::divideCeilSigned(group.rows, rowsPerBlock)),
+        blocks(divideUp(group.rows, rowsPerBlock)),
         k(set, group.members.back().nest.op, "rows", blocks,
           rowsPerBlock * team),
         place(k.getThread() % team),
@@ -137,7 +141,7 @@ private:
       return values =
                  loadRun(k, member.nest, operand, k.number(0), row.clamped, 1);
     }
-    for (int64_t step : llvm::seq(split.steps))
+    for (int64_t step : llvm::seq(split.steps.get()))
       values.append(loadRun(k, member.nest, operand,
                             getRun(k.number(step)).clamped * split.run,
                             row.clamped, split.run));
@@ -187,7 +191,7 @@ private:
   Values map(const Member &member) {
     Values results;
     for (int64_t step :
-         llvm::seq(member.kind == Kind::PerRow ? 1 : split.steps))
+         llvm::seq(member.kind == Kind::PerRow ? 1 : split.steps.get()))
       results.append(evaluateRun(member, k.number(step), step));
     return results;
   }
@@ -211,8 +215,9 @@ private:
     };
     Value neutral =
         arith::ConstantOp::create(k, *arith::getNeutralElement(combiner));
-    Value total = k.loop(0, split.steps, split.isStreamed() ? 1 : split.steps,
-                         {neutral}, addRun)[0];
+    Value total =
+        k.loop(0, split.steps, split.isStreamed() ? 1 : split.steps.get(),
+               {neutral}, addRun)[0];
     for (int64_t mask = std::min(team, kWarpSize) / 2; mask > 0; mask /= 2)
       total = combine(total, exchange(k, total, mask));
 
@@ -228,7 +233,7 @@ private:
   }
 
   void storeElements(const Member &member, ArrayRef<Value> results) {
-    for (int64_t step : llvm::seq(split.steps)) {
+    for (int64_t step : llvm::seq(split.steps.get())) {
       Bounded run = getRun(k.number(step));
       k.when(k.both(row.isInside, run.isInside), [&] {
         storeRun(k, member.nest, getResultOperand(member),
@@ -247,7 +252,8 @@ private:
 
   const RowGroup &group;
   RowSplit split;
-  int64_t team, rowsPerBlock, blocks;
+  int64_t team, rowsPerBlock;
+  Size blocks;
   Kernel k;
   /// This thread's number in its team.
   Int place;
@@ -265,10 +271,11 @@ std::optional<RowGroup> startRowGroup(const LoopNest &seed) {
   constexpr int64_t kFewRows = 8192, kLongRow = 256;
   std::optional<RowGroup> group = RowGroup::start(seed, fitsRegisters);
   if (!group || group->rows == 1 ||
-      (group->rows <= kFewRows && group->columns >= kLongRow))
+      (group->rows.estimate() <= kFewRows &&
+       group->columns.estimate() >= kLongRow))
     return group;
   for (const Access &access : group->members.front().nest.accesses)
-    if (access.along.getRunStride(1) > 1)
+    if (access.along.getRunStride(1)->estimate() > 1)
       return std::nullopt;
   return group;
 }

@@ -36,8 +36,8 @@ class ProductBuilder {
 public:
   ProductBuilder(Kernel &k, const Product &product, const Tile &tile)
       : k(k), product(product), tile(tile),
-        rowTiles(llvm::divideCeilSigned(product.rows, tile.rows)),
-        columnTiles(llvm::divideCeilSigned(product.columns, tile.columns)),
+        rowTiles(divideUp(product.rows, tile.rows)),
+        columnTiles(divideUp(product.columns, tile.columns)),
         rowFragments(tile.warpRows / kMmaRows),
         columnFragments(tile.warpColumns / kMmaColumns),
         runLength(std::min(chooseRun(product.columns, product.resultBytes),
@@ -74,7 +74,8 @@ public:
   /// While a step multiplies its first half, it loads the second; while it
   /// multiplies that, it loads the next step's first.
   Values accumulate() {
-    int64_t ahead = tile.stages - 1, steps = product.getSteps();
+    int64_t ahead = tile.stages - 1;
+    Size steps = product.getSteps();
     for (int64_t step : llvm::seq(ahead)) {
       copyStage(k.number(step), k.number(step * tile.getStageBytes()));
       commit();
@@ -85,7 +86,7 @@ public:
     llvm::append_range(state, loadFragments(k.number(0), /*half=*/0));
     state.append(
         {k.number(0).value, k.number(ahead * tile.getStageBytes()).value});
-    auto runSteps = [&](int64_t begin, int64_t end, bool copies) {
+    auto runSteps = [&](const Size &begin, const Size &end, bool copies) {
       state = k.loop(begin, end, 0, state, [&](Int step, Values values) {
         Int freeStage{&k, values.pop_back_val()};
         Int stage{&k, values.pop_back_val()};
@@ -108,8 +109,12 @@ public:
         return values;
       });
     };
-    runSteps(0, steps - ahead, /*copies=*/true);
-    runSteps(steps - ahead, steps, /*copies=*/false);
+    // Beyond an open depth, the copies write zeros that nothing reads.
+    Size copying = steps.isFixed() ? steps - ahead : steps;
+    runSteps(0, copying, /*copies=*/true);
+    runSteps(copying, steps, /*copies=*/false);
+    if (!steps.isFixed())
+      NVVM::CpAsyncWaitGroupOp::create(k, 0);
     state.truncate(countSums());
     return state;
   }
@@ -274,7 +279,8 @@ private:
   Kernel &k;
   Product product;
   Tile tile;
-  int64_t rowTiles, columnTiles, rowFragments, columnFragments, runLength;
+  Size rowTiles, columnTiles;
+  int64_t rowFragments, columnFragments, runLength;
   Value shared;
   Int thread, lane, firstColumn, firstRow, batch, warpColumn, warpRow;
   SharedOperand lhs, rhs;
@@ -288,9 +294,10 @@ std::string getTileName(const Tile &tile) {
   return (Twine(tile.rows) + "x" + Twine(tile.columns)).str();
 }
 
-Value isWithinDepth(int64_t depth, Int step, Int within) {
-  return depth % kStageDepth == 0 ? nullptr
-                                  : step * kStageDepth + within < depth;
+Value isWithinDepth(const Size &depth, Int step, Int within) {
+  return depth.isFixed() && depth % kStageDepth == 0
+             ? nullptr
+             : step * kStageDepth + within < depth;
 }
 
 void buildTiledProduct(Kernel &k, const Product &product, const Tile &tile,

@@ -42,7 +42,7 @@ void buildTiledProduct(Kernel &k, const Product &product, const Tile &tile,
 
 /// Whether the depth `step * kStageDepth + within` is below `depth`, or null if
 /// that always holds.
-mlir::Value isWithinDepth(int64_t depth, Int step, Int within);
+mlir::Value isWithinDepth(const Size &depth, Int step, Int within);
 
 } // namespace qopt::simt
 

@@ -45,23 +45,24 @@ int64_t estimateCycles(const Tile &tile, const Product &product,
       kRegisterFile / (tile.getThreads() * estimateRegisters(tile, product)),
       architecture.sharedKib * int64_t{1024} /
           (tile.stages * tile.getStageBytes()));
-  int64_t blocks = divideCeilSigned(tile.countBlocks(product),
+  int64_t blocks = divideCeilSigned(tile.countBlocks(product).estimate(),
                                     int64_t{architecture.multiprocessors});
-  return blocks * (product.getSteps() * step + results / kFinishedResults) +
+  return blocks * (product.getSteps().estimate() * step +
+                   results / kFinishedResults) +
          divideCeilSigned(blocks, resident) * kBlockLatency;
 }
 
 } // namespace
 
-int64_t Tile::countBlocks(const Product &product) const {
-  return product.batches * divideCeilSigned(product.rows, rows) *
-         divideCeilSigned(product.columns, columns);
+Size Tile::countBlocks(const Product &product) const {
+  return product.batches * divideUp(product.rows, rows) *
+         divideUp(product.columns, columns);
 }
 
 Tile chooseTile(const Product &product, const Architecture &architecture) {
   llvm::SmallVector<Tile> tiles;
   for (Tile tile : kTiles) {
-    tile.stages = std::min(tile.stages, product.getSteps() + 1);
+    tile.stages = std::min(tile.stages, product.getSteps().estimate() + 1);
     if (estimateRegisters(tile, product) <= kMaxRegisters)
       tiles.push_back(tile);
   }

@@ -3,6 +3,7 @@
 #ifndef QOPT_PASSES_GPU_TILES_H
 #define QOPT_PASSES_GPU_TILES_H
 
+#include "dialects/qnn/Size.h"
 #include "passes/gpu/Architecture.h"
 
 namespace qopt::simt {
@@ -16,11 +17,11 @@ constexpr int64_t kStageDepth = 64;
 /// `batches` products of `rows x depth` unsigned bytes and `columns x depth`
 /// signed ones, each minus its zero point.
 struct Product {
-  int64_t batches, rows, columns, depth;
+  Size batches, rows, columns, depth;
   int64_t resultBytes;
   int32_t lhsZeroPoint = 0, rhsZeroPoint = 0;
 
-  int64_t getSteps() const { return (depth + kStageDepth - 1) / kStageDepth; }
+  Size getSteps() const { return divideUp(depth, kStageDepth); }
 };
 
 /// The part of the result that one block computes.
@@ -31,7 +32,7 @@ struct Tile {
     return rows / warpRows * (columns / warpColumns) * kWarpSize;
   }
   int64_t getStageBytes() const { return (rows + columns) * kStageDepth; }
-  int64_t countBlocks(const Product &product) const;
+  Size countBlocks(const Product &product) const;
 };
 
 Tile chooseTile(const Product &product, const Architecture &architecture);

@@ -1,5 +1,6 @@
 qopt_add_passes(Lower
   Activations.cpp
+  Assumptions.cpp
   ElementwiseChain.cpp
   ExpandPostOps.cpp
   ExpandScalars.cpp
@@ -7,6 +8,7 @@ qopt_add_passes(Lower
   FuseElementwise.cpp
   FuseEpilogues.cpp
   HoistElementwise.cpp
+  InferSizes.cpp
   LinalgBuilders.cpp
   LowerAttention.cpp
   LowerContraction.cpp
@@ -22,7 +24,9 @@ qopt_add_passes(Lower
   LowerToLinalg.cpp
   MatchKernels.cpp
   MatchPostOps.cpp
+  OpenShapes.cpp
   Reductions.cpp
+  SizeEntries.cpp
   SpecializeShapes.cpp
 )
 target_link_libraries(QoptLowerPasses PUBLIC QoptKernel QoptQnn)

@@ -12,8 +12,6 @@ using namespace mlir;
 
 namespace qopt::lower {
 
-using qnn::getTensorType;
-
 /// Bounds an epilogue, which a kernel repeats for each vector of its tile.
 static constexpr size_t kMaxEpilogueOps = 128;
 
@@ -72,8 +70,8 @@ TypedAttr findUniformValue(Value value) {
   return isa<ShapedType>(constant.getType()) ? nullptr : constant;
 }
 
-std::optional<qnn::Shape> findBroadcastShape(OpOperand &operand,
-                                             ArrayRef<int64_t> shape) {
+std::optional<Sizes> findBroadcastShape(OpOperand &operand,
+                                        const Sizes &shape) {
   auto generic = cast<linalg::GenericOp>(operand.getOwner());
   AffineMap map = generic.getMatchingIndexingMap(&operand);
   auto type = dyn_cast<RankedTensorType>(operand.get().getType());
@@ -87,25 +85,24 @@ std::optional<qnn::Shape> findBroadcastShape(OpOperand &operand,
   if (!llvm::is_sorted(varying))
     return std::nullopt;
 
-  SmallVector<int64_t> loops = generic.getStaticLoopRanges();
-  qnn::Shape own(loops.size(), 1);
+  Sizes loops = kernel::getLoopSizes(generic);
+  Sizes own(loops.size(), Size(1));
   for (unsigned loop : varying)
     own[loop] = loops[loop];
-  if (ShapedType::getNumElements(own) != type.getNumElements())
+  if (multiplyAll(own) != kernel::getCount(operand.get()))
     return std::nullopt;
   return qnn::reshapeBroadcast(own, loops, shape);
 }
 
 /// Whether `op` is a generic that can be computed at each position of `shape`.
-static bool worksInPlace(Operation *op, ArrayRef<int64_t> shape) {
+static bool worksInPlace(Operation *op, const Sizes &shape) {
   auto generic = dyn_cast_if_present<linalg::GenericOp>(op);
-  if (!generic || generic.getNumResults() != 1 || generic.hasDynamicShape() ||
+  if (!generic || generic.getNumResults() != 1 || !kernel::hasSizes(generic) ||
       !generic.isAllParallelLoops() ||
       !generic.getIndexingMapsArray().back().isIdentity() ||
       generic.payloadUsesValueFromOperand(generic.getDpsInitOperand(0)) ||
       !isStorable(generic.getResult(0)) ||
-      getTensorType(generic.getResult(0)).getNumElements() !=
-          ShapedType::getNumElements(shape))
+      kernel::getCount(generic.getResult(0)) != multiplyAll(shape))
     return false;
   return llvm::all_of(*generic.getBody(), suitsEpilogue) &&
          llvm::all_of(generic.getDpsInputOperands(), [&](OpOperand *input) {
@@ -120,7 +117,7 @@ static size_t countScalarOps(Operation *op) {
 
 ElementwiseChain::ElementwiseChain(Value source)
     : source(source), members{source} {
-  ArrayRef<int64_t> shape = getTensorType(source).getShape();
+  Sizes shape = getSizes(source);
   Block *block = source.getParentBlock();
   SmallVector<OpOperand *> open(llvm::make_pointer_range(source.getUses()));
   auto isElsewhere = [&](OpOperand *use) {
@@ -137,8 +134,7 @@ ElementwiseChain::ElementwiseChain(Value source)
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       for (OpOperand &use :
            llvm::make_filter_range(op->getOpOperands(), isInside))
-        if (generic.isDpsInit(&use) ||
-            findBroadcastShape(use, shape) != qnn::Shape(shape))
+        if (generic.isDpsInit(&use) || findBroadcastShape(use, shape) != shape)
           return;
     if ((size += countScalarOps(op)) > kMaxEpilogueOps)
       return;
@@ -159,10 +155,9 @@ ArrayRef<Operation *> ElementwiseChain::getOps(Value end) const {
 namespace {
 class ScalarChainBuilder {
 public:
-  ScalarChainBuilder(Builder &b, ArrayRef<int64_t> shape,
-                     const DenseSet<Value> &members,
+  ScalarChainBuilder(Builder &b, Sizes shape, const DenseSet<Value> &members,
                      ElementwiseChain::Reader read)
-      : b(b), shape(shape), members(members), read(read) {}
+      : b(b), shape(std::move(shape)), members(members), read(read) {}
 
   /// For a tensor of full size.
   Value getElement(Value tensor) {
@@ -190,20 +185,20 @@ private:
     if (!worksInPlace(op, shape) ||
         (repeated += countScalarOps(op)) > kMaxEpilogueOps)
       return false;
-    size_t bytes = 0;
+    int64_t bytes = 0;
     for (Value input : cast<linalg::GenericOp>(op).getInputs())
-      if (auto type = dyn_cast<ShapedType>(input.getType());
-          type && type.getNumElements() == ShapedType::getNumElements(shape))
-        bytes += qnn::getByteSize(type);
-    return bytes <= qnn::getByteSize(getTensorType(tensor));
+      if (isa<ShapedType>(input.getType()) &&
+          kernel::getCount(input) == multiplyAll(shape))
+        bytes += kernel::getBytes(input).estimate();
+    return bytes <= kernel::getBytes(tensor).estimate();
   }
 
   Value getInput(OpOperand &input) {
     if (TypedAttr value = findUniformValue(input.get()))
       return arith::ConstantOp::create(b, value);
-    qnn::Shape broadcast = *findBroadcastShape(input, shape);
-    return shape.equals(broadcast) ? getElement(input.get())
-                                   : read(input.get(), broadcast);
+    Sizes broadcast = *findBroadcastShape(input, shape);
+    return shape == broadcast ? getElement(input.get())
+                              : read(input.get(), broadcast);
   }
 
   Value copyBody(linalg::GenericOp generic) {
@@ -231,7 +226,7 @@ private:
   }
 
   Builder &b;
-  ArrayRef<int64_t> shape;
+  Sizes shape;
   const DenseSet<Value> &members;
   ElementwiseChain::Reader read;
   size_t repeated = 0;
@@ -240,8 +235,7 @@ private:
 
 Value ElementwiseChain::buildScalar(Builder &b, Value end, Value element,
                                     Reader read) const {
-  ScalarChainBuilder builder(b, getTensorType(source).getShape(), members,
-                             read);
+  ScalarChainBuilder builder(b, getSizes(source), members, read);
   builder.elements[source] = element;
   return builder.getElement(end);
 }

@@ -15,8 +15,8 @@ mlir::TypedAttr findUniformValue(mlir::Value value);
 /// The shape in which `operand` broadcasts to `shape`, if there is one. The
 /// loops of its generic may cut the same elements into other axes than `shape`
 /// does.
-std::optional<qnn::Shape> findBroadcastShape(mlir::OpOperand &operand,
-                                             llvm::ArrayRef<int64_t> shape);
+std::optional<Sizes> findBroadcastShape(mlir::OpOperand &operand,
+                                        const Sizes &shape);
 
 /// Generics and reshapes that compute one tensor from another of the same size,
 /// each element on its own. They may read further tensors, which broadcast.
@@ -33,8 +33,8 @@ public:
 
   /// Gives the element of a further tensor, which is to be read with `shape`.
   /// That has the source's rank.
-  using Reader = llvm::function_ref<mlir::Value(mlir::Value tensor,
-                                                llvm::ArrayRef<int64_t> shape)>;
+  using Reader =
+      llvm::function_ref<mlir::Value(mlir::Value tensor, const Sizes &shape)>;
   /// Computes an element of `end` from the same `element` of the source. It
   /// also repeats the ops that only widen a further tensor, such as a residual.
   mlir::Value buildScalar(Builder &b, mlir::Value end, mlir::Value element,

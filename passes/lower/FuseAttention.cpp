@@ -1,5 +1,7 @@
+#include "dialects/kernel/Sizes.h"
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/Graph.h"
+#include "dialects/qnn/OpenSizes.h"
 #include "dialects/qnn/Reshapes.h"
 #include "dialects/qnn/Softmax.h"
 #include "passes/lower/Passes.h"
@@ -11,40 +13,56 @@ namespace qopt {
 #include "passes/lower/Passes.h.inc"
 
 namespace {
-using qnn::Shape;
+using kernel::getSizes;
 
-ArrayRef<int64_t> getShape(Value tensor) {
-  return qnn::getTensorType(tensor).getShape();
+size_t getRank(Value tensor) { return qnn::getTensorType(tensor).getRank(); }
+Sizes getBatch(Value matrices) {
+  return getSizes(matrices).view().drop_back(2);
+}
+Sizes getMatrix(Value matrices) {
+  return getSizes(matrices).view().take_back(2);
+}
+
+/// Says what shape a new op gives.
+Value withSizes(Value result, const Sizes &shape) {
+  qnn::noteSizes(result, shape);
+  return result;
+}
+
+Value reshapeTo(OpBuilder &b, Value tensor, const Sizes &shape) {
+  if (getSizes(tensor) == shape)
+    return tensor;
+  if (shape.areFixed())
+    return qnn::createReshape(b, tensor.getLoc(), tensor, shape.toShape());
+  return withSizes(
+      qnn::ReshapeOp::create(b, tensor.getLoc(), tensor.getType(), tensor),
+      shape);
 }
 
 /// Whether `op` changes only the axes before the last two.
 bool keepsMatrices(qnn::ReshapeOp op) {
   return op && op.getType().getRank() >= 2 &&
-         getShape(op.getInput()).take_back(2) == getShape(op).take_back(2);
+         getMatrix(op.getInput()) == getMatrix(op);
 }
 
 /// A tensor, and the leading axes of the scores that it broadcasts to.
 struct Operand {
   /// Its own shape, if the scores had the leading axes `target`.
-  std::optional<Shape> findShapeFor(ArrayRef<int64_t> target) const {
-    Shape own(getShape(tensor));
+  std::optional<Sizes> findShapeFor(const Sizes &target) const {
+    Sizes own = getSizes(tensor);
     own.insert(own.begin(), batch.size() + 2 - own.size(), 1);
-    std::optional<Shape> shape =
-        qnn::reshapeBroadcast(ArrayRef(own).drop_back(2), batch, target);
+    std::optional<Sizes> shape =
+        qnn::reshapeBroadcast(own.view().drop_back(2), batch, target);
     if (shape)
-      llvm::append_range(*shape, ArrayRef(own).take_back(2));
+      llvm::append_range(*shape, own.view().take_back(2));
     return shape;
   }
 
   Value tensor;
-  ArrayRef<int64_t> batch;
+  Sizes batch;
   /// For a mask that is true where scores are hidden.
   bool isNegated = false;
 };
-
-ArrayRef<int64_t> getBatch(Value matrices) {
-  return getShape(matrices).drop_back(2);
-}
 
 /// Works back from a result to the two products.
 class Match {
@@ -61,7 +79,7 @@ public:
   /// The last to apply is first.
   SmallVector<Operand> masks;
   /// The leading axes that suit all of those.
-  ArrayRef<int64_t> batch;
+  Sizes batch;
   float scale = 1;
   std::optional<float> fill;
   Type weightsType;
@@ -77,7 +95,7 @@ private:
       return nullptr;
     auto fits = [](Value operand) {
       RankedTensorType type = qnn::getTensorType(operand);
-      return type.hasStaticShape() && type.getNumElements() > 0 &&
+      return kernel::findSizes(operand) && !kernel::isEmpty(operand) &&
              !qnn::isPerAxis(type) &&
              (!qnn::isQuantized(type) || qnn::QuantParams::of(type).width <= 8);
     };
@@ -92,7 +110,7 @@ private:
         qnn::QuantParams::of(lhs.getInput()).width > 8 &&
         qnn::AttentionOp::suitsProduct(lhs.getInput().getType(),
                                        rhs.getInput().getType(),
-                                       getShape(lhs).back()))
+                                       lhs.getType().getShape().back()))
       return {lhs.getInput(), rhs.getInput()};
     return {op.getLhs(), op.getRhs()};
   }
@@ -132,7 +150,7 @@ private:
     auto softmax = skipGuard(weights).getDefiningOp<qnn::SoftmaxOp>();
     bool fits = softmax && weights.hasOneUse() &&
                 softmax.getInput().hasOneUse() &&
-                softmax.getAxis() + 1 == getShape(weights).size();
+                softmax.getAxis() + 1 == getRank(weights);
     return fits ? softmax.getInput() : Value();
   }
 
@@ -154,6 +172,7 @@ private:
       Match rest = *this;
       bool scales = isa<qnn::MulOp, qnn::DivOp>(op);
       if (use.get().getType() == scores.getType() &&
+          getSizes(use.get()) == getSizes(scores) &&
           (scales ? rest.takeFactor(use) : mayMask && rest.takeMask(use)) &&
           rest.takeScores(use.get(), !scales, depth + 1)) {
         *this = rest;
@@ -202,12 +221,13 @@ private:
         keepsMatrices(merge) && getBatch(merge) == value.batch &&
         !merge.getInput().getDefiningOp<qnn::BroadcastOp>())
       batches.insert(batches.begin(), getBatch(merge.getInput()));
-    auto countAxes = [](ArrayRef<int64_t> shape) {
+    auto countAxes = [](const Sizes &shape) {
       return shape.size() - llvm::count(shape, 1);
     };
-    llvm::stable_sort(
-        batches, [&](auto a, auto b) { return countAxes(a) > countAxes(b); });
-    auto *found = llvm::find_if(batches, [&](ArrayRef<int64_t> target) {
+    llvm::stable_sort(batches, [&](const Sizes &a, const Sizes &b) {
+      return countAxes(a) > countAxes(b);
+    });
+    auto *found = llvm::find_if(batches, [&](const Sizes &target) {
       return llvm::all_of(all, [&](const Operand &operand) {
         return operand.findShapeFor(target).has_value();
       });
@@ -225,26 +245,24 @@ Value moveEarly(OpBuilder &b, Value tensor, function_ref<Value(Value)> move) {
   bool commutes = isa_and_present<qnn::QuantizeOp>(op) ||
                   (isa_and_present<qnn::MulOp, qnn::DivOp>(op) &&
                    op->getOperand(0).getType() == tensor.getType() &&
-                   getShape(op->getOperand(1)).empty());
+                   getRank(op->getOperand(1)) == 0);
   if (!commutes || tensor.hasNUsesOrMore(2))
     return move(tensor);
   Value moved = moveEarly(b, op->getOperand(0), move);
   Operation *copy = b.clone(*op);
   copy->setDiscardableAttrs(b.getDictionaryAttr({}));
   copy->setOperand(0, moved);
-  copy->getResult(0).setType(qnn::getTensorType(tensor).clone(getShape(moved)));
-  return copy->getResult(0);
+  return withSizes(copy->getResult(0), getSizes(moved));
 }
 
 Value untranspose(OpBuilder &b, Value matrices) {
   return moveEarly(b, matrices, [&](Value source) {
     auto reshape = source.getDefiningOp<qnn::ReshapeOp>();
-    if (!keepsMatrices(reshape))
-      return qnn::swapLastAxes(b, source.getLoc(), source);
-    Shape shape(getShape(source));
+    Sizes shape = getSizes(source);
     std::swap(shape.end()[-1], shape.end()[-2]);
-    return qnn::createReshape(b, source.getLoc(),
-                              untranspose(b, reshape.getInput()), shape);
+    if (keepsMatrices(reshape))
+      return reshapeTo(b, untranspose(b, reshape.getInput()), shape);
+    return withSizes(qnn::swapLastAxes(b, source.getLoc(), source), shape);
   });
 }
 
@@ -254,16 +272,16 @@ Value skipRepeats(OpBuilder &b, Value heads) {
   auto repeat = keepsMatrices(merge)
                     ? merge.getInput().getDefiningOp<qnn::BroadcastOp>()
                     : nullptr;
-  if (!repeat || getShape(heads).size() < 3 ||
-      getShape(repeat).size() != getShape(heads).size() + 1)
+  if (!repeat || getRank(heads) < 3 || getRank(repeat) != getRank(heads) + 1)
     return heads;
-  Shape single(getShape(repeat));
+  Sizes single = getSizes(repeat), merged = getSizes(heads);
   single.end()[-3] = 1;
-  if (!getShape(repeat.getInput()).equals(single) ||
-      getShape(repeat).drop_back(4) != getShape(heads).drop_back(3))
+  if (getSizes(repeat.getInput()) != single ||
+      single.view().drop_back(4) != merged.view().drop_back(3) ||
+      !merged.end()[-3].isFixed())
     return heads;
   single.erase(single.end() - 3);
-  return qnn::createReshape(b, heads.getLoc(), repeat.getInput(), single);
+  return reshapeTo(b, repeat.getInput(), single);
 }
 
 /// Moves a quantize of `result` below the reshapes and transposes after it,
@@ -276,8 +294,8 @@ void delayRounding(Value result) {
     Value moved = move->getResult(0), real = round.getInput();
     move->setOperand(0, real);
     moved.replaceAllUsesWith(round);
-    round.getResult().setType(qnn::getTensorType(moved));
-    moved.setType(qnn::getTensorType(real).clone(getShape(moved)));
+    qnn::noteSizes(round, getSizes(moved));
+    moved.setType(qnn::getTensorType(moved).clone(getElementTypeOrSelf(real)));
     round.getInputMutable().assign(moved);
     round->moveAfter(move);
   }
@@ -287,13 +305,12 @@ void fuse(Value result, const Match &match) {
   OpBuilder b(result.getDefiningOp());
   Location loc = match.scoring->getLoc();
   auto reshape = [&](const Operand &operand) {
-    return qnn::createReshape(b, loc, operand.tensor,
-                              *operand.findShapeFor(match.batch));
+    return reshapeTo(b, operand.tensor, *operand.findShapeFor(match.batch));
   };
   // Some operand must keep the full number of heads.
   bool hasAllQueries =
-      ArrayRef(*match.query.findShapeFor(match.batch)).drop_back(2) ==
-      match.batch;
+      match.query.findShapeFor(match.batch)->view().drop_back(2) ==
+      match.batch.view();
   auto share = [&](const Operand &heads) {
     return moveEarly(b, heads.tensor, [&](Value source) {
       source = reshape({source, heads.batch});
@@ -304,7 +321,8 @@ void fuse(Value result, const Match &match) {
   for (const Operand &mask : llvm::reverse(match.masks)) {
     masks.push_back(reshape(mask));
     if (mask.isNegated)
-      masks.back() = qnn::NotOp::create(b, loc, masks.back());
+      masks.back() = withSizes(qnn::NotOp::create(b, loc, masks.back()),
+                               getSizes(masks.back()));
   }
   Value query = moveEarly(b, match.query.tensor, [&](Value source) {
     return reshape({source, match.query.batch});
@@ -317,7 +335,9 @@ void fuse(Value result, const Match &match) {
       match.fill ? b.getF32FloatAttr(*match.fill) : nullptr,
       match.weightsType ? TypeAttr::get(match.weightsType) : nullptr,
       match.isSafe ? b.getUnitAttr() : nullptr);
-  fused = qnn::createReshape(b, loc, fused, getShape(result));
+  Sizes shape = match.batch;
+  llvm::append_range(shape, getMatrix(result));
+  fused = reshapeTo(b, withSizes(fused, shape), getSizes(result));
   qnn::moveIdentity(result, fused);
   result.replaceAllUsesWith(fused);
   delayRounding(fused);
@@ -330,15 +350,19 @@ struct FuseAttentionPass final
   bool suitsKernel(const Match &match) const {
     // It keeps some rows of each operand on its stack.
     constexpr int64_t kMaxWidth = 1024;
-    ArrayRef<int64_t> keys = getShape(match.key.tensor).take_back(2);
-    return std::max(keys[0], getShape(match.value.tensor).back()) <=
-               kMaxWidth &&
-           keys[1] >= minKeys;
+    auto fits = [](const Size &width) {
+      return width.isFixed() && width.get() <= kMaxWidth;
+    };
+    Sizes keys = getMatrix(match.key.tensor);
+    return fits(keys[0]) && fits(getMatrix(match.value.tensor)[1]) &&
+           (!keys[1].isFixed() || keys[1].get() >= minKeys);
   }
 
   void runOnOperation() override {
     getOperation().walk([&](func::FuncOp function) {
       for (Block &block : function) {
+        if (!llvm::all_of(llvm::make_pointer_range(block), kernel::hasSizes))
+          continue;
         // Backwards, so that a match takes the guard after its division too.
         for (Operation *op :
              llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {

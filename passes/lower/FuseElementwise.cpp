@@ -1,3 +1,4 @@
+#include "dialects/kernel/Sizes.h"
 #include "passes/lower/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -31,6 +32,7 @@ struct FuseElementwisePass final
     MLIRContext *context = &getContext();
     RewritePatternSet patterns(context);
     linalg::populateElementwiseOpsFusionPatterns(patterns, isComputedOnce);
+    kernel::populateDimPatterns(patterns);
     linalg::populateDecomposePadPatterns(patterns);
     tensor::CollapseShapeOp::getCanonicalizationPatterns(patterns, context);
     tensor::ExpandShapeOp::getCanonicalizationPatterns(patterns, context);

@@ -28,7 +28,7 @@ struct Sketch {
       return body.addArgument(getElementTypeOrSelf(tensor), end.getLoc());
     };
     result = chain.buildScalar(b, end, read(source),
-                               [&](Value tensor, ArrayRef<int64_t>) {
+                               [&](Value tensor, const Sizes &) {
                                  extras.push_back(tensor);
                                  return read(tensor);
                                });
@@ -39,9 +39,7 @@ struct Sketch {
   SmallVector<Value> extras;
 };
 
-size_t countBytes(Value tensor) {
-  return qnn::getByteSize(getTensorType(tensor));
-}
+size_t countBytes(Value tensor) { return kernel::getBytes(tensor).estimate(); }
 
 /// The furthest end of `chain`, or null. But where another op can take over the
 /// rest, the narrowest tensor is the one that goes through memory.
@@ -83,13 +81,13 @@ void takePlaceOf(LayerOpInterface op, Value end, Value residual = nullptr) {
       getTensorType(result).clone(getElementTypeOrSelf(end));
   op->moveAfter(last);
   Builder b(op.getLoc(), op);
-  op.getInitMutable().assign(
-      residual ? buildReshape(b, residual, type.getShape())
-               : buildEmpty(b, type.getShape(), type.getElementType()));
+  Sizes shape = getSizes(result);
+  op.getInitMutable().assign(residual
+                                 ? buildReshape(b, residual, shape)
+                                 : buildEmpty(b, shape, type.getElementType()));
   result.setType(type);
   b.setInsertionPointAfter(op);
-  end.replaceAllUsesWith(
-      buildReshape(b, result, getTensorType(end).getShape()));
+  end.replaceAllUsesWith(buildReshape(b, result, getSizes(end)));
   eraseWithProducers(last);
   if (oldInit)
     eraseWithProducers(oldInit);
@@ -133,8 +131,8 @@ void fuseIntoRegion(LayerOpInterface op, const ElementwiseChain &chain,
   Builder inside(op.getLoc(), body.getTerminator());
   Builder outside(op.getLoc(), end.getDefiningOp());
   Value result = chain.buildScalar(
-      inside, end, op.getYielded(), [&](Value tensor, ArrayRef<int64_t> shape) {
-        if (getTensorType(skipReshapes(tensor)).getShape() == shape)
+      inside, end, op.getYielded(), [&](Value tensor, const Sizes &shape) {
+        if (getSizes(skipReshapes(tensor)) == shape)
           tensor = skipReshapes(tensor);
         return addExtra(op, buildReshape(outside, tensor, shape));
       });
@@ -174,14 +172,14 @@ bool translateToPostOps(kernel::ConvOp op, BlockArgument x, Value y) {
 }
 
 Residual convertToFloats(Builder &b, const Residual &residual) {
-  Value floats = buildElementwise(
-      b, getTensorType(residual.tensor).getShape(), b.getF32Type(),
-      residual.tensor, [&](Builder &inner, ValueRange args) {
-        return arith::SIToFPOp::create(
-            inner, inner.getF32Type(),
-            buildWidened(inner, args[0], residual.isUnsigned,
-                         buildI32(inner, residual.zeroPoint)));
-      });
+  Value floats =
+      buildElementwise(b, getSizes(residual.tensor), b.getF32Type(),
+                       residual.tensor, [&](Builder &inner, ValueRange args) {
+                         return arith::SIToFPOp::create(
+                             inner, inner.getF32Type(),
+                             buildWidened(inner, args[0], residual.isUnsigned,
+                                          buildI32(inner, residual.zeroPoint)));
+                       });
   return {floats, residual.scale};
 }
 

@@ -23,6 +23,7 @@ using qnn::getTensorType;
 bool isSmallCrop(Operation *op) {
   auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
   return slice && slice->getNumOperands() == 1 &&
+         slice.getSourceType().hasStaticShape() &&
          slice.getType().getRank() == slice.getSourceType().getRank() &&
          2 * slice.getType().getNumElements() >
              slice.getSourceType().getNumElements();
@@ -78,8 +79,7 @@ public:
         tensor = buildSlice(b, tensor, slice.getStaticOffsets(),
                             slice.getStaticSizes(), slice.getStaticStrides());
       else
-        tensor =
-            buildReshape(b, tensor, getTensorType(op->getResult(0)).getShape());
+        tensor = buildReshape(b, tensor, getSizes(op->getResult(0)));
     }
     return tensor;
   }
@@ -123,22 +123,23 @@ public:
                       ? hoisted.lookup(op->getOperand(0))
                       : rebuild(b, cast<linalg::GenericOp>(op), hoisted));
     }
-    end.replaceAllUsesWith(buildReshape(b, moves.repeat(b, hoisted.lookup(end)),
-                                        getTensorType(end).getShape()));
+    end.replaceAllUsesWith(
+        buildReshape(b, moves.repeat(b, hoisted.lookup(end)), getSizes(end)));
     eraseWithProducers(end.getDefiningOp());
   }
 
 private:
   /// Which element of `input` each channel of the source reads.
   std::optional<ChannelMap> mapToChannels(OpOperand &input) const {
-    std::optional<qnn::Shape> shape =
-        findBroadcastShape(input, getTensorType(moves.getResult()).getShape());
+    std::optional<Sizes> shape =
+        findBroadcastShape(input, getSizes(moves.getResult()));
     ElementsAttr constant = qnn::getConstant(skipReshapes(input.get()));
-    if (!shape || !constant || constant.getNumElements() > channels)
+    if (!shape || !getSizes(moves.getResult()).areFixed() || !constant ||
+        constant.getNumElements() > channels)
       return std::nullopt;
     auto indices = llvm::seq(static_cast<int>(constant.getNumElements()));
-    std::optional<ChannelMap> map =
-        moves.undo(ChannelMap{*shape, {indices.begin(), indices.end()}});
+    std::optional<ChannelMap> map = moves.undo(
+        ChannelMap{shape->toShape(), {indices.begin(), indices.end()}});
     if (!map)
       return std::nullopt;
     // An epilogue reads an operand either at each channel, or at none.
@@ -195,7 +196,7 @@ private:
         inner.clone(scalar, scalars);
       return scalars.lookupOrDefault(op.getBody()->back().getOperand(0));
     };
-    return buildElementwise(b, getTensorType(moves.getSource()).getShape(),
+    return buildElementwise(b, getSizes(moves.getSource()),
                             getElementTypeOrSelf(op.getResult(0)), inputs,
                             copyBody);
   }

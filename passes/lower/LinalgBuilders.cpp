@@ -1,5 +1,8 @@
 #include "passes/lower/LinalgBuilders.h"
 
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/OpenSizes.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -18,8 +21,19 @@ Value buildI32(Builder &b, int64_t value) {
       b, b.getI32IntegerAttr(static_cast<int32_t>(value)));
 }
 
-Value buildIndex(Builder &b, int64_t value) {
-  return b.create<arith::ConstantIndexOp>(value);
+Value buildIndex(Builder &b, const Size &value) {
+  return kernel::buildSize(b, value);
+}
+
+Value buildFromSize(Builder &b, const Size &size, Type type,
+                    function_ref<Value(Builder &, Value)> convert) {
+  return buildElementwise(b, {}, type, {}, [&](Builder &inner, ValueRange) {
+    Value number = arith::IndexCastOp::create(inner, inner.getI64Type(),
+                                              buildIndex(inner, size));
+    return convert ? convert(inner, number)
+                   : convertScalarToDtype(inner, inner.getLoc(), number, type,
+                                          /*isUnsignedCast=*/false);
+  });
 }
 
 SmallVector<Value> buildPosition(Builder &b, int64_t count) {
@@ -36,20 +50,19 @@ Value buildWidened(Builder &b, Value stored, bool isUnsigned, Value zeroPoint) {
   return arith::SubIOp::create(b, wide, zeroPoint);
 }
 
-Value buildEmpty(Builder &b, ArrayRef<int64_t> shape, Type element) {
-  return tensor::EmptyOp::create(b, shape, element);
+Value buildEmpty(Builder &b, const Sizes &shape, Type element) {
+  return tensor::EmptyOp::create(b, kernel::buildSizes(b, shape), element);
 }
 
-Value buildFilled(Builder &b, ArrayRef<int64_t> shape, Value scalar) {
+Value buildFilled(Builder &b, const Sizes &shape, Value scalar) {
   return linalg::FillOp::create(b, scalar,
                                 buildEmpty(b, shape, scalar.getType()))
       .getResult(0);
 }
 
-Value buildReshape(Builder &b, Value input, ArrayRef<int64_t> shape) {
+static Value buildStaticReshape(Builder &b, Value input,
+                                ArrayRef<int64_t> shape) {
   RankedTensorType type = getTensorType(input);
-  if (type.getShape() == shape)
-    return input;
   // Goes through a vector, or through rank 0 if one side is a scalar.
   bool viaScalar = shape.empty() || type.getRank() == 0;
   qnn::Shape flat(viaScalar ? 0 : 1, type.getNumElements());
@@ -66,8 +79,19 @@ Value buildReshape(Builder &b, Value input, ArrayRef<int64_t> shape) {
   return input;
 }
 
+Value buildReshape(Builder &b, Value input, const Sizes &shape) {
+  RankedTensorType type = getTensorType(input);
+  if (getSizes(input) == shape)
+    return input;
+  if (type.hasStaticShape() && shape.areFixed())
+    return buildStaticReshape(b, input, shape.toShape());
+  return kernel::ReshapeOp::create(b, type.clone(shape.toShape()), input,
+                                   qnn::writeSizes(b.getContext(), shape));
+}
+
 bool isReshape(Operation *op) {
-  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
+  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                         kernel::ReshapeOp>(op);
 }
 
 Value skipReshapes(Value value) {
@@ -83,7 +107,7 @@ Value buildTranspose(Builder &b, Value input, ArrayRef<int64_t> permutation) {
   // A generic, unlike linalg.transpose, fuses with its neighbours.
   return buildGeneric(
       b, input,
-      buildEmpty(b, applyPermutation(type.getShape(), permutation),
+      buildEmpty(b, getSizes(input).permute(permutation),
                  type.getElementType()),
       {AffineMap::getPermutationMap(invertPermutationVector(permutation),
                                     b.getContext()),
@@ -93,8 +117,8 @@ Value buildTranspose(Builder &b, Value input, ArrayRef<int64_t> permutation) {
 
 std::optional<qnn::Shape> findNewAxes(Operation *op) {
   auto generic = dyn_cast_if_present<linalg::GenericOp>(op);
-  if (!generic || generic.hasDynamicShape() || !generic.isSingleInputOutput() ||
-      !generic.isSingleYieldOp() ||
+  if (!generic || !kernel::hasSizes(generic) ||
+      !generic.isSingleInputOutput() || !generic.isSingleYieldOp() ||
       !generic.getIndexingMapsArray().back().isIdentity())
     return std::nullopt;
   AffineMap map = generic.getIndexingMapsArray().front();
@@ -106,9 +130,9 @@ std::optional<qnn::Shape> findNewAxes(Operation *op) {
 }
 
 Value transposeMatrices(Builder &b, Value matrices) {
-  ArrayRef<int64_t> shape = getTensorType(matrices).getShape();
+  Sizes shape = getSizes(matrices);
   Value source = skipReshapes(matrices);
-  if (getTensorType(source).getShape().take_back(2) != shape.take_back(2))
+  if (getSizes(source).view().take_back(2) != shape.view().take_back(2))
     source = matrices;
   auto order = llvm::to_vector(llvm::seq(getTensorType(source).getRank()));
   std::swap(order.end()[-1], order.end()[-2]);
@@ -116,26 +140,27 @@ Value transposeMatrices(Builder &b, Value matrices) {
                       {shape[0], shape[2], shape[1]});
 }
 
-Value buildPad(Builder &b, Value input, ArrayRef<int64_t> low,
-               ArrayRef<int64_t> high, Value fill) {
-  if (llvm::all_of(llvm::concat<const int64_t>(low, high),
-                   [](int64_t amount) { return amount == 0; }))
+Value buildPad(Builder &b, Value input, const Sizes &low, const Sizes &high,
+               Value fill) {
+  if (llvm::all_of(llvm::concat<const Size>(low, high),
+                   [](const Size &amount) { return amount == 0; }))
     return input;
-  return tensor::PadOp::create(
-      b, Type(), input, getAsIndexOpFoldResult(b.getContext(), low),
-      getAsIndexOpFoldResult(b.getContext(), high), fill);
+  SmallVector<OpFoldResult> before = kernel::buildSizes(b, low);
+  return tensor::PadOp::create(b, Type(), input, before,
+                               kernel::buildSizes(b, high), fill);
 }
 
-Value buildSlice(Builder &b, Value input, ArrayRef<int64_t> offsets,
-                 ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
+Value buildSlice(Builder &b, Value input, const Sizes &offsets,
+                 const Sizes &sizes, ArrayRef<int64_t> strides) {
+  SmallVector<OpFoldResult> starts = kernel::buildSizes(b, offsets);
   return tensor::ExtractSliceOp::create(
-      b, input, getAsIndexOpFoldResult(b.getContext(), offsets),
-      getAsIndexOpFoldResult(b.getContext(), sizes),
+      b, input, starts, kernel::buildSizes(b, sizes),
       getAsIndexOpFoldResult(b.getContext(), strides));
 }
 
 Value buildLookup(Builder &b, Value input, ArrayRef<qnn::Shape> tables) {
-  qnn::Shape shape(getTensorType(input).getShape()), axes;
+  Sizes shape = getSizes(input);
+  qnn::Shape axes;
   AffineMap all = b.getMultiDimIdentityMap(shape.size());
   SmallVector<Value> operands;
   SmallVector<AffineMap> maps;
@@ -144,7 +169,7 @@ Value buildLookup(Builder &b, Value input, ArrayRef<qnn::Shape> tables) {
       continue;
     shape[axis] = static_cast<int64_t>(table.size());
     axes.push_back(static_cast<int64_t>(axis));
-    operands.push_back(buildTable(b, ArrayRef(table), shape[axis]));
+    operands.push_back(buildTable(b, ArrayRef(table), shape[axis].get()));
     maps.push_back(all.getSliceMap(axis, 1));
   }
   if (axes.empty())
@@ -191,19 +216,20 @@ Value buildGeneric(Builder &b, ValueRange inputs, Value init,
       .getResult(0);
 }
 
-AffineMap getBroadcastMap(RankedTensorType operand, ArrayRef<int64_t> shape) {
+AffineMap getBroadcastMap(RankedTensorType operand, const Sizes &shape) {
   MLIRContext *context = operand.getContext();
   SmallVector<AffineExpr> indices;
   size_t loop = shape.size() - operand.getRank();
   for (int64_t size : operand.getShape()) {
-    indices.push_back(size == shape[loop] ? getAffineDimExpr(loop, context)
-                                          : getAffineConstantExpr(0, context));
+    indices.push_back(size != 1 || shape[loop] == 1
+                          ? getAffineDimExpr(loop, context)
+                          : getAffineConstantExpr(0, context));
     ++loop;
   }
   return AffineMap::get(shape.size(), 0, indices, context);
 }
 
-Value buildElementwise(Builder &b, ArrayRef<int64_t> shape, Type element,
+Value buildElementwise(Builder &b, const Sizes &shape, Type element,
                        ValueRange operands, ScalarBody body) {
   SmallVector<Value> tensors;
   SmallVector<AffineMap> maps;
@@ -228,8 +254,8 @@ Value buildElementwise(Builder &b, ArrayRef<int64_t> shape, Type element,
 
 Value buildSignFlip(Builder &b, Value bytes) {
   Value signBit = arith::ConstantOp::create(b, b.getI8IntegerAttr(INT8_MIN));
-  return buildElementwise(b, getTensorType(bytes).getShape(), b.getI8Type(),
-                          bytes, [&](Builder &inner, ValueRange args) {
+  return buildElementwise(b, getSizes(bytes), b.getI8Type(), bytes,
+                          [&](Builder &inner, ValueRange args) {
                             return arith::XOrIOp::create(inner, args[0],
                                                          signBit);
                           });

@@ -3,6 +3,7 @@
 #ifndef QOPT_PASSES_LOWER_LINALGBUILDERS_H
 #define QOPT_PASSES_LOWER_LINALGBUILDERS_H
 
+#include "dialects/kernel/Sizes.h"
 #include "dialects/qnn/QnnInterfaces.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -10,23 +11,28 @@
 
 namespace qopt::lower {
 
+using kernel::getSizes;
+
 using Builder = mlir::ImplicitLocOpBuilder;
 using ScalarBody = llvm::function_ref<mlir::Value(Builder &, mlir::ValueRange)>;
 
 mlir::Value buildI32(Builder &b, int64_t value);
-mlir::Value buildIndex(Builder &b, int64_t value);
+mlir::Value buildIndex(Builder &b, const Size &value);
+/// An open `size` as a tensor of rank 0, which keeps index arithmetic out of
+/// the loops that read it. `convert` gets it as an i64, and by default casts
+/// it.
+mlir::Value buildFromSize(
+    Builder &b, const Size &size, mlir::Type type,
+    llvm::function_ref<mlir::Value(Builder &, mlir::Value)> convert = nullptr);
 /// The indices of the `count` loops of the generic being built.
 llvm::SmallVector<mlir::Value> buildPosition(Builder &b, int64_t count);
 
 /// `stored - zeroPoint` in 32 bits.
 mlir::Value buildWidened(Builder &b, mlir::Value stored, bool isUnsigned,
                          mlir::Value zeroPoint = nullptr);
-mlir::Value buildEmpty(Builder &b, llvm::ArrayRef<int64_t> shape,
-                       mlir::Type element);
-mlir::Value buildFilled(Builder &b, llvm::ArrayRef<int64_t> shape,
-                        mlir::Value scalar);
-mlir::Value buildReshape(Builder &b, mlir::Value input,
-                         llvm::ArrayRef<int64_t> shape);
+mlir::Value buildEmpty(Builder &b, const Sizes &shape, mlir::Type element);
+mlir::Value buildFilled(Builder &b, const Sizes &shape, mlir::Value scalar);
+mlir::Value buildReshape(Builder &b, mlir::Value input, const Sizes &shape);
 /// False for null.
 bool isReshape(mlir::Operation *op);
 /// The tensor that `value` is a reshape of, or `value`.
@@ -39,12 +45,10 @@ std::optional<qnn::Shape> findNewAxes(mlir::Operation *op);
 /// Of `B x M x N`. It transposes before any merging of batch axes, so that it
 /// fuses with the op that wrote `matrices`.
 mlir::Value transposeMatrices(Builder &b, mlir::Value matrices);
-mlir::Value buildPad(Builder &b, mlir::Value input, llvm::ArrayRef<int64_t> low,
-                     llvm::ArrayRef<int64_t> high, mlir::Value fill);
-mlir::Value buildSlice(Builder &b, mlir::Value input,
-                       llvm::ArrayRef<int64_t> offsets,
-                       llvm::ArrayRef<int64_t> sizes,
-                       llvm::ArrayRef<int64_t> strides);
+mlir::Value buildPad(Builder &b, mlir::Value input, const Sizes &low,
+                     const Sizes &high, mlir::Value fill);
+mlir::Value buildSlice(Builder &b, mlir::Value input, const Sizes &offsets,
+                       const Sizes &sizes, llvm::ArrayRef<int64_t> strides);
 
 /// Reads axis `i` at the indices `tables[i]`, or as it is if those are empty.
 mlir::Value buildLookup(Builder &b, mlir::Value input,
@@ -76,12 +80,11 @@ mlir::Value buildGeneric(Builder &b, mlir::ValueRange inputs, mlir::Value init,
 
 /// How loops over `shape` read an operand that broadcasts to it.
 mlir::AffineMap getBroadcastMap(mlir::RankedTensorType operand,
-                                llvm::ArrayRef<int64_t> shape);
+                                const Sizes &shape);
 
 /// Broadcasts `operands`, tensors or scalars, to `shape` and applies `body`.
-mlir::Value buildElementwise(Builder &b, llvm::ArrayRef<int64_t> shape,
-                             mlir::Type element, mlir::ValueRange operands,
-                             ScalarBody body);
+mlir::Value buildElementwise(Builder &b, const Sizes &shape, mlir::Type element,
+                             mlir::ValueRange operands, ScalarBody body);
 
 /// Turns signed bytes into unsigned ones 128 higher, or back.
 mlir::Value buildSignFlip(Builder &b, mlir::Value bytes);

@@ -12,7 +12,7 @@ using qnn::QuantParams;
 
 /// With the rank of the scores, and booleans as bytes.
 static Value prepareMask(Builder &b, Value mask, int64_t rank) {
-  qnn::Shape shape(getTensorType(mask).getShape());
+  Sizes shape = getSizes(mask);
   if (getTensorType(mask).getElementType().isInteger(1))
     mask = buildElementwise(
         b, shape, b.getI8Type(), mask, [](Builder &inner, ValueRange args) {
@@ -24,7 +24,7 @@ static Value prepareMask(Builder &b, Value mask, int64_t rank) {
 
 static Value lowerAttention(Builder &b, qnn::AttentionOp op,
                             ValueRange operands) {
-  ArrayRef<int64_t> shape = op.getType().getShape();
+  Sizes shape = getSizes(op);
   SmallVector<float> scales;
   SmallVector<int32_t> zeroPoints;
   SmallVector<bool> areUnsigned;

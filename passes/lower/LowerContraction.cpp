@@ -12,7 +12,7 @@ namespace qopt::lower {
 using qnn::getTensorType;
 using qnn::QuantParams;
 
-static Value buildZeros(Builder &b, ArrayRef<int64_t> shape, Type type) {
+static Value buildZeros(Builder &b, const Sizes &shape, Type type) {
   return buildFilled(b, shape, qnn::buildStoredConstant(b, type, 0));
 }
 
@@ -23,7 +23,7 @@ static Value subtractZeroPoints(Builder &b, RankedTensorType type,
   Value zeroPoints = buildChannelParameter<int32_t>(
       b, params.zeroPoints, params.axis, type.getRank());
   return buildElementwise(
-      b, type.getShape(), b.getI32Type(), {stored, zeroPoints},
+      b, getSizes(stored), b.getI32Type(), {stored, zeroPoints},
       [&](Builder &inner, ValueRange args) {
         return buildWidened(inner, args[0], !params.isSigned, args[1]);
       });
@@ -66,7 +66,7 @@ getSignedWeights(Builder &b, qnn::ContractionOpInterface op, Value weights) {
 
 static Value accumulate(Builder &b, qnn::ContractionOpInterface op,
                         const ConvLoops &loops, Value input, Value weights,
-                        ArrayRef<int64_t> shape) {
+                        const Sizes &shape) {
   Type inputType = op.getInput().getType();
   auto multiplyAdd = [&](Builder &inner, ValueRange args) -> Value {
     if (!qnn::isQuantized(inputType))
@@ -88,17 +88,18 @@ static Value accumulate(Builder &b, qnn::ContractionOpInterface op,
 /// operands of each product in 8 bits.
 static Value contract(Builder &b, qnn::ContractionOpInterface op,
                       const ConvLoops &loops, Value input,
-                      const SignedWeights &weights, ArrayRef<int64_t> shape) {
+                      const SignedWeights &weights, const Sizes &shape) {
   Value products = accumulate(b, op, loops, input, weights.values, shape);
   if (weights.offsets.empty())
     return products;
-  qnn::Shape oneFilter(getTensorType(weights.values).getShape()),
-      oneChannel(shape);
-  oneFilter[loops.grouped ? 1 : 0] = oneChannel.back() = 1;
+  qnn::Shape oneFilter(getTensorType(weights.values).getShape());
+  Sizes oneChannel = shape;
+  oneChannel.back() = oneFilter[loops.grouped ? 1 : 0] = 1;
   Value inputs = accumulate(b, op, loops, input,
                             buildTable<int8_t>(b, 1, oneFilter), oneChannel);
-  Value offsets = buildParameter(b, weights.offsets,
-                                 shape.take_back(loops.grouped ? 2 : 1));
+  Value offsets = buildParameter(
+      b, weights.offsets,
+      ArrayRef(shape.toShape()).take_back(loops.grouped ? 2 : 1));
   return buildElementwise(b, shape, b.getI32Type(), {products, inputs, offsets},
                           [](Builder &inner, ValueRange args) {
                             return arith::SubIOp::create(
@@ -111,18 +112,16 @@ static Value contract(Builder &b, qnn::ContractionOpInterface op,
 static Value addBias(Builder &b, Value sum, ValueRange operands) {
   if (operands.size() < 3)
     return sum;
-  return buildElementwise(
-      b, getTensorType(sum).getShape(), b.getF32Type(), {sum, operands[2]},
-      [](Builder &inner, ValueRange args) {
-        return arith::AddFOp::create(inner, args[0], args[1]);
-      });
+  return buildElementwise(b, getSizes(sum), b.getF32Type(), {sum, operands[2]},
+                          [](Builder &inner, ValueRange args) {
+                            return arith::AddFOp::create(inner, args[0],
+                                                         args[1]);
+                          });
 }
 
-static qnn::Shape splitAxis(ArrayRef<int64_t> whole, size_t axis,
-                            int64_t groups) {
-  qnn::Shape shape(whole);
+static Sizes splitAxis(Sizes shape, size_t axis, int64_t groups) {
   if (groups > 1) {
-    shape[axis] /= groups;
+    shape[axis] = shape[axis] / groups;
     shape.insert(shape.begin() + axis, groups);
   }
   return shape;
@@ -142,10 +141,9 @@ static Value lowerConv(Builder &b, qnn::ConvOp op, ValueRange operands) {
 
   int64_t groups = op.getNumGroups(), channels = channelsLast.getChannelAxis();
   auto split = [&](Value value, size_t axis) {
-    return buildReshape(
-        b, value, splitAxis(getTensorType(value).getShape(), axis, groups));
+    return buildReshape(b, value, splitAxis(getSizes(value), axis, groups));
   };
-  qnn::Shape shape = getChannelsLastShape(op);
+  Sizes shape = getChannelsLastShape(op);
   input = split(input, channels);
   weights.values = split(toChannelsLast(b, window, weights.values), 0);
   Value sum = contract(b, op, {window.strides, window.dilations, groups > 1},
@@ -155,8 +153,8 @@ static Value lowerConv(Builder &b, qnn::ConvOp op, ValueRange operands) {
 }
 
 static Value lowerDense(Builder &b, qnn::DenseOp op, ValueRange operands) {
-  ArrayRef<int64_t> shape = op.getType().getShape();
-  int64_t rows = ShapedType::getNumElements(shape.drop_back());
+  Sizes shape = getSizes(op);
+  Size rows = multiplyAll(shape.view().drop_back());
   Value input = buildReshape(b, operands[0],
                              {rows, op.getInput().getType().getShape().back()});
   Value sum = contract(b, op, {}, input, getSignedWeights(b, op, operands[1]),
@@ -165,8 +163,8 @@ static Value lowerDense(Builder &b, qnn::DenseOp op, ValueRange operands) {
 }
 
 static Value lowerMatMul(Builder &b, qnn::MatMulOp op, ValueRange operands) {
-  ArrayRef<int64_t> shape = op.getType().getShape();
-  ArrayRef<int64_t> batch = shape.drop_back(2);
+  Sizes shape = getSizes(op);
+  ArrayRef<Size> batch = shape.view().drop_back(2);
   bool inBytes = llvm::all_of(op.getOperandTypes(), [](Type type) {
     return qnn::getStorageType(type).isInteger(8) &&
            llvm::all_equal(QuantParams::of(type).zeroPoints);
@@ -182,21 +180,19 @@ static Value lowerMatMul(Builder &b, qnn::MatMulOp op, ValueRange operands) {
     } else if (qnn::isQuantized(type)) {
       operand = subtractZeroPoints(b, type, operand);
     }
-    qnn::Shape full(batch);
-    llvm::append_range(full, type.getShape().take_back(2));
-    if (ShapedType::getNumElements(full) != type.getNumElements())
+    Sizes full = batch;
+    llvm::append_range(full, getSizes(operand).view().take_back(2));
+    if (multiplyAll(full) != kernel::getCount(operand))
       operand = buildElementwise(
           b, full, getTensorType(operand).getElementType(), operand,
           [](Builder &, ValueRange args) { return args[0]; });
-    return buildReshape(
-        b, operand,
-        {ShapedType::getNumElements(batch), full[batch.size()], full.back()});
+    return buildReshape(b, operand,
+                        {multiplyAll(batch), full[batch.size()], full.back()});
   };
   Value lhs = asBatchOfMatrices(op.getLhs().getType(), operands[0]);
   Value rhs = asBatchOfMatrices(op.getRhs().getType(), operands[1]);
   Value init = buildZeros(
-      b, {ShapedType::getNumElements(batch), shape[batch.size()], shape.back()},
-      op.getType());
+      b, {multiplyAll(batch), shape[batch.size()], shape.back()}, op.getType());
   Operation *product =
       inBytes ? linalg::QuantizedBatchMatmulOp::create(
                     b, ValueRange{lhs, rhs, zeroPoints[0], zeroPoints[1]}, init)

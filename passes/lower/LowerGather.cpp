@@ -15,7 +15,7 @@ using qnn::getTensorType;
 
 /// Counts a negative index from the end. One out of range gives `size` or more,
 /// read as unsigned.
-static Value resolve(Builder &b, Value stored, int64_t size) {
+static Value resolve(Builder &b, Value stored, const Size &size) {
   Value index = arith::IndexCastOp::create(b, b.getIndexType(), stored);
   Value isNegative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, index,
                                            buildIndex(b, 0));
@@ -25,15 +25,15 @@ static Value resolve(Builder &b, Value stored, int64_t size) {
 }
 
 /// A failed check lets the run finish, so every read must stay in bounds.
-static Value resolveWithin(Builder &b, Value stored, int64_t size) {
+static Value resolveWithin(Builder &b, Value stored, const Size &size) {
   return arith::MinUIOp::create(b, resolve(b, stored, size),
                                 buildIndex(b, size - 1));
 }
 
 static void checkIndices(Builder &b, Operation *op, Value indices,
-                         int64_t size) {
+                         const Size &size) {
   // The verifier has seen constant ones.
-  if (qnn::getConstant(op->getOperand(1)))
+  if (qnn::getConstant(op->getOperand(1)) && size.isFixed())
     return;
   AffineMap all = b.getMultiDimIdentityMap(getTensorType(indices).getRank());
   Value yes = qnn::buildStoredConstant(b, b.getI1Type(), 1);
@@ -49,7 +49,8 @@ static void checkIndices(Builder &b, Operation *op, Value indices,
   cf::AssertOp::create(
       b, tensor::ExtractOp::create(b, allFit, ValueRange()),
       (node ? "node '" + node.getName().str() + "'" : "a gather") +
-          " got an index outside its axis of size " + std::to_string(size));
+          " got an index outside its axis" +
+          (size.isFixed() ? " of size " + size.str() : ""));
 }
 
 /// `locate` turns the result's position into the input's, given an element of
@@ -58,8 +59,9 @@ static Value buildGather(
     Builder &b, Operation *op, Value input, ValueRange indices, AffineMap map,
     function_ref<void(Builder &, SmallVector<Value> &, ValueRange)> locate) {
   RankedTensorType type = getTensorType(op->getResult(0));
-  Value result = buildEmpty(b, type.getShape(), qnn::getStorageType(type));
-  if (getTensorType(input).getNumElements() == 0)
+  Value result =
+      buildEmpty(b, getSizes(op->getResult(0)), qnn::getStorageType(type));
+  if (kernel::isEmpty(input))
     return result;
   SmallVector<AffineMap> maps(indices.size(), map);
   maps.push_back(b.getMultiDimIdentityMap(type.getRank()));
@@ -73,16 +75,19 @@ static Value buildGather(
 
 static Value lowerGather(Builder &b, qnn::GatherOp op, ValueRange operands) {
   int64_t axis = op.getAxisAttr().getInt();
-  int64_t size = op.getInput().getType().getDimSize(axis);
+  Size size = getSizes(operands[0])[axis];
   int64_t indexRank = op.getIndices().getType().getRank();
   if (std::optional<qnn::Shape> known = qnn::getKnownIntegers(op.getIndices());
-      known && known->size() == 1 && op.getType().getNumElements() > 0) {
-    qnn::Shape sizes(op.getInput().getType().getShape());
-    qnn::Shape offsets(sizes.size(), 0), strides(sizes.size(), 1);
-    offsets[axis] = llvm::mod(known->front(), size);
+      known && known->size() == 1 &&
+      (size.isFixed() || known->front() == 0 || known->front() == -1)) {
+    Sizes sizes = getSizes(operands[0]);
+    Sizes offsets(sizes.size(), Size(0));
+    qnn::Shape strides(sizes.size(), 1);
+    offsets[axis] = size.isFixed() ? llvm::mod(known->front(), size.get())
+                                   : known->front() * (1 - size);
     sizes[axis] = 1;
     return buildReshape(b, buildSlice(b, operands[0], offsets, sizes, strides),
-                        op.getType().getShape());
+                        getSizes(op));
   }
   checkIndices(b, op, operands[1], size);
   AffineMap all = b.getMultiDimIdentityMap(op.getType().getRank());
@@ -97,7 +102,7 @@ static Value lowerGather(Builder &b, qnn::GatherOp op, ValueRange operands) {
 
 static Value lowerGatherElements(Builder &b, qnn::GatherElementsOp op,
                                  ValueRange operands) {
-  int64_t size = op.getInput().getType().getDimSize(op.getAxis());
+  Size size = getSizes(operands[0])[op.getAxis()];
   checkIndices(b, op, operands[1], size);
   return buildGather(
       b, op, operands[0], operands[1],
@@ -109,13 +114,15 @@ static Value lowerGatherElements(Builder &b, qnn::GatherElementsOp op,
 
 static Value lowerGatherNd(Builder &b, qnn::GatherNdOp op,
                            ValueRange operands) {
-  ArrayRef<int64_t> tuples = op.getIndices().getType().getShape();
-  ArrayRef<int64_t> sizes = op.getInput().getType().getShape().slice(
-      op.getBatchDims(), tuples.back());
+  Sizes tuples = getSizes(operands[1]);
+  Sizes sizes = getSizes(operands[0])
+                    .view()
+                    .slice(op.getBatchDims(), tuples.back().get());
   SmallVector<Value> columns;
-  qnn::Shape offsets(tuples.size(), 0), column(tuples);
+  qnn::Shape offsets(tuples.size(), 0);
+  Sizes column = tuples;
   column.back() = 1;
-  for (int64_t size : sizes) {
+  for (const Size &size : sizes) {
     Value slice = buildSlice(b, operands[1], offsets, column,
                              qnn::Shape(tuples.size(), 1));
     checkIndices(b, op, slice, size);

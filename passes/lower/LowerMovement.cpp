@@ -24,7 +24,7 @@ static Value lowerShapeOf(Builder &b, qnn::ShapeOfOp op, ValueRange) {
 
 template <typename Op>
 static Value lowerReshape(Builder &b, Op op, ValueRange operands) {
-  return buildReshape(b, operands[0], op.getType().getShape());
+  return buildReshape(b, operands[0], getSizes(op));
 }
 
 static Value lowerTranspose(Builder &b, qnn::TransposeOp op,
@@ -38,25 +38,54 @@ static Value lowerPad(Builder &b, qnn::PadOp op, ValueRange operands) {
                                            op.getFill().convertToDouble()));
 }
 
+/// Reverses the axes whose step is negative.
+static Value reverse(Builder &b, Value input, ArrayRef<int64_t> steps) {
+  Sizes sizes = getSizes(input);
+  Value result = buildEmpty(b, sizes, getElementTypeOrSelf(input));
+  AffineMap all = b.getMultiDimIdentityMap(sizes.size());
+  if (!sizes.areFixed())
+    return buildGeneric(b, {}, result, all, [&](Builder &inner, ValueRange) {
+      SmallVector<Value> position = buildPosition(inner, all.getNumDims());
+      for (auto [index, size, step] : llvm::zip(position, sizes, steps))
+        if (step < 0)
+          index =
+              arith::SubIOp::create(inner, buildIndex(inner, size - 1), index);
+      return tensor::ExtractOp::create(inner, input, position);
+    });
+  SmallVector<AffineExpr> indices;
+  for (auto [loop, size, step] : llvm::zip(all.getResults(), sizes, steps))
+    indices.push_back(step > 0 ? loop : (size.get() - 1) - loop);
+  return buildGeneric(
+      b, input, result,
+      {AffineMap::get(sizes.size(), 0, indices, b.getContext()), all},
+      [](Builder &, ValueRange args) { return args[0]; });
+}
+
 template <typename Op>
 static Value lowerSlice(Builder &b, Op op, ValueRange operands) {
-  qnn::Shape offsets, sizes, strides;
-  SmallVector<AffineExpr> indices;
-  for (auto [start, size, step] : op.getSpans()) {
-    AffineExpr loop = b.getAffineDimExpr(indices.size());
-    indices.push_back(step > 0 ? loop : (size - 1) - loop);
-    offsets.push_back(step > 0 ? start : start + (size - 1) * step);
-    sizes.push_back(size);
+  Sizes offsets, sizes = getSizes(op);
+  qnn::Shape steps, strides;
+  if (std::optional<Sizes> starts = findAmounts(op)) {
+    offsets = *starts;
+    steps.assign(sizes.size(), 1);
+    for (auto [axis, step] :
+         llvm::zip(op.getAxes(), op.getSteps().value_or(ArrayRef<int64_t>())))
+      steps[axis] = std::clamp<int64_t>(step, -INT32_MAX, INT32_MAX);
+  } else {
+    for (qnn::Span span : op.getSpans()) {
+      offsets.push_back(span.start);
+      steps.push_back(span.step);
+    }
+  }
+  for (auto [offset, size, step] : llvm::zip(offsets, sizes, steps)) {
+    offset += (size - 1) * std::min<int64_t>(step, 0);
     strides.push_back(std::abs(step));
   }
-  Value slice = buildSlice(b, operands[0], offsets, sizes, strides);
-  AffineMap reversal = AffineMap::get(sizes.size(), 0, indices, b.getContext());
-  if (reversal.isIdentity())
-    return slice;
-  return buildGeneric(b, slice,
-                      buildEmpty(b, sizes, qnn::getStorageType(op.getType())),
-                      {reversal, b.getMultiDimIdentityMap(sizes.size())},
-                      [](Builder &, ValueRange args) { return args[0]; });
+  Value slice =
+      strides == steps && sizes == getSizes(operands[0]) && !sizes.areFixed()
+          ? operands[0]
+          : buildSlice(b, operands[0], offsets, sizes, strides);
+  return strides == steps ? slice : reverse(b, slice, steps);
 }
 
 static Value lowerBroadcast(Builder &b, qnn::BroadcastOp op,
@@ -67,9 +96,8 @@ static Value lowerBroadcast(Builder &b, qnn::BroadcastOp op,
 
 /// A broadcast along a new axis in front of each repeated one.
 static Value lowerTile(Builder &b, qnn::TileOp op, ValueRange operands) {
-  qnn::Shape single, repeated;
-  for (auto [from, to] :
-       llvm::zip(op.getInput().getType().getShape(), op.getType().getShape())) {
+  Sizes single, repeated;
+  for (auto [from, to] : llvm::zip(getSizes(operands[0]), getSizes(op))) {
     if (from != to) {
       single.push_back(1);
       repeated.push_back(to / from);
@@ -81,7 +109,7 @@ static Value lowerTile(Builder &b, qnn::TileOp op, ValueRange operands) {
       buildElementwise(b, repeated, qnn::getStorageType(op.getType()),
                        buildReshape(b, operands[0], single),
                        [](Builder &, ValueRange args) { return args[0]; });
-  return buildReshape(b, copies, op.getType().getShape());
+  return buildReshape(b, copies, getSizes(op));
 }
 
 /// The index that stands in for one outside `[0, size)`.
@@ -94,23 +122,30 @@ static int64_t foldIndex(qnn::BorderMode mode, int64_t index, int64_t size) {
 }
 
 static Value lowerExtend(Builder &b, qnn::ExtendOp op, ValueRange operands) {
-  qnn::Shape amounts = *qnn::getKnownIntegers(op.getAmounts());
-  qnn::Shape kept(op.getInput().getType().getShape());
-  qnn::Shape offsets(kept.size(), 0), low = offsets, high = offsets;
+  std::optional<Sizes> open = findAmounts(op);
+  Sizes amounts = open ? *open : Sizes(*qnn::getKnownIntegers(op.getAmounts()));
+  Sizes kept = getSizes(operands[0]);
+  Sizes offsets(kept.size(), Size(0)), low = offsets, high = offsets;
+  // An open amount is not negative.
+  auto getAdded = [](const Size &amount) {
+    return amount.isFixed() && amount.get() < 0 ? 0 : amount;
+  };
   SmallVector<qnn::Shape> tables(kept.size());
   bool fills = op.getMode() == qnn::BorderMode::Constant;
   for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
-    int64_t after = amounts[op.getAxes().size() + i];
-    low[axis] = std::max<int64_t>(amounts[i], 0);
-    high[axis] = std::max<int64_t>(after, 0);
+    Size after = amounts[op.getAxes().size() + i];
+    low[axis] = getAdded(amounts[i]);
+    high[axis] = getAdded(after);
     offsets[axis] = low[axis] - amounts[i];
     kept[axis] -= offsets[axis] + high[axis] - after;
-    if (!fills && low[axis] + high[axis] > 0)
-      for (int64_t index : llvm::seq(-low[axis], kept[axis] + high[axis]))
-        tables[axis].push_back(foldIndex(op.getMode(), index, kept[axis]));
+    if (!fills && low[axis] + high[axis] != 0)
+      for (int64_t index :
+           llvm::seq(-low[axis].get(), (kept[axis] + high[axis]).get()))
+        tables[axis].push_back(
+            foldIndex(op.getMode(), index, kept[axis].get()));
   }
   Value input = operands[0];
-  if (kept != op.getInput().getType().getShape())
+  if (kept != getSizes(input))
     input = buildSlice(b, input, offsets, kept, qnn::Shape(kept.size(), 1));
   if (!fills)
     return buildLookup(b, input, tables);
@@ -139,12 +174,13 @@ static Value lowerRange(Builder &b, qnn::RangeOp op, ValueRange operands) {
 static Value insertParts(Builder &b, ValueRange parts, Value result,
                          int64_t axis) {
   int64_t rank = qnn::getTensorType(result).getRank();
-  qnn::Shape offsets(rank, 0), strides(rank, 1);
+  Sizes offsets(rank, Size(0));
+  qnn::Shape strides(rank, 1);
   for (Value part : parts) {
-    ArrayRef<int64_t> shape = qnn::getTensorType(part).getShape();
+    Sizes shape = getSizes(part);
+    SmallVector<OpFoldResult> starts = kernel::buildSizes(b, offsets);
     result = tensor::InsertSliceOp::create(
-        b, part, result, getAsIndexOpFoldResult(b.getContext(), offsets),
-        getAsIndexOpFoldResult(b.getContext(), shape),
+        b, part, result, starts, kernel::buildSizes(b, shape),
         getAsIndexOpFoldResult(b.getContext(), strides));
     offsets[axis] += shape[axis];
   }
@@ -154,9 +190,8 @@ static Value insertParts(Builder &b, ValueRange parts, Value result,
 static Value lowerConcat(Builder &b, qnn::ConcatOp op, ValueRange operands) {
   RankedTensorType type = op.getType().clone(qnn::getStorageType(op.getType()));
   int64_t axis = op.getAxisAttr().getInt();
-  SmallVector<Value> parts = llvm::filter_to_vector(operands, [](Value part) {
-    return qnn::getTensorType(part).getNumElements() > 0;
-  });
+  SmallVector<Value> parts = llvm::filter_to_vector(
+      operands, [](Value part) { return !kernel::isEmpty(part); });
   // Bufferization takes time in the fourth power of the insertions into one
   // buffer, so very many parts are first joined in buffers of their own.
   constexpr size_t kMaxParts = 64, kGroupSize = 16;
@@ -165,18 +200,18 @@ static Value lowerConcat(Builder &b, qnn::ConcatOp op, ValueRange operands) {
     for (size_t first = 0; first < parts.size(); first += kGroupSize) {
       ArrayRef<Value> group =
           ArrayRef(parts).drop_front(first).take_front(kGroupSize);
-      qnn::Shape shape(type.getShape());
+      Sizes shape = getSizes(op);
       shape[axis] = 0;
       for (Value part : group)
-        shape[axis] += qnn::getTensorType(part).getDimSize(axis);
-      Value buffer = bufferization::AllocTensorOp::create(b, type.clone(shape),
-                                                          ValueRange());
+        shape[axis] += getSizes(part)[axis];
+      Value buffer = bufferization::AllocTensorOp::create(
+          b, type.clone(shape.toShape()), kernel::buildOpenSizes(b, shape));
       groups.push_back(insertParts(b, group, buffer, axis));
     }
     parts = groups;
   }
-  return insertParts(
-      b, parts, buildEmpty(b, type.getShape(), type.getElementType()), axis);
+  return insertParts(b, parts,
+                     buildEmpty(b, getSizes(op), type.getElementType()), axis);
 }
 
 void populateMovementPatterns(const TypeConverter &converter,

@@ -36,7 +36,7 @@ static Value buildCentre(Builder &b, Operation *op, Value input,
     return buildMean(b, type, input, axes);
   int64_t zero =
       qnn::isQuantized(type) ? qnn::QuantParams::of(type).getZeroPoint() : 0;
-  qnn::Shape shape(qnn::getTensorType(input).getShape());
+  Sizes shape = getSizes(input);
   for (int64_t axis : axes)
     shape[axis] = 1;
   return buildFilled(
@@ -57,8 +57,8 @@ static Value buildStandardized(Builder &b, Operation *op, Value input,
       });
   Value epsilon = arith::ConstantOp::create(b, epsilonAttr);
   Value factor = buildElementwise(
-      b, qnn::getTensorType(mean).getShape(), b.getF32Type(),
-      {squares, buildCount(b, input, axes)},
+      b, getSizes(mean), b.getF32Type(),
+      {squares, buildCount(b, b.getF32Type(), input, axes)},
       [&](Builder &inner, ValueRange args) {
         Value variance = arith::DivFOp::create(inner, args[0], args[1]);
         return math::RsqrtOp::create(
@@ -105,7 +105,7 @@ static Value buildIntegerStandardized(Builder &b, qnn::StandardizeOp op,
                                       Value input) {
   Type type = op.getInput().getType();
   ArrayRef<int64_t> axes = op.getAxes();
-  auto count = static_cast<double>(countAlong(input, axes));
+  auto count = static_cast<double>(countAlong(input, axes).get());
   // Each square loses this many bits, so that their sum stays below 2^30.
   int dropped = std::ilogb(count) + 1;
   double share = std::ldexp(count, -dropped);
@@ -125,8 +125,7 @@ static Value buildIntegerStandardized(Builder &b, qnn::StandardizeOp op,
   };
   Value mean = buildCentre(b, op, input, axes);
   auto forEachSlice = [&](ValueRange operands, ScalarBody body) {
-    return buildElementwise(b, qnn::getTensorType(mean).getShape(),
-                            b.getI32Type(), operands, body);
+    return buildElementwise(b, getSizes(mean), b.getI32Type(), operands, body);
   };
 
   Value peak = reduce(

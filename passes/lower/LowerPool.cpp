@@ -4,6 +4,7 @@
 #include "dialects/qnn/Scalars.h"
 #include "passes/lower/FixedPointBuilders.h"
 #include "passes/lower/Lowering.h"
+#include "passes/lower/Reductions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -25,12 +26,14 @@ static Value buildPaddedInput(Builder &b, qnn::WindowOpInterface op,
   input = toChannelsLast(b, window, input);
   window.channelsFirst = false;
   auto [low, high] = window.getTensorPadding();
-  qnn::Shape shape = getChannelsLastShape(op);
+  Sizes shape = getChannelsLastShape(op);
   for (int64_t i : llvm::seq(window.getRank())) {
-    int64_t reach =
-        (shape[i + 1] - 1) * window.strides[i] + window.getExtent(i);
-    high[i + 1] = std::max<int64_t>(
-        0, reach - low[i + 1] - getTensorType(input).getDimSize(i + 1));
+    Size reach = (shape[i + 1] - 1) * window.strides[i] + window.getExtent(i);
+    Size missing = reach - low[i + 1] - getSizes(input)[i + 1];
+    if (missing.isFixed())
+      high[i + 1] = std::max<int64_t>(0, missing.get());
+    else if (window.ceilMode)
+      high[i + 1] += window.strides[i] - 1;
   }
   return buildPad(b, input, low, high, fill);
 }
@@ -39,7 +42,7 @@ static Value buildPaddedInput(Builder &b, qnn::WindowOpInterface op,
 static Value reduceWindows(Builder &b, qnn::WindowOpInterface op, Value padded,
                            Value start, ScalarBody combine) {
   qnn::Window window = op.getGeometry();
-  qnn::Shape shape = getChannelsLastShape(op);
+  Sizes shape = getChannelsLastShape(op);
   int64_t rank = window.getRank();
   int64_t numTaps = ShapedType::getNumElements(window.sizes);
   if (numTaps <= kMaxUnrolledWindow) {
@@ -82,9 +85,21 @@ static Value reduceWindows(Builder &b, qnn::WindowOpInterface op, Value padded,
       });
 }
 
+static bool hasOpenWindow(qnn::WindowOpInterface op) {
+  return ShapedType::isDynamicShape(op.getGeometry().sizes);
+}
+
+static qnn::Shape listSpatialAxes(qnn::WindowOpInterface op) {
+  qnn::Window window = op.getGeometry();
+  return llvm::to_vector(llvm::seq(
+      window.getSpatialAxis(0), window.getSpatialAxis(0) + window.getRank()));
+}
+
 template <typename Op>
 static Value lowerMaxPool(Builder &b, Op op, ValueRange operands) {
   Type type = op.getType();
+  if (hasOpenWindow(op))
+    return buildLargest(b, type, operands[0], listSpatialAxes(op));
   Value lowest =
       qnn::buildStoredConstant(b, type, qnn::getStorageLimits(type).first);
   Value result =
@@ -100,15 +115,19 @@ static SmallVector<float> countElements(qnn::WindowOpInterface op,
                                         bool countPads) {
   qnn::Window window = op.getGeometry();
   RankedTensorType input = getTensorType(op->getOperand(0));
-  qnn::Shape shape = getChannelsLastShape(op);
+  Sizes shape = getChannelsLastShape(op);
   SmallVector<float> counts = {1};
+  // On an open axis, every window counts in full.
+  if (ShapedType::isDynamicShape(
+          input.getShape().slice(window.getSpatialAxis(0), window.getRank())))
+    return {static_cast<float>(ShapedType::getNumElements(window.sizes))};
   for (int64_t i : llvm::seq(window.getRank())) {
     int64_t first = countPads ? -window.padsBefore[i] : 0;
     int64_t end = input.getDimSize(window.getSpatialAxis(i)) +
                   (countPads ? window.padsAfter[i] : 0);
     SmallVector<float> extended;
     for (float outer : counts) {
-      for (int64_t position : llvm::seq(shape[i + 1])) {
+      for (int64_t position : llvm::seq(shape[i + 1].get())) {
         int64_t origin = position * window.strides[i] - window.padsBefore[i];
         auto inside =
             llvm::count_if(llvm::seq(window.sizes[i]), [&](int64_t tap) {
@@ -126,8 +145,8 @@ static SmallVector<float> countElements(qnn::WindowOpInterface op,
 
 static Value buildAverage(Builder &b, qnn::WindowOpInterface op, Value input,
                           bool countPads) {
-  qnn::Shape shape = getChannelsLastShape(op);
-  qnn::Shape positions(llvm::drop_begin(shape));
+  Sizes shape = getChannelsLastShape(op);
+  qnn::Shape positions = Sizes(shape.view().drop_front()).toShape();
   positions.back() = 1;
   SmallVector<float> counts = countElements(op, countPads);
   Type type = op->getResult(0).getType();
@@ -188,8 +207,53 @@ static Value lowerAveragePool(Builder &b, qnn::AveragePoolOp op,
                           buildAverage(b, op, operands[0], op.getCountPads()));
 }
 
+/// The arithmetic of `buildAverage`, with a count that comes at run time.
+static Value buildOpenAverage(Builder &b, qnn::GlobalAveragePoolOp op,
+                              Value input) {
+  qnn::Shape axes = listSpatialAxes(op);
+  Type type = op.getType(), inputType = op.getInput().getType();
+  if (!qnn::isQuantized(type))
+    return buildMean(b, type, input, axes);
+  QuantParams from = QuantParams::of(inputType), to = QuantParams::of(type);
+  Value sum = reduce(
+      b, input, axes, buildI32(b, 0), [&](Builder &inner, ValueRange args) {
+        return addUp(inner, qnn::buildCentred(inner, inputType, args[0]),
+                     args[1]);
+      });
+  Value zeroPoint = buildI32(b, to.getZeroPoint());
+  if (qnn::averagesInIntegers(op))
+    return buildLike(
+        b, op, {sum, buildCount(b, b.getI32Type(), input, axes)},
+        [&](Builder &inner, ValueRange args) {
+          Value mean = qnn::buildRoundedQuotient(inner, args[0], args[1]);
+          return buildSaturated(
+              inner, arith::AddIOp::create(inner, mean, zeroPoint), type);
+        });
+  Value multiplier = buildFromSize(
+      b, countAlong(input, axes), b.getF32Type(),
+      [&](Builder &inner, Value count) -> Value {
+        auto real = [&](double value) {
+          return arith::ConstantOp::create(inner, inner.getF64FloatAttr(value));
+        };
+        Value divisor =
+            arith::SIToFPOp::create(inner, inner.getF64Type(), count);
+        divisor = arith::MulFOp::create(inner, real(to.getScale()), divisor);
+        return arith::TruncFOp::create(
+            inner, inner.getF32Type(),
+            arith::DivFOp::create(inner, real(from.getScale()), divisor));
+      });
+  return buildLike(b, op, {sum, buildI32(b, 0), multiplier, zeroPoint},
+                   [&](Builder &inner, ValueRange args) {
+                     return kernel::RequantizeOp::create(
+                         inner, qnn::getStorageType(type), args[0], args[1],
+                         args[2], args[3], to.min, to.max, false);
+                   });
+}
+
 static Value lowerGlobalAveragePool(Builder &b, qnn::GlobalAveragePoolOp op,
                                     ValueRange operands) {
+  if (hasOpenWindow(op))
+    return buildOpenAverage(b, op, operands[0]);
   return fromChannelsLast(b, op.getGeometry(),
                           buildAverage(b, op, operands[0], false));
 }

@@ -54,7 +54,8 @@ static Value lowerArgMax(Builder &b, qnn::ArgMaxOp op, ValueRange operands) {
 
 /// linalg has no scan, so each step doubles how far back the sums reach.
 static Value lowerCumSum(Builder &b, qnn::CumSumOp op, ValueRange operands) {
-  ArrayRef<int64_t> shape = op.getType().getShape();
+  Sizes shape = getSizes(op);
+  Size length = shape[op.getAxis()];
   Value zero = qnn::buildStoredConstant(b, op.getType(), 0);
   auto shift = [&](Value input, int64_t distance) {
     qnn::Shape none(shape.size(), 0), amounts = none;
@@ -65,7 +66,9 @@ static Value lowerCumSum(Builder &b, qnn::CumSumOp op, ValueRange operands) {
                       qnn::Shape(shape.size(), 1));
   };
   Value sums = op.getExclusive() ? shift(operands[0], 1) : operands[0];
-  for (int64_t reach = 1; reach < shape[op.getAxis()]; reach *= 2)
+  for (int64_t reach = 1;
+       reach < (length.isFixed() ? length.get() : qnn::kMaxOpenScan);
+       reach *= 2)
     sums = buildLike(b, op, {sums, shift(sums, reach)},
                      [](Builder &inner, ValueRange args) {
                        return qnn::buildAdd(inner, args[0], args[1]);

@@ -20,9 +20,12 @@ using qnn::getTensorType;
 
 /// One resized axis.
 struct Axis {
+  bool isOpen() const { return ShapedType::isDynamic(inputSize); }
+
   int64_t index, inputSize;
   double factor;
-  /// Where each output lies in the input.
+  /// Where each output lies in the input. On an open axis, the factor is whole,
+  /// and these are the outputs of the first input, which all others repeat.
   SmallVector<double> sources;
 };
 
@@ -51,7 +54,19 @@ double snapToHalves(double x, double size) {
   return std::abs(x - nearest) <= 0x1p-48 * size ? nearest : x;
 }
 
+Axis describeOpenAxis(qnn::ResizeOp op, int64_t index, int64_t factor) {
+  Axis axis{index, ShapedType::kDynamic, static_cast<double>(factor), {}};
+  double shift = op.getCoordinates() == Coordinates::Asymmetric ? 0 : 0.5;
+  for (int64_t x : llvm::seq(factor))
+    axis.sources.push_back(snapToHalves(
+        (static_cast<double>(x) + shift) / axis.factor - shift, 1));
+  return axis;
+}
+
 Axis describeAxis(qnn::ResizeOp op, size_t i) {
+  if (std::optional<Sizes> factors = findAmounts(op);
+      factors && (*factors)[i] != 0)
+    return describeOpenAxis(op, op.getAxes()[i], (*factors)[i].get());
   int64_t index = op.getAxes()[i];
   Axis axis{
       index, op.getInput().getType().getDimSize(index), op.getFactors()[i], {}};
@@ -98,7 +113,10 @@ Axis describeAxis(qnn::ResizeOp op, size_t i) {
   return axis;
 }
 
+/// On an open axis, that is left to `buildRows`.
 int64_t clampIndex(double index, const Axis &axis) {
+  if (axis.isOpen())
+    return static_cast<int64_t>(index);
   return static_cast<int64_t>(
       std::fmin(std::fmax(index, 0), static_cast<double>(axis.inputSize - 1)));
 }
@@ -117,6 +135,60 @@ qnn::Shape findNearest(const Axis &axis, qnn::NearestMode mode) {
     }
     llvm_unreachable("unknown nearest mode");
   });
+}
+
+/// A table with a row for each output along the axis of `input`. On an open
+/// axis `rows` repeat, and indices move on by one each time.
+template <typename T>
+Value buildRows(Builder &b, ArrayRef<T> rows, Value input, const Axis &axis) {
+  auto count = static_cast<int64_t>(axis.sources.size());
+  int64_t width = static_cast<int64_t>(rows.size()) / count;
+  Value table = buildTable(b, rows, {count, width});
+  if (!axis.isOpen())
+    return table;
+  Size size = getSizes(input)[axis.index];
+  Value repeated = buildElementwise(
+      b, {size, count, width}, getElementTypeOrSelf(table), table,
+      [&](Builder &inner, ValueRange args) -> Value {
+        if (!std::is_same_v<T, int64_t>)
+          return args[0];
+        auto toInteger = [&](Value index) {
+          return arith::IndexCastOp::create(inner, inner.getI64Type(), index);
+        };
+        Value index = arith::AddIOp::create(
+            inner, args[0], toInteger(buildPosition(inner, 1)[0]));
+        index = arith::MaxSIOp::create(inner, index,
+                                       toInteger(buildIndex(inner, 0)));
+        return arith::MinSIOp::create(inner, index,
+                                      toInteger(buildIndex(inner, size - 1)));
+      });
+  return buildReshape(b, repeated, {size * count, width});
+}
+
+/// Reads the nearest elements along open axes.
+Value repeatNearest(Builder &b, qnn::ResizeOp op, Value input,
+                    ArrayRef<Axis> axes) {
+  Sizes shape = getSizes(input);
+  AffineMap all = b.getMultiDimIdentityMap(shape.size());
+  SmallVector<Value> tables;
+  SmallVector<AffineMap> maps;
+  for (const Axis &axis : axes) {
+    tables.push_back(
+        buildRows<int64_t>(b, findNearest(axis, op.getNearest()), input, axis));
+    shape[axis.index] = getSizes(tables.back()).front();
+    maps.push_back(all.getSliceMap(axis.index, 1)
+                       .insertResult(b.getAffineConstantExpr(0), 1));
+  }
+  maps.push_back(all);
+  return buildGeneric(
+      b, tables, buildEmpty(b, shape, getElementTypeOrSelf(input)), maps,
+      [&](Builder &inner, ValueRange indices) {
+        SmallVector<Value> position = buildPosition(inner, all.getNumDims());
+        for (auto [axis, index] : llvm::zip(axes, indices))
+          position[axis.index] =
+              arith::IndexCastOp::create(inner, inner.getIndexType(), index);
+        return tensor::ExtractOp::create(inner, input, position);
+      });
 }
 
 /// The filter's value at a distance from its centre.
@@ -180,14 +252,14 @@ Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
   }
 
   // The loop over the taps comes right after the axis, so later axes vectorize.
-  qnn::Shape shape(getTensorType(input).getShape());
-  shape[axis.index] = static_cast<int64_t>(axis.sources.size());
-  qnn::Shape table = {shape[axis.index], 2 * reach};
+  Sizes shape = getSizes(input);
+  shape[axis.index] = (axis.isOpen() ? shape[axis.index] : 1) *
+                      static_cast<int64_t>(axis.sources.size());
   AffineMap all = b.getMultiDimIdentityMap(shape.size() + 1);
   AffineMap row = all.getSliceMap(axis.index, 2);
   auto addTaps = [&](Value factors, Value zero, ScalarBody multiply) {
     return buildGeneric(
-        b, {buildTable(b, ArrayRef(indices), table), factors},
+        b, {buildRows(b, ArrayRef(indices), input, axis), factors},
         buildFilled(b, shape, zero), {row, row, all.dropResult(axis.index + 1)},
         [&](Builder &inner, ValueRange args) {
           SmallVector<Value> position = buildPosition(inner, all.getNumDims());
@@ -201,7 +273,7 @@ Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
   };
   Type type = op.getType();
   if (!qnn::isQuantized(type)) {
-    Value factors = buildTable(b, ArrayRef(weights), table);
+    Value factors = buildRows(b, ArrayRef(weights), input, axis);
     return addTaps(factors, qnn::buildStoredConstant(b, type, 0),
                    [](Builder &inner, ValueRange args) {
                      return arith::MulFOp::create(inner, args[0], args[1]);
@@ -209,8 +281,8 @@ Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
   }
 
   int bits = chooseWeightBits(weights, 2 * reach);
-  Value factors =
-      buildTable<int32_t>(b, roundWeights(weights, 2 * reach, bits), table);
+  Value factors = buildRows<int32_t>(b, roundWeights(weights, 2 * reach, bits),
+                                     input, axis);
   Value sums =
       addTaps(factors, buildI32(b, 0), [&](Builder &inner, ValueRange args) {
         return arith::MulIOp::create(
@@ -250,17 +322,23 @@ Value lowerResize(Builder &b, qnn::ResizeOp op, ValueRange operands) {
   SmallVector<Axis> axes;
   for (size_t i : llvm::seq(op.getAxes().size())) {
     Axis axis = describeAxis(op, i);
-    if (!llvm::equal(axis.sources, llvm::seq(axis.inputSize)))
+    if (axis.isOpen() ? axis.factor != 1
+                      : !llvm::equal(axis.sources, llvm::seq(axis.inputSize)))
       axes.push_back(axis);
   }
   Value result = operands[0];
   SmallVector<qnn::Shape> nearest(op.getType().getRank());
+  SmallVector<Axis> open;
   for (const Axis &axis : axes) {
-    if (op.getMode() == qnn::Interpolation::Nearest)
-      nearest[axis.index] = findNearest(axis, op.getNearest());
-    else
+    if (op.getMode() != qnn::Interpolation::Nearest)
       result = interpolate(b, op, result, axis);
+    else if (axis.isOpen())
+      open.push_back(axis);
+    else
+      nearest[axis.index] = findNearest(axis, op.getNearest());
   }
+  if (!open.empty())
+    result = repeatNearest(b, op, result, open);
   result = buildLookup(b, result, nearest);
   if (op.getRegion())
     for (const Axis &axis : axes)

@@ -54,7 +54,7 @@ private:
 
   /// A tensor with `size` places on the axis, each of which `body` computes.
   Value buildAlongAxis(int64_t size, Type element, PlaceBody body) {
-    qnn::Shape shape(type.getShape());
+    Sizes shape = getSizes(input);
     shape[axis] = size;
     return buildElementwise(b, shape, element, {},
                             [&](Builder &inner, ValueRange) {

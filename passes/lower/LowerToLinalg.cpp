@@ -21,10 +21,10 @@ namespace {
 LogicalResult checkShapes(Operation *op) {
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
     ArrayRef<int64_t> shape = qnn::getTensorType(value).getShape();
-    if (ShapedType::isDynamicShape(shape))
+    if (!kernel::findSizes(value))
       return op->emitOpError()
              << "has the dynamic shape " << qnn::formatShape(shape)
-             << "; lowering needs static shapes";
+             << "; lowering needs static shapes, or qopt-open-shapes";
   }
   return success();
 }
@@ -51,7 +51,9 @@ LogicalResult checkScales(Operation *op) {
 
 LogicalResult checkLowerable(Operation *op) {
   if (auto sized = dyn_cast<qnn::SizedOpInterface>(op);
-      sized && !llvm::all_of(sized.getSizeOperands(), qnn::isKnown))
+      sized && !op->hasAttr(qnn::kSizesAttr) &&
+      !op->hasAttr(qnn::kAmountsAttr) &&
+      !llvm::all_of(sized.getSizeOperands(), qnn::isKnown))
     return op->emitOpError("needs sizes that follow from constants and shapes");
   return success(succeeded(checkShapes(op)) && succeeded(checkScales(op)));
 }
@@ -79,7 +81,7 @@ struct LowerObserve final : OpConversionPattern<qnn::ObserveOp> {
   LogicalResult
   matchAndRewrite(qnn::ObserveOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
-    if (op.getInput().getType().getNumElements() > 0)
+    if (!kernel::isEmpty(op.getInput()))
       kernel::ObserveOp::create(rewriter, op.getLoc(), adaptor.getInput(),
                                 op.getIndex());
     rewriter.eraseOp(op);

@@ -3,6 +3,7 @@
 #ifndef QOPT_PASSES_LOWER_LOWERING_H
 #define QOPT_PASSES_LOWER_LOWERING_H
 
+#include "dialects/qnn/OpenSizes.h"
 #include "dialects/qnn/QnnOps.h"
 #include "passes/lower/LinalgBuilders.h"
 
@@ -34,9 +35,7 @@ public:
       return mlir::failure();
     Builder b(op->getLoc(), rewriter);
     auto types = llvm::map_to_vector(op->getResults(), qnn::getTensorType);
-    if (llvm::any_of(types, [](mlir::RankedTensorType type) {
-          return type.getNumElements() > 0;
-        }))
+    if (!llvm::all_of(op->getResults(), kernel::isEmpty))
       rewriter.replaceOp(op, lowering(b, llvm::cast<Op>(op), operands));
     else
       rewriter.replaceOp(
@@ -86,12 +85,17 @@ void populateSortPatterns(const mlir::TypeConverter &converter,
 /// choose cheaper arithmetic.
 void annotateRescales(mlir::ModuleOp module, mlir::AnalysisManager analyses);
 
+/// What qopt-open-shapes has found for an op that is not static.
+inline std::optional<Sizes> findAmounts(mlir::Operation *op) {
+  return qnn::readSizes(op->getDiscardableAttr(qnn::kAmountsAttr));
+}
+
 /// An elementwise generic with the shape and storage of `op`'s result.
 inline mlir::Value buildLike(Builder &b, mlir::Operation *op,
                              mlir::ValueRange operands, ScalarBody body) {
   mlir::RankedTensorType type = qnn::getTensorType(op->getResult(0));
-  return buildElementwise(b, type.getShape(), qnn::getStorageType(type),
-                          operands, body);
+  return buildElementwise(b, getSizes(op->getResult(0)),
+                          qnn::getStorageType(type), operands, body);
 }
 
 /// Transposes a window op's operand, if it is channels-first.
@@ -115,8 +119,8 @@ inline mlir::Value fromChannelsLast(Builder &b, const qnn::Window &window,
 }
 
 /// The shape of a window op's result, channels-last.
-inline qnn::Shape getChannelsLastShape(qnn::WindowOpInterface op) {
-  qnn::Shape shape(qnn::getTensorType(op->getResult(0)).getShape());
+inline Sizes getChannelsLastShape(qnn::WindowOpInterface op) {
+  Sizes shape = getSizes(op->getResult(0));
   if (op.getGeometry().channelsFirst)
     std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
   return shape;

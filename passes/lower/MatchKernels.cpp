@@ -97,8 +97,7 @@ std::optional<InputEncoding> matchMultiplyAdd(Block &body) {
   return matchWidened(multiply->getOperand(0), body.getArgument(0));
 }
 
-qnn::Shape mergeAxes(ArrayRef<int64_t> split, size_t first) {
-  qnn::Shape shape(split);
+Sizes mergeAxes(Sizes shape, size_t first) {
   shape[first + 1] *= shape[first];
   shape.erase(shape.begin() + first);
   return shape;
@@ -132,7 +131,7 @@ Value makeUnsigned(Builder &b, Value input, InputEncoding &encoding) {
   encoding = {encoding.zeroPoint + 128, true};
   // Flipping before any reshape lets this fuse with the op that wrote them.
   return buildReshape(b, buildSignFlip(b, skipReshapes(input)),
-                      getTensorType(input).getShape());
+                      getSizes(input));
 }
 
 void setPostOps(kernel::ConvOp conv, const PostOps &postOps) {
@@ -169,15 +168,15 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
   ElementsAttr weights = qnn::getConstant(skipReshapes(op.getInputs()[1]));
   if (!weights)
     return warnOfLoops(op, "its weights are not constant");
-  if (weights.empty() || getTensorType(op.getResult(0)).getNumElements() == 0)
+  if (weights.empty() || kernel::isEmpty(op.getResult(0)))
     return;
 
   RankedTensorType weightsType = getTensorType(op.getInputs()[1]);
-  qnn::Shape inputShape(getTensorType(input).getShape());
-  qnn::Shape resultShape(getTensorType(op.getResult(0)).getShape());
+  Sizes inputShape = getSizes(input), resultShape = getSizes(op.getResult(0));
   int64_t groups = loops.grouped ? weightsType.getDimSize(0) : 1;
   if (loops.grouped) {
-    weightsType = weightsType.clone(mergeAxes(weightsType.getShape(), 0));
+    weightsType =
+        weightsType.clone(mergeAxes(weightsType.getShape(), 0).toShape());
     inputShape = mergeAxes(inputShape, inputShape.size() - 2);
     resultShape = mergeAxes(resultShape, resultShape.size() - 2);
   }
@@ -185,11 +184,12 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
   // Post-ops compute in f32.
   bool isExact = keepEpilogue || (weightsType.getElementType().isInteger() &&
                                   qnn::Recipe::ofModel(op).integerOnly);
-  PostOps postOps = isExact ? getNoPostOps(op.getResult(0), resultShape.back())
-                            : matchPostOps(op.getResult(0), resultShape.back());
+  int64_t channels = weightsType.getDimSize(0);
+  PostOps postOps = isExact ? getNoPostOps(op.getResult(0), channels)
+                            : matchPostOps(op.getResult(0), channels);
   Operation *last = postOps.result.getDefiningOp();
   Builder b(op.getLoc(), last);
-  if (getTensorType(skipReshapes(input)).getShape().equals(inputShape))
+  if (getSizes(skipReshapes(input)) == inputShape)
     input = skipReshapes(input);
   input = buildReshape(b, input, inputShape);
   qnn::Window window(weightsType.getShape().slice(1, loops.strides.size()),
@@ -212,7 +212,7 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
   conv.setInputZeroPoint(static_cast<int32_t>(encoding->zeroPoint));
   setPostOps(conv, postOps);
   postOps.result.replaceAllUsesWith(
-      buildReshape(b, conv.getResult(), resultType.getShape()));
+      buildReshape(b, conv.getResult(), getSizes(postOps.result)));
   eraseWithProducers(last);
 }
 
@@ -230,8 +230,7 @@ void matchMatMul(linalg::LinalgOp op) {
       (isQuantized &&
        (!getScalarConstant(inputs[2]) || !getScalarConstant(inputs[3]))))
     return warnOfLoops(op, "kernels need floats, or bytes with one zero point");
-  if (getTensorType(inputs[0]).getNumElements() == 0 ||
-      type.getNumElements() == 0)
+  if (kernel::isEmpty(inputs[0]) || kernel::isEmpty(op->getResult(0)))
     return;
 
   Builder b(op.getLoc(), op);
@@ -243,7 +242,7 @@ void matchMatMul(linalg::LinalgOp op) {
   }
   op->replaceAllUsesWith(kernel::MatMulOp::create(
       b, type, inputs[0], inputs[1], /*extras=*/ValueRange(),
-      buildEmpty(b, type.getShape(), type.getElementType()),
+      buildEmpty(b, getSizes(op->getResult(0)), type.getElementType()),
       static_cast<int32_t>(lhs.zeroPoint),
       static_cast<int32_t>(rhs.zeroPoint)));
   eraseWithProducers(op);
@@ -258,7 +257,7 @@ struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
     SmallVector<linalg::LinalgOp> contractions;
     getOperation().walk([&](linalg::LinalgOp op) {
       if (op.getNumReductionLoops() > 0 && op.hasPureTensorSemantics() &&
-          !op.hasDynamicShape())
+          kernel::hasSizes(op))
         contractions.push_back(op);
     });
     for (Operation *op : contractions) {

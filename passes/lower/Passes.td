@@ -7,7 +7,7 @@ def SpecializeShapesPass : Pass<"qopt-specialize-shapes", "::mlir::ModuleOp"> {
   let description = [{
     Sets the shapes of the arguments of public functions, infers every result
     again, and folds the shape arithmetic that has become constant. Lowering
-    needs static shapes.
+    needs this or `qopt-open-shapes`.
 
     ```
     qopt model.mlir --qopt-specialize-shapes=shapes=1x3x224x224,1x8
@@ -19,6 +19,40 @@ def SpecializeShapesPass : Pass<"qopt-specialize-shapes", "::mlir::ModuleOp"> {
                "leaves a dimension as it is">
   ];
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
+def OpenShapesPass : Pass<"qopt-open-shapes", "::mlir::ModuleOp"> {
+  let summary = "Finds a formula for each dynamic dimension, so that it can stay open";
+  let description = [{
+    Gives each tensor of a dynamic shape the attribute `qnn.sizes`, with formulas
+    as in `kernel.size`, and replaces the shape arithmetic by such formulas.
+    Dimensions of the inputs that an op needs to be equal become one.
+
+    `shapes` is an example, which decides wherever the graph could go either way,
+    as when a slice may or may not reach the end of its axis. The function lists
+    what was assumed as `qnn.conditions`, sizes that must not be negative, and the
+    runtime checks them before each run. If an op cannot be lowered with an open
+    size, the dimensions behind that size get the example's values.
+
+    Only `qopt-fuse-attention`, canonicalization and lowering may follow.
+    With `annotate=false`, any pass may: it only makes types and constants as
+    static as they can be, and records its conditions.
+
+    ```
+    qopt model.mlir --qopt-open-shapes=shapes=2x16,2x16
+    ```
+  }];
+  let options = [
+    ListOption<"shapes", "shapes", "std::string", "One shape per argument, such as 1x3x224x224">,
+    ListOption<"least", "least", "std::string",
+               "The smallest shapes to accept, with 'shapes' as the largest. It is "
+               "then an error if a dimension that differs cannot stay open">,
+    Option<"annotate", "annotate", "bool", "true", "Whether to write the formulas">
+  ];
+  let dependentDialects = [
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect",
+    "::qopt::kernel::KernelDialect", "::qopt::qnn::QnnDialect"
+  ];
 }
 
 def FuseAttentionPass : Pass<"qopt-fuse-attention", "::mlir::ModuleOp"> {

@@ -13,12 +13,12 @@ using qnn::getTensorType;
 
 Value reduce(Builder &b, ValueRange inputs, ArrayRef<int64_t> axes, Value start,
              ScalarBody combine) {
-  ArrayRef<int64_t> shape = getTensorType(inputs[0]).getShape();
+  Sizes shape = getSizes(inputs[0]);
   SmallVector<AffineMap> maps;
   for (Value input : inputs)
     maps.push_back(getBroadcastMap(getTensorType(input), shape));
   llvm::SmallBitVector dropped(shape.size());
-  qnn::Shape kept, reduced(shape);
+  Sizes kept, reduced = shape;
   for (int64_t axis : axes) {
     dropped.set(axis);
     reduced[axis] = 1;
@@ -28,7 +28,7 @@ Value reduce(Builder &b, ValueRange inputs, ArrayRef<int64_t> axes, Value start,
       kept.push_back(shape[axis]);
   maps.push_back(b.getMultiDimIdentityMap(shape.size()).dropResults(dropped));
   Value result = buildFilled(b, kept, start);
-  if (getTensorType(inputs[0]).getNumElements() > 0)
+  if (!kernel::isEmpty(inputs[0]))
     result = buildGeneric(b, inputs, result, maps, combine);
   return buildReshape(b, result, reduced);
 }
@@ -46,13 +46,15 @@ Value buildSum(Builder &b, Value input, ArrayRef<int64_t> axes) {
                 });
 }
 
-int64_t countAlong(Value input, ArrayRef<int64_t> axes) {
-  return qnn::countReduced(input, axes).value_or(0);
+Size countAlong(Value input, ArrayRef<int64_t> axes) {
+  return multiplyAll(getSizes(input).permute(axes));
 }
 
-Value buildCount(Builder &b, Value input, ArrayRef<int64_t> axes) {
-  return qnn::buildStoredConstant(b, b.getF32Type(),
-                                  static_cast<double>(countAlong(input, axes)));
+Value buildCount(Builder &b, Type type, Value input, ArrayRef<int64_t> axes) {
+  Size count = countAlong(input, axes);
+  if (!count.isFixed())
+    return buildFromSize(b, count, type);
+  return qnn::buildStoredConstant(b, type, static_cast<double>(count.get()));
 }
 
 static Value buildIntegerMean(Builder &b, Type type, Value input,
@@ -63,8 +65,8 @@ static Value buildIntegerMean(Builder &b, Type type, Value input,
                      args[1]);
       });
   return buildElementwise(
-      b, getTensorType(sum).getShape(), qnn::getStorageType(type),
-      {sum, buildI32(b, countAlong(input, axes))},
+      b, getSizes(sum), qnn::getStorageType(type),
+      {sum, buildCount(b, b.getI32Type(), input, axes)},
       [&](Builder &inner, ValueRange args) {
         return buildSaturated(
             inner, qnn::buildRoundedQuotient(inner, args[0], args[1]), type);
@@ -75,11 +77,12 @@ Value buildMean(Builder &b, Type type, Value input, ArrayRef<int64_t> axes) {
   if (qnn::isQuantized(type))
     return buildIntegerMean(b, type, input, axes);
   Value sum = buildSum(b, input, axes);
-  return buildElementwise(
-      b, getTensorType(sum).getShape(), b.getF32Type(),
-      {sum, buildCount(b, input, axes)}, [](Builder &inner, ValueRange args) {
-        return arith::DivFOp::create(inner, args[0], args[1]);
-      });
+  return buildElementwise(b, getSizes(sum), b.getF32Type(),
+                          {sum, buildCount(b, b.getF32Type(), input, axes)},
+                          [](Builder &inner, ValueRange args) {
+                            return arith::DivFOp::create(inner, args[0],
+                                                         args[1]);
+                          });
 }
 
 Value buildLargest(Builder &b, Type type, Value input, ArrayRef<int64_t> axes) {

@@ -18,9 +18,9 @@ mlir::Value addUp(Builder &b, mlir::Value term, mlir::Value sum);
 mlir::Value buildSum(Builder &b, mlir::Value input,
                      llvm::ArrayRef<int64_t> axes);
 
-int64_t countAlong(mlir::Value input, llvm::ArrayRef<int64_t> axes);
-/// The same, as a float scalar.
-mlir::Value buildCount(Builder &b, mlir::Value input,
+Size countAlong(mlir::Value input, llvm::ArrayRef<int64_t> axes);
+/// The same, as an operand for `buildElementwise`.
+mlir::Value buildCount(Builder &b, mlir::Type type, mlir::Value input,
                        llvm::ArrayRef<int64_t> axes);
 
 /// In these, `type` is the qnn type of `input`.

@@ -1,4 +1,4 @@
-// Machine code for fixed shapes, run on NumPy's arrays.
+// Machine code, run on NumPy's arrays.
 
 #include "lib/data/Batching.h"
 #include "lib/execution/Executable.h"
@@ -36,8 +36,9 @@ compileForShapes(const Model &model,
   auto compiled = std::make_unique<Compiled>();
   callReleased(compiled->context.get(), [&](MLIRContext *context) {
     if (OwningOpRef<ModuleOp> module = model.open(context))
-      compiled->executable = Executable::compile(
-          *module, inputs, settings.getMachine(), settings.threads);
+      compiled->executable =
+          Executable::compile(*module, inputs, settings.getMachine(),
+                              settings.threads, OpenShapes());
     return success(compiled->executable != nullptr);
   });
   return compiled;
@@ -55,8 +56,24 @@ std::unique_ptr<Compiled> loadCompiled(const std::filesystem::path &path,
   return compiled;
 }
 
-/// `outputs` are new arrays of the outputs' types and shapes.
-void runOnArrays(Compiled &self, const std::vector<InputArray> &inputs,
+/// Nothing if the code cannot take `shapes`, unless it `must`.
+std::optional<Executable::Plan>
+planCall(const Compiled &self, const std::vector<std::vector<int64_t>> &shapes,
+         bool must) {
+  std::optional<Executable::Plan> plan;
+  llvm::Error error =
+      self.executable
+          ->plan(llvm::map_to_vector(
+              shapes, [](const auto &shape) { return Shape(ArrayRef(shape)); }))
+          .moveInto(plan);
+  must ? raise(std::move(error)) : consumeError(std::move(error));
+  return plan;
+}
+
+/// `inputs` have the shapes that `plan` is for, and `outputs` those that it
+/// gives.
+void runOnArrays(Compiled &self, const Executable::Plan &plan,
+                 const std::vector<InputArray> &inputs,
                  const std::vector<OutputArray> &outputs) {
   auto views = llvm::map_to_vector(inputs, viewArray);
   ReleasedGil released;
@@ -64,23 +81,30 @@ void runOnArrays(Compiled &self, const std::vector<InputArray> &inputs,
   std::list<Tensor> converted;
   for (auto [spec, view] :
        llvm::zip_equal(self.executable->getInputSpecs(), views)) {
-    raise(checkShape(spec, view.shape));
     if (view.format == NumberFormat::get(spec.type)) {
       buffers.push_back(view.data);
       continue;
     }
-    Tensor &copy = converted.emplace_back(spec.type, spec.shape);
-    raise(readArray(spec, view, /*first=*/0, copy.bytes));
+    Tensor &copy = converted.emplace_back(spec.type, view.shape);
+    raise(readArray({spec.name, spec.type, copy.shape, spec.encoding}, view,
+                    /*first=*/0, copy.bytes));
     buffers.push_back(copy.bytes.data());
   }
   for (const OutputArray &output : outputs)
     buffers.push_back(output.data());
-  raise(self.executable->run(buffers));
+  raise(self.executable->run(buffers, nullptr, &plan));
 }
 
 } // namespace
 
 void bindCompiled(nb::module_ &module) {
+  nb::class_<Executable::Plan>(module, "Plan")
+      .def_prop_ro("output_shapes", [](const Executable::Plan &self) {
+        std::vector<std::vector<int64_t>> shapes;
+        for (const Shape &shape : self.outputShapes)
+          shapes.emplace_back(shape.begin(), shape.end());
+        return shapes;
+      });
   nb::class_<Compiled>(module, "Compiled")
       .def_prop_ro("inputs",
                    [](const Compiled &self) {
@@ -90,6 +114,7 @@ void bindCompiled(nb::module_ &module) {
                    [](const Compiled &self) {
                      return toTuples(self.executable->getOutputSpecs());
                    })
+      .def("plan", planCall)
       .def("run", runOnArrays);
   module.def("check_compile_options", checkKeywords);
   // The code reads the model's weights where they are.

@@ -29,7 +29,9 @@ static std::string getAnnotation(const Option &option) {
   case Option::Kind::Numbers:
     return "float | Sequence[float]";
   case Option::Kind::Shapes:
-    return "Mapping[str, Sequence[int]]";
+    return "Mapping[str, Sequence[int | str] | str]";
+  case Option::Kind::Dims:
+    return "Mapping[str, int | str]";
   }
   llvm_unreachable("unknown kind of option");
 }

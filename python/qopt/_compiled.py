@@ -1,7 +1,6 @@
 """A model as machine code."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
 from os import PathLike
 from typing import Any, NamedTuple, Unpack
 
@@ -14,8 +13,8 @@ from ._encode import encode
 from .options import RunOptions
 
 Shapes = tuple[tuple[int, ...], ...]
-# Each set of input shapes has its own code and packed weights.
-KEPT_SHAPES = 8
+# Shapes that no earlier code can take get their own, with packed weights of its own.
+KEPT_CODES = 8
 
 
 class TensorInfo(NamedTuple):
@@ -34,15 +33,18 @@ def describe(specs: Iterable[tuple[str, str, Sequence[int]]]) -> list[TensorInfo
 
 
 class _Code:
-    """For one set of input shapes."""
+    """For all the shapes that one compilation can take."""
 
     def __init__(self, compiled: _core.Compiled) -> None:
-        self._compiled = compiled
+        self.compiled = compiled
         self._outputs = compiled.outputs
 
-    def run(self, inputs: list[Array]) -> dict[str, Array]:
-        outputs = {name: np.empty(shape, dtype) for name, dtype, shape in self._outputs}
-        self._compiled.run(inputs, list(outputs.values()))
+    def run(self, plan: _core.Plan, inputs: list[Array]) -> dict[str, Array]:
+        outputs = {
+            name: np.empty(shape, dtype)
+            for (name, dtype, _), shape in zip(self._outputs, plan.output_shapes, strict=True)
+        }
+        self.compiled.run(plan, inputs, list(outputs.values()))
         return outputs
 
 
@@ -57,9 +59,23 @@ class CompiledModel:
         self.inputs = describe(signature.inputs)
         self.outputs = describe(signature.outputs)
         self._names = [info.name for info in self.inputs]
-        self._code_for = lru_cache(KEPT_SHAPES)(lambda shapes: _Code(compile_for(shapes)))
+        self._compile_for = compile_for
+        # The latest used is first. It is replaced whole, so threads need no lock.
+        self._codes: tuple[_Code, ...] = ()
         if not any(None in info.shape for info in self.inputs):
-            self._code_for(tuple(info.shape for info in self.inputs))
+            self._prepare(tuple(tuple(shape) for _, _, shape in signature.inputs))
+
+    def _prepare(self, shapes: Shapes) -> tuple[_Code, _core.Plan]:
+        for code in self._codes:
+            if plan := code.compiled.plan(shapes, False):
+                break
+        else:
+            code = _Code(self._compile_for(shapes))
+            plan = code.compiled.plan(shapes, True)
+            assert plan
+        others = [other for other in self._codes if other is not code]
+        self._codes = (code, *others[: KEPT_CODES - 1])
+        return code, plan
 
     def __call__(
         self, /, *arrays: ArrayLike | Mapping[str, ArrayLike], **named: ArrayLike
@@ -71,7 +87,8 @@ class CompiledModel:
             inputs = by_name(self._names, arrays[0])
         else:
             inputs = by_name(self._names, named) if named else by_position(self._names, arrays)
-        return self._code_for(tuple(array.shape for array in inputs)).run(inputs)
+        code, plan = self._prepare(tuple(array.shape for array in inputs))
+        return code.run(plan, inputs)
 
 
 def load_library(path: str | PathLike[str], **options: Unpack[RunOptions]) -> CompiledModel:

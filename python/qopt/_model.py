@@ -142,7 +142,7 @@ class Model:
         self._model.save_library(path, encode(options))
 
     def compile(self, **options: Unpack[CompileOptions]) -> CompiledModel:
-        """With open dimensions, it compiles when a call first has those shapes."""
+        """With open dimensions, the first call compiles, for all shapes that it can."""
         model, keywords = self._model, encode(options)
         _core.check_compile_options(keywords)
         return CompiledModel(model, lambda shapes: _core.compile(model, shapes, keywords))

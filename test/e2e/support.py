@@ -18,6 +18,8 @@ NO_GOAL = "--min-sqnr=0"
 TARGETS = ["onednn", "llvm", "cuda"]
 # The programs that tests start find this driver first, which runs the kernels on the CPU.
 os.environ["LD_LIBRARY_PATH"] = str(BUILD / "emulator")
+# No test leaves files in the home folder, or finds those of another.
+os.environ["QOPT_CACHE_MB"] = "0"
 # QOPT_SEEDS=100:400 makes the random tests search further.
 SEEDS = range(*map(int, os.environ.get("QOPT_SEEDS", "0:6").split(":")))
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
-from support import BUILD, DIGITS, ROOT, execute, read_build_setting
+from small_networks import encoder
+from support import BUILD, DIGITS, ROOT, execute, oracle, read_build_setting
 
 CMAKE = read_build_setting("CMAKE_COMMAND")
 # Nothing of the build or of the environment is on any search path.
@@ -82,8 +83,26 @@ def test_the_archive_holds_the_same_tree(tree, tmp_path):
     assert_does_the_main_job(unpacked, tmp_path)
 
 
-def test_the_c_example(tree, tmp_path):
+def assert_compares_sentences(program, tools):
+    words = ["[CLS]", "[SEP]", "the", "cat", "##s", "sleep", "."]
+    (vocabulary := tools.path(".txt")).write_text("".join(f"{word}\n" for word in words))
+    lines = {"The cats sleep.": [0, 2, 3, 4, 5, 6, 1], "cat": [0, 3, 1], "sleeps": [0, 5, 4, 1]}
+    library = tools.compile(encoder(), "--shape=*=1x2..64")
+    printed = execute(program, library, vocabulary, input="\n".join(lines), env=BARE).splitlines()
+    means = [
+        oracle(encoder(), {X: np.int64([ids]), "mask": np.ones((1, len(ids)), np.int64)})[
+            "states_0"
+        ][0].mean(0)
+        for ids in lines.values()
+    ]
+    for line, ids, mean in zip(printed, lines.values(), means, strict=True):
+        cosine = mean @ means[0] / np.linalg.norm(mean) / np.linalg.norm(means[0])
+        assert list(map(float, line.split()[:2])) == pytest.approx([cosine, len(ids)], abs=0.006)
+
+
+def test_the_c_example(tree, tmp_path, tools):
     program = build_example("c", tree, tmp_path) / "classify"
+    assert_compares_sentences(program.with_name("sentences"), tools)
     assert execute(program, env=BARE) == "The picture shows a 2.\n"
     assert not re.search("LLVM|MLIR|protobuf", execute("ldd", program))
 

@@ -110,7 +110,9 @@ LogicalResult runAndReport(Runner &runner, ModuleOp model,
 LogicalResult runLibrary(MLIRContext *context, StringRef path,
                          const Settings &settings, CommandFiles &files) {
   if (settings.target || !settings.gpuArch.empty() ||
-      !settings.import.inputShapes.empty() || !settings.import.outputs.empty())
+      !settings.import.inputShapes.empty() ||
+      !settings.import.shapeRanges.empty() ||
+      !settings.import.dimRanges.empty() || !settings.import.outputs.empty())
     return fail(context) << "a library's --target, --gpu-arch, --shape and "
                             "--outputs are fixed; give them to qopt-compile";
   std::unique_ptr<Executable> executable = Executable::load(context, path);

@@ -59,9 +59,12 @@ public:
   Owned() = default;
   Owned(Owned &&other) noexcept : value(std::exchange(other.value, T())) {}
   Owned &operator=(Owned &&) = delete;
-  ~Owned() {
+  ~Owned() { reset(); }
+
+  void reset() {
     if (value)
-      releaseQuietly((getDriver().*Release).unchecked, value);
+      releaseQuietly((getDriver().*Release).unchecked,
+                     std::exchange(value, T()));
   }
 
   /// Where the driver puts it.

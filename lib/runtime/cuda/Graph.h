@@ -10,16 +10,18 @@
 
 namespace qopt::runtime::cuda {
 
-/// What compiled code says of a kernel.graph.
+/// What compiled code says of a kernel.graph. With open shapes, bytes, blocks
+/// and offsets may be `-1 - p` for entry `p` of the list of sizes.
 struct Plan {
   struct Buffer {
     DeviceRole role;
-    size_t bytes;
+    int64_t bytes;
     const void *constant;
   };
   struct Launch {
     const char *kernel;
-    unsigned blocks, threads, sharedBytes;
+    int64_t blocks;
+    unsigned threads, sharedBytes;
     std::vector<DeviceAddress> arguments;
   };
   struct Check {
@@ -43,7 +45,8 @@ struct Residents {
   std::vector<DeviceMemory> constants;
 };
 
-/// Its buffers are the inputs, then the outputs.
+/// Its buffers are the inputs, the outputs, and with open shapes the list of
+/// sizes.
 class Graph final : public Kernel {
 public:
   /// Sets `residents`, unless an earlier graph of the same model has.
@@ -60,8 +63,15 @@ public:
 
 private:
   std::shared_ptr<Residents> load(const char *ptx);
+  /// Gives whether the sizes differ from those of the last run.
+  bool readSizes(void *const *buffers);
+  int64_t evaluate(int64_t number) const {
+    return number < 0 ? sizes[-1 - number] : number;
+  }
+  void reserveMemory();
+  void launchAll();
   void capture();
-  void enqueue(void *const *buffers);
+  void enqueue(void *const *buffers, bool isNewShape);
   Address resolve(DeviceAddress address) const;
 
   const Driver &driver;
@@ -69,6 +79,10 @@ private:
   std::shared_ptr<Residents> residents;
   /// For each buffer; null if it is a constant.
   std::vector<DeviceMemory> memory;
+  std::vector<int64_t> capacities;
+  /// The part of the list that `plan` refers to. Empty if shapes are fixed.
+  std::vector<int64_t> sizes;
+  bool hasMemory = false;
   std::vector<char> flags;
   Owned<Handle, &Driver::cuStreamDestroy_v2> stream;
   Owned<Handle, &Driver::cuGraphExecDestroy> executable;

@@ -27,33 +27,42 @@ class Strips {
 public:
   explicit Strips(const Pixels &pixels)
       : lines(pixels), length(pixels.along.extent) {
-    int64_t step = pixels.along.inputStride;
-    if (pixels.outer.empty() || step == 0)
+    if (pixels.outer.empty())
       return;
-    Axis next = pixels.outer.front();
-    int64_t joined = (next.extent - 1) * (next.inputStride / step) + length;
-    if (next.inputStride % step != 0 || next.inputStride < length * step ||
-        divideCeilSigned(joined, kTileRows) >= next.extent * countPerLine())
+    const Axis &next = pixels.outer.front();
+    if (!Sizes{length, pixels.along.inputStride, next.extent, next.inputStride}
+             .areFixed() ||
+        pixels.along.inputStride == 0)
       return;
-    pitch = next.inputStride / step;
+    int64_t step = pixels.along.inputStride.get(),
+            stride = next.inputStride.get();
+    int64_t joined = (next.extent.get() - 1) * (stride / step) + length.get();
+    if (stride % step != 0 || stride < length.get() * step ||
+        divideCeilSigned(joined, kTileRows) >=
+            (next.extent * countPerLine()).get())
+      return;
+    pitch = stride / step;
     outputPitch = next.outputStride;
     lines.along.extent = joined;
     lines.outer.erase(lines.outer.begin());
   }
 
-  int64_t getLineLength() const { return lines.along.extent; }
-  int64_t countPerLine() const {
-    return divideCeilSigned(getLineLength(), kTileRows);
-  }
-  int64_t count() const { return countPerLine() * lines.countLines(); }
-  int64_t getHeight() const {
-    return divideCeilSigned(getLineLength(), countPerLine());
+  Size getLineLength() const { return lines.along.extent; }
+  Size countPerLine() const { return divideUp(getLineLength(), kTileRows); }
+  Size count() const { return countPerLine() * lines.countLines(); }
+  Size getHeight() const { return divideUp(getLineLength(), countPerLine()); }
+  int64_t getMaxHeight() const {
+    return getHeight().isFixed() ? getHeight().get() : kTileRows;
   }
   /// How many rows, up to `most`, can be finished as a group.
   int64_t fitGroup(int64_t most) const {
-    return pitch == 0
-               ? most
-               : std::gcd(std::gcd(most, getHeight()), std::gcd(pitch, length));
+    return pitch == 0 ? most
+                      : std::gcd(std::gcd(most, getMaxHeight()),
+                                 std::gcd(pitch, length.get()));
+  }
+  /// The rows that a strip shares with the one before.
+  Int countShared(Int strip) const {
+    return strip % countPerLine() * getHeight() - findStart(strip);
   }
 
   Int locateInput(Int strip) const {
@@ -82,11 +91,15 @@ private:
   Pixels lines;
   /// Of the lines that were joined: their pixels, the rows from one to the next
   /// or else 0, and the elements from one to the next in the output.
-  int64_t length, pitch = 0, outputPitch = 0;
+  Size length;
+  int64_t pitch = 0;
+  Size outputPitch;
 };
 } // namespace
 
-int64_t countAmxStrips(const Pixels &pixels) { return Strips(pixels).count(); }
+int64_t countAmxStrips(const Pixels &pixels) {
+  return Strips(pixels).count().estimate();
+}
 
 int64_t chooseAmxBlock(const Isa &isa, const Pixels &pixels, int64_t run,
                        int64_t runs, int64_t extent) {
@@ -97,7 +110,7 @@ int64_t chooseAmxBlock(const Isa &isa, const Pixels &pixels, int64_t run,
   // In cycles, for one vector of a strip. The sums go through memory.
   constexpr int64_t kBlockCycles = 16, kStoreCycles = 40;
   int64_t withVectors =
-      runs * divideCeilSigned(run, 4) * Strips(pixels).getHeight() / 2;
+      runs * divideCeilSigned(run, 4) * Strips(pixels).getMaxHeight() / 2;
   return runs * blocks * kBlockCycles + kStoreCycles < withVectors ? 4 * steps
                                                                    : 0;
 }
@@ -107,9 +120,9 @@ void chooseAmxTile(const Isa &isa, Product &product) {
   constexpr int64_t kShallowBlocks = 4;
   bool isShallow = static_cast<int64_t>(product.steps.size()) <=
                    kShallowBlocks * product.blockSteps;
-  product.rows = Strips(product.pixels).getHeight();
+  product.rows = Strips(product.pixels).getMaxHeight();
   product.vectors =
-      std::min(divideCeilSigned(product.columns, isa.lanes),
+      std::min(divideCeilSigned(product.columns.get(), isa.lanes),
                isShallow || product.extraVectors > 0 ? kMaxRowVectors : 2);
 }
 
@@ -121,14 +134,14 @@ public:
   AmxBuilder(Kernel &k, const Product &product)
       : k(k), product(product), cut(product.pixels),
         width(product.vectors + product.extraVectors), numStrips(cut.count()),
-        strips(width <= 2 && numStrips > 1 ? 2 : 1),
+        strips(width <= 2 && numStrips != 1 ? 2 : 1),
         inputTile(kWeightTile - strips),
-        schedule(k, product, k.getI8Type(), divideCeilSigned(numStrips, strips),
+        schedule(k, product, k.getI8Type(), divideUp(numStrips, strips),
                  strips * product.rows),
         sums(k.allocate(k.getI32Type(),
                         strips * width * kTileRows * k.isa.lanes)) {
     std::vector<int64_t> firsts;
-    for (int64_t i = 0; i < schedule.numSteps; i += product.blockSteps)
+    for (int64_t i = 0; i < schedule.numSteps.get(); i += product.blockSteps)
       firsts.push_back(product.steps[i]);
     blockOffsets = k.addTable(firsts);
     k.implementation += " " + std::to_string(strips * product.rows) + "x" +
@@ -144,7 +157,19 @@ public:
                  isInput ? 4 * product.blockSteps : kRowBytes);
     }
     auto bytes = llvm::bit_cast<std::array<int8_t, sizeof(shapes)>>(shapes);
-    call("ldtilecfg", {}, getPointer(k.addTable(ArrayRef(bytes).vec())));
+    Address table = k.addTable(ArrayRef(bytes).vec());
+    if (Size height = cut.getHeight(); !height.isFixed()) {
+      Address copy = k.allocate(k.getI8Type(), sizeof(shapes));
+      k.store(copy, k.load(table, sizeof(shapes)));
+      // An empty line has no jobs, but a register needs a row.
+      Value rows = arith::MaxUIOp::create(k, k.repeat(height), k.repeat(1));
+      rows = arith::TruncIOp::create(
+          k, VectorType::get(k.isa.lanes, k.getI8Type()), rows);
+      k.store(copy + offsetof(TileShapes, heights),
+              k.slice(rows, 0, kWeightTile));
+      table = copy;
+    }
+    call("ldtilecfg", {}, getPointer(table));
   }
 
   void release() { call("tilerelease", {}); }
@@ -153,11 +178,13 @@ public:
   /// given the job's columns.
   void withJob(Value isDue, Int index,
                function_ref<void(const Schedule::Job &, int64_t)> body) {
-    Schedule::Job job = schedule.locate(index);
-    k.when(arith::AndIOp::create(k, isDue, job.tile < schedule.numTiles), [&] {
-      k.withPart(job.panelInGroup, product.columns,
-                 product.vectors * k.isa.lanes,
-                 [&](int64_t count) { body(job, count); });
+    k.when(isDue, [&] {
+      Schedule::Job job = schedule.locate(index);
+      k.when(job.tile < schedule.numTiles, [&] {
+        k.withPart(job.panelInGroup, product.columns,
+                   product.vectors * k.isa.lanes,
+                   [&](int64_t count) { body(job, count); });
+      });
     });
   }
 
@@ -174,12 +201,13 @@ public:
     }
     // A panel too large for the first cache should not evict the input.
     constexpr int64_t kCachedBytes = 1 << 15;
-    StringRef loadWeights = schedule.numSteps * schedule.stepSize > kCachedBytes
-                                ? "tileloaddt164"
-                                : "tileloadd64";
+    StringRef loadWeights =
+        schedule.numSteps.get() * schedule.stepSize > kCachedBytes
+            ? "tileloaddt164"
+            : "tileloadd64";
     k.loop(schedule.numSteps / product.blockSteps, [&](Int block) {
       Int step = block * product.blockSteps;
-      Int offset = k.loadIndex(blockOffsets + block);
+      Int offset = product.code.decode(k.loadIndex(blockOffsets + block));
       for (auto [index, vector] : llvm::enumerate(vectors)) {
         int64_t weightTile = kWeightTile + static_cast<int64_t>(index % 2);
         move(loadWeights, weightTile,
@@ -227,13 +255,13 @@ public:
         kMaxRowVectors / static_cast<int64_t>(vectors.size()), 1));
     k.loop(strips, [&](Int stripInTile) {
       Int strip = job.tile * strips + stripInTile;
+      auto finishFrom = [&](Int row, int64_t rows) {
+        cut.withOutput(k, strip, row, [&](Int offset) {
+          finishRows(output + job.output + offset,
+                     stripInTile * product.rows + row, rows);
+        });
+      };
       auto finishStrip = [&](int64_t height) {
-        auto finishFrom = [&](Int row, int64_t rows) {
-          cut.withOutput(k, strip, row, [&](Int offset) {
-            finishRows(output + job.output + offset,
-                       stripInTile * product.rows + row, rows);
-          });
-        };
         int64_t shared = product.rows - height, left = height % together;
         if (height >= together)
           k.loop(height / together,
@@ -242,8 +270,13 @@ public:
           finishFrom(k.number(product.rows - left), left);
       };
       k.when(strip < numStrips, [&] {
-        k.withPart(strip % cut.countPerLine(), cut.getLineLength(),
-                   product.rows, finishStrip);
+        if (cut.getLineLength().isFixed())
+          return k.withPart(strip % cut.countPerLine(), cut.getLineLength(),
+                            product.rows, finishStrip);
+        Int shared = cut.countShared(strip);
+        k.loopInPowers(
+            k.number(cut.getHeight()) - shared, together,
+            [&](Int row, int64_t rows) { finishFrom(row + shared, rows); });
       });
     });
   }
@@ -272,17 +305,19 @@ private:
                                   operands);
   }
 
-  void move(StringRef name, int64_t tile, Address first, int64_t rowBytes) {
+  void move(StringRef name, int64_t tile, Address first, const Size &rowBytes) {
     call(name, tile,
-         {getPointer(first),
-          k.create<arith::ConstantIntOp>(rowBytes, /*width=*/64)});
+         {getPointer(first), k.createOrFold<arith::IndexCastOp>(
+                                 k.getI64Type(), k.number(rowBytes).value)});
   }
 
   Kernel &k;
   const Product &product;
   Strips cut;
   /// A tile is `strips` of `width` vectors.
-  int64_t width, numStrips, strips, inputTile;
+  int64_t width;
+  Size numStrips;
+  int64_t strips, inputTile;
   Schedule schedule;
   Address sums, blockOffsets;
 };
@@ -304,7 +339,9 @@ void buildWithAmx(Kernel &k, const Product &product, Address input,
       builder.withJob(differsFrom(end), index, [&](Job job, int64_t count) {
         builder.multiply(job, count, input, weights);
       });
-      builder.getSchedule().prefetchNextChunk(input, output, index);
+      k.when(differsFrom(end), [&] {
+        builder.getSchedule().prefetchNextChunk(input, output, index);
+      });
       builder.withJob(differsFrom(begin), index + -1,
                       [&](Job job, int64_t count) {
                         builder.finishSums(job, count, output, start, finish);

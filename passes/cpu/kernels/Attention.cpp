@@ -79,6 +79,12 @@ struct RowBuffer {
   int64_t stride;
 };
 
+/// A number of keys or columns, which is `open` if only a run knows it.
+struct Length {
+  int64_t fixed;
+  std::optional<Int> open = std::nullopt;
+};
+
 class AttentionBuilder {
 public:
   AttentionBuilder(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op)
@@ -95,14 +101,14 @@ public:
     k.implementation = "attention";
     k.work = Work::of(op);
     Epilogue epilogue(k, op);
-    int64_t jobsPerMatrix = divideCeilSigned(result.getRows(), jobRows);
+    Size jobsPerMatrix = divideUp(result.getRows(), jobRows);
     k.runJobs(result.count() * jobsPerMatrix, [&](Int job) {
       matrix = job / jobsPerMatrix;
       firstRow = job % jobsPerMatrix * jobRows;
       Int rows = (k.number(result.getRows()) - firstRow).atMost(jobRows);
       numTiles = (rows + (tileRows - 1)) / tileRows;
       forEachRow([&](Int row) { startRow(row); });
-      k.loopInParts(key.getRows(), kBlockKeys, [&](Int first, int64_t count) {
+      forEachBlock([&](Int first, const Length &count) {
         scoreBlock(first, count);
         forEachRow(
             [&](Int row) { weighRow(row, count, maskRow(row, first, count)); });
@@ -120,8 +126,34 @@ private:
   /// As many as the registers hold, but no more than split the queries evenly.
   int64_t chooseTileRows() const {
     int64_t most = k.isa.registers / tileVectors - 1;
-    return divideCeilSigned(result.getRows(),
-                            divideCeilSigned(result.getRows(), most));
+    Size rows = result.getRows();
+    return rows.isFixed() ? divideUp(rows, divideUp(rows, most)).get() : most;
+  }
+
+  void forEachBlock(function_ref<void(Int, const Length &)> body) {
+    Size keys = key.getRows();
+    if (keys.isFixed())
+      return k.loopInParts(
+          keys.get(), kBlockKeys,
+          [&](Int first, int64_t count) { body(first, {count}); });
+    k.loop(divideUp(keys, kBlockKeys), [&](Int block) {
+      Int first = block * kBlockKeys;
+      body(first, {0, (k.number(keys) - first).atMost(kBlockKeys)});
+    });
+  }
+
+  /// Goes through `length` in parts of up to `most` vectors. If it is open,
+  /// those are whole vectors.
+  Values loopInVectors(const Length &length, int64_t most,
+                       const Values &carried,
+                       function_ref<Values(Int, int64_t, Values)> body) {
+    if (!length.open)
+      return k.loopInParts(length.fixed, most * lanes, carried, body);
+    return k.loopInPowers((*length.open + (lanes - 1)) / lanes, most, carried,
+                          [&](Int first, int64_t count, Values next) {
+                            return body(first * lanes, count * lanes,
+                                        std::move(next));
+                          });
   }
 
   RowBuffer allocate(Type element, int64_t count) {
@@ -142,8 +174,7 @@ private:
   }
   Address locatePacked(Value buffer, const Factor &factor) {
     return k.open(buffer) +
-           factor.findMatrix(matrix, result) *
-               cast<MemRefType>(buffer.getType()).getDimSize(1);
+           factor.findMatrix(matrix, result) * kernel::getSizes(buffer)[1];
   }
 
   void startRow(Int row) {
@@ -177,17 +208,18 @@ private:
 
   using TileStart = function_ref<Value(Int row, Int column)>;
   using TileFinish = function_ref<void(Int row, Int column, Value sum)>;
-  /// Multiplies the job's rows by `steps` of a packed matrix of `allSteps`.
+  /// Multiplies the job's rows by `length` rows of a packed matrix of
+  /// `allSteps`.
   void multiply(RowBuffer lhs, Address rhs, const Factor &factor,
-                int64_t columns, int64_t steps, int64_t allSteps,
-                TileStart start, TileFinish finish) {
+                const Length &columns, const Length &length,
+                const Size &allSteps, TileStart start, TileFinish finish) {
     int64_t depth = factor.stepDepth, size = lanes * depth;
     auto multiplyTile = [&](Int row, Int column, int64_t vectors) {
       Values tile;
       for (int64_t i : llvm::seq(tileRows * vectors))
         tile.push_back(start(row + i / vectors, column + i % vectors * lanes));
       Address panel = rhs + column * (allSteps * depth);
-      tile = k.loop(steps, tile, [&](Int step, Values next) {
+      auto takeStep = [&](Int step, Values next) {
         Values right = llvm::map_to_vector(llvm::seq(vectors), [&](int64_t i) {
           return k.load(panel + step * size + i * allSteps * size, size);
         });
@@ -199,24 +231,31 @@ private:
             sum = multiplyAdd(k, sum, left, vector);
         }
         return next;
-      });
+      };
+      tile = length.open
+                 ? k.loop(k.number(0), (*length.open + (depth - 1)) / depth, 1,
+                          tile, takeStep)
+                 : k.loop(factor.countSteps(length.fixed), tile, takeStep);
       for (int64_t i : llvm::seq(tileRows * vectors))
         finish(row + i / vectors, column + i % vectors * lanes, tile[i]);
     };
-    k.loopInParts(columns, tileVectors * lanes, [&](Int column, int64_t count) {
-      k.loop(k.number(0), numTiles, [&](Int tile) {
-        multiplyTile(tile * tileRows, column, divideCeilSigned(count, lanes));
-      });
-    });
+    loopInVectors(columns, tileVectors, {},
+                  [&](Int column, int64_t count, const Values &) {
+                    k.loop(k.number(0), numTiles, [&](Int tile) {
+                      multiplyTile(tile * tileRows, column,
+                                   divideCeilSigned(count, lanes));
+                    });
+                    return Values();
+                  });
   }
 
-  void scoreBlock(Int firstKey, int64_t count) {
-    int64_t steps = key.countSteps(key.getColumns());
+  void scoreBlock(Int firstKey, const Length &count) {
+    Size steps = key.countSteps(key.getColumns());
     Address starts = locatePacked(packedKeys.starts, key) + firstKey;
     multiply(
         queries,
         locatePacked(packedKeys.keys, key) + firstKey * (steps * key.stepDepth),
-        key, count, steps, steps,
+        key, count, {key.getColumns()}, steps,
         [&](Int row, Int column) {
           Value start = k.load(starts + column, lanes);
           return key.zeroPoint == 0
@@ -232,9 +271,11 @@ private:
         });
   }
 
+  /// The lanes that count are those in `isKey`, or if that is null the first.
   Value applyMask(const Matrices &mask, Address row, Int key, int64_t count,
-                  Value score) {
-    Value entries = mask.getColumns() == 1 ? k.loadRepeated(row, lanes)
+                  Value isKey, Value score) {
+    Value entries = mask.shape.back() == 1 ? k.loadRepeated(row, lanes)
+                    : isKey                ? k.loadWhere(row + key, isKey)
                                            : k.load(row + key, count, lanes);
     if (getElementTypeOrSelf(entries).isF32())
       return arith::AddFOp::create(k, score, entries);
@@ -244,7 +285,7 @@ private:
   }
 
   /// Gives the row's greatest score so far, in every lane.
-  Value maskRow(Int row, Int firstKey, int64_t count) {
+  Value maskRow(Int row, Int firstKey, const Length &count) {
     auto rows = llvm::map_to_vector(
         masks, [&](const Matrices &mask) { return locateRow(mask, row); });
     auto maskPart = [&](Int first, int64_t size, const Values &greatest) {
@@ -252,13 +293,18 @@ private:
       for (int64_t at = 0; at < size; at += lanes) {
         int64_t valid = std::min(lanes, size - at);
         Value score = k.load(scores[row] + first + at, lanes);
+        Value isKey =
+            count.open ? k.maskLanes(*count.open - (first + at)) : Value();
         for (auto [mask, from] : llvm::zip(masks, rows))
-          score = applyMask(mask, from, firstKey + first + at, valid, score);
+          score =
+              applyMask(mask, from, firstKey + first + at, valid, isKey, score);
+        if (isKey)
+          score = k.choose(isKey, score, k.splat(f32, -INFINITY));
         if (valid < lanes)
           score =
               k.shuffle(score, k.splat(f32, -INFINITY), lanes,
                         [&](int64_t i) { return i < valid ? i : lanes + i; });
-        if (valid < lanes || !masks.empty())
+        if (valid < lanes || isKey || !masks.empty())
           k.store(scores[row] + first + at, score);
         // A NaN score makes the row NaN, whatever the greatest is then.
         own = at == 0 ? score : takeGreater(k, score, own);
@@ -266,7 +312,7 @@ private:
       return Values{takeGreater(k, own, greatest[0])};
     };
     return reduceLanes(k,
-                       k.loopInParts(count, kMaxRowVectors * lanes,
+                       loopInVectors(count, kMaxRowVectors,
                                      {k.loadRepeated(maxima[row], lanes)},
                                      maskPart)[0],
                        takeGreater);
@@ -274,7 +320,9 @@ private:
 
   void storeWeights(Address to, const Values &parts) {
     if (value.element.isInteger(8))
-      return k.store(to, saturateToBytes(k, parts, /*isUnsigned=*/true));
+      return k.store(to,
+                     k.slice(saturateToBytes(k, parts, /*isUnsigned=*/true), 0,
+                             static_cast<int64_t>(parts.size()) * lanes));
     for (auto [i, part] : llvm::enumerate(parts))
       k.store(to + static_cast<int64_t>(i) * lanes,
               value.element.isF32()
@@ -283,7 +331,7 @@ private:
                         k, VectorType::get(lanes, value.element), part));
   }
 
-  void weighRow(Int row, int64_t count, Value greatest) {
+  void weighRow(Int row, const Length &count, Value greatest) {
     double levels = op.getLevels() ? op.getLevels()->convertToFloat() : 1;
     auto weighPart = [&](Int first, int64_t size, Values total) {
       Values parts;
@@ -300,7 +348,7 @@ private:
       return total;
     };
     Values added =
-        k.loopInParts(count, kMaxRowVectors * lanes,
+        loopInVectors(count, kMaxRowVectors,
                       {k.splat(f32, 0), k.splat(k.getI32Type(), 0)}, weighPart);
     Value decay = buildDecay(
         k,
@@ -317,11 +365,10 @@ private:
     k.store(sum, multiplyAdd(k, toFloats(k, added), k.load(sum, lanes), decay));
   }
 
-  void addValues(Int firstKey, int64_t count) {
+  void addValues(Int firstKey, const Length &count) {
     multiply(
         weights, locatePacked(packedValues, value) + firstKey * lanes, value,
-        value.getColumns(), value.countSteps(count),
-        value.countSteps(value.getRows()),
+        {value.getColumns()}, count, value.countSteps(value.getRows()),
         [&](Int, Int) { return k.splat(value.getSumType(), 0); },
         [&](Int row, Int column, Value sum) {
           accumulate(sums[row] + column, k.loadRepeated(decays[row], lanes),
@@ -337,6 +384,9 @@ private:
         k, reduceLanes(k, k.load(roundedTotals[row], lanes), addLanes),
         k.splat(f32, static_cast<double>(value.zeroPoint)));
     Value zeros = k.splat(f32, 0);
+    // With no keys, the sums are 0 and stay so.
+    if (!key.getRows().isFixed())
+      factor = k.choose(k.number(key.getRows()) < 1, zeros, factor);
     Value hasWeights =
         arith::CmpFOp::create(k, arith::CmpFPredicate::OGT, total, zeros);
     Address to = epilogue.getOutput() + result.locate(matrix) +
@@ -366,7 +416,9 @@ private:
   Type f32 = k.getF32Type();
   int64_t lanes = k.isa.lanes, tileVectors = k.isa.registers > 16 ? 4 : 2;
   int64_t tileRows = chooseTileRows(), jobRows = kTilesPerJob * tileRows;
-  int64_t blockKeys = std::min(key.getRows(), kBlockKeys);
+  int64_t blockKeys = key.getRows().isFixed()
+                          ? std::min(key.getRows().get(), kBlockKeys)
+                          : kBlockKeys;
 
   RowBuffer queries = allocate(query.element, query.getColumns());
   /// What the keys' zero point adds to each product.

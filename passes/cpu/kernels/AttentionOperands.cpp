@@ -12,16 +12,16 @@ using llvm::divideCeilSigned;
 namespace qopt::cpu {
 
 Matrices::Matrices(kernel::AttentionOp op, OpOperand &operand)
-    : view(operand.get()), shape(op.getOrderedShape(operand)),
-      strides(applyPermutation(getStaticLayout(view)->strides,
-                               op.getAxesOf(operand))) {}
+    : view(operand.get()),
+      shape(kernel::getSizes(view).permute(op.getAxesOf(operand))),
+      strides(findLayout(view)->strides.permute(op.getAxesOf(operand))) {}
 
 Int Matrices::findMatrix(Int index, const Matrices &result) const {
   if (getBatch() == result.getBatch())
     return index;
   Int matrix = index.lift(0);
-  for (auto [size, whole, stride] : llvm::zip(
-           getBatch(), result.getBatch(), computeStrides(result.getBatch())))
+  for (auto [size, whole, stride] :
+       llvm::zip(getBatch(), result.getBatch(), result.getBatch().getStrides()))
     matrix = matrix * size + index / stride % whole / (whole / size);
   return matrix;
 }
@@ -29,7 +29,7 @@ Int Matrices::findMatrix(Int index, const Matrices &result) const {
 Int Matrices::locate(Int matrix) const {
   Int offset = matrix.lift(0);
   for (auto [size, inner, stride] :
-       llvm::zip(getBatch(), computeStrides(getBatch()), strides))
+       llvm::zip(getBatch(), getBatch().getStrides(), strides))
     offset = offset + matrix / inner % size * stride;
   return offset;
 }
@@ -86,25 +86,23 @@ static Values transposeLanes(Kernel &k, Values rows) {
   return rows;
 }
 
-static Value allocateRows(Operation *op, int64_t rows, int64_t columns,
+static Value allocateRows(Operation *op, const Size &rows, const Size &columns,
                           Type element) {
   ImplicitLocOpBuilder host(op->getLoc(), op);
-  return memref::AllocOp::create(host,
-                                 MemRefType::get({rows, columns}, element));
+  return kernel::buildBuffer(host, {rows, columns}, element);
 }
 
 static void describePacking(Kernel &k, const Factor &factor) {
   k.implementation = "pack";
-  k.work.bytes = 2 * static_cast<int64_t>(qnn::getByteSize(
-                         cast<ShapedType>(factor.view.getType())));
+  k.work.bytes = 2 * kernel::getBytes(factor.view).estimate();
 }
 
 // sum((q - a) * (k - b)) = sum(q * k) - a * sum(k - b) - b * sum(q).
 PackedKeys packKeys(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
                     const Factor &query, const Factor &key) {
   int64_t lanes = isa.lanes, size = lanes * key.stepDepth;
-  int64_t depth = key.getColumns(), steps = key.countSteps(depth);
-  int64_t vectors = divideCeilSigned(key.getRows(), lanes);
+  int64_t depth = key.getColumns(), steps = key.countSteps(depth).get();
+  Size vectors = divideUp(key.getRows(), lanes);
   Type sumType = key.getSumType();
   PackedKeys packed{
       allocateRows(op, key.count(), vectors * steps * size, key.element),
@@ -124,7 +122,7 @@ PackedKeys packKeys(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
             k.getI32Type()));
       }
       rows = transposeLanes(k, rows);
-      for (int64_t step : llvm::seq(key.countSteps(count))) {
+      for (int64_t step : llvm::seq(key.countSteps(count).get())) {
         Value vector = k.reinterpret(rows[step], key.element);
         k.store(target + job * (steps * size) + first * lanes + step * size,
                 vector);
@@ -149,9 +147,8 @@ PackedKeys packKeys(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
 Value packValues(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
                  const Factor &value) {
   int64_t lanes = isa.lanes, size = lanes * value.stepDepth;
-  int64_t steps = value.countSteps(value.getRows());
-  int64_t matrixSize =
-      divideCeilSigned(value.getColumns(), lanes) * steps * size;
+  Size steps = value.countSteps(value.getRows());
+  Size matrixSize = divideCeilSigned(value.getColumns(), lanes) * steps * size;
   Value packed = allocateRows(op, value.count(), matrixSize, value.element);
   Kernel k(tasks, isa, op);
   describePacking(k, value);

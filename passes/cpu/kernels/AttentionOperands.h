@@ -12,13 +12,12 @@ namespace qopt::cpu {
 struct Matrices {
   Matrices(kernel::AttentionOp op, mlir::OpOperand &operand);
 
-  llvm::ArrayRef<int64_t> getBatch() const {
-    return llvm::ArrayRef(shape).drop_back(2);
-  }
-  int64_t count() const { return mlir::ShapedType::getNumElements(getBatch()); }
-  int64_t getRows() const { return shape.end()[-2]; }
-  int64_t getColumns() const { return shape.back(); }
-  int64_t getRowStride() const { return strides.end()[-2]; }
+  Sizes getBatch() const { return shape.view().drop_back(2); }
+  Size count() const { return multiplyAll(getBatch()); }
+  Size getRows() const { return shape.end()[-2]; }
+  /// Only a mask's can be open.
+  int64_t getColumns() const { return shape.back().get(); }
+  Size getRowStride() const { return strides.end()[-2]; }
 
   /// The number of the one that serves matrix `index` of `result`.
   Int findMatrix(Int index, const Matrices &result) const;
@@ -26,7 +25,7 @@ struct Matrices {
   Int locate(Int matrix) const;
 
   mlir::Value view;
-  llvm::SmallVector<int64_t> shape, strides;
+  Sizes shape, strides;
 };
 
 /// The query, the key or the value, as a product takes it: in floats, in bytes
@@ -37,8 +36,8 @@ struct Factor : Matrices {
   /// `count` elements in that form, then zeros up to `width`.
   mlir::Value load(Kernel &k, Address from, int64_t count, int64_t width) const;
   mlir::Type getSumType() const;
-  int64_t countSteps(int64_t depth) const {
-    return llvm::divideCeilSigned(depth, stepDepth);
+  Size countSteps(const Size &depth) const {
+    return divideUp(depth, stepDepth);
   }
 
   mlir::Type element;

@@ -24,12 +24,13 @@ struct Step {
 
 class Filters {
 public:
-  Filters(kernel::ConvOp op, const Isa &isa, const Pixels &pixels)
+  Filters(kernel::ConvOp op, const Isa &isa, const Pixels &pixels,
+          const WindowCode &code)
       : weights(op.getWeights()), count(weights.getShapedType().getDimSize(0)),
         depth(weights.getNumElements() / count) {
     // Neighbouring taps are often one run of memory.
     int64_t channels = weights.getShapedType().getShape().back();
-    SmallVector<int64_t> taps = findTapOffsets(op);
+    ArrayRef<int64_t> taps = code.taps;
     int64_t together = op.getStrides().empty()
                            ? 1
                            : weights.getShapedType().getShape().end()[-2];
@@ -39,6 +40,9 @@ public:
     int64_t extent = taps.back() + channels;
     if (!isFloat)
       block = chooseAmxBlock(isa, pixels, run, depth / run, extent);
+    // A block must not reach from one field of the code into another.
+    if (block > 0 && !code.isPlain() && run % block != 0)
+      block = 0;
     if (block > 0) {
       for (int64_t first = 0; first < depth; first += run)
         cutIntoBlocks(taps[first / channels], first, run, extent);
@@ -77,19 +81,21 @@ public:
 
   ElementsAttr pack(Product &product, const Isa &isa, bool inPairs) const {
     int64_t panelWidth = product.getPanelWidth(isa);
-    int64_t panels = product.countPanels(isa);
+    int64_t panels = product.countPanels(isa).get();
+    int64_t groups = product.groups.extent.get(),
+            columns = product.columns.get();
     auto type = RankedTensorType::get(
-        product.groups.extent * panels * static_cast<int64_t>(steps.size()) *
-            panelWidth * getStepDepth(weights.getElementType()),
+        groups * panels * static_cast<int64_t>(steps.size()) * panelWidth *
+            getStepDepth(weights.getElementType()),
         weights.getElementType());
     AsmResourceBlob blob = qnn::allocateBlob(type);
     auto *next = reinterpret_cast<Lane *>(blob.getMutableData().data());
-    for (int64_t group : llvm::seq(product.groups.extent))
-      for (int64_t first = 0; first < product.columns; first += panelWidth)
+    for (int64_t group : llvm::seq(groups))
+      for (int64_t first = 0; first < columns; first += panelWidth)
         for (const Step &step : steps)
           for (int64_t column : llvm::seq(first, first + panelWidth))
-            *next++ = column < product.columns
-                          ? readLane(group * product.columns + column, step)
+            *next++ = column < columns
+                          ? readLane(group * columns + column, step)
                           : Lane();
     if (inPairs)
       product.orders = pairSteps(blob.getMutableData(), product.steps,
@@ -168,7 +174,8 @@ private:
 bool gainsFromPairing(const Product &product, const Isa &isa) {
   constexpr int64_t kMaxLanes = 8, kMinRows = 3, kMinSteps = 8;
   return isa.dot == Dot::Pairs && isa.lanes <= kMaxLanes &&
-         product.pixels.along.extent >= kMinRows &&
+         (!product.pixels.along.extent.isFixed() ||
+          product.pixels.along.extent.get() >= kMinRows) &&
          product.steps.size() >= kMinSteps &&
          llvm::all_of(product.steps, llvm::isInt<32>);
 }
@@ -182,7 +189,8 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
   stackRows(tasks, isa, op);
 
   Pixels pixels = Pixels::of(op, /*mergesLines=*/true);
-  Filters filters(op, isa, pixels);
+  WindowCode code(op);
+  Filters filters(op, isa, pixels, code);
   int64_t groups = op.getGroupsAttr().getInt();
   int64_t columns = op.getWeights().getShapedType().getDimSize(0) / groups;
   Product product{
@@ -190,7 +198,8 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
       {groups, op.getWeights().getShapedType().getShape().back(), columns},
       columns,
       {},
-      filters.width};
+      filters.width,
+      code};
   for (const Step &step : filters.steps)
     product.steps.push_back(step.offset);
   bool inPairs = op.getWeights().getElementType().isInteger() &&
@@ -202,7 +211,7 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
     inPairs ? product.choosePairedTile(isa) : product.chooseTile(isa);
 
   int64_t width = product.getPanelWidth(isa);
-  int64_t panels = product.countPanels(isa);
+  int64_t panels = product.countPanels(isa).get();
   Address input = k.open(op.getInput());
   Address weights = k.addTable(filters.pack(product, isa, inPairs));
   StartingSums starts(k, op, groups, panels * width);

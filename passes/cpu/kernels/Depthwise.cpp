@@ -36,14 +36,17 @@ public:
   }
 
   void build() {
-    int64_t length = pixels.along.extent, lanes = k.isa.lanes;
-    int64_t most = std::min<int64_t>(k.isa.registers / 2, 10);
-    int64_t tiles = divideCeilSigned(length, most);
-    int64_t size = divideCeilSigned(length, tiles);
+    Size length = pixels.along.extent;
+    int64_t lanes = k.isa.lanes;
+    auto most = std::min<int64_t>(k.isa.registers / 2, 10);
+    int64_t size = length.isFixed()
+                       ? divideUp(length, divideUp(length, most)).get()
+                       : static_cast<int64_t>(llvm::bit_floor<uint64_t>(most));
+    Size tiles = divideUp(length, size);
     Address input = k.open(op.getInput()), output = epilogue.getOutput();
     k.runJobs(pixels.countLines() * tiles, [&](Int job) {
-      auto offsets = pixels.locate(job / tiles, job % tiles * size);
-      k.withPart(job % tiles, length, size, [&](int64_t count) {
+      k.coverPart(job % tiles, length, size, [&](Int skipped, int64_t count) {
+        auto offsets = pixels.locate(job / tiles, job % tiles * size + skipped);
         auto buildVector = [&](Int vector, int64_t used) {
           Int first = vector * lanes;
           epilogue.finish(accumulate(input + offsets.first + first, vector,
@@ -101,10 +104,11 @@ private:
     int64_t size = k.isa.lanes * rowsPerLane;
     // The pixels and the taps that read each column of the input.
     std::map<int64_t, SmallVector<std::pair<int64_t, int64_t>>> readers;
+    int64_t stride = op.getStrides().empty() ? 1 : op.getStrides().back();
+    int64_t dilation = op.getStrides().empty() ? 1 : op.getDilations().back();
     for (int64_t pixel : llvm::seq(count))
       for (int64_t column : llvm::seq(columns))
-        readers[pixel * pixels.along.inputStride + taps[column]].emplace_back(
-            pixel, column);
+        readers[pixel * stride + column * dilation].emplace_back(pixel, column);
 
     Address own = weights + vector * (countBands() * columns * size);
     for (int64_t band : llvm::seq(countBands())) {
@@ -112,7 +116,9 @@ private:
           llvm::map_to_vector(llvm::seq(columns), [&](int64_t column) {
             return k.load(own + (band * columns + column) * size, size);
           });
-      for (const auto &[offset, uses] : readers) {
+      for (const auto &uses : llvm::make_second_range(readers)) {
+        Size offset = pixels.along.inputStride * uses.front().first +
+                      taps[uses.front().second];
         Value gathered = gatherColumn(input + offset, band, used);
         for (auto [pixel, column] : uses)
           sums[pixel][0] =
@@ -125,7 +131,7 @@ private:
   Kernel &k;
   kernel::ConvOp op;
   Pixels pixels;
-  SmallVector<int64_t> taps;
+  Sizes taps;
   /// The window's columns lie along a line of pixels.
   int64_t channels, columns, rows, vectors, rowsPerLane = 0;
   StartingSums starts;

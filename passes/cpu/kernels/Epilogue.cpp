@@ -49,7 +49,8 @@ Epilogue::Bytes Epilogue::findBytes(Value result) {
 }
 
 Epilogue::Epilogue(Kernel &k, kernel::LayerOpInterface op)
-    : k(k), op(op), output(k.open(op.getInit())) {
+    : k(k), op(op), output(k.open(op.getInit())),
+      outputOffset(findLayout(op.getInit())->offset) {
   if (op.getYielded().getType().isInteger(8))
     bytes = findBytes(op.getYielded());
   Block &body = op.getEpilogue().front();
@@ -74,15 +75,15 @@ Epilogue::Epilogue(Kernel &k, kernel::LayerOpInterface op)
 void Epilogue::addOperand(BlockArgument element, Value buffer) {
   if (element.use_empty())
     return;
-  SmallVector<int64_t> from = getStaticLayout(buffer)->strides;
-  SmallVector<int64_t> to = getStaticLayout(op.getInit())->strides;
-  ArrayRef<int64_t> shape = cast<ShapedType>(op.getInit().getType()).getShape();
+  Sizes from = findLayout(buffer)->strides,
+        to = findLayout(op.getInit())->strides;
+  Sizes shape = kernel::getSizes(op.getInit());
   SmallVector<Axis> axes;
   for (size_t i : llvm::reverse(llvm::seq(shape.size() - 1))) {
     Axis axis{shape[i], from[i], to[i]};
-    if (axis.extent > 1 && !axes.empty() && axis.continues(axes.back()))
+    if (axis.extent != 1 && !axes.empty() && axis.continues(axes.back()))
       axes.back().extent *= axis.extent;
-    else if (axis.extent > 1)
+    else if (axis.extent != 1)
       axes.push_back(axis);
   }
   operands.push_back({element, k.open(buffer), axes, from.back() != 0});
@@ -93,7 +94,7 @@ void Epilogue::addOperand(BlockArgument element, Value buffer) {
 Address Epilogue::locate(const Operand &operand, Int column, Destination to,
                          int64_t row) const {
   ArrayRef<Axis> axes = operand.axes;
-  Address result = to.first + (row * to.rowStride - output.offset);
+  Address result = to.first + (row * to.rowStride - outputOffset);
   if (operand.hasColumns && llvm::all_of(axes, [](const Axis &axis) {
         return axis.inputStride == axis.outputStride;
       }))

@@ -18,7 +18,8 @@ using Sums = llvm::SmallVector<Values>;
 /// Where such rows go.
 struct Destination {
   Address first;
-  int64_t rowStride, columns;
+  Size rowStride;
+  int64_t columns;
 };
 
 class Epilogue {
@@ -62,6 +63,7 @@ private:
   Kernel &k;
   kernel::LayerOpInterface op;
   Address output;
+  Size outputOffset;
   std::optional<Bytes> bytes;
   llvm::SmallVector<Operand> operands;
   llvm::DenseMap<mlir::Operation *, Address> tables;

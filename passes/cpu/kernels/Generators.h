@@ -32,6 +32,9 @@ void generateDepthwise(TaskSet &tasks, const Isa &isa, kernel::ConvOp op);
 /// task.
 void generateWinogradEpilogue(TaskSet &tasks, const Isa &isa,
                               kernel::ConvOp op);
+/// An open depth of bytes, and an open number of columns, are multiples of
+/// these.
+constexpr int64_t kOpenDepthUnit = 4, kOpenColumnUnit = 64;
 void generateMatMul(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op);
 void generateAttention(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op);
 void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op);

@@ -11,32 +11,32 @@ using namespace mlir;
 
 namespace qopt::cpu {
 
-void Kernel::runJobs(int64_t count, function_ref<void(Int)> body) {
+void Kernel::runJobs(const Size &count, function_ref<void(Int)> body) {
   runRange(count, [&](Int begin, Int end) { loop(begin, end, body); });
 }
 
-void Kernel::runRange(int64_t count, function_ref<void(Int, Int)> body) {
+void Kernel::runRange(const Size &count, function_ref<void(Int, Int)> body) {
   // About a microsecond's work.
   constexpr int64_t kMinSharedBytes = 1 << 14, kMinSharedProducts = 1 << 18;
   body({this, getBegin()}, {this, getEnd()});
   extent = count;
-  isShared =
-      work.bytes >= kMinSharedBytes || work.multiplyAdds >= kMinSharedProducts;
+  isShared = !count.isFixed() || work.bytes >= kMinSharedBytes ||
+             work.multiplyAdds >= kMinSharedProducts;
   implementation += " " + isa.name.str();
   tasks.run(*this, anchor);
 }
 
-Int Kernel::number(int64_t value) {
-  return {this, create<arith::ConstantIndexOp>(value)};
+Int Kernel::number(const Size &value) {
+  return {this, kernel::buildSize(*this, value)};
 }
 
 Address Kernel::open(Value view) {
   Value root = capture(getRootBuffer(view));
   auto type = cast<MemRefType>(root.getType());
   auto flat = MemRefType::get({type.getNumElements()}, type.getElementType());
-  return {memref::ReinterpretCastOp::create(*this, flat, root, /*offset=*/0,
-                                            flat.getShape(), /*strides=*/{1}),
-          number(0), getStaticLayout(view)->offset};
+  Value buffer = memref::ReinterpretCastOp::create(
+      *this, flat, root, /*offset=*/0, flat.getShape(), /*strides=*/{1});
+  return Address{buffer, number(0)} + findLayout(view)->offset;
 }
 
 Address Kernel::addTable(ElementsAttr elements) {
@@ -64,6 +64,31 @@ Value Kernel::load(Address from, int64_t count, int64_t width) {
   Value loaded = vector::LoadOp::create(*this, VectorType::get(count, element),
                                         from.buffer, getIndex(from));
   return widen(loaded, width);
+}
+
+Value Kernel::loadWhere(Address from, Value mask) {
+  Value zeros = splat(getElementTypeOrSelf(from.buffer), 0);
+  return vector::MaskedLoadOp::create(*this, cast<VectorType>(zeros.getType()),
+                                      from.buffer, getIndex(from), mask, zeros);
+}
+
+static Value repeatInLanes(Kernel &k, Int index) {
+  Value one = vector::FromElementsOp::create(
+      k, VectorType::get(1, k.getI32Type()),
+      k.createOrFold<arith::IndexCastOp>(k.getI32Type(), index.value));
+  return k.shuffle(one, one, k.isa.lanes, [](int64_t) { return 0; });
+}
+
+Value Kernel::maskLanes(Int count) {
+  auto lanes = llvm::to_vector(llvm::seq(static_cast<int32_t>(isa.lanes)));
+  Value positions = arith::ConstantOp::create(*this, getI32VectorAttr(lanes));
+  return arith::CmpIOp::create(*this, arith::CmpIPredicate::slt, positions,
+                               repeatInLanes(*this, count));
+}
+
+Value Kernel::repeat(const Size &size) {
+  return size.isFixed() ? splat(getI32Type(), static_cast<int32_t>(size.get()))
+                        : repeatInLanes(*this, number(size));
 }
 
 Value Kernel::widen(Value vector, int64_t width) {
@@ -117,7 +142,7 @@ Value Kernel::reinterpret(Value vector, Type element) {
       VectorType::get(bits / element.getIntOrFloatBitWidth(), element), vector);
 }
 
-Values Kernel::loop(int64_t count, Values carried,
+Values Kernel::loop(const Size &count, Values carried,
                     function_ref<Values(Int, Values)> body) {
   if (count == 1)
     return body(number(0), std::move(carried));
@@ -131,7 +156,7 @@ Values Kernel::loop(Int begin, Int end, int64_t step, const Values &carried,
                    body);
 }
 
-void Kernel::loop(int64_t count, function_ref<void(Int)> body) {
+void Kernel::loop(const Size &count, function_ref<void(Int)> body) {
   loop(count, {}, [&](Int index, const Values &) {
     body(index);
     return Values();
@@ -164,8 +189,39 @@ void Kernel::loopInParts(int64_t total, int64_t size,
   });
 }
 
-void Kernel::withPart(Int index, int64_t total, int64_t size,
+Values Kernel::loopInPowers(Int total, int64_t size, Values carried,
+                            function_ref<Values(Int, int64_t, Values)> body) {
+  Int first = number(0);
+  for (; size > 0;
+       size = static_cast<int64_t>(llvm::bit_floor<uint64_t>(size - 1))) {
+    Int end = total - (total - first) % size;
+    carried = loop(first, end, size, carried, [&](Int at, Values next) {
+      return body(at, size, std::move(next));
+    });
+    first = end;
+  }
+  return carried;
+}
+
+void Kernel::loopInPowers(Int total, int64_t size,
+                          function_ref<void(Int, int64_t)> body) {
+  loopInPowers(total, size, {}, [&](Int first, int64_t count, const Values &) {
+    body(first, count);
+    return Values();
+  });
+}
+
+void Kernel::coverPart(Int index, const Size &total, int64_t size,
+                       function_ref<void(Int, int64_t)> body) {
+  if (total.isFixed() || total % size == 0)
+    return withPart(index, total, size,
+                    [&](int64_t count) { body(number(0), count); });
+  loopInPowers((number(total) - index * size).atMost(size), size, body);
+}
+
+void Kernel::withPart(Int index, const Size &whole, int64_t size,
                       function_ref<void(int64_t)> body) {
+  int64_t total = whole.isFixed() ? whole.get() : size;
   if (total <= size || total % size == 0)
     return body(std::min(total, size));
   auto branch =

@@ -11,7 +11,10 @@ namespace qopt::cpu {
 /// An element of a flat buffer. The constant part of its index stays apart, to
 /// become an immediate.
 struct Address {
-  Address operator+(int64_t n) const { return {buffer, index, offset + n}; }
+  Address operator+(const Size &n) const {
+    return n.isFixed() ? Address{buffer, index, offset + n.get()}
+                       : *this + index.lift(n);
+  }
   Address operator+(Int n) const { return {buffer, index + n, offset}; }
 
   mlir::Value buffer;
@@ -26,11 +29,11 @@ public:
       : TaskBuilder(anchor->getLoc()), isa(isa), tasks(tasks), anchor(anchor) {}
 
   /// Builds `body` for each of `count` jobs, and runs the task.
-  void runJobs(int64_t count, llvm::function_ref<void(Int)> body);
+  void runJobs(const Size &count, llvm::function_ref<void(Int)> body);
   /// The same, with `body` given one thread's range of jobs.
-  void runRange(int64_t count, llvm::function_ref<void(Int, Int)> body);
+  void runRange(const Size &count, llvm::function_ref<void(Int, Int)> body);
 
-  Int number(int64_t value);
+  Int number(const Size &value);
   /// The first element of a view of the host's.
   Address open(mlir::Value view);
   /// The first element of a new constant.
@@ -49,6 +52,12 @@ public:
   mlir::Value load(Address from, int64_t count) {
     return load(from, count, count);
   }
+  /// The elements where `mask` is true, and zeros. It reads no others.
+  mlir::Value loadWhere(Address from, mlir::Value mask);
+  /// True in the lanes before `count`.
+  mlir::Value maskLanes(Int count);
+  /// `size` in each lane, in 32 bits.
+  mlir::Value repeat(const Size &size);
   /// One element, `width` times.
   mlir::Value loadRepeated(Address from, int64_t width);
   void store(Address to, mlir::Value vector);
@@ -65,11 +74,11 @@ public:
   mlir::Value reinterpret(mlir::Value vector, mlir::Type element);
 
   /// Passes `carried` through `body` for each of `[0, count)`.
-  Values loop(int64_t count, Values carried,
+  Values loop(const Size &count, Values carried,
               llvm::function_ref<Values(Int, Values)> body);
   Values loop(Int begin, Int end, int64_t step, const Values &carried,
               llvm::function_ref<Values(Int, Values)> body);
-  void loop(int64_t count, llvm::function_ref<void(Int)> body);
+  void loop(const Size &count, llvm::function_ref<void(Int)> body);
   void loop(Int begin, Int end, llvm::function_ref<void(Int)> body);
   /// Cuts `total` into parts of `size`, and gives `body` the start and the size
   /// of each.
@@ -78,9 +87,19 @@ public:
   void loopInParts(int64_t total, int64_t size,
                    llvm::function_ref<void(Int, int64_t)> body);
   /// Builds `body` for the size of part `index`, where `total` is cut into
-  /// parts of `size`.
-  void withPart(Int index, int64_t total, int64_t size,
+  /// parts of `size`. An open `total` is a multiple of that.
+  void withPart(Int index, const Size &total, int64_t size,
                 llvm::function_ref<void(int64_t)> body);
+  /// Builds `body` for the start and the size of each piece of part `index`.
+  /// That is the whole part, unless `total` is open.
+  void coverPart(Int index, const Size &total, int64_t size,
+                 llvm::function_ref<void(Int, int64_t)> body);
+  /// Cuts `total` into parts of `size`, and what those leave into powers of
+  /// two.
+  Values loopInPowers(Int total, int64_t size, Values carried,
+                      llvm::function_ref<Values(Int, int64_t, Values)> body);
+  void loopInPowers(Int total, int64_t size,
+                    llvm::function_ref<void(Int, int64_t)> body);
 
   const Isa &isa;
 

@@ -25,26 +25,21 @@ public:
   MatMulBuilder(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op)
       : tasks(tasks), isa(isa), op(op),
         element(op.getLhs().getType().getElementType()),
-        depth(op.getLhs().getType().getDimSize(2)),
+        depth(kernel::getSizes(op.getLhs()).back()),
         stepDepth(getStepDepth(element)),
         inWords(isa.dot == Dot::Pairs && element.isInteger()) {
-    ArrayRef<int64_t> shape = op.getInit().getType().getShape();
-    SmallVector<int64_t> lhs = getStaticLayout(op.getLhs())->strides;
-    SmallVector<int64_t> result = getStaticLayout(op.getInit())->strides;
+    Sizes shape = kernel::getSizes(op.getInit());
+    Sizes lhs = findLayout(op.getLhs())->strides,
+          result = findLayout(op.getInit())->strides;
     product.pixels.along = {shape[1], lhs[1], result[1]};
     product.groups = {shape[0], lhs[0], result[0]};
     product.columns = shape[2];
-    product.stepWidth = std::min(depth, stepDepth);
-    // With less depth, the time goes to storing the sums.
-    constexpr int64_t kMinAmxDepth = 64;
-    int64_t block = element.isF32() || depth < kMinAmxDepth
-                        ? 0
-                        : chooseAmxBlock(isa, product.pixels, depth, 1, depth);
-    piece = block > 0 ? block : product.stepWidth;
-    for (int64_t first = 0; first < depth; first += piece)
-      for (int64_t i = 0; i < piece; i += stepDepth)
-        product.steps.insert(product.steps.end(), copies,
-                             std::min(first, depth - piece) + i);
+    piece = product.stepWidth = stepDepth;
+    int64_t block = 0;
+    if (depth.isFixed())
+      block = listSteps(depth.get());
+    else
+      product.openSteps = depth / stepDepth * copies;
     product.extraVectors = op.getRhsZeroPoint() != 0 && !inWords ? 1 : 0;
     product.hasWordWeights = inWords;
     product.hasConstantWeights = false;
@@ -52,24 +47,21 @@ public:
     block > 0 ? chooseAmxTile(isa, product) : product.chooseTile(isa);
 
     width = product.getPanelWidth(isa);
-    panelSize = static_cast<int64_t>(product.steps.size()) * width * stepDepth;
-    int64_t panels = shape[0] * product.countPanels(isa);
+    panelSize = product.countSteps() * width * stepDepth;
+    Size panels = shape[0] * product.countPanels(isa);
     ImplicitLocOpBuilder host(op.getLoc(), op);
-    packed = memref::AllocOp::create(
-        host, MemRefType::get({panels, panelSize}, element));
-    starts = memref::AllocOp::create(
-        host, MemRefType::get({panels, width},
-                              kernel::LayerOpInterface(op).getSumType()));
+    packed = kernel::buildBuffer(host, {panels, panelSize}, element);
+    starts = kernel::buildBuffer(host, {panels, width},
+                                 kernel::LayerOpInterface(op).getSumType());
   }
 
   void pack() {
     Kernel k(tasks, isa, op);
     k.implementation = "pack";
-    k.work.bytes =
-        2 * static_cast<int64_t>(qnn::getByteSize(op.getRhs().getType()));
+    k.work.bytes = 2 * kernel::getBytes(op.getRhs()).estimate();
     Address rhs = k.open(op.getRhs()), panels = k.open(packed);
     Address sums = k.open(starts);
-    int64_t perGroup = product.countPanels(isa);
+    Size perGroup = product.countPanels(isa);
     int64_t columns = product.vectors * isa.lanes;
     k.runJobs(product.groups.extent * perGroup, [&](Int panel) {
       Address from = rhs + panel / perGroup * strides[0] +
@@ -111,6 +103,23 @@ public:
   }
 
 private:
+  /// Gives the size of AMX's blocks, or 0.
+  int64_t listSteps(int64_t count) {
+    // With less depth, the time goes to storing the sums.
+    constexpr int64_t kMinAmxDepth = 64;
+    product.stepWidth = std::min(count, stepDepth);
+    int64_t block =
+        element.isF32() || count < kMinAmxDepth || !product.columns.isFixed()
+            ? 0
+            : chooseAmxBlock(isa, product.pixels, count, 1, count);
+    piece = block > 0 ? block : product.stepWidth;
+    for (int64_t first = 0; first < count; first += piece)
+      for (int64_t i = 0; i < piece; i += stepDepth)
+        product.steps.insert(product.steps.end(), copies,
+                             std::min(first, count - piece) + i);
+    return block;
+  }
+
   /// Stores one step's vector, and adds its lanes to `sums`.
   Value storeStep(Kernel &k, Value vector, Address to, Value sums) {
     if (inWords) {
@@ -173,7 +182,7 @@ private:
   void packPanel(Kernel &k, Address from, int64_t count, Address to,
                  Address startsOfPanel) {
     int64_t lanes = isa.lanes, vectors = llvm::divideCeilSigned(count, lanes);
-    int64_t vectorStride = lanes * (op.getRhsTransposed() ? strides[1] : 1);
+    Size vectorStride = lanes * (op.getRhsTransposed() ? strides[1] : 1);
     auto packStep = [&](Int step, Int row, int64_t begin, Values sums) {
       Address target = to + step * (copies * width * stepDepth);
       for (int64_t vector : llvm::seq(vectors)) {
@@ -197,29 +206,30 @@ private:
 
     Type type = getElementTypeOrSelf(starts);
     Values sums(vectors, k.splat(type, 0));
-    auto packSteps = [&](int64_t first, int64_t end, int64_t begin) {
-      if (first < end)
+    auto packSteps = [&](const Size &first, const Size &end, int64_t begin) {
+      if (first != end)
         sums = k.loop(end - first, sums, [&](Int i, Values carried) {
-          return packStep(i + first,
-                          i * stepDepth + product.steps[first * copies], begin,
-                          std::move(carried));
+          return packStep(
+              i + first,
+              i * stepDepth +
+                  (first == 0 ? 0 : product.steps[first.get() * copies]),
+              begin, std::move(carried));
         });
     };
     // The last piece overlaps the one before, and has zeros for those rows.
-    int64_t steps = static_cast<int64_t>(product.steps.size()) / copies;
-    int64_t overlap = (piece - depth % piece) % piece;
-    int64_t last = overlap > 0 ? steps - piece / stepDepth : steps;
-    int64_t partial = last + overlap / stepDepth;
-    int64_t rest = last + llvm::divideCeilSigned(overlap, stepDepth);
+    Size steps = product.countSteps() / copies;
+    int64_t overlap = ((piece - depth % piece) % piece).get();
+    Size last = overlap > 0 ? steps - piece / stepDepth : steps;
+    Size partial = last + overlap / stepDepth;
+    Size rest = last + llvm::divideCeilSigned(overlap, stepDepth);
     packSteps(0, last, 0);
     packSteps(last, partial, stepDepth);
     packSteps(partial, rest, overlap % stepDepth);
     packSteps(rest, steps, 0);
     for (auto [vector, sum] : llvm::enumerate(sums)) {
       if (element.isInteger()) {
-        auto zeroPoints =
-            static_cast<int32_t>(inWords ? 0 : depth * op.getRhsZeroPoint());
-        sum = arith::SubIOp::create(k, sum, k.splat(type, zeroPoints));
+        sum = arith::SubIOp::create(
+            k, sum, k.repeat(inWords ? 0 : depth * op.getRhsZeroPoint()));
         sum = arith::MulIOp::create(
             k, sum, k.splat(type, getInputShift(isa) - op.getLhsZeroPoint()));
       }
@@ -231,13 +241,15 @@ private:
   const Isa &isa;
   kernel::MatMulOp op;
   Type element;
-  int64_t depth, stepDepth;
+  Size depth;
+  int64_t stepDepth;
   bool inWords;
   /// Each step is there `copies` times.
-  int64_t copies = inWords ? 2 : 1, width = 0, panelSize = 0;
+  int64_t copies = inWords ? 2 : 1, width = 0;
+  Size panelSize;
   /// The depth is cut into pieces of this size: steps, or AMX's blocks of them.
   int64_t piece = 0;
-  SmallVector<int64_t> strides = getStaticLayout(op.getRhs())->strides;
+  Sizes strides = findLayout(op.getRhs())->strides;
   Product product = {};
   Value packed, starts;
 };

@@ -24,21 +24,14 @@ struct Margins {
     }
   }
 
-  SmallVector<int64_t> widen(ArrayRef<int64_t> shape) const {
-    SmallVector<int64_t> wide(shape);
-    for (size_t axis : llvm::seq(wide.size()))
-      wide[axis] += before[axis] + after[axis];
-    return wide;
+  Sizes widen(Sizes shape) const {
+    for (size_t axis : llvm::seq(shape.size()))
+      shape[axis] += before[axis] + after[axis];
+    return shape;
   }
 
   SmallVector<int64_t> before, after;
 };
-
-Value buildView(ImplicitLocOpBuilder &b, Value buffer,
-                ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape) {
-  return memref::SubViewOp::create(b, buffer, offsets, shape,
-                                   SmallVector<int64_t>(shape.size(), 1));
-}
 
 void fillRun(Kernel &k, Address first, int64_t count, int64_t fill) {
   Type element = getElementTypeOrSelf(first.buffer);
@@ -49,32 +42,40 @@ void fillRun(Kernel &k, Address first, int64_t count, int64_t fill) {
   });
 }
 
-void fillMargins(Kernel &k, Address first, ArrayRef<int64_t> shape,
+void fillMargins(Kernel &k, Address first, const Sizes &shape,
                  const Margins &margins, size_t axis, int64_t fill) {
-  int64_t stride = ShapedType::getNumElements(shape.drop_front(axis + 1));
+  Size stride = shape.getStrides()[axis];
+  auto fillLines = [&](Address start, int64_t count) {
+    if (count == 0)
+      return;
+    if (stride.isFixed())
+      return fillRun(k, start, count * stride.get(), fill);
+    int64_t channels = shape.back().get();
+    k.loop(stride * count / channels, [&](Int pixel) {
+      fillRun(k, start + pixel * channels, channels, fill);
+    });
+  };
   int64_t before = margins.before[axis], after = margins.after[axis];
-  if (before > 0)
-    fillRun(k, first, before * stride, fill);
+  fillLines(first, before);
   if (axis + 2 < shape.size())
     k.loop(shape[axis] - before - after, [&](Int i) {
       fillMargins(k, first + (i + before) * stride, shape, margins, axis + 1,
                   fill);
     });
   if (after > 0)
-    fillRun(k, first + (shape[axis] - after) * stride, after * stride, fill);
+    fillLines(first + (shape[axis] - after) * stride, after);
 }
 
 /// Makes `op` read `padded`, which holds its input within `margins`.
-void readPadded(TaskSet &tasks, const Isa &isa, kernel::ConvOp op,
-                memref::AllocOp padded, const Margins &margins) {
-  ArrayRef<int64_t> shape = padded.getType().getShape();
+void readPadded(TaskSet &tasks, const Isa &isa, kernel::ConvOp op, Value padded,
+                const Margins &margins) {
+  Sizes shape = kernel::getSizes(padded);
   Kernel k(tasks, isa, op);
   k.implementation = "borders";
   Address first = k.open(padded);
   k.runJobs(shape.front(), [&](Int sample) {
-    fillMargins(k,
-                first + sample * ShapedType::getNumElements(shape.drop_front()),
-                shape, margins, 1, op.getInputZeroPoint());
+    fillMargins(k, first + sample * shape.getStrides().front(), shape, margins,
+                1, op.getInputZeroPoint());
   });
 
   Margins own(shape.size());
@@ -84,7 +85,7 @@ void readPadded(TaskSet &tasks, const Isa &isa, kernel::ConvOp op,
     offset -= pad;
   ImplicitLocOpBuilder b(op.getLoc(), op);
   op.getInputMutable().assign(buildView(
-      b, padded, offsets, own.widen(op.getInput().getType().getShape())));
+      b, padded, offsets, own.widen(kernel::getSizes(op.getInput()))));
   op.setPads(SmallVector<int64_t>(op.getPads().size(), 0));
 }
 
@@ -98,10 +99,10 @@ void padInput(TaskSet &tasks, const Isa &isa, ArrayRef<kernel::ConvOp> readers,
     margins.cover(op);
   ImplicitLocOpBuilder b(first.getLoc(),
                          inPlace ? input.getDefiningOp() : first);
-  auto padded =
-      memref::AllocOp::create(b, MemRefType::get(margins.widen(type.getShape()),
-                                                 type.getElementType()));
-  Value interior = buildView(b, padded, margins.before, type.getShape());
+  Sizes shape = kernel::getSizes(input);
+  Value padded =
+      kernel::buildBuffer(b, margins.widen(shape), type.getElementType());
+  Value interior = buildView(b, padded, margins.before, shape);
   if (inPlace)
     replaceWithView(input.getDefiningOp<memref::AllocOp>(), interior);
   else

@@ -8,9 +8,8 @@ namespace qopt::cpu {
 
 Pixels Pixels::of(Value source, Value target, ArrayRef<int64_t> steps,
                   bool mergesLines) {
-  StaticLayout input = *getStaticLayout(source);
-  StaticLayout output = *getStaticLayout(target);
-  ArrayRef<int64_t> shape = cast<ShapedType>(target.getType()).getShape();
+  Layout input = *findLayout(source), output = *findLayout(target);
+  Sizes shape = kernel::getSizes(target);
   SmallVector<Axis> axes;
   for (size_t i : llvm::reverse(llvm::seq(shape.size() - 1))) {
     int64_t step = i > 0 && !steps.empty() ? steps[i - 1] : 1;
@@ -26,8 +25,8 @@ Pixels Pixels::of(Value source, Value target, ArrayRef<int64_t> steps,
   return {SmallVector<Axis>(llvm::drop_begin(axes)), axes.front()};
 }
 
-int64_t Pixels::countLines() const {
-  int64_t lines = 1;
+Size Pixels::countLines() const {
+  Size lines = 1;
   for (const Axis &axis : outer)
     lines *= axis.extent;
   return lines;
@@ -36,12 +35,12 @@ int64_t Pixels::countLines() const {
 std::pair<Int, Int> Pixels::locate(Int line, Int position) const {
   Int input = position * along.inputStride;
   Int output = position * along.outputStride;
-  int64_t left = countLines();
+  auto left =
+      llvm::count_if(outer, [](const Axis &axis) { return axis.extent != 1; });
   for (const Axis &axis : outer) {
     if (axis.extent == 1)
       continue;
-    left /= axis.extent;
-    Int index = left == 1 ? line : line % axis.extent;
+    Int index = --left == 0 ? line : line % axis.extent;
     input = input + index * axis.inputStride;
     output = output + index * axis.outputStride;
     line = line / axis.extent;
@@ -49,17 +48,57 @@ std::pair<Int, Int> Pixels::locate(Int line, Int position) const {
   return {input, output};
 }
 
-SmallVector<int64_t> findTapOffsets(kernel::ConvOp op) {
-  StaticLayout input = *getStaticLayout(op.getInput());
-  SmallVector<int64_t> offsets = {0};
-  for (auto [axis, dilation] : llvm::enumerate(op.getDilations())) {
-    SmallVector<int64_t> outer = std::exchange(offsets, {});
-    for (int64_t offset : outer)
-      for (int64_t tap :
-           llvm::seq(op.getWeights().getShapedType().getDimSize(axis + 1)))
-        offsets.push_back(offset + tap * dilation * input.strides[axis + 1]);
+/// From one tap to the next, on each axis of the window.
+static Sizes findTapStrides(kernel::ConvOp op) {
+  Sizes strides =
+      findLayout(op.getInput())->strides.view().drop_front().drop_back();
+  for (auto [stride, dilation, taps] :
+       llvm::zip(strides, op.getDilations(),
+                 op.getWeights().getShapedType().getShape().drop_front()))
+    stride *= taps > 1 ? dilation : 0;
+  return strides;
+}
+
+static Sizes listTaps(kernel::ConvOp op, const Sizes &strides) {
+  Sizes offsets = {Size(0)};
+  for (auto [stride, taps] : llvm::zip(
+           strides, op.getWeights().getShapedType().getShape().drop_front())) {
+    Sizes outer = std::exchange(offsets, {});
+    for (const Size &offset : outer)
+      for (int64_t tap : llvm::seq(taps))
+        offsets.push_back(offset + stride * tap);
   }
   return offsets;
+}
+
+Sizes findTapOffsets(kernel::ConvOp op) {
+  return listTaps(op, findTapStrides(op));
+}
+
+WindowCode::WindowCode(kernel::ConvOp op) {
+  Sizes strides = findTapStrides(op);
+  ArrayRef<int64_t> window =
+      op.getWeights().getShapedType().getShape().drop_front();
+  int64_t reach = window.back();
+  for (auto [stride, count] : llvm::zip(strides, window))
+    reach += stride.isFixed() ? stride.get() * (count - 1) : 0;
+  for (auto [stride, count] : llvm::zip(strides, window)) {
+    if (stride.isFixed())
+      continue;
+    auto unit = static_cast<int64_t>(llvm::NextPowerOf2(reach));
+    fields.emplace_back(unit, std::exchange(stride, unit));
+    reach = unit * count - 1;
+  }
+  taps = listTaps(op, strides).toShape();
+}
+
+Int WindowCode::decode(Int code) const {
+  Int offset = code.lift(0);
+  for (const auto &[unit, stride] : llvm::reverse(fields)) {
+    offset = offset + code / unit * stride;
+    code = code % unit;
+  }
+  return offset + code;
 }
 
 } // namespace qopt::cpu

@@ -16,7 +16,7 @@ struct Axis {
            outputStride == inner.extent * inner.outputStride;
   }
 
-  int64_t extent, inputStride, outputStride;
+  Size extent, inputStride, outputStride;
 };
 
 /// Lines of evenly spaced pixels.
@@ -30,7 +30,7 @@ struct Pixels {
     return of(op.getInput(), op.getInit(), op.getStrides(), mergesLines);
   }
 
-  int64_t countLines() const;
+  Size countLines() const;
   /// The offsets in the input and in the output.
   std::pair<Int, Int> locate(Int line, Int position) const;
 
@@ -40,7 +40,26 @@ struct Pixels {
 };
 
 /// The offset in the input of each tap, in the order of the weights.
-llvm::SmallVector<int64_t> findTapOffsets(kernel::ConvOp op);
+Sizes findTapOffsets(kernel::ConvOp op);
+
+/// Writes offsets within a window as numbers, so that they fit a constant
+/// table. Each axis whose stride is open has some high bits for its index.
+class WindowCode {
+public:
+  WindowCode() = default;
+  explicit WindowCode(kernel::ConvOp op);
+
+  bool isPlain() const { return fields.empty(); }
+  /// Also for a tap's code plus an offset among its channels.
+  Int decode(Int code) const;
+
+  /// The code of each tap.
+  llvm::SmallVector<int64_t> taps = {0};
+
+private:
+  /// Each has the code of one tap along an axis, and the offset of that.
+  llvm::SmallVector<std::pair<int64_t, Size>> fields;
+};
 
 } // namespace qopt::cpu
 

@@ -25,10 +25,16 @@ void Product::chooseTile(const Isa &isa) {
   constexpr int64_t kMaxRows = 14;
   // Each size of tile is code to compile.
   constexpr double kRemainderPenalty = 1.01;
-  int64_t length = pixels.along.extent;
-  int64_t width = divideCeilSigned(columns, isa.lanes);
+  // An open line counts as one that every tile divides.
+  constexpr int64_t kOpenLength = 360360;
+  int64_t length =
+      pixels.along.extent.isFixed() ? pixels.along.extent.get() : kOpenLength;
+  int64_t width = columns.isFixed() ? divideCeilSigned(columns.get(), isa.lanes)
+                                    : kMaxRowVectors;
   double best = INFINITY;
   for (int64_t v = std::min(width, kMaxRowVectors); v > 0; --v) {
+    if (!columns.isFixed() && width % v != 0)
+      continue;
     int64_t room = isa.registers / (v + extraVectors) - 1;
     for (int64_t r = std::min({length, room, kMaxRows}); r > 0; --r) {
       auto estimatePanel = [&](int64_t count) {
@@ -51,8 +57,10 @@ void Product::chooseTile(const Isa &isa) {
 void Product::choosePairedTile(const Isa &isa) {
   // The more filters, the less likely that two steps fit for all of them.
   constexpr int64_t kMaxVectors = 2, kSums = 6;
-  vectors = std::min(divideCeilSigned(columns, isa.lanes), kMaxVectors);
-  rows = std::min(pixels.along.extent, kSums / vectors);
+  vectors = std::min(divideCeilSigned(columns.get(), isa.lanes), kMaxVectors);
+  rows = pixels.along.extent.isFixed()
+             ? std::min(pixels.along.extent.get(), kSums / vectors)
+             : kSums / vectors;
 }
 
 SmallVector<int64_t> Product::findVectors(const Isa &isa, int64_t count) const {
@@ -71,7 +79,8 @@ public:
     };
     if (!product.orders.empty())
       offsets = k.addTable(product.orders);
-    else if (!llvm::all_of(llvm::enumerate(product.steps), isInOrder))
+    else if (!product.code.isPlain() ||
+             !llvm::all_of(llvm::enumerate(product.steps), isInOrder))
       offsets = k.addTable(product.steps);
   }
 
@@ -89,9 +98,11 @@ public:
     auto loadStep = [&](Int step) {
       int64_t size = k.isa.lanes * stepDepth;
       schedule.prefetchNextPanel(weights, job, step, 1);
+      Int offset = order
+                       ? product.code.decode(k.loadIndex(*order + step))
+                       : (product.hasWordWeights ? step / 2 : step) * stepDepth;
       return Operands{
-          input + (order ? k.loadIndex(*order + step) : step * stepDepth),
-          llvm::map_to_vector(vectors, [&](int64_t vector) {
+          input + offset, llvm::map_to_vector(vectors, [&](int64_t vector) {
             return k.load(packed + step * stepSize + vector * size, size);
           })};
     };
@@ -127,10 +138,10 @@ private:
   };
 
   Value loadRow(const Operands &step, size_t row) {
-    return broadcastLane(
-        k, k.load(step.input + static_cast<int64_t>(row) *
-                                   product.pixels.along.inputStride,
-                  product.stepWidth, stepDepth));
+    return broadcastLane(k,
+                         k.load(step.input + product.pixels.along.inputStride *
+                                                 static_cast<int64_t>(row),
+                                product.stepWidth, stepDepth));
   }
 
   Values addStep(const Operands &step, Values sums) {
@@ -177,8 +188,8 @@ private:
   Kernel &k;
   const Product &product;
   const Schedule &schedule;
-  int64_t stepDepth = schedule.stepDepth, numSteps = schedule.numSteps,
-          stepSize = schedule.stepSize;
+  int64_t stepDepth = schedule.stepDepth, stepSize = schedule.stepSize;
+  Size numSteps = schedule.numSteps;
   /// Absent if the steps follow each other.
   std::optional<Address> offsets;
 };
@@ -188,7 +199,7 @@ void Product::build(Kernel &k, Address input, Address weights, Address output,
                     Start start, Finish finish) const {
   if (blockSteps > 0)
     return buildWithAmx(k, *this, input, weights, output, start, finish);
-  int64_t tilesPerLine = divideCeilSigned(pixels.along.extent, rows);
+  Size tilesPerLine = divideUp(pixels.along.extent, rows);
   Schedule schedule(k, *this, getElementTypeOrSelf(input.buffer),
                     tilesPerLine * pixels.countLines(), rows);
   ProductBuilder builder(k, *this, schedule);
@@ -196,7 +207,9 @@ void Product::build(Kernel &k, Address input, Address weights, Address output,
   k.implementation += " " + std::to_string(rows) + "x" + std::to_string(width);
 
   auto buildTile = [&](const Schedule::Job &job) {
-    Int position = job.tile % tilesPerLine;
+    Int position = pixels.countLines() == 1 && !tilesPerLine.isFixed()
+                       ? job.tile
+                       : job.tile % tilesPerLine;
     auto offsets = pixels.locate(job.tile / tilesPerLine, position * rows);
     Address from = input + offsets.first + job.input;
     Address to = output + offsets.second + job.output;
@@ -204,10 +217,12 @@ void Product::build(Kernel &k, Address input, Address weights, Address output,
       SmallVector<int64_t> used = findVectors(k.isa, count);
       Values starts = llvm::map_to_vector(
           used, [&](int64_t vector) { return start(job.panel, vector); });
-      k.withPart(position, pixels.along.extent, rows, [&](int64_t height) {
+      const Axis &along = pixels.along;
+      k.coverPart(position, along.extent, rows, [&](Int first, int64_t height) {
         finish(job.panel,
-               builder.accumulate(from, weights, job, height, used, starts),
-               {to, pixels.along.outputStride, count});
+               builder.accumulate(from + first * along.inputStride, weights,
+                                  job, height, used, starts),
+               {to + first * along.outputStride, along.outputStride, count});
       });
     });
   };

@@ -19,8 +19,11 @@ struct Product {
   /// The same, with registers left to take two steps at a time.
   void choosePairedTile(const Isa &isa);
   /// A panel is the weights of one tile's columns, step by step.
-  int64_t countPanels(const Isa &isa) const {
-    return llvm::divideCeilSigned(columns, vectors * isa.lanes);
+  Size countPanels(const Isa &isa) const {
+    return divideUp(columns, vectors * isa.lanes);
+  }
+  Size countSteps() const {
+    return steps.empty() ? openSteps : static_cast<int64_t>(steps.size());
   }
   /// In lanes, with the extra vectors.
   int64_t getPanelWidth(const Isa &isa) const {
@@ -40,10 +43,13 @@ struct Product {
   Pixels pixels;
   /// Each has weights of its own, and `columns` results per pixel.
   Axis groups;
-  int64_t columns;
-  /// Where in a pixel's input each step reads `stepWidth` elements.
+  Size columns;
+  /// Where in a pixel's input each step reads `stepWidth` elements, in `code`.
   std::vector<int64_t> steps;
   int64_t stepWidth;
+  WindowCode code = {};
+  /// If the depth is open, its steps follow each other and are not listed.
+  Size openSteps = 0;
   /// They follow a panel's own vectors, and are not results.
   int64_t extraVectors = 0;
   bool hasConstantWeights = true;

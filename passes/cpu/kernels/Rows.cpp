@@ -24,21 +24,48 @@ public:
                                            : nullptr),
         starts(starts) {}
 
-  void build(int64_t length) {
+  void build(const Size &length) {
+    length.isFixed() ? buildFixed(length.get())
+                     : buildOpen(k.number(length), length);
+  }
+
+  /// `length` is a multiple of each power of two up to a register that `whole`
+  /// is.
+  void buildOpen(Int length, const Size &whole) {
+    constexpr int64_t kLong = 1024;
+    int64_t width = chooseWidth(kLong);
+    Int end = length - length % width;
+    for (int64_t count : {width, int64_t{1}}) {
+      Int first = count == width ? k.number(0) : end,
+          last = count == width ? end : length;
+      if (count != width && whole % width == 0)
+        break;
+      if (combiner)
+        reduceBetween(first, last, count);
+      else
+        k.loop(first, last, count, {}, [&](Int at, const Values &) {
+          map(at, count);
+          return Values();
+        });
+    }
+  }
+
+  void buildFixed(int64_t length) {
     int64_t width = chooseWidth(length);
     int64_t whole = length / width, left = length % width;
     if (combiner)
       return reduce(width, whole, left);
-    auto map = [&](Int first, int64_t count) {
-      k.store(starts.back() + first,
-              compute(body.getTerminator()->getOperand(0), first, count));
-    };
     k.loop(whole, [&](Int i) { map(i * width, width); });
     if (left > 0)
       map(k.number(whole * width), left);
   }
 
 private:
+  void map(Int first, int64_t count) {
+    k.store(starts.back() + first,
+            compute(body.getTerminator()->getOperand(0), first, count));
+  }
+
   /// A register of the widest type, which counts as 32 bits at most.
   int64_t chooseWidth(int64_t length) {
     unsigned bits = 8;
@@ -89,9 +116,35 @@ private:
     return vectorize(k, combiner, {first, second}, getWidth(first)).front();
   }
 
+  Value getTerm() const {
+    return combiner->getOperand(combiner->getOperand(0) ==
+                                body.getArguments().back());
+  }
+
+  void addToResult(Value lanes) {
+    for (int64_t half = getWidth(lanes) / 2; half > 0; half /= 2) {
+      Value low = k.slice(lanes, 0, half);
+      lanes = combine(low, k.slice(lanes, half, half));
+    }
+    k.store(starts.back(), combine(lanes, k.load(starts.back(), 1)));
+  }
+
+  void reduceBetween(Int first, Int end, int64_t width) {
+    k.when(arith::CmpIOp::create(k, arith::CmpIPredicate::ult, first.value,
+                                 end.value),
+           [&] {
+             Value start = compute(getTerm(), first, width);
+             addToResult(k.loop(first + width, end, width, {start},
+                                [&](Int at, const Values &sofar) {
+                                  return Values{combine(
+                                      compute(getTerm(), at, width), sofar[0])};
+                                })
+                             .front());
+           });
+  }
+
   void reduce(int64_t width, int64_t whole, int64_t left) {
-    Value term = combiner->getOperand(combiner->getOperand(0) ==
-                                      body.getArguments().back());
+    Value term = getTerm();
     Values total = {compute(term, k.number(0), width)};
     // Each step waits for the one before, so it takes several vectors at once.
     // A float sum would then round differently.
@@ -117,11 +170,7 @@ private:
       result = k.shuffle(rest, result, width,
                          [&](int64_t i) { return i < left ? i : width + i; });
     }
-    for (int64_t half = width / 2; half > 0; half /= 2) {
-      Value low = k.slice(result, 0, half);
-      result = combine(low, k.slice(result, half, half));
-    }
-    k.store(starts.back(), combine(result, k.load(starts.back(), 1)));
+    addToResult(result);
   }
 
   Kernel &k;
@@ -137,6 +186,8 @@ SmallVector<Value> findLocals(const RowGroup &group) {
   llvm::SmallSetVector<Value, 8> locals;
   for (const RowGroup::Member &member : group.members)
     if (group.members.size() > 1 &&
+        (group.columns.isFixed() ||
+         member.kind != RowGroup::Kind::PerElement) &&
         member.getResult().getDefiningOp<memref::AllocOp>() &&
         !group.escapes(member.getResult()))
       locals.insert(member.getResult());
@@ -154,7 +205,8 @@ public:
           roots[access.root] =
               llvm::is_contained(locals, access.root)
                   ? k.allocate(getElementTypeOrSelf(access.root),
-                               access.along.isLinear(0) ? 1 : group.columns)
+                               access.along.isLinear(0) ? 1
+                                                        : group.columns.get())
                   : k.open(access.root);
   }
 
@@ -175,14 +227,19 @@ private:
 };
 
 /// Finding a row can take divisions, so a job has several evenly spaced ones.
-int64_t chooseRowsPerJob(const RowGroup &group) {
+Size chooseRowsPerJob(const RowGroup &group) {
   // The jobs from which threads split evenly.
   constexpr int64_t kEvenSplit = 16;
-  int64_t rows = group.rows;
+  auto findCommon = [](const Size &a, const Size &b) -> Size {
+    if (a.isFixed() && b.isFixed())
+      return std::gcd(a.get(), b.get());
+    return b.divideExactly(a) ? a : a.divideExactly(b) ? b : 1;
+  };
+  Size rows = group.rows;
   for (const RowGroup::Member &member : group.members)
     for (const Access &access : member.nest.accesses)
-      rows = std::gcd(rows, access.across.getLongestRun());
-  return group.rows / rows >= kEvenSplit ? rows : 1;
+      rows = findCommon(rows, access.across.getLongestRun());
+  return (group.rows / rows).estimate() >= kEvenSplit ? rows : 1;
 }
 
 } // namespace
@@ -202,17 +259,22 @@ void generateRows(TaskSet &tasks, const Isa &isa, const RowGroup &group) {
   const RowGroup::Member &first = group.members.front();
   if (group.rows == 1 && ops.size() == 1 &&
       first.kind == RowGroup::Kind::PerElement)
-    return k.runJobs(
-        llvm::divideCeilSigned(group.columns, kJobLength), [&](Int job) {
-          k.withPart(job, group.columns, kJobLength, [&](int64_t count) {
-            auto move = [&](const Access &access) {
-              return access.along.at(job * kJobLength);
-            };
-            RowBuilder(k, first, starts.find(first, move)).build(count);
-          });
-        });
+    return k.runJobs(divideUp(group.columns, kJobLength), [&](Int job) {
+      auto move = [&](const Access &access) {
+        return access.along.at(job * kJobLength);
+      };
+      SmallVector<Address> own = starts.find(first, move);
+      RowBuilder builder(k, first, own);
+      if (group.columns.isFixed())
+        k.withPart(job, group.columns, kJobLength,
+                   [&](int64_t count) { builder.buildFixed(count); });
+      else
+        builder.buildOpen(
+            (k.number(group.columns) - job * kJobLength).atMost(kJobLength),
+            group.columns);
+    });
 
-  int64_t rowsPerJob = chooseRowsPerJob(group);
+  Size rowsPerJob = chooseRowsPerJob(group);
   k.runJobs(group.rows / rowsPerJob, [&](Int job) {
     k.loop(rowsPerJob, [&](Int row) {
       auto move = [&](const Access &access) {

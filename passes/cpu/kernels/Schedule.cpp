@@ -8,32 +8,32 @@ using llvm::divideCeilSigned;
 namespace qopt::cpu {
 
 Schedule::Schedule(Kernel &k, const Product &product, Type element,
-                   int64_t numTiles, int64_t pixelsPerTile)
+                   const Size &numTiles, int64_t pixelsPerTile)
     : stepDepth(getStepDepth(element)),
-      numSteps(static_cast<int64_t>(product.steps.size())),
-      stepSize(product.getPanelWidth(k.isa) * stepDepth), numTiles(numTiles),
-      k(k), product(product),
+      stepSize(product.getPanelWidth(k.isa) * stepDepth),
+      numSteps(product.countSteps()), numTiles(numTiles), k(k),
+      product(product),
       numPanels(product.countPanels(k.isa) * product.groups.extent),
-      weightBytes(numPanels * numSteps * product.getPanelWidth(k.isa) * 4) {
+      weightBytes((numPanels * numSteps).estimate() *
+                  product.getPanelWidth(k.isa) * 4) {
   // A chunk's input is read once for each panel, and the weights once for each
   // chunk. So a chunk grows with the weights, while it fits the second cache.
   // Threads then split the larger of the two between them.
   constexpr int64_t kLeastBytes = 1 << 13, kMostBytes = 1 << 18;
   int64_t bytes = std::clamp(weightBytes, kLeastBytes, kMostBytes);
-  int64_t pixelBytes =
-      std::max(product.pixels.along.inputStride * 4 / stepDepth, int64_t{1});
-  int64_t chunks =
-      divideCeilSigned(numTiles * pixelsPerTile * pixelBytes, bytes);
-  chunk = divideCeilSigned(numTiles, product.hasConstantWeights ? chunks : 1);
+  int64_t pixelBytes = std::max(
+      product.pixels.along.inputStride.estimate() * 4 / stepDepth, int64_t{1});
+  Size chunks = divideUp(numTiles * pixelsPerTile * pixelBytes, bytes);
+  chunk = divideUp(numTiles, product.hasConstantWeights ? chunks : 1);
 }
 
-int64_t Schedule::countJobs() const {
-  return divideCeilSigned(numTiles, chunk) * chunk * numPanels;
+Size Schedule::countJobs() const {
+  return divideUp(numTiles, chunk) * chunk * numPanels;
 }
 
 Schedule::Job Schedule::locate(Int job) const {
   const Axis &groups = product.groups;
-  int64_t panels = product.countPanels(k.isa);
+  Size panels = product.countPanels(k.isa);
   Int tileInChunk = job % chunk, panel = job / chunk % numPanels;
   Int group = groups.extent == 1 ? k.number(0) : panel / panels;
   Int panelInGroup = groups.extent == 1 ? panel : panel % panels;
@@ -55,11 +55,12 @@ void Schedule::prefetchNextPanel(Address weights, const Job &job, Int step,
   if (!product.hasConstantWeights || numPanels == 1 || chunk == 1 ||
       weightBytes < kLeastBytes)
     return;
-  int64_t share = divideCeilSigned(stepSize, chunk);
+  Size share = divideUp(stepSize, chunk);
+  int64_t line = runtime::kAlignment * stepDepth / 4;
   Address next = weights + job.weights + numSteps * stepSize +
                  (job.tileInChunk * numSteps + step) * share;
-  for (int64_t i = 0; i < count * share;
-       i += runtime::kAlignment * stepDepth / 4)
+  for (int64_t i = 0; i < count * (share.isFixed() ? share.get() : line);
+       i += line)
     k.prefetch(next + i);
 }
 
@@ -72,16 +73,19 @@ void Schedule::prefetchNextChunk(Address input, Address output, Int job) const {
   const Pixels &pixels = product.pixels;
   const Axis &outermost =
       pixels.outer.empty() ? pixels.along : pixels.outer.back();
-  auto stream = [&](Address first, int64_t stride, int64_t usedPerPixel) {
+  auto stream = [&](Address first, const Size &stride,
+                    const Size &usedPerPixel) {
     int64_t bytes =
         getElementTypeOrSelf(first.buffer).getIntOrFloatBitWidth() / 8;
-    int64_t extent = outermost.extent * stride, jobs = numTiles * numPanels;
-    int64_t used = pixels.countLines() * pixels.along.extent * usedPerPixel;
-    int64_t share = divideCeilSigned(extent, jobs);
+    Size whole = outermost.extent * stride, jobs = numTiles * numPanels;
+    int64_t extent = whole.estimate();
+    int64_t used =
+        (pixels.countLines() * pixels.along.extent * usedPerPixel).estimate();
+    int64_t share = divideCeilSigned(extent, jobs.estimate());
     int64_t lines = divideCeilSigned(share * bytes, runtime::kAlignment);
     if (extent * bytes < kLeastBytes || extent > 2 * used || lines > kMostLines)
       return;
-    Address next = first + ((job + chunk * numPanels) * extent / jobs);
+    Address next = first + ((job + chunk * numPanels) * whole / jobs);
     for (int64_t line : llvm::seq(lines))
       k.prefetch(next + line * runtime::kAlignment / bytes);
   };

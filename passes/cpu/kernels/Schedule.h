@@ -10,7 +10,7 @@ namespace qopt::cpu {
 class Schedule {
 public:
   Schedule(Kernel &k, const Product &product, mlir::Type element,
-           int64_t numTiles, int64_t pixelsPerTile);
+           const Size &numTiles, int64_t pixelsPerTile);
 
   struct Job {
     /// In the last chunk, `tile` may be beyond the last.
@@ -19,7 +19,7 @@ public:
     Int weights, input, output;
     Int panelInGroup;
   };
-  int64_t countJobs() const;
+  Size countJobs() const;
   Job locate(Int job) const;
 
   /// For `count` steps of the job, from `step` on.
@@ -27,14 +27,16 @@ public:
                          int64_t count) const;
   void prefetchNextChunk(Address input, Address output, Int job) const;
 
-  const int64_t stepDepth, numSteps, stepSize, numTiles;
+  const int64_t stepDepth, stepSize;
+  const Size numSteps, numTiles;
 
 private:
   Kernel &k;
   const Product &product;
-  int64_t numPanels, weightBytes;
+  Size numPanels;
+  int64_t weightBytes;
   /// The tiles that go through one panel before the next is started.
-  int64_t chunk;
+  Size chunk;
 };
 
 } // namespace qopt::cpu

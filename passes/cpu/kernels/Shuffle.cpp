@@ -47,7 +47,7 @@ void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op) {
   int64_t count = op.getIndicesAttr().getSize(), width = fitRegister(count);
   Pixels pixels = Pixels::of(op.getInput(), op.getInit(), /*steps=*/{},
                              /*mergesLines=*/true);
-  int64_t parts = llvm::divideCeilSigned(pixels.along.extent, kRowsPerJob);
+  Size parts = divideUp(pixels.along.extent, kRowsPerJob);
   Address input = k.open(op.getInput()), output = k.open(op.getInit());
   auto shuffleRow = [&](Int line, Int position) {
     auto [from, to] = pixels.locate(line, position);
@@ -59,12 +59,9 @@ void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op) {
     }
   };
   k.runJobs(pixels.countLines() * parts, [&](Int job) {
-    k.withPart(job % parts, pixels.along.extent, kRowsPerJob,
-               [&](int64_t rows) {
-                 k.loop(rows, [&](Int row) {
-                   shuffleRow(job / parts, job % parts * kRowsPerJob + row);
-                 });
-               });
+    Int first = job % parts * kRowsPerJob;
+    k.loop(first, (first + kRowsPerJob).atMost(pixels.along.extent),
+           [&](Int row) { shuffleRow(job / parts, row); });
   });
 }
 

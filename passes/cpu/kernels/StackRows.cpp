@@ -74,13 +74,13 @@ static void interleaveLines(Kernel &k, Value source, Value target,
                             int64_t stride) {
   ArrayRef<int64_t> shape = cast<MemRefType>(source.getType()).getShape();
   auto type = cast<MemRefType>(target.getType());
-  SmallVector<int64_t> strides = getStaticLayout(source)->strides;
+  Sizes strides = findLayout(source)->strides;
   int64_t lines = type.getDimSize(1), width = shape[2], channels = shape[3];
   int64_t depth = type.getDimSize(3);
   Address input = k.open(source), output = k.open(target);
   k.implementation = "stack";
-  k.work.bytes = 2 * type.getNumElements();
-  k.runJobs(shape[0] * lines, [&](Int line) {
+  k.work.bytes = 2 * kernel::getCount(target).estimate();
+  k.runJobs(kernel::getSizes(source)[0] * lines, [&](Int line) {
     // Only zero weights meet a line beyond the last.
     auto sources =
         llvm::map_to_vector(llvm::seq(depth / channels), [&](int64_t row) {
@@ -105,7 +105,7 @@ static bool gainsFromStacking(const Isa &isa, kernel::ConvOp op, int64_t rows) {
     return false;
   if (channels <= kFewChannels)
     return rows > 1;
-  ArrayRef<int64_t> result = op.getInit().getType().getShape();
+  Sizes result = kernel::getSizes(op.getInit());
   Pixels stacked{{{result[1], width * channels, 0}, {result[0], 0, 0}},
                  {result[2], op.getStrides().back() * channels, 0}};
   return rows == window[1] && window[0] >= kMinFilters &&
@@ -118,19 +118,20 @@ void stackRows(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
   if (op.getStrides().size() != 2 || op.getGroups() != 1 ||
       !op.getWeights().getElementType().isInteger() ||
       llvm::count(op.getDilations(), 1) != 2 ||
-      getStaticLayout(op.getInput())->strides[2] != window[3])
+      ShapedType::isDynamicShape(
+          op.getInput().getType().getShape().drop_front()) ||
+      findLayout(op.getInput())->strides[2] != window[3])
     return;
   int64_t stride = op.getStrides().front();
   int64_t rows = window[1] <= kMaxRows ? window[1] : stride;
   if (rows > kMaxRows || !gainsFromStacking(isa, op, rows))
     return;
 
-  SmallVector<int64_t> shape(op.getInput().getType().getShape());
+  Sizes shape = kernel::getSizes(op.getInput());
   shape[1] = op.getInit().getType().getDimSize(1) + (window[1] - 1) / rows;
   shape[3] *= rows;
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  Value stacked =
-      memref::AllocOp::create(host, MemRefType::get(shape, host.getI8Type()));
+  Value stacked = kernel::buildBuffer(host, shape, host.getI8Type());
   Kernel k(tasks, isa, op);
   interleaveLines(k, op.getInput(), stacked, stride);
   op.getInputMutable().assign(stacked);
