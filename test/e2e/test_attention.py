@@ -119,6 +119,16 @@ def test_usual_exports_are_fused(tools, form):
     assert sqnr(got, tools.run(quantized, DATA, "--target=llvm")) > 50
 
 
+def test_the_softmax_of_old_opsets_is_fused(tools):
+    scores = op("MatMul", project(X, 0), project(X, 1, order=[0, 2, 3, 1]))
+    # ONNX's shape inference loses the rank here.
+    scores = op("Reshape", scores, op("Abs", op("Slice", op("Shape", scores), op("Sub", [1], [1]), [4])))
+    result = join(op("MatMul", op("Softmax", scores, axis=3), project(X, 2)))
+    model, env = build_model(["batch", "tokens", WIDTH], [result], opset=11), limit_to("AVX2")
+    assert "attention" in list_kernels(tools, model, DATA, env)
+    assert_close(tools.run(model, DATA, env=env), oracle(model, DATA))
+
+
 def test_heads_are_read_in_place(tools):
     quantized, _ = tools.quantize(build_model(SHAPE, [pytorch_sdpa(groups=2)]), DATA)
     kernels = list_kernels(tools, quantized, DATA, limit_to("AVX2"))

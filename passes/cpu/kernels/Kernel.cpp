@@ -216,7 +216,13 @@ void Kernel::coverPart(Int index, const Size &total, int64_t size,
   if (total.isFixed() || total % size == 0)
     return withPart(index, total, size,
                     [&](int64_t count) { body(number(0), count); });
-  loopInPowers((number(total) - index * size).atMost(size), size, body);
+  Int count = (number(total) - index * size).atMost(size);
+  // One piece is faster than several, but each size of piece is code.
+  constexpr int64_t kMaxVariants = 6;
+  if (size > kMaxVariants)
+    return loopInPowers(count, size, body);
+  for (int64_t exact = size; exact > 0; --exact)
+    when(count + -exact < 1, [&] { body(number(0), exact); });
 }
 
 void Kernel::withPart(Int index, const Size &whole, int64_t size,
