@@ -64,7 +64,7 @@ struct OpHasher {
     for (Value operand : op.getOperands())
       os << ' ' << hashes.lookup(operand);
     for (Type type : op.getResultTypes())
-      os << ' ' << getElementTypeOrSelf(type);
+      os << ' ' << describe(getElementTypeOrSelf(type));
     for (Region &region : op.getRegions())
       os << ' ' << hashRegion(region);
     return hashText(text);
@@ -91,6 +91,15 @@ struct OpHasher {
     return hashText(text);
   }
 
+  /// A list of scales takes long to print.
+  const std::string &describe(Type type) {
+    std::string &text = types[type];
+    if (text.empty())
+      llvm::raw_string_ostream(text) << type;
+    return text;
+  }
+
+  DenseMap<Type, std::string> types;
   /// What stands for each value in the hashes of its readers.
   DenseMap<Value, std::string> hashes;
   size_t numValues = 0;

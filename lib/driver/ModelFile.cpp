@@ -74,11 +74,23 @@ OwningOpRef<ModuleOp> parseOnnx(llvm::MemoryBufferRef file,
   return model;
 }
 
+static LogicalResult applyToPorts(func::FuncOp entry,
+                                  const ImportOptions &options) {
+  return success(succeeded(applyOutputs(entry, options.outputs)) &&
+                 succeeded(applyShapes(entry, options.inputShapes)) &&
+                 succeeded(applyRanges(entry, options)));
+}
+
 LogicalResult applyImportOptions(ModuleOp model, const ImportOptions &options) {
+  // To seal a quantized model again takes far longer than to read it.
+  OwningOpRef<ModuleOp> trial = model.clone();
+  if (failed(applyToPorts(getEntry(*trial), options)))
+    return failure();
+  if (OperationEquivalence::isEquivalentTo(*trial, model,
+                                           OperationEquivalence::None))
+    return success();
   qnn::unsealSources(model);
-  if (failed(applyOutputs(getEntry(model), options.outputs)) ||
-      failed(applyShapes(getEntry(model), options.inputShapes)) ||
-      failed(applyRanges(getEntry(model), options)))
+  if (failed(applyToPorts(getEntry(model), options)))
     return failure();
   qnn::sealSources(model);
   return success();

@@ -59,9 +59,15 @@ void Schedule::prefetchNextPanel(Address weights, const Job &job, Int step,
   int64_t line = runtime::kAlignment * stepDepth / 4;
   Address next = weights + job.weights + numSteps * stepSize +
                  (job.tileInChunk * numSteps + step) * share;
-  for (int64_t i = 0; i < count * (share.isFixed() ? share.get() : line);
-       i += line)
-    k.prefetch(next + i);
+  if (share.isFixed()) {
+    for (int64_t i = 0; i < count * share.get(); i += line)
+      k.prefetch(next + i);
+    return;
+  }
+  // Enough for a chunk of two tiles. Larger ones fetch a line several times.
+  int64_t most = divideCeilSigned(count * stepSize, 2 * line);
+  for (int64_t i : llvm::seq(most))
+    k.prefetch(next + share * (i * count) / most);
 }
 
 /// A tensor too large for the second cache streams through it. Each job fetches
