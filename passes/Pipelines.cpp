@@ -22,6 +22,7 @@ void buildPreparePipeline(OpPassManager &pm, const ConfigOptions &config) {
   pm.addPass(createFreezeFakeQuantPass());
   pm.addPass(createNameTensorsPass());
   pm.addPass(createFuseQdqPass());
+  pm.addPass(createUnflattenSoftmaxPass());
   pm.addPass(createLayoutPass());
   pm.addPass(createFoldBatchNormPass());
   pm.addPass(createSeparateBiasPass());
@@ -90,6 +91,7 @@ static void buildFusion(OpPassManager &pm, QuantizedConstants quantized) {
   pm.addPass(createFixVariablesPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
+  pm.addPass(createUnflattenSoftmaxPass());
   pm.addPass(createLayoutPass());
   pm.addPass(createFoldBatchNormPass());
   pm.addPass(createCanonicalizerPass());

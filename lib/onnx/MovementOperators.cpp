@@ -113,45 +113,8 @@ static Value importTrilu(NodeImporter &node) {
 // Reshapes
 //===----------------------------------------------------------------------===//
 
-static bool isShapeOf(Value shape, Value tensor) {
-  auto op = shape.getDefiningOp<qnn::ShapeOfOp>();
-  return op ? op.getInput() == tensor
-            : qnn::getKnownIntegers(shape) == Shape(getShape(tensor));
-}
-
-static bool keepsLastAxis(Operation *reshape) {
-  Value input = reshape->getOperand(0);
-  int64_t length = getShape(input).back();
-  if (!ShapedType::isDynamic(length))
-    return getShape(reshape->getResult(0)).back() == length;
-  auto sizes = reshape->getOperands().back().getDefiningOp<qnn::ConcatOp>();
-  auto last =
-      sizes ? sizes.getInputs().back().getDefiningOp<qnn::SliceOp>() : nullptr;
-  return last && isShapeOf(last.getInput(), input) && !last.getSteps() &&
-         last.getType().getNumElements() == 1 &&
-         last.getStarts().equals(getRank(input) - 1);
-}
-
-/// Where it knows no rank, ONNX's converter has an old Softmax work on a matrix
-/// and reshapes that back. Gives the tensor whose rows those are, or null.
-static Value findSoftmaxSource(Value matrix, Value shape) {
-  auto softmax = matrix.getDefiningOp<qnn::SoftmaxOp>();
-  Operation *flatten = softmax ? softmax.getInput().getDefiningOp() : nullptr;
-  if (!isa_and_present<qnn::ReshapeOp, qnn::DynamicReshapeOp>(flatten) ||
-      softmax.getAxis() != 1 || getRank(matrix) != 2)
-    return nullptr;
-  Value source = flatten->getOperand(0);
-  return getRank(source) > 2 && isShapeOf(shape, source) &&
-                 keepsLastAxis(flatten)
-             ? source
-             : nullptr;
-}
-
 static Value importReshape(NodeImporter &node) {
   Value input = node.getInput(0), shape = getSizes(node, 1, "shape");
-  if (Value source =
-          node.hasFailed() ? nullptr : findSoftmaxSource(input, shape))
-    return node.create<qnn::SoftmaxOp>(source, getRank(source) - 1);
   Value result = node.create<qnn::DynamicReshapeOp>(
       input, shape, node.getInt("allowzero", 0) != 0);
   if (result && qnn::getConstant(shape) &&

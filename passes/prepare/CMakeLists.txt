@@ -15,6 +15,7 @@ qopt_add_passes(Prepare
   SeparatePad.cpp
   SliceChannel.cpp
   Slicing.cpp
+  UnflattenSoftmax.cpp
   UnsealSource.cpp
 )
 target_link_libraries(QoptPreparePasses

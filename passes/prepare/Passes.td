@@ -24,6 +24,15 @@ def ExpandCompositesPass : PreparePass<"qopt-expand-composites"> {
   }];
 }
 
+def UnflattenSoftmaxPass : PreparePass<"qopt-unflatten-softmax"> {
+  let summary = "Removes the reshapes around a softmax over the last axis";
+  let description = [{
+    Before opset 13, ONNX's `Softmax` works on its input as a matrix. Where ONNX's
+    converter cannot infer a rank, it spells that out, which would hide attention
+    from later passes.
+  }];
+}
+
 def UnsealSourcePass : PreparePass<"qopt-unseal-source"> {
   let summary = "Records each function's source model, before passes change it";
   let description = [{
