@@ -24,6 +24,7 @@ qopt_add_passes(Lower
   LowerToLinalg.cpp
   MatchKernels.cpp
   MatchPostOps.cpp
+  OpenResize.cpp
   OpenShapes.cpp
   Reductions.cpp
   SizeEntries.cpp

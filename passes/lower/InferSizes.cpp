@@ -392,18 +392,19 @@ private:
         (amount.isFixed() && amount.get() < 0 ? kept : added) += amount;
       }
       assume.requireAtLeast(kept, 0);
-      // The other modes read through a table.
       if (op.getMode() != qnn::BorderMode::Constant && added != 0)
-        fixAll({size, (*amounts)[i], added});
+        assume.requireAtLeast(kept, 1);
       size = kept + added;
     }
     found.amounts[op] = *amounts;
     return shape;
   }
 
-  /// An open axis needs a whole factor, and positions that repeat with it.
+  /// An open axis needs a factor that is a fraction of small numbers or of
+  /// sizes, and two taps at most.
   Sizes visit(qnn::ResizeOp op) {
     using qnn::Coordinates;
+    constexpr int64_t kFinestFactor = 256, kExactInFloat = 1 << 24;
     bool hasSizes = getElementTypeOrSelf(op.getTarget()).isInteger();
     std::optional<Sizes> targets =
         hasSizes ? entries.find(op.getTarget()) : std::nullopt;
@@ -411,34 +412,45 @@ private:
     if (op.getRegion() || op.getAspect() != qnn::AspectPolicy::Stretch ||
         (hasSizes ? !targets : !qnn::isKnown(op.getTarget())))
       return giveUp(op);
-    bool repeats = op.getCoordinates() != Coordinates::AlignCorners &&
-                   !op.getExcludeOutside();
-    Sizes shape = of(op.getInput()), factors(op.getAxes().size(), Size(0));
-    qnn::Shape fixedTargets(factors.size(), 1);
+    bool isPlain = op.getMode() == qnn::Interpolation::Nearest ||
+                   (op.getMode() == qnn::Interpolation::Linear &&
+                    !op.getAntialias() && !op.getExcludeOutside());
+    bool needsWholeSize =
+        op.getCoordinates() == Coordinates::AlignCorners ||
+        op.getCoordinates() == Coordinates::HalfPixelSymmetric;
+    Sizes shape = of(op.getInput()), fractions;
+    qnn::Shape fixedTargets;
     for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
-      Size &size = shape[axis];
-      auto from = static_cast<double>(assume.evaluate(size));
-      double scale =
-          hasSizes ? static_cast<double>(assume.evaluate((*targets)[i])) / from
-                   : scales[i];
-      bool isOpen =
-          !size.isFixed() &&
-          (scale == 1 || (repeats && scale > 1 && scale == std::floor(scale) &&
-                          scale < kLargestSize));
-      if (isOpen) {
-        factors[i] = static_cast<int64_t>(scale);
-        size *= factors[i];
-        if (hasSizes)
-          size = assume.requireEqual((*targets)[i], size);
-        continue;
+      Size from = shape[axis], &to = shape[axis], above, below = from;
+      if (hasSizes) {
+        to = above = (*targets)[i];
+      } else {
+        double steps = scales[i] * kFinestFactor;
+        if (steps == std::floor(steps) && steps < kExactInFloat)
+          above = static_cast<int64_t>(steps);
+        below = kFinestFactor;
+        to = from * above / below;
       }
-      assume.fix(size);
-      size = hasSizes ? (*targets)[i]
-                      : static_cast<int64_t>(static_cast<float>(from * scale));
-      assume.fix(size);
-      fixedTargets[i] = assume.evaluate(size);
+      bool isWhole = hasSizes || above % below == 0;
+      if (above == 0 || (from.isFixed() && to.isFixed()) ||
+          (above != below && (!isPlain || (needsWholeSize && !isWhole)))) {
+        fixAll({from, to});
+        if (!hasSizes)
+          to = static_cast<int64_t>(static_cast<float>(
+              static_cast<double>(assume.evaluate(from)) * scales[i]));
+        above = below = 0;
+      } else if (above != below) {
+        assume.requireAtLeast(from, 1);
+        assume.requireAtLeast(to, 1);
+        // ONNX rounds the product to a float first.
+        if (!isWhole)
+          assume.requireAtLeast(kExactInFloat, from * above);
+      }
+      fractions.append({above, below});
+      fixedTargets.push_back(above == 0 || to.isFixed() ? assume.evaluate(to)
+                                                        : 1);
     }
-    found.amounts[op] = factors;
+    found.amounts[op] = fractions;
     if (hasSizes)
       found.targets[op] = fixedTargets;
     return shape;

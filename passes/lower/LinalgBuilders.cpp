@@ -158,18 +158,18 @@ Value buildSlice(Builder &b, Value input, const Sizes &offsets,
       getAsIndexOpFoldResult(b.getContext(), strides));
 }
 
-Value buildLookup(Builder &b, Value input, ArrayRef<qnn::Shape> tables) {
+Value buildLookup(Builder &b, Value input, ArrayRef<Value> tables) {
   Sizes shape = getSizes(input);
   qnn::Shape axes;
   AffineMap all = b.getMultiDimIdentityMap(shape.size());
   SmallVector<Value> operands;
   SmallVector<AffineMap> maps;
   for (auto [axis, table] : llvm::enumerate(tables)) {
-    if (table.empty())
+    if (!table)
       continue;
-    shape[axis] = static_cast<int64_t>(table.size());
+    shape[axis] = getSizes(table).front();
     axes.push_back(static_cast<int64_t>(axis));
-    operands.push_back(buildTable(b, ArrayRef(table), shape[axis].get()));
+    operands.push_back(table);
     maps.push_back(all.getSliceMap(axis, 1));
   }
   if (axes.empty())

@@ -50,9 +50,9 @@ mlir::Value buildPad(Builder &b, mlir::Value input, const Sizes &low,
 mlir::Value buildSlice(Builder &b, mlir::Value input, const Sizes &offsets,
                        const Sizes &sizes, llvm::ArrayRef<int64_t> strides);
 
-/// Reads axis `i` at the indices `tables[i]`, or as it is if those are empty.
+/// Reads axis `i` at the indices `tables[i]`, or as it is if that is null.
 mlir::Value buildLookup(Builder &b, mlir::Value input,
-                        llvm::ArrayRef<qnn::Shape> tables);
+                        llvm::ArrayRef<mlir::Value> tables);
 
 /// A constant of floats, booleans or signless integers.
 template <typename T>

@@ -112,13 +112,27 @@ static Value lowerTile(Builder &b, qnn::TileOp op, ValueRange operands) {
   return buildReshape(b, copies, getSizes(op));
 }
 
-/// The index that stands in for one outside `[0, size)`.
-static int64_t foldIndex(qnn::BorderMode mode, int64_t index, int64_t size) {
-  if (mode == qnn::BorderMode::Wrap)
-    return llvm::mod(index, size);
-  if (mode == qnn::BorderMode::Edge || size == 1)
-    return std::clamp<int64_t>(index, 0, size - 1);
-  return size - 1 - std::abs(llvm::mod(index, 2 * (size - 1)) - (size - 1));
+/// What each output reads, where an axis of `size` is moved on by `start`.
+static Value foldIndex(Builder &b, qnn::BorderMode mode, const Size &start,
+                       const Size &size) {
+  Value index = buildPosition(b, 1).front(), shift = buildIndex(b, start);
+  if (mode == qnn::BorderMode::Edge) {
+    index = arith::MaxUIOp::create(b, index, shift);
+    index = arith::SubIOp::create(b, index, shift);
+    index = arith::MinUIOp::create(b, index, buildIndex(b, size - 1));
+    return arith::IndexCastOp::create(b, b.getI64Type(), index);
+  }
+  bool wraps = mode == qnn::BorderMode::Wrap;
+  Value period = buildIndex(b, wraps ? size : 2 * size - 2);
+  period = b.createOrFold<arith::MaxUIOp>(period, buildIndex(b, 1));
+  shift = b.createOrFold<arith::RemUIOp>(shift, period);
+  index = arith::AddIOp::create(b, index, period);
+  index = arith::SubIOp::create(b, index, shift);
+  index = arith::RemUIOp::create(b, index, period);
+  if (!wraps)
+    index = arith::MinUIOp::create(b, index,
+                                   arith::SubIOp::create(b, period, index));
+  return arith::IndexCastOp::create(b, b.getI64Type(), index);
 }
 
 static Value lowerExtend(Builder &b, qnn::ExtendOp op, ValueRange operands) {
@@ -130,7 +144,7 @@ static Value lowerExtend(Builder &b, qnn::ExtendOp op, ValueRange operands) {
   auto getAdded = [](const Size &amount) {
     return amount.isFixed() && amount.get() < 0 ? 0 : amount;
   };
-  SmallVector<qnn::Shape> tables(kept.size());
+  SmallVector<Value> tables(kept.size());
   bool fills = op.getMode() == qnn::BorderMode::Constant;
   for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
     Size after = amounts[op.getAxes().size() + i];
@@ -138,11 +152,14 @@ static Value lowerExtend(Builder &b, qnn::ExtendOp op, ValueRange operands) {
     high[axis] = getAdded(after);
     offsets[axis] = low[axis] - amounts[i];
     kept[axis] -= offsets[axis] + high[axis] - after;
-    if (!fills && low[axis] + high[axis] != 0)
-      for (int64_t index :
-           llvm::seq(-low[axis].get(), (kept[axis] + high[axis]).get()))
-        tables[axis].push_back(
-            foldIndex(op.getMode(), index, kept[axis].get()));
+    if (fills || low[axis] + high[axis] == 0)
+      continue;
+    Size start = low[axis], size = kept[axis];
+    tables[axis] =
+        buildElementwise(b, {start + size + high[axis]}, b.getI64Type(), {},
+                         [&](Builder &inner, ValueRange) {
+                           return foldIndex(inner, op.getMode(), start, size);
+                         });
   }
   Value input = operands[0];
   if (kept != getSizes(input))

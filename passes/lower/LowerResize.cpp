@@ -3,6 +3,7 @@
 #include "dialects/qnn/Scalars.h"
 #include "passes/lower/FixedPointBuilders.h"
 #include "passes/lower/Lowering.h"
+#include "passes/lower/OpenResize.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -20,12 +21,9 @@ using qnn::getTensorType;
 
 /// One resized axis.
 struct Axis {
-  bool isOpen() const { return ShapedType::isDynamic(inputSize); }
-
   int64_t index, inputSize;
   double factor;
-  /// Where each output lies in the input. On an open axis, the factor is whole,
-  /// and these are the outputs of the first input, which all others repeat.
+  /// Where each output lies in the input.
   SmallVector<double> sources;
 };
 
@@ -54,19 +52,7 @@ double snapToHalves(double x, double size) {
   return std::abs(x - nearest) <= 0x1p-48 * size ? nearest : x;
 }
 
-Axis describeOpenAxis(qnn::ResizeOp op, int64_t index, int64_t factor) {
-  Axis axis{index, ShapedType::kDynamic, static_cast<double>(factor), {}};
-  double shift = op.getCoordinates() == Coordinates::Asymmetric ? 0 : 0.5;
-  for (int64_t x : llvm::seq(factor))
-    axis.sources.push_back(snapToHalves(
-        (static_cast<double>(x) + shift) / axis.factor - shift, 1));
-  return axis;
-}
-
 Axis describeAxis(qnn::ResizeOp op, size_t i) {
-  if (std::optional<Sizes> factors = findAmounts(op);
-      factors && (*factors)[i] != 0)
-    return describeOpenAxis(op, op.getAxes()[i], (*factors)[i].get());
   int64_t index = op.getAxes()[i];
   Axis axis{
       index, op.getInput().getType().getDimSize(index), op.getFactors()[i], {}};
@@ -113,10 +99,7 @@ Axis describeAxis(qnn::ResizeOp op, size_t i) {
   return axis;
 }
 
-/// On an open axis, that is left to `buildRows`.
 int64_t clampIndex(double index, const Axis &axis) {
-  if (axis.isOpen())
-    return static_cast<int64_t>(index);
   return static_cast<int64_t>(
       std::fmin(std::fmax(index, 0), static_cast<double>(axis.inputSize - 1)));
 }
@@ -135,60 +118,6 @@ qnn::Shape findNearest(const Axis &axis, qnn::NearestMode mode) {
     }
     llvm_unreachable("unknown nearest mode");
   });
-}
-
-/// A table with a row for each output along the axis of `input`. On an open
-/// axis `rows` repeat, and indices move on by one each time.
-template <typename T>
-Value buildRows(Builder &b, ArrayRef<T> rows, Value input, const Axis &axis) {
-  auto count = static_cast<int64_t>(axis.sources.size());
-  int64_t width = static_cast<int64_t>(rows.size()) / count;
-  Value table = buildTable(b, rows, {count, width});
-  if (!axis.isOpen())
-    return table;
-  Size size = getSizes(input)[axis.index];
-  Value repeated = buildElementwise(
-      b, {size, count, width}, getElementTypeOrSelf(table), table,
-      [&](Builder &inner, ValueRange args) -> Value {
-        if (!std::is_same_v<T, int64_t>)
-          return args[0];
-        auto toInteger = [&](Value index) {
-          return arith::IndexCastOp::create(inner, inner.getI64Type(), index);
-        };
-        Value index = arith::AddIOp::create(
-            inner, args[0], toInteger(buildPosition(inner, 1)[0]));
-        index = arith::MaxSIOp::create(inner, index,
-                                       toInteger(buildIndex(inner, 0)));
-        return arith::MinSIOp::create(inner, index,
-                                      toInteger(buildIndex(inner, size - 1)));
-      });
-  return buildReshape(b, repeated, {size * count, width});
-}
-
-/// Reads the nearest elements along open axes.
-Value repeatNearest(Builder &b, qnn::ResizeOp op, Value input,
-                    ArrayRef<Axis> axes) {
-  Sizes shape = getSizes(input);
-  AffineMap all = b.getMultiDimIdentityMap(shape.size());
-  SmallVector<Value> tables;
-  SmallVector<AffineMap> maps;
-  for (const Axis &axis : axes) {
-    tables.push_back(
-        buildRows<int64_t>(b, findNearest(axis, op.getNearest()), input, axis));
-    shape[axis.index] = getSizes(tables.back()).front();
-    maps.push_back(all.getSliceMap(axis.index, 1)
-                       .insertResult(b.getAffineConstantExpr(0), 1));
-  }
-  maps.push_back(all);
-  return buildGeneric(
-      b, tables, buildEmpty(b, shape, getElementTypeOrSelf(input)), maps,
-      [&](Builder &inner, ValueRange indices) {
-        SmallVector<Value> position = buildPosition(inner, all.getNumDims());
-        for (auto [axis, index] : llvm::zip(axes, indices))
-          position[axis.index] =
-              arith::IndexCastOp::create(inner, inner.getIndexType(), index);
-        return tensor::ExtractOp::create(inner, input, position);
-      });
 }
 
 /// The filter's value at a distance from its centre.
@@ -230,7 +159,24 @@ std::vector<int32_t> roundWeights(ArrayRef<float> weights, size_t taps,
   return rounded;
 }
 
-Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
+/// For each output along `axis`, the indices that it reads and their weights.
+/// For integers, those have `bits` of fraction.
+struct Taps {
+  int64_t axis;
+  Value indices, weights;
+  int bits;
+};
+
+Taps findTaps(Builder &b, qnn::ResizeOp op, const OpenAxis &axis) {
+  int bits = chooseWeightBits({1, 0}, 2);
+  return {axis.index, axis.buildTaps(b),
+          axis.buildWeights(b, qnn::isQuantized(op.getType())
+                                   ? std::optional(bits)
+                                   : std::nullopt),
+          bits};
+}
+
+Taps findTaps(Builder &b, qnn::ResizeOp op, const Axis &axis) {
   double squeeze = op.getAntialias() ? std::min(axis.factor, 1.0) : 1;
   auto reach = static_cast<int64_t>(std::ceil(
       (op.getMode() == qnn::Interpolation::Linear ? 1 : 2) / squeeze));
@@ -250,21 +196,30 @@ Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
       for (float &weight : row)
         weight /= total;
   }
+  qnn::Shape table = {static_cast<int64_t>(axis.sources.size()), 2 * reach};
+  int bits = chooseWeightBits(weights, 2 * reach);
+  return {axis.index, buildTable(b, ArrayRef(indices), table),
+          qnn::isQuantized(op.getType())
+              ? buildTable<int32_t>(b, roundWeights(weights, 2 * reach, bits),
+                                    table)
+              : buildTable(b, ArrayRef(weights), table),
+          bits};
+}
 
+Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Taps &taps) {
   // The loop over the taps comes right after the axis, so later axes vectorize.
   Sizes shape = getSizes(input);
-  shape[axis.index] = (axis.isOpen() ? shape[axis.index] : 1) *
-                      static_cast<int64_t>(axis.sources.size());
+  shape[taps.axis] = getSizes(taps.indices).front();
   AffineMap all = b.getMultiDimIdentityMap(shape.size() + 1);
-  AffineMap row = all.getSliceMap(axis.index, 2);
-  auto addTaps = [&](Value factors, Value zero, ScalarBody multiply) {
+  AffineMap row = all.getSliceMap(taps.axis, 2);
+  auto addTaps = [&](Value zero, ScalarBody multiply) {
     return buildGeneric(
-        b, {buildRows(b, ArrayRef(indices), input, axis), factors},
-        buildFilled(b, shape, zero), {row, row, all.dropResult(axis.index + 1)},
+        b, {taps.indices, taps.weights}, buildFilled(b, shape, zero),
+        {row, row, all.dropResult(taps.axis + 1)},
         [&](Builder &inner, ValueRange args) {
           SmallVector<Value> position = buildPosition(inner, all.getNumDims());
-          position.erase(position.begin() + axis.index);
-          position[axis.index] =
+          position.erase(position.begin() + taps.axis);
+          position[taps.axis] =
               arith::IndexCastOp::create(inner, inner.getIndexType(), args[0]);
           Value element = tensor::ExtractOp::create(inner, input, position);
           return qnn::buildAdd(inner, args[2],
@@ -273,26 +228,22 @@ Value interpolate(Builder &b, qnn::ResizeOp op, Value input, const Axis &axis) {
   };
   Type type = op.getType();
   if (!qnn::isQuantized(type)) {
-    Value factors = buildRows(b, ArrayRef(weights), input, axis);
-    return addTaps(factors, qnn::buildStoredConstant(b, type, 0),
+    return addTaps(qnn::buildStoredConstant(b, type, 0),
                    [](Builder &inner, ValueRange args) {
                      return arith::MulFOp::create(inner, args[0], args[1]);
                    });
   }
 
-  int bits = chooseWeightBits(weights, 2 * reach);
-  Value factors = buildRows<int32_t>(b, roundWeights(weights, 2 * reach, bits),
-                                     input, axis);
-  Value sums =
-      addTaps(factors, buildI32(b, 0), [&](Builder &inner, ValueRange args) {
-        return arith::MulIOp::create(
-            inner, qnn::buildCentred(inner, type, args[0]), args[1]);
-      });
+  Value sums = addTaps(buildI32(b, 0), [&](Builder &inner, ValueRange args) {
+    return arith::MulIOp::create(inner, qnn::buildCentred(inner, type, args[0]),
+                                 args[1]);
+  });
   return buildElementwise(
       b, shape, qnn::getStorageType(type),
       {sums, buildI32(b, qnn::QuantParams::of(type).getZeroPoint())},
       [&](Builder &inner, ValueRange args) {
-        Value centred = buildShiftRight(inner, args[0], buildI32(inner, bits));
+        Value centred =
+            buildShiftRight(inner, args[0], buildI32(inner, taps.bits));
         return buildSaturated(
             inner, arith::AddIOp::create(inner, centred, args[1]), type);
       });
@@ -320,25 +271,30 @@ Value extrapolate(Builder &b, qnn::ResizeOp op, Value resized,
 
 Value lowerResize(Builder &b, qnn::ResizeOp op, ValueRange operands) {
   SmallVector<Axis> axes;
-  for (size_t i : llvm::seq(op.getAxes().size())) {
-    Axis axis = describeAxis(op, i);
-    if (axis.isOpen() ? axis.factor != 1
-                      : !llvm::equal(axis.sources, llvm::seq(axis.inputSize)))
-      axes.push_back(axis);
-  }
   Value result = operands[0];
-  SmallVector<qnn::Shape> nearest(op.getType().getRank());
-  SmallVector<Axis> open;
-  for (const Axis &axis : axes) {
-    if (op.getMode() != qnn::Interpolation::Nearest)
-      result = interpolate(b, op, result, axis);
-    else if (axis.isOpen())
-      open.push_back(axis);
+  bool isNearest = op.getMode() == qnn::Interpolation::Nearest;
+  SmallVector<Value> nearest(op.getType().getRank());
+  for (size_t i : llvm::seq(op.getAxes().size())) {
+    if (std::optional<OpenAxis> open = OpenAxis::find(op, i)) {
+      if (open->changesNothing())
+        continue;
+      if (isNearest)
+        nearest[open->index] = open->buildNearest(b, op.getNearest());
+      else
+        result = interpolate(b, op, result, findTaps(b, op, *open));
+      continue;
+    }
+    Axis axis = describeAxis(op, i);
+    if (llvm::equal(axis.sources, llvm::seq(axis.inputSize)))
+      continue;
+    axes.push_back(axis);
+    if (isNearest)
+      nearest[axis.index] =
+          buildTable(b, ArrayRef<int64_t>(findNearest(axis, op.getNearest())),
+                     static_cast<int64_t>(axis.sources.size()));
     else
-      nearest[axis.index] = findNearest(axis, op.getNearest());
+      result = interpolate(b, op, result, findTaps(b, op, axis));
   }
-  if (!open.empty())
-    result = repeatNearest(b, op, result, open);
   result = buildLookup(b, result, nearest);
   if (op.getRegion())
     for (const Axis &axis : axes)

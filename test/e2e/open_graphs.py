@@ -62,8 +62,16 @@ class ImageGenerator(Generator):
         if x.rank != 4:
             return None
         mode = self.pick("nearest", "linear")
-        term = op("Resize", x.term, None, np.float32([1, 1, 2, 2]), mode=mode)
-        return Tensor(term, (*x.shape[:2], *[2 * size for size in x.shape[2:]]))
+        where = self.pick("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+        attributes = {"mode": mode, "coordinate_transformation_mode": where}
+        # ONNX Runtime's positions are floats, so with other factors it may break a tie differently.
+        if mode == "nearest" or self.chance(0.5):
+            term = op("Resize", x.term, None, np.float32([1, 1, 2, 2]), **attributes)
+            return Tensor(term, (*x.shape[:2], *[2 * size for size in x.shape[2:]]))
+        other = self.pick(*self.tensors)
+        own, wanted = op("Shape", x.term, end=2), op("Shape", other.term, start=2)
+        term = op("Resize", x.term, None, None, op("Concat", own, wanted, axis=0), **attributes)
+        return Tensor(term, (*x.shape[:2], *other.shape[2:]))
 
     def list_steps(self):
         return [

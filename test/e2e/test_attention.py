@@ -122,7 +122,9 @@ def test_usual_exports_are_fused(tools, form):
 def test_the_softmax_of_old_opsets_is_fused(tools):
     scores = op("MatMul", project(X, 0), project(X, 1, order=[0, 2, 3, 1]))
     # ONNX's shape inference loses the rank here.
-    scores = op("Reshape", scores, op("Abs", op("Slice", op("Shape", scores), op("Sub", [1], [1]), [4])))
+    scores = op(
+        "Reshape", scores, op("Abs", op("Slice", op("Shape", scores), op("Sub", [1], [1]), [4]))
+    )
     result = join(op("MatMul", op("Softmax", scores, axis=3), project(X, 2)))
     model, env = build_model(["batch", "tokens", WIDTH], [result], opset=11), limit_to("AVX2")
     assert "attention" in list_kernels(tools, model, DATA, env)

@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import qopt
 from onnx_terms import X, build_model, noise, op
 from processors import limit_to
 from small_networks import residual_network
 from support import assert_close, oracle
+
+import qopt
 
 DATA = {X: noise(2, 300)}
 

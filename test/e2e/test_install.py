@@ -14,7 +14,7 @@ from support import BUILD, DIGITS, ROOT, execute, oracle, read_build_setting
 
 CMAKE = read_build_setting("CMAKE_COMMAND")
 # Nothing of the build or of the environment is on any search path.
-BARE = {"PATH": os.defpath, "OMP_WAIT_POLICY": "passive"}
+BARE = {"PATH": os.defpath, "OMP_WAIT_POLICY": "passive", "QOPT_CACHE_MB": "0"}
 
 
 @pytest.fixture(scope="module")

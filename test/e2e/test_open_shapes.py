@@ -10,19 +10,31 @@ from ctypes import POINTER, c_int64, c_size_t
 
 import numpy as np
 import pytest
-import qopt
-from gpu import assert_assembles, compile_ptx, run_logged
 from onnx import TensorProto, helper
 from onnx_terms import X, build_model, build_untyped, noise, op
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 from open_graphs import EDGES, open_model
-from operator_cases import OPERATORS
+from operator_cases import OPERATORS, floats, resize
 from processors import limit_to
 from quantized_cases import integers
 from small_networks import encoder, residual_network, sentences
-from support import BUILD, ROOT, SEEDS, Tools, assert_close, assert_equal, execute, oracle, sqnr
+from support import (
+    BUILD,
+    ROOT,
+    SEEDS,
+    TARGETS,
+    Tools,
+    assert_close,
+    assert_equal,
+    execute,
+    oracle,
+    sqnr,
+)
 from test_c_api import ARGUMENT, OK, Info, api, assert_fails, create, load, run
 from test_operators import open_axes
+
+import qopt
+from gpu import assert_assembles, compile_ptx, run_logged
 
 api.qopt_context_input.restype = api.qopt_context_output.restype = POINTER(Info)
 PROCESSORS = {
@@ -123,11 +135,31 @@ for shape in (0, 4), (2, 0):
     )
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_resizes_stay_open(tools, target):
+    """Against the fixed form, which keeps ties exact where ONNX Runtime's floats do not."""
+    sizes = op("Concat", [1, 2], op("Add", op("Shape", X, start=2), [3, -1]), axis=0)
+    ways = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+    modes = ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+    terms = [
+        *(
+            resize(sizes=sizes, coordinates=way, nearest_mode=mode)
+            for way in ways
+            for mode in modes
+        ),
+        *(resize(sizes=sizes, coordinates=way, mode="linear") for way in ways),
+        *(resize(floats(1, 1, 1.5, 0.5), mode=mode) for mode in ("nearest", "linear")),
+        resize(sizes=[1, 2, 4, 5], mode="linear"),
+    ]
+    model = build_model([1, 2, "h", "w"], terms)
+    library = tools.compile(model, "--shape=x=1x2x1..40x2..40", "--target", target)
+    for shape in (1, 2), (9, 7), (12, 22):
+        data = {X: noise(1, 2, *shape)}
+        assert_close(tools.run(library, data), tools.run(model, data))
+
+
 # The others have a form whose code depends on a size.
-STAYING_OPEN = (
-    "conv windows_1d windows_3d max_pool global_pools gemm matmul normalization arithmetic pad "
-    "reshapes constants logic reductions norms gathers shuffles conv_transpose"
-).split()
+STAYING_OPEN = ["conv", "windows_1d", "windows_3d", "max_pool", "global_pools", "gemm", "matmul", "normalization", "arithmetic", "pad", "reshapes", "constants", "logic", "reductions", "norms", "gathers", "shuffles", "conv_transpose", "borders"]
 
 
 @pytest.mark.parametrize("name", OPERATORS)

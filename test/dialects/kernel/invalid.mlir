@@ -41,9 +41,9 @@ func.func @matmul(%x: memref<1x2xf32>) {
 
 // -----
 
-func.func @dynamic(%x: tensor<?xf32>) {
-  // expected-error @+1 {{'kernel.observe' op operand #0 must be static tensor or memref}}
-  kernel.observe %x as 0 : tensor<?xf32>
+func.func @dynamic(%x: tensor<*xf32>) {
+  // expected-error @+1 {{'kernel.observe' op operand #0 must be tensor or memref}}
+  kernel.observe %x as 0 : tensor<*xf32>
   return
 }
 
@@ -163,4 +163,20 @@ func.func @attention_mask(%x: memref<5x4xf32>) {
     are_unsigned = array<i1: false, false, false>
   } : memref<5x4xf32>, memref<5x4xf32>, memref<5x4xf32>, memref<5x4xf32>
   return
+}
+
+// -----
+
+func.func @formula() -> index {
+  // expected-error @+1 {{'kernel.size' op has no valid formula}}
+  %size = kernel.size "(d1/0)"
+  return %size : index
+}
+
+// -----
+
+func.func @reshape(%x: tensor<?xf32>) -> tensor<?x2xf32> {
+  // expected-error @+1 {{'kernel.reshape' op needs a formula for each axis}}
+  %y = kernel.reshape %x to ["n0", "d1"] : tensor<?xf32> -> tensor<?x2xf32>
+  return %y : tensor<?x2xf32>
 }
