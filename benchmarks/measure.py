@@ -4,6 +4,7 @@ Every step is a process of its own, so no thread pool is left spinning while the
 """
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -31,7 +32,9 @@ class Result(Accuracy):
 
 def call(*words: object) -> str:
     command = [str(word) for word in words]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    # Times of start-up include compiling.
+    env = os.environ | {"QOPT_CACHE_MB": "0"}
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=env)
     if done.returncode:
         raise ChildProcessError(
             f"status {done.returncode} from {shlex.join(command)}\n{done.stderr.strip()}"

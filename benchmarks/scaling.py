@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -42,7 +43,8 @@ def build_network(num_nodes: int) -> onnx.ModelProto:
 
 def measure(tool: str, *arguments: object) -> str:
     command = [sys.executable, HERE / "process_cost.py", TOOLS / tool, *arguments]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    env = os.environ | {"QOPT_CACHE_MB": "0"}
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env)
     if done.returncode:
         sys.exit(done.stderr)
     cost = json.loads(done.stdout)

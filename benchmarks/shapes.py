@@ -51,9 +51,7 @@ def time_ms(run: Callable[[], object]) -> float:
 
 
 def compare(path: Path, samples: Path, shapes: list[Shape], threads: int) -> list[list[str]]:
-    largest = "x".join(
-        f"{min(sizes)}..{max(sizes)}" for sizes in zip(*shapes, strict=True)
-    )
+    largest = "x".join(f"{min(sizes)}..{max(sizes)}" for sizes in zip(*shapes, strict=True))
     qopt.load(path).save_library(library := path.with_suffix(".so"), shape={"*": largest})
     once, rows = qopt.load_library(library, threads=threads), []
     for shape in shapes:
