@@ -306,8 +306,9 @@ private:
   /// The last layer may have done so much that others are not needed. And the
   /// ranking is by the noise at all outputs, while only the worst one counts.
   void putBack(const Heads &heads) {
-    constexpr int kMostTrials = 3;
-    constexpr double kLittleSlackDb = 0.5;
+    // It goes on for longer while the model has half the noise that it may.
+    constexpr int kUsualTrials = 3, kMostTrials = 6;
+    constexpr double kLittleSlackDb = 0.5, kMuchSlackDb = 3;
     Choice choice = heads.enough;
     if (!getSlackDb(choice)) {
       for (size_t layer : listDearestFirst(heads.enough)) {
@@ -322,7 +323,8 @@ private:
                                1);
     for (int trial = 0; trial < kMostTrials; ++trial) {
       double slackDb = getSlackDb(choice).value_or(0);
-      if (trial > 0 && slackDb < kLittleSlackDb)
+      if (trial > 0 &&
+          slackDb < (trial < kUsualTrials ? kLittleSlackDb : kMuchSlackDb))
         return;
       Choice fewer = lower(
           choice, errors,
@@ -330,11 +332,14 @@ private:
       if (sumCosts(fewer, problem.costs) >
           sumCosts(choice, problem.costs) - problem.negligibleCost)
         return;
-      if (assures(fewer))
+      if (assures(fewer)) {
         choice = fewer;
-      else if (journal.trials.count(fewer))
+        for (double &trust : trusts)
+          trust = std::min(2 * trust, 1.0);
+      } else if (journal.trials.count(fewer)) {
         distrust(trusts, journal.trials.at(fewer),
                  -getSlackDb(fewer).value_or(0));
+      }
     }
   }
 

@@ -240,6 +240,15 @@ struct InterfacePattern final : OpInterfaceRewritePattern<Interface> {
   }
 };
 
+/// The 16-bit form of attention's products stays between conversions.
+bool suitsAttentionKernel(qnn::ContractionOpInterface layer) {
+  Value lhs = getQuantized(layer.getInput()),
+        rhs = getQuantized(layer.getWeights());
+  return isa<qnn::MatMulOp>(*layer) && QuantParams::of(lhs).width > 8 &&
+         qnn::AttentionOp::suitsProduct(lhs.getType(), rhs.getType(),
+                                        getTensorType(lhs).getShape().back());
+}
+
 struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
   void runOnOperation() override {
     if (!getOperation()
@@ -268,7 +277,7 @@ struct FuseQdqPass final : impl::FuseQdqPassBase<FuseQdqPass> {
       return signalPassFailure();
     getOperation().walk([](qnn::ContractionOpInterface layer) {
       // A sum that the model left unrounded was not meant for an int8 layer.
-      if (asksForIntegers(layer) &&
+      if (asksForIntegers(layer) && !suitsAttentionKernel(layer) &&
           !QuantParams::of(getQuantized(layer.getInput())).isAccumulator())
         emitWarning(layer.getLoc())
             << "runs in float, as " << findObstacle(layer);
