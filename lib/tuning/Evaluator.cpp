@@ -74,18 +74,18 @@ LogicalResult Evaluator::withCopy(const Variant &variant,
   return copy ? use(*copy) : failure();
 }
 
+/// Without `inputs`, the shapes stay open.
 static FailureOr<std::vector<StagedModel>>
-stageAll(ArrayRef<OwningOpRef<ModuleOp>> copies, ArrayRef<Tensor> inputs,
-         StageCache &cache) {
+stageAll(ArrayRef<OwningOpRef<ModuleOp>> copies,
+         std::optional<ArrayRef<Tensor>> inputs, StageCache &cache) {
   std::vector<StagedModel> models;
   for (const OwningOpRef<ModuleOp> &copy : copies) {
-    OwningOpRef<ModuleOp> fixed = specializeFor(*copy, inputs);
-    if (!fixed || failed(runPasses(*fixed, buildLoweringPreparation)))
+    OwningOpRef<ModuleOp> own = inputs
+                                    ? specializeFor(*copy, *inputs)
+                                    : OwningOpRef<ModuleOp>(copy.get().clone());
+    if (!own || failed(runPasses(*own, buildLoweringPreparation)))
       return failure();
-    FailureOr<StagedModel> staged = StagedModel::build(*fixed, cache);
-    if (failed(staged))
-      return failure();
-    models.push_back(std::move(*staged));
+    models.push_back(StagedModel::build(*own, cache));
   }
   return models;
 }
@@ -105,9 +105,11 @@ Evaluator::forEachBatch(StringRef task, ArrayRef<Variant> variants,
     if (!copies.emplace_back(makeCopy(variant)))
       return failure();
 
+  FailureOr<std::vector<StagedModel>> models;
+  if (selection.size() > 1 &&
+      failed(models = stageAll(copies, std::nullopt, cache)))
+    return failure();
   for (const std::vector<size_t> &group : selection) {
-    StageCache::BlobScope shapeScope(cache, context);
-    FailureOr<std::vector<StagedModel>> models;
     for (size_t position : group) {
       Batch batch;
       if ((poll && failed(check(context, poll()))) ||

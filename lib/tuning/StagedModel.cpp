@@ -3,6 +3,7 @@
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/Recipe.h"
+#include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
 
 #include "mlir/IR/BuiltinDialect.h"
@@ -107,22 +108,22 @@ static OwningOpRef<ModuleOp> outlineStage(ArrayRef<Operation *> ops,
   return module;
 }
 
-std::shared_ptr<Executable> StageCache::getOrCompile(ArrayRef<Operation *> ops,
-                                                     ArrayRef<Value> inputs) {
+std::shared_ptr<StageCode> StageCache::getOrOutline(ArrayRef<Operation *> ops,
+                                                    ArrayRef<Value> inputs) {
   Key key = describe(ops, inputs);
   if (auto found = stages.find(key); found != stages.end())
     return found->second;
-  OwningOpRef<ModuleOp> module = outlineStage(ops, inputs);
-  std::shared_ptr<Executable> code =
-      Executable::compile(*module, getInputSpecs(getEntry(*module)),
-                          {Target::OneDnn, "", Purpose::Trial});
-  if (!code || weightBytes > kMaxCachedBytes)
+  auto code = std::make_shared<StageCode>(outlineStage(ops, inputs));
+  if (weightBytes > kMaxCachedBytes)
     return code;
-  module->walk([&](qnn::ConstantOp constant) {
+  for (Operation *op : ops) {
+    auto constant = dyn_cast<qnn::ConstantOp>(op);
+    if (!constant)
+      continue;
     weightBytes += qnn::getByteSize(constant.getType());
     if (auto blob = dyn_cast<DenseResourceElementsAttr>(constant.getValue()))
       usedBlobs.insert(blob.getRawHandle().getKey());
-  });
+  }
   return stages[std::move(key)] = code;
 }
 
@@ -135,55 +136,72 @@ static Value findStageInput(qnn::ContractionOpInterface layer) {
   return input;
 }
 
-/// The ops of each stage but its constants, under the op that ends it.
+/// The ops that each stage repeats for itself: constants, and what follows from
+/// them and from shapes. A stage could not take a size as an input.
+static DenseSet<Operation *> findRepeatedOps(Block &body) {
+  DenseSet<Operation *> repeated;
+  auto isRepeated = [&](Value value) {
+    return repeated.contains(value.getDefiningOp());
+  };
+  for (Operation &op : body.without_terminator())
+    if (isa<qnn::ShapeOfOp>(op) || (!isa<qnn::ContractionOpInterface>(op) &&
+                                    llvm::all_of(op.getOperands(), isRepeated)))
+      repeated.insert(&op);
+  return repeated;
+}
+
+/// The other ops of each stage, under the op that ends it.
 static llvm::MapVector<Operation *, SmallVector<Operation *>>
-cutIntoStages(Block &body) {
+cutIntoStages(Block &body, const DenseSet<Operation *> &repeated) {
   DenseSet<Value> cuts(llvm::from_range, body.getTerminator()->getOperands());
   for (auto layer : body.getOps<qnn::ContractionOpInterface>())
-    if (Value input = findStageInput(layer); !qnn::getConstant(input))
+    if (Value input = findStageInput(layer);
+        !repeated.contains(input.getDefiningOp()))
       cuts.insert(input);
   DenseMap<Operation *, Operation *> ends;
   llvm::MapVector<Operation *, SmallVector<Operation *>> stages;
   for (Operation &op : llvm::reverse(body.without_terminator())) {
     bool isCut = llvm::any_of(
         op.getResults(), [&](Value result) { return cuts.contains(result); });
-    if (isa<qnn::ConstantOp>(op) && !isCut)
+    if (repeated.contains(&op) && !isCut)
       continue;
-    auto readers = llvm::map_to_vector(
-        op.getUsers(), [&](Operation *user) { return ends.lookup(user); });
-    Operation *end = isCut || readers.empty() || !llvm::all_equal(readers)
-                         ? &op
-                         : readers[0];
+    auto readers = llvm::map_to_vector(op.getUsers(), [&](Operation *user) {
+      return repeated.contains(user) ? nullptr : ends.lookup(user);
+    });
+    Operation *end =
+        isCut || readers.empty() || !readers[0] || !llvm::all_equal(readers)
+            ? &op
+            : readers[0];
     ends[&op] = end;
     stages[end].push_back(&op);
   }
   return stages;
 }
 
-FailureOr<StagedModel> StagedModel::build(ModuleOp model, StageCache &cache) {
+StagedModel StagedModel::build(ModuleOp model, StageCache &cache) {
   Block &body = getEntry(model).front();
   StagedModel staged;
-  staged.context = model.getContext();
   DenseMap<Value, size_t> slots;
   for (Value argument : body.getArguments())
     slots.try_emplace(argument, slots.size());
-  auto stages = cutIntoStages(body);
+  DenseSet<Operation *> repeated = findRepeatedOps(body);
+  auto stages = cutIntoStages(body, repeated);
   for (const auto &[end, reversed] : llvm::reverse(stages)) {
     llvm::SetVector<Operation *> ops;
     llvm::SetVector<Value> inputs;
-    for (Operation *op : llvm::reverse(reversed)) {
+    std::function<void(Operation *)> add = [&](Operation *op) {
       for (Value operand : op->getOperands()) {
-        if (auto constant = operand.getDefiningOp<qnn::ConstantOp>())
-          ops.insert(constant);
-        else if (slots.contains(operand))
+        Operation *producer = operand.getDefiningOp();
+        if (repeated.contains(producer) && !ops.contains(producer))
+          add(producer);
+        else if (!ops.contains(producer))
           inputs.insert(operand);
       }
       ops.insert(op);
-    }
+    };
+    llvm::for_each(llvm::reverse(reversed), add);
     Stage &stage = staged.stages.emplace_back();
-    stage.code = cache.getOrCompile(ops.getArrayRef(), inputs.getArrayRef());
-    if (!stage.code)
-      return failure();
+    stage.code = cache.getOrOutline(ops.getArrayRef(), inputs.getArrayRef());
     for (Value input : inputs)
       stage.inputSlots.push_back(slots.at(input));
     for (Value result : end->getResults())
@@ -194,18 +212,39 @@ FailureOr<StagedModel> StagedModel::build(ModuleOp model, StageCache &cache) {
   return staged;
 }
 
-static llvm::Expected<std::vector<SharedTensor>>
-runStage(Executable &code, ArrayRef<SharedTensor> inputs) {
+FailureOr<std::vector<SharedTensor>>
+StageCode::run(ArrayRef<SharedTensor> inputs) {
   SmallVector<const void *> buffers;
-  for (const SharedTensor &input : inputs)
+  SmallVector<Shape> shapes;
+  for (const SharedTensor &input : inputs) {
     buffers.push_back(input->bytes.data());
+    shapes.push_back(input->shape);
+  }
+  std::optional<Executable::Plan> plan;
+  auto form = llvm::find_if(forms, [&](const auto &code) {
+    return (plan = expectedToOptional(code->plan(shapes))).has_value();
+  });
+  if (form == forms.end()) {
+    std::vector<TensorSpec> specs = getInputSpecs(getEntry(*module));
+    for (auto [spec, shape] : llvm::zip(specs, shapes))
+      spec.shape = shape;
+    std::unique_ptr<Executable> code = Executable::compile(
+        *module, specs, {Target::OneDnn, "", Purpose::Trial},
+        /*threads=*/0, OpenShapes());
+    if (!code ||
+        failed(check(module->getContext(), code->plan(shapes).moveInto(plan))))
+      return failure();
+    form = forms.insert(forms.end(), std::move(code));
+  }
   std::vector<SharedTensor> results;
-  for (const TensorSpec &spec : code.getOutputSpecs()) {
-    results.push_back(std::make_shared<Tensor>(spec.type, spec.shape));
+  for (auto [spec, shape] :
+       llvm::zip((*form)->getOutputSpecs(), plan->outputShapes)) {
+    results.push_back(std::make_shared<Tensor>(spec.type, shape));
     buffers.push_back(results.back()->bytes.data());
   }
-  if (llvm::Error error = code.run(buffers))
-    return error;
+  if (failed(
+          check(module->getContext(), (*form)->run(buffers, nullptr, &*plan))))
+    return failure();
   return results;
 }
 
@@ -220,16 +259,19 @@ StagedModel::run(ArrayRef<SharedTensor> inputs, const Trace *base,
   llvm::for_each(inputs, fill);
   Trace trace;
   for (const Stage &stage : stages) {
-    std::pair<const Executable *, std::vector<SharedTensor>> call;
+    std::pair<const StageCode *, std::vector<SharedTensor>> call;
     call.first = stage.code.get();
     for (size_t slot : stage.inputSlots)
       call.second.push_back(slots[slot]);
     std::vector<SharedTensor> &results = trace.results[call];
-    if (base && base->results.count(call))
+    if (base && base->results.count(call)) {
       results = base->results.at(call);
-    else if (llvm::Error error =
-                 runStage(*stage.code, call.second).moveInto(results))
-      return emitError(UnknownLoc::get(context), toString(std::move(error)));
+    } else {
+      FailureOr<std::vector<SharedTensor>> own = stage.code->run(call.second);
+      if (failed(own))
+        return failure();
+      results = std::move(*own);
+    }
     llvm::for_each(results, fill);
   }
   for (size_t slot : outputSlots)

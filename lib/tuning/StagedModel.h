@@ -14,13 +14,27 @@ namespace qopt {
 
 using SharedTensor = std::shared_ptr<const Tensor>;
 
-/// Compiled stages, by what they compute.
+/// Compiled when it first runs. If its shapes are open, it is compiled again
+/// only for those that no earlier code can take.
+class StageCode {
+public:
+  explicit StageCode(mlir::OwningOpRef<mlir::ModuleOp> module)
+      : module(std::move(module)) {}
+
+  mlir::FailureOr<std::vector<SharedTensor>>
+  run(llvm::ArrayRef<SharedTensor> inputs);
+
+private:
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::vector<std::unique_ptr<Executable>> forms;
+};
+
+/// Stages, by what they compute.
 class StageCache {
 public:
-  /// `ops` are in order, and the last gives the result. Null after an error.
-  std::shared_ptr<Executable>
-  getOrCompile(llvm::ArrayRef<mlir::Operation *> ops,
-               llvm::ArrayRef<mlir::Value> inputs);
+  /// `ops` are in order, and the last gives the result.
+  std::shared_ptr<StageCode> getOrOutline(llvm::ArrayRef<mlir::Operation *> ops,
+                                          llvm::ArrayRef<mlir::Value> inputs);
 
   /// Frees the blobs that are made while it lives, but for those of cached
   /// stages.
@@ -42,7 +56,7 @@ private:
   Key describe(llvm::ArrayRef<mlir::Operation *> ops,
                llvm::ArrayRef<mlir::Value> inputs);
 
-  std::map<Key, std::shared_ptr<Executable>> stages;
+  std::map<Key, std::shared_ptr<StageCode>> stages;
   llvm::DenseMap<mlir::Attribute, uint64_t> contentHashes;
   llvm::StringSet<> usedBlobs;
   size_t weightBytes = 0;
@@ -53,7 +67,7 @@ public:
   /// All that one run computed.
   struct Trace {
     std::vector<SharedTensor> outputs;
-    std::map<std::pair<const Executable *, std::vector<SharedTensor>>,
+    std::map<std::pair<const StageCode *, std::vector<SharedTensor>>,
              std::vector<SharedTensor>>
         results;
   };
@@ -63,9 +77,8 @@ public:
     SharedTensor value;
   };
 
-  /// `model` has static shapes, and is ready to be lowered.
-  static mlir::FailureOr<StagedModel> build(mlir::ModuleOp model,
-                                            StageCache &cache);
+  /// `model` is ready to be lowered.
+  static StagedModel build(mlir::ModuleOp model, StageCache &cache);
 
   /// Skips each stage that `base` has run on the same tensors.
   mlir::FailureOr<Trace>
@@ -76,11 +89,10 @@ private:
   /// The model's inputs take the first slots, and each stage's results the
   /// next.
   struct Stage {
-    std::shared_ptr<Executable> code;
+    std::shared_ptr<StageCode> code;
     std::vector<size_t> inputSlots;
   };
 
-  mlir::MLIRContext *context = nullptr;
   std::vector<Stage> stages;
   std::vector<size_t> outputSlots;
 };
