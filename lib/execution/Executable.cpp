@@ -42,12 +42,41 @@ static StringRef findGpuArch() {
 Executable::Executable(int threads)
     : threads(threads > 0 ? threads : runtime::getNumThreads()) {}
 
+/// If only the open form fails, it warns and fixes the shapes.
+static FailureOr<Lowered> lowerAsOpenAsPossible(ModuleOp model,
+                                                ArrayRef<TensorSpec> inputs,
+                                                Machine machine,
+                                                const Processor &host) {
+  std::string cause;
+  {
+    ScopedDiagnosticHandler hold(model.getContext(), [&](Diagnostic &found) {
+      bool isError = found.getSeverity() == DiagnosticSeverity::Error;
+      if (isError && cause.empty())
+        cause = found.str();
+      return success(isError);
+    });
+    FailureOr<Lowered> open =
+        lowerModel(model, inputs, machine, host, OpenShapes());
+    if (succeeded(open))
+      return open;
+  }
+  FailureOr<Lowered> fixed = lowerModel(model, inputs, machine, host);
+  if (succeeded(fixed))
+    emitWarning(UnknownLoc::get(model.getContext()))
+        << "each new shape needs a compilation, as open shapes failed: "
+        << cause;
+  return fixed;
+}
+
 static FailureOr<CompiledCode>
 generateForHost(ModuleOp model, ArrayRef<TensorSpec> inputs, Machine machine,
                 const std::optional<OpenShapes> &open,
                 std::vector<ModelStep> *steps = nullptr) {
   Processor host = Processor::getHost();
-  FailureOr<Lowered> lowered = lowerModel(model, inputs, machine, host, open);
+  FailureOr<Lowered> lowered =
+      open && open->least.empty()
+          ? lowerAsOpenAsPossible(model, inputs, machine, host)
+          : lowerModel(model, inputs, machine, host, open);
   if (failed(lowered))
     return failure();
   SmallVector<StringRef> excluded;

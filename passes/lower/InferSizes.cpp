@@ -107,6 +107,7 @@ private:
         .Case([&](ShapeOfOp shape) {
           return Sizes{shape.getInput().getType().getRank()};
         })
+        .Case([&](LookupOp) { return of(op->getOperand(0)); })
         .Case([&](TransposeOp transpose) {
           return of(transpose.getInput()).permute(transpose.getPermutation());
         })
@@ -126,13 +127,12 @@ private:
           return of(own.getInput());
         })
         .Case<ElementwiseOpInterface, SoftmaxOp, LayerNormOp, QuantizeOp,
-              DequantizeOp, RequantizeOp, ReinterpretOp, RescaleOp, LookupOp>(
-            [&](auto) {
-              Sizes shape;
-              for (Value operand : op->getOperands())
-                shape = broadcast(shape, of(operand));
-              return shape;
-            })
+              DequantizeOp, RequantizeOp, ReinterpretOp, RescaleOp>([&](auto) {
+          Sizes shape;
+          for (Value operand : op->getOperands())
+            shape = broadcast(shape, of(operand));
+          return shape;
+        })
         .Default([&](Operation *) { return giveUp(op); });
   }
 
@@ -160,6 +160,7 @@ private:
   }
 
   Sizes visit(qnn::BatchNormOp op) {
+    assume.fix(of(op.getInput())[op.getAxis()]);
     for (Value vector : op->getOperands().drop_front())
       assume.requireEqual(of(vector)[0], of(op.getInput())[op.getAxis()]);
     return of(op.getInput());
@@ -307,6 +308,7 @@ private:
       return giveUp(op);
     for (const Size &size : *target)
       assume.requireAtLeast(size, 0);
+    found.amounts[op] = *target;
     return broadcast(of(op.getInput()), *target);
   }
 
@@ -328,6 +330,7 @@ private:
          limit = entries.find(op.getLimit()), step = entries.find(op.getStep());
     if (!start || !limit || !step || !step->areFixed())
       return giveUp(op);
+    found.amounts[op] = *start;
     int64_t stride = step->front().get();
     Size span = (limit->front() - start->front()) * (stride < 0 ? -1 : 1);
     return {divideUp(assume.chooseMax(span, 0), std::abs(stride))};

@@ -146,8 +146,12 @@ Value buildPad(Builder &b, Value input, const Sizes &low, const Sizes &high,
                    [](const Size &amount) { return amount == 0; }))
     return input;
   SmallVector<OpFoldResult> before = kernel::buildSizes(b, low);
-  return tensor::PadOp::create(b, Type(), input, before,
-                               kernel::buildSizes(b, high), fill);
+  Sizes shape = getSizes(input);
+  for (auto [size, first, last] : llvm::zip(shape, low, high))
+    size += first + last;
+  return tensor::PadOp::create(b, getTensorType(input).clone(shape.toShape()),
+                               input, before, kernel::buildSizes(b, high),
+                               fill);
 }
 
 Value buildSlice(Builder &b, Value input, const Sizes &offsets,

@@ -144,6 +144,12 @@ SizeEntries::Entries SizeEntries::gather(qnn::GatherOp op) {
 }
 
 SizeEntries::Entries SizeEntries::combine(Operation *op) {
+  // The branch that is not taken must not lead to a choice.
+  if (isa<qnn::WhereOp>(op))
+    if (Entries condition = evaluate(op->getOperand(0));
+        llvm::all_equal(condition) && condition.front())
+      return broadcast(op->getResult(0),
+                       op->getOperand(*condition.front() == 0 ? 2 : 1));
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
     return broadcast(op->getResult(0), operand);
   });

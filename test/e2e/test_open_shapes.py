@@ -14,7 +14,7 @@ from onnx import TensorProto, helper
 from onnx_terms import X, build_model, build_untyped, noise, op
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 from open_graphs import EDGES, open_model
-from operator_cases import OPERATORS, floats, resize
+from operator_cases import OPERATORS, floats, resize, size
 from processors import limit_to
 from quantized_cases import integers
 from small_networks import encoder, residual_network, sentences
@@ -36,6 +36,8 @@ from test_operators import open_axes
 import qopt
 from gpu import assert_assembles, compile_ptx, run_logged
 
+# The JIT would otherwise hide a failure of the open form.
+pytestmark = pytest.mark.filterwarnings("error:.*open shapes failed")
 api.qopt_context_input.restype = api.qopt_context_output.restype = POINTER(Info)
 PROCESSORS = {
     "native": "ALL",
@@ -49,8 +51,8 @@ def give_ranges(model, largest):
     """From 0 for the batch, and from 1 for the others, up to `largest`."""
     dims = model.graph.input[0].type.tensor_type.shape.dim
     return "--shape=*=" + "x".join(
-        f"{min(axis, 1)}..{size}" if dim.dim_param else str(size)
-        for axis, (dim, size) in enumerate(zip(dims, largest, strict=True))
+        f"{min(axis, 1)}..{most}" if dim.dim_param else str(most)
+        for axis, (dim, most) in enumerate(zip(dims, largest, strict=True))
     )
 
 
@@ -158,8 +160,11 @@ def test_resizes_stay_open(tools, target):
         assert_close(tools.run(library, data), tools.run(model, data))
 
 
-# The others have a form whose code depends on a size.
-STAYING_OPEN = ["conv", "windows_1d", "windows_3d", "max_pool", "global_pools", "gemm", "matmul", "normalization", "arithmetic", "pad", "reshapes", "constants", "logic", "reductions", "norms", "gathers", "shuffles", "conv_transpose", "borders"]
+# Each has a form whose code depends on a size.
+NEEDING_SIZES = {
+    *("average_pool", "average_pool_counting_pads", "computed_sizes", "empty", "parts"),
+    *("resize_nearest", "resize_smooth", "top_k"),
+}
 
 
 @pytest.mark.parametrize("name", OPERATORS)
@@ -183,7 +188,39 @@ def test_operators_at_new_shapes(tools, name, monkeypatch):
         with suppress(Fail, InvalidArgument, RuntimeException):
             expected = oracle(model, data)
             assert_close(compiled(data), expected, 1e-4, 2e-5)
-    assert len(compilations) == 1 or name not in STAYING_OPEN
+    assert len(compilations) == 1 or name in NEEDING_SIZES
+
+
+LENGTH = size(1)
+COMPUTED = {
+    "next position": op(
+        "Range", op("Squeeze", LENGTH, [0]), op("Add", op("Squeeze", LENGTH, [0]), 1), 1
+    ),
+    "pad to a length": op("Pad", X, op("Concat", [0, 0, 0], op("Sub", [16], LENGTH), axis=0)),
+    "pad to a multiple": op(
+        "Pad",
+        X,
+        op("Concat", [0, 0, 0], op("Mod", op("Sub", [4], op("Mod", LENGTH, [4])), [4]), axis=0),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", COMPUTED)
+def test_computed_sizes_hold_over_a_range(tools, name):
+    model = build_untyped(["n", "m"], [COMPUTED[name]])
+    library = qopt.load_library(tools.compile(model, "--shape=x=1..2x1..16"))
+    for length in range(1, 17):
+        data = {X: noise(2, length)}
+        assert_equal(library(data), oracle(model, data))
+
+
+def test_a_lookup_table_is_no_operand_to_broadcast(tools):
+    model = build_model(["n", 8], [op("Sigmoid", op("Gemm", X, noise(8, 1)))])
+    quantized, _ = tools.quantize(model, {X: noise(16, 8)}, "--integer-only")
+    data = {X: noise(5, 8)}
+    assert_equal(
+        tools.run(tools.compile(quantized, "--dim=n=1..9"), data), tools.run(quantized, data)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -208,9 +245,11 @@ def test_the_tools_take_samples_of_many_shapes(tools, text):
     (folder := tools.path("")).mkdir()
     for length in range(3, 9):
         np.savez(folder / f"{length}.npz", **sentences(1, length))
-    _, report = tools.quantize(encoder(), folder, default_goal=True)
-    assert report["int8_layers"] > 0
     data = sentences(3, 11)
+    for flags in [], ["--effort=thorough"]:
+        mixed, report = tools.quantize(encoder(), folder, *flags, default_goal=True)
+        assert report["int8_layers"] > 0
+        assert sqnr(tools.run(mixed, data), oracle(encoder(), data)) > 20
     assert_equal(tools.run(library, data), qopt.load(quantized).compile()(data))
 
 
@@ -278,19 +317,19 @@ def test_ranges_that_cannot_hold_are_refused(tools):
 def place_between_guards(array, at_end):
     """A copy that touches a page on which any access crashes."""
     page = mmap.PAGESIZE
-    size = (array.nbytes // page + 1) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    room = (array.nbytes // page + 1) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for guard in memory[:page], memory[-page:]:
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, 0) == 0
-    first = page + (size - array.nbytes) * at_end
+    first = page + (room - array.nbytes) * at_end
     copy = memory[first : first + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
 
 
-def convolve(dtype, filters, channels, size, **attributes):
+def convolve(dtype, filters, channels, taps, **attributes):
     """Channels are last, so that the kernel reads the input and writes the output itself."""
-    x, shape = op("Transpose", X, perm=[0, 3, 1, 2]), (filters, channels, size, size)
+    x, shape = op("Transpose", X, perm=[0, 3, 1, 2]), (filters, channels, taps, taps)
     if dtype == np.float32:
         y = op("Conv", x, noise(*shape), **attributes)
     else:
