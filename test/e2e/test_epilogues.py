@@ -49,11 +49,11 @@ LOOKALIKES = [
 ]
 
 
-def network(activations):
+def network(activations, groups=(32, 4, 1)):
     """Depthwise, grouped and plain 3x3 layers in turn, each with one of the activations."""
     x = conv(X, 32, 32)
     for index, activation in enumerate(activations):
-        x = activation(conv(x, 32, 32, 3, groups=[32, 4, 1][index % 3]))
+        x = activation(conv(x, 32, 32, 3, groups=groups[index % len(groups)]))
     return build_model(IMAGE, [conv(x, 32, 8)])
 
 
@@ -67,9 +67,16 @@ def list_steps(tools, model, *flags, env=None):
 
 @pytest.mark.parametrize("isa", ["ALL", "AVX2", "SSE41"])
 def test_float_layers_take_activations_as_post_ops(tools, isa):
-    model = network(ACTIVATIONS.values())
+    model = network(ACTIVATIONS.values(), groups=(32, 4, 1) if isa == "SSE41" else (4, 1))
     assert list_steps(tools, model, env=limit_to(isa)) == ["oneDNN"] * (len(ACTIVATIONS) + 2)
     assert_close(tools.run(model, DATA, env=limit_to(isa)), oracle(model, DATA), atol=1e-4)
+
+
+def test_float_models_with_depthwise_layers_get_generated_kernels(tools):
+    model, env = network(ACTIVATIONS.values()), limit_to("AVX2")
+    steps = list_steps(tools, model, env=env)
+    assert (set(steps), len(steps)) == ({"conv", "depthwise"}, len(ACTIVATIONS) + 2)
+    assert_close(tools.run(model, DATA, env=env), oracle(model, DATA), atol=1e-4)
 
 
 @pytest.mark.parametrize("target", ["onednn", "llvm"])
