@@ -80,7 +80,7 @@ void fillOnlyAround(linalg::FillOp fill, Value inside) {
   ImplicitLocOpBuilder b(fill.getLoc(), fill);
   for (auto [axis, size] : llvm::enumerate(shape)) {
     Size end = corner[axis] + size;
-    for (auto [first, count] :
+    for (const auto &[first, count] :
          {std::pair<Size, Size>(0, corner[axis]), {end, sizes[axis] - end}}) {
       offsets[axis] = first;
       sizes[axis] = count;
