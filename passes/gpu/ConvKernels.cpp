@@ -72,9 +72,8 @@ void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op) {
   ConvSizes sizes(op);
   Product product{sizes.groups, sizes.pixels, sizes.filters,
                   sizes.taps * sizes.channels, getElementBytes(op.getInit())};
-  product.hasOpenWindow =
-      sizes.taps > 1 && ShapedType::isDynamicShape(
-                            op.getInput().getType().getShape().drop_front());
+  product.hasOpenImage = ShapedType::isDynamicShape(
+      op.getInput().getType().getShape().drop_front());
   Tile tile = chooseTile(product, set.architecture);
   Kernel k(set, op, "conv_" + getTileName(tile), tile.countBlocks(product),
            tile.getThreads());

@@ -29,7 +29,7 @@ int64_t estimateRegisters(const Tile &tile, const Product &product) {
   int64_t edges = tile.warpRows + tile.warpColumns;
   bool sumsEdges = product.lhsZeroPoint != 0 || product.rhsZeroPoint != 0;
   return tile.warpRows * tile.warpColumns / kWarpSize + edges / 2 +
-         (sumsEdges ? edges / 2 : 0) + (product.hasOpenWindow ? 64 : 48);
+         (sumsEdges ? edges / 2 : 0) + (product.hasOpenImage ? 64 : 48);
 }
 
 int64_t estimateCycles(const Tile &tile, const Product &product,

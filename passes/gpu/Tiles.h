@@ -20,8 +20,8 @@ struct Product {
   Size batches, rows, columns, depth;
   int64_t resultBytes;
   int32_t lhsZeroPoint = 0, rhsZeroPoint = 0;
-  /// Whether a window's strides are open, and so take registers.
-  bool hasOpenWindow = false;
+  /// Whether an image's sizes are open, and so take registers.
+  bool hasOpenImage = false;
 
   Size getSteps() const { return divideUp(depth, kStageDepth); }
 };
