@@ -76,8 +76,8 @@ struct KernelModel final
   }
 };
 
-struct ReshapeModel final
-    : BufferizableOpInterface::ExternalModel<ReshapeModel, ReshapeOp> {
+template <typename Model, typename Op>
+struct ReadOnlyModel : BufferizableOpInterface::ExternalModel<Model, Op> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
                               const AnalysisState &) const {
     return true;
@@ -86,6 +86,9 @@ struct ReshapeModel final
                                const AnalysisState &) const {
     return false;
   }
+};
+
+struct ReshapeModel final : ReadOnlyModel<ReshapeModel, ReshapeOp> {
   /// Not equivalent, since equal types may have other open sizes.
   AliasingValueList getAliasingValues(Operation *op, OpOperand &,
                                       const AnalysisState &) const {
@@ -115,16 +118,7 @@ struct ReshapeModel final
   }
 };
 
-struct ObserveModel final
-    : BufferizableOpInterface::ExternalModel<ObserveModel, ObserveOp> {
-  bool bufferizesToMemoryRead(Operation *, OpOperand &,
-                              const AnalysisState &) const {
-    return true;
-  }
-  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
-                               const AnalysisState &) const {
-    return false;
-  }
+struct ObserveModel final : ReadOnlyModel<ObserveModel, ObserveOp> {
   AliasingValueList getAliasingValues(Operation *, OpOperand &,
                                       const AnalysisState &) const {
     return {};

@@ -89,11 +89,4 @@ MaybeLayout findLayout(Value view) {
   return layout;
 }
 
-std::optional<StaticLayout> getStaticLayout(Value view) {
-  MaybeLayout layout = findLayout(view);
-  if (!layout || !layout->offset.isFixed() || !layout->strides.areFixed())
-    return std::nullopt;
-  return StaticLayout{layout->offset.get(), layout->strides.toShape()};
-}
-
 } // namespace qopt

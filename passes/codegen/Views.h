@@ -27,14 +27,6 @@ struct Layout {
 /// Nothing if a dynamic stride has no formula.
 std::optional<Layout> findLayout(mlir::Value view);
 
-/// The same, where all are numbers.
-struct StaticLayout {
-  int64_t offset;
-  llvm::SmallVector<int64_t> strides;
-};
-
-std::optional<StaticLayout> getStaticLayout(mlir::Value view);
-
 } // namespace qopt
 
 #endif // QOPT_PASSES_CODEGEN_VIEWS_H

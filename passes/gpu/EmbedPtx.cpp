@@ -115,8 +115,8 @@ private:
       numbers.append({-1, size.value_or(0)});
       return success(openBytes && size);
     }
-    std::optional<StaticLayout> layout = getStaticLayout(view);
-    if (!layout || layout->offset != 0)
+    std::optional<Layout> layout = findLayout(view);
+    if (!layout || layout->offset != 0 || !layout->strides.areFixed())
       return failure();
     std::optional<int64_t> offset = 0;
     while (auto op = view.getDefiningOp<ViewLikeOpInterface>()) {
