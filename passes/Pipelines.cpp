@@ -113,7 +113,9 @@ void buildCpuPipeline(OpPassManager &pm, const CpuOptions &options) {
 
 void buildGpuPipeline(OpPassManager &pm, StringRef arch) {
   buildLoweringPreparation(pm);
-  buildGpuLowering(pm, arch);
+  GenerateGpuKernelsPassOptions options;
+  options.arch = arch;
+  buildGpuLowering(pm, options);
 }
 
 namespace {

@@ -8,6 +8,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/qopt)
 nanobind_add_module(QoptPython NB_STATIC NB_SUPPRESS_WARNINGS
   native/Call.cpp
   native/Compiled.cpp
+  native/DeviceArrays.cpp
   native/Model.cpp
   native/Module.cpp
   native/Quantize.cpp
@@ -15,7 +16,7 @@ nanobind_add_module(QoptPython NB_STATIC NB_SUPPRESS_WARNINGS
 target_link_libraries(QoptPython PRIVATE QoptDriver)
 set_target_properties(QoptPython PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
-set(sources __init__.py _arrays.py _compiled.py _encode.py _model.py _scoring.py py.typed)
+set(sources __init__.py _arrays.py _compiled.py _device.py _encode.py _model.py _scoring.py py.typed)
 foreach(source ${sources})
   configure_file(qopt/${source} ${package}/${source} COPYONLY)
 endforeach()

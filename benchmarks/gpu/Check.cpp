@@ -1,8 +1,10 @@
-// Usage: qopt-gpu-check NAME SAMPLES MIN_SQNR_DB
+// Usage: qopt-gpu-check NAME SAMPLES MIN_SQNR_DB [--untimed]
 //
 // Runs NAME.so on the GPU, compares it with the CPU's results, and times it.
 // SAMPLES.0, SAMPLES.1, ... hold the bytes of each input and then each output.
-// They are repeated to fill the batch. Prints one line of results.tsv.
+// They are repeated to fill the batch. Prints one line of results.tsv, and adds
+// the time of each launch to kernels.tsv. NAME+1.so, NAME+2.so, ... have other
+// tiles. They are checked too, and NAME.tiles.txt gets the fastest.
 
 #include "lib/runtime/Context.h"
 #include "lib/runtime/Library.h"
@@ -12,6 +14,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 
 using namespace qopt::runtime;
@@ -43,79 +46,163 @@ double measureSqnr(const Bytes &got, const Bytes &expected, size_t samples) {
       signal += std::pow(wanted, 2);
       noise += std::pow(static_cast<double>(value) - wanted, 2);
     }
-    worst = std::min(
-        worst, std::isnan(noise) ? -INFINITY : 10 * std::log10(signal / noise));
+    if (noise != 0)
+      worst =
+          std::min(worst, std::isnan(noise) ? -INFINITY
+                                            : 10 * std::log10(signal / noise));
   }
   return worst;
 }
 
-/// The median milliseconds of one repetition, over rounds of about 20 ms.
-double measureTime(const std::function<void(int)> &repeat) {
-  auto time = [&](int count) {
-    auto start = std::chrono::steady_clock::now();
-    repeat(count);
-    std::chrono::duration<double, std::milli> elapsed =
-        std::chrono::steady_clock::now() - start;
-    return elapsed.count() / count;
-  };
-  std::vector<double> rounds = {time(1)};
-  int count = static_cast<int>(std::ceil(20 / rounds[0]));
-  for (double total = rounds[0]; total < 400; total += rounds.back() * count)
-    rounds.push_back(time(count));
+/// The median milliseconds, over rounds of about 20 ms. `repeat` gives the
+/// seconds of one repetition.
+double measureTime(const std::function<double(int)> &repeat) {
+  std::vector<double> rounds = {repeat(1)};
+  int count = static_cast<int>(std::ceil(0.02 / rounds[0]));
+  for (double total = rounds[0]; total < 0.2; total += rounds.back() * count)
+    rounds.push_back(repeat(count));
   std::sort(rounds.begin(), rounds.end());
-  return rounds[rounds.size() / 2];
+  return 1e3 * rounds[rounds.size() / 2];
 }
 
-bool check(const std::string &name, const std::string &samples,
-           double minSqnr) {
-  Library library = loadLibrary(name + ".so", []() -> const Backend * {
-    throw std::runtime_error("it is not a GPU library");
-  });
-  const Image &image = *library.image;
-  Context context(library.model, /*threads=*/1);
-  if (!context.getGraph())
-    throw std::runtime_error("it is not a GPU library");
+class Case {
+public:
+  Case(const std::string &name, const std::string &samples)
+      : name(name), library(loadLibrary(name + ".so",
+                                        []() -> const Backend * {
+                                          throw std::runtime_error(
+                                              "it is not a GPU library");
+                                        })),
+        context(library.model, /*threads=*/1) {
+    if (!context.getGraph())
+      throw std::runtime_error("it is not a GPU library");
+    for (int64_t i = 0; i < image.numInputs + image.numOutputs; ++i) {
+      size_t size = image.ports[i].bytes;
+      expected.push_back(readRepeated(samples + "." + std::to_string(i), size));
+      buffers.push_back(i < image.numInputs ? expected.back() : Bytes(size));
+      pointers.push_back(buffers.back().data());
+    }
+  }
 
+  const char *verify(double minSqnr) {
+    context.run(pointers.data());
+    for (size_t i = image.numInputs; i < buffers.size(); ++i) {
+      auto measure = image.ports[i].type == QOPT_INT32 ? measureSqnr<int32_t>
+                     : image.ports[i].type == QOPT_FLOAT32
+                         ? measureSqnr<float>
+                         : measureSqnr<int8_t>;
+      sqnr = std::min(
+          sqnr, measure(buffers[i], expected[i], image.ports[i].shape[0]));
+    }
+    // Nothing depends on the order of threads, so a change means a race.
+    return sqnr < minSqnr             ? "WRONG"
+           : runOnDevice() != buffers ? "UNSTABLE"
+                                      : "ok";
+  }
+
+  double timeWithCopies() {
+    return measureTime([&](int count) {
+      auto start = std::chrono::steady_clock::now();
+      for (int i = 0; i < count; ++i)
+        context.run(pointers.data());
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() -
+                                           start)
+                 .count() /
+             count;
+    });
+  }
+
+  double timeOnDevice() {
+    context.run(pointers.data());
+    return measureTime([&](int count) { return getGraph().replay(count); });
+  }
+
+  void timeKernels(cuda::TileTuner &tuner, int count) {
+    context.run(pointers.data());
+    std::vector<cuda::LaunchTime> times = getGraph().timeLaunches(count);
+    tuner.add(times);
+    std::ofstream file("kernels.tsv", std::ios::app);
+    for (auto [launch, seconds, rateShare, memoryShare] : times)
+      file << name << '\t' << launch->kernel << '\t' << seconds * 1e6 << '\t'
+           << rateShare << '\t' << memoryShare << '\t' << launch->choice
+           << '\n';
+  }
+
+  cuda::Graph &getGraph() { return *context.getGraph(); }
+
+  double sqnr = INFINITY;
+
+private:
+  /// The second of three runs makes a graph, and all are queued at once.
+  std::vector<Bytes> runOnDevice() {
+    cuda::DeviceScope scope(getGraph().getDevice());
+    const cuda::Driver &driver = cuda::getDriver();
+    std::vector<Bytes> results = buffers;
+    std::vector<cuda::DeviceMemory> memory(buffers.size());
+    std::vector<const void *> addresses;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      cuda::allocate(memory[i], image.ports[i].bytes, "a buffer");
+      if (image.numInputs > static_cast<int64_t>(i))
+        driver.cuMemcpyAsync(memory[i], cuda::toAddress(pointers[i]),
+                             buffers[i].size(), nullptr);
+      addresses.push_back(reinterpret_cast<void *>(
+          cuda::Address(memory[i]))); // NOLINT(*-int-to-ptr)
+    }
+    for (int i = 0; i < 3; ++i)
+      getGraph().runOnStream(addresses.data(), nullptr);
+    for (size_t i = 0; i < buffers.size(); ++i)
+      driver.cuMemcpyAsync(cuda::toAddress(results[i].data()), memory[i],
+                           results[i].size(), nullptr);
+    driver.cuStreamSynchronize(nullptr);
+    return results;
+  }
+
+  std::string name;
+  Library library;
+  const Image &image = *library.image;
+  Context context;
   std::vector<Bytes> expected, buffers;
   std::vector<const void *> pointers;
-  for (int64_t i = 0; i < image.numInputs + image.numOutputs; ++i) {
-    size_t size = image.ports[i].bytes;
-    expected.push_back(readRepeated(samples + "." + std::to_string(i), size));
-    buffers.push_back(i < image.numInputs ? expected.back() : Bytes(size));
-    pointers.push_back(buffers.back().data());
-  }
-  context.run(pointers.data());
-  double sqnr = INFINITY;
-  for (size_t i = image.numInputs; i < buffers.size(); ++i) {
-    auto measure = image.ports[i].type == QOPT_INT32 ? measureSqnr<int32_t>
-                                                     : measureSqnr<float>;
-    sqnr = std::min(sqnr,
-                    measure(buffers[i], expected[i], image.ports[i].shape[0]));
-  }
+};
 
-  std::vector<Bytes> first = buffers;
-  double onDevice =
-      measureTime([&](int count) { context.getGraph()->replay(count); });
-  double withCopies = measureTime([&](int count) {
-    while (count-- > 0)
-      context.run(pointers.data());
-  });
-  // Nothing depends on the order of threads, so a change means a race.
-  const char *verdict = sqnr < minSqnr     ? "WRONG"
-                        : buffers != first ? "UNSTABLE"
-                                           : "ok";
-  std::printf("%s\t%s\t%.1f\t%.4f\t%.4f\t%s\n", name.c_str(), verdict, sqnr,
-              onDevice, withCopies, cuda::getDeviceName().c_str());
-  return std::strcmp(verdict, "ok") == 0;
+bool check(const std::string &name, const std::string &samples, double minSqnr,
+           bool isTimed) {
+  Case first(name, samples);
+  std::string verdict = first.verify(minSqnr);
+  double onDevice = NAN, withCopies = NAN;
+  if (isTimed) {
+    onDevice = first.timeOnDevice();
+    withCopies = first.timeWithCopies();
+  }
+  // A slow GPU, such as an emulated one, needs no more than one repetition.
+  int count = onDevice < 20 ? 30 : 1;
+  cuda::TileTuner tuner;
+  if (isTimed)
+    first.timeKernels(tuner, count);
+  for (int rank = 1; verdict == "ok"; ++rank) {
+    std::string otherName = name + "+" + std::to_string(rank);
+    if (!std::filesystem::exists(otherName + ".so"))
+      break;
+    Case other(otherName, samples);
+    verdict = other.verify(minSqnr);
+    if (isTimed) {
+      other.timeKernels(tuner, count);
+      std::ofstream(name + ".tiles.txt") << tuner.listFastest();
+    }
+  }
+  std::printf("%s\t%s\t%.1f\t%.4f\t%.4f\t%s\n", name.c_str(), verdict.c_str(),
+              first.sqnr, onDevice, withCopies,
+              first.getGraph().getDevice().name.c_str());
+  return verdict == "ok";
 }
 } // namespace
 
 int main(int argc, char **argv) {
   try {
-    if (argc != 4)
+    if (argc != 4 && (argc != 5 || std::strcmp(argv[4], "--untimed") != 0))
       throw std::runtime_error(
-          "usage: qopt-gpu-check NAME SAMPLES MIN_SQNR_DB");
-    return check(argv[1], argv[2], std::stod(argv[3])) ? 0 : 1;
+          "usage: qopt-gpu-check NAME SAMPLES MIN_SQNR_DB [--untimed]");
+    return check(argv[1], argv[2], std::stod(argv[3]), argc == 4) ? 0 : 1;
   } catch (const std::exception &error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

@@ -11,6 +11,8 @@ import torch
 from torch.nn import functional
 
 STAGES = (3, 4, 6, 3)
+# Padded, so that cuDNN can use tensor cores for the first layer.
+IMAGE_CHANNELS = 4
 
 
 def prepare_gemm(size: int) -> Callable[[], Any]:
@@ -20,29 +22,37 @@ def prepare_gemm(size: int) -> Callable[[], Any]:
 
 
 def prepare_resnet50(batch: int) -> Callable[[], Any]:
-    """Channels last, and with the batch norms folded."""
+    """Channels last, with the batch norms folded, and cuDNN's fused bias, sum and ReLU."""
 
     def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> Any:
         layer = torch.nn.Conv2d(inputs, outputs, size, stride, padding=size // 2)
         return layer.to("cuda", torch.float16, memory_format=torch.channels_last)
 
-    stem, blocks, channels = conv(3, 64, 7, 2), [], 64
+    def fused(layer: Any, x: Any, residual: Any = None) -> Any:
+        rest = layer.bias, layer.stride, layer.padding, layer.dilation, 1
+        if residual is None:
+            return torch.cudnn_convolution_relu(x, layer.weight, *rest)
+        return torch.cudnn_convolution_add_relu(x, layer.weight, residual, 1, *rest)
+
+    stem, blocks, channels = conv(IMAGE_CHANNELS, 64, 7, 2), [], 64
     for stage, count in enumerate(STAGES):
         for index in range(count):
             width, stride = 64 << stage, 2 if stage > 0 and index == 0 else 1
             shortcut = conv(channels, 4 * width, 1, stride) if index == 0 else torch.nn.Identity()
+            # It would be a pass of its own, and can be folded into the bias of the sum.
+            shortcut.bias = None
             layers = conv(channels, width, 1), conv(width, width, 3, stride)
             blocks.append((*layers, conv(width, 4 * width, 1), shortcut))
             channels = 4 * width
     classify = torch.nn.Linear(channels, 1000).to("cuda", torch.float16)
-    images = torch.randn(batch, 3, 224, 224).to(
+    images = torch.randn(batch, IMAGE_CHANNELS, 224, 224).to(
         "cuda", torch.float16, memory_format=torch.channels_last
     )
 
     def infer() -> Any:
-        x = functional.max_pool2d(stem(images).relu_(), 3, 2, 1)
+        x = functional.max_pool2d(fused(stem, images), 3, 2, 1)
         for narrow, spatial, widen, shortcut in blocks:
-            x = widen(spatial(narrow(x).relu_()).relu_()).add_(shortcut(x)).relu_()
+            x = fused(widen, fused(spatial, fused(narrow, x)), shortcut(x))
         return classify(x.mean((2, 3)))
 
     return infer

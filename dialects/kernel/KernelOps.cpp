@@ -174,8 +174,8 @@ LogicalResult MatMulOp::verify() {
       (getEpilogue().empty() && getInit().getType().getElementType() !=
                                     LayerOpInterface(*this).getSumType()))
     return emitOpError("needs all floats, or bytes and a 32-bit result");
-  if (element.isF32() && getRhsTransposed())
-    return emitOpError("takes only bytes transposed");
+  if (element.isF32() && getRhsTransposed() && getGenerated())
+    return emitOpError("takes only bytes transposed on the CPU");
   return success();
 }
 
@@ -327,6 +327,8 @@ LogicalResult GraphOp::verify() {
         launch[1] < 1 || launch[2] < 0 ||
         !areAddresses(launch.drop_front(kLaunchSizes)))
       return emitOpError("needs three sizes and then addresses in each launch");
+  if (getDetails() && getDetails()->size() != getKernels().size())
+    return emitOpError("needs details for every launch, or for none");
   return success();
 }
 

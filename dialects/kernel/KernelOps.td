@@ -255,10 +255,9 @@ def Kernel_MatMulOp : Kernel_LayerOp<"matmul"> {
 def Kernel_AttentionOp : Kernel_LayerOp<"attention", [AttrSizedOperandSegments]> {
   let summary = "`qnn.attention` on stored values, without its matrix of scores";
   let description = [{
-    Only the CPU has this kernel, and always generates it. All operands have one
-    rank, and a mask of bytes holds booleans. `zero_points` and `are_unsigned`
-    describe the query, the key and the value. `scale` includes the scales of the
-    first two.
+    This kernel is always generated. All operands have one rank, and a mask of
+    bytes holds booleans. `zero_points` and `are_unsigned` describe the query, the
+    key and the value. `scale` includes the scales of the first two.
 
     If the value is integers, each weight is multiplied by `levels` and rounded. Keys
     are taken in blocks, and a weight is relative to the greatest score up to the
@@ -381,6 +380,17 @@ def Kernel_GraphOp : Kernel_Op<"graph", [AttrSizedOperandSegments]> {
     has the size of each input and output. Any number of bytes or of blocks, and
     any offset, may then be `-1 - p` for entry `p` of that list. An argument in
     buffer -1 is its offset alone.
+
+    `details` has a dictionary for each launch. Every key is optional.
+
+    | Key | Value |
+    |---|---|
+    | `layer` | The name of the source layer |
+    | `choice` | The problem that it solves, a space, and its tile |
+    | `multiply_adds`, `bytes` | Its work; other types count as the int8 work of equal time |
+    | `overlaps` | Present if it may start early, and then waits for the launch before it |
+    | `team` | Its blocks loop over tiles, so any multiple of this many will do |
+    | `tensor_map` | A `TensorMapDescriptor` of `lib/runtime/Abi.h` |
   }];
   let arguments = (ins
     Arg<Variadic<AnyStaticShapeMemRef>, "", [MemRead]>:$inputs,
@@ -391,7 +401,8 @@ def Kernel_GraphOp : Kernel_Op<"graph", [AttrSizedOperandSegments]> {
     StrArrayAttr:$kernels,
     TypedArrayAttrBase<DenseI64ArrayAttr, "arrays of i64">:$launches,
     StrArrayAttr:$messages, DenseI64ArrayAttr:$flags,
-    OptionalAttr<DenseI64ArrayAttr>:$port_bytes
+    OptionalAttr<DenseI64ArrayAttr>:$port_bytes,
+    OptionalAttr<DictArrayAttr>:$details
   );
   let assemblyFormat = [{
     (`ins` `(` $inputs^ `:` type($inputs) `)`)?
@@ -401,6 +412,10 @@ def Kernel_GraphOp : Kernel_Op<"graph", [AttrSizedOperandSegments]> {
   let extraClassDeclaration = [{
     /// The entries of a launch before its addresses.
     static constexpr size_t kLaunchSizes = 3;
+    /// The keys of `details`.
+    static constexpr ::llvm::StringLiteral kLayer = "layer", kChoice = "choice",
+        kMultiplyAdds = "multiply_adds", kBytes = "bytes", kOverlaps = "overlaps",
+        kTeam = "team", kTensorMap = "tensor_map";
   }];
   let hasVerifier = 1;
 }

@@ -107,6 +107,10 @@ const qopt_tensor_info *qopt_model_output(const qopt_model *model,
 // It uses no more than OpenMP grants: one, within a caller's parallel region.
 qopt_status qopt_context_create(const qopt_model *model, int threads,
                                 qopt_context **context);
+// For a GPU model: as qopt_context_create, which takes GPU 0, on the GPU with
+// that number in CUDA's order.
+qopt_status qopt_context_create_on_device(const qopt_model *model, int device,
+                                          qopt_context **context);
 // Prepares the kernels again. After a failure the context is as it was.
 qopt_status qopt_context_set_threads(qopt_context *context, int threads);
 // One line for each layer that got a slow kernel on this processor, or "".
@@ -135,6 +139,15 @@ const qopt_tensor_info *qopt_context_output(const qopt_context *context,
 qopt_status qopt_run(qopt_context *context, const qopt_input *inputs,
                      size_t num_inputs, const qopt_output *outputs,
                      size_t num_outputs);
+
+// For a GPU model: as qopt_run, with buffers in the memory of the context's
+// GPU. Those that are aligned to 16 bytes are not copied. The work is queued on
+// `stream`, a CUstream or cudaStream_t of the GPU's primary context, and the
+// buffers must stay until it is done. The call waits for that only if the model
+// checks its data, as for an index that is out of range.
+qopt_status qopt_run_on_stream(qopt_context *context, const qopt_input *inputs,
+                               size_t num_inputs, const qopt_output *outputs,
+                               size_t num_outputs, void *stream);
 
 // NOLINTEND(readability-identifier-naming)
 

@@ -44,9 +44,10 @@ public:
                       module.getFunction("qopt_create_matmul");
     Constant *sizes = symbol(runtime::kSizesSuffix);
     return buildStruct<runtime::Image>(
-        number(sizes        ? 3
-               : isExtended ? 2
-                            : 1),
+        number(module.getFunction("qopt_describe_launch") ? 4
+               : sizes                                    ? 3
+               : isExtended                               ? 2
+                                                          : 1),
         text(processor.name), text(features), number(usesOneDnn),
         symbol(runtime::kLoadSuffix), symbol(runtime::kRunSuffix),
         symbol(runtime::kArenaSuffix), number(lowered.inputs.size()),

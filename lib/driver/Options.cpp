@@ -345,6 +345,13 @@ std::vector<Option> getOwnOptions() {
               clEnumValN(Target::Cuda, "cuda",
                          "Generated kernels on an NVIDIA GPU"))),
       getGpuArchOption(),
+      text(Step::Lower, "gpu-tiles", Kind::Path, "file.txt",
+           QOPT_FIELD(gpuTiles), "Use the tiles that qopt-run --tune chose"),
+      count(Step::Lower, "gpu-tile-rank", "count", QOPT_FIELD(gpuTileRank), 0,
+            INT_MAX,
+            "Pass over this many of each layer's best estimated tiles"),
+      count(Step::Run, "device", "number", QOPT_FIELD(device), 0, INT_MAX,
+            "The GPU to run on, in CUDA's order (default: 0)"),
       text(Step::SaveLibrary, "cpu", Kind::Text, "name", QOPT_FIELD(cpu),
            "The oldest processor to run on, such as x86-64-v3 (default: this "
            "one)"),

@@ -23,7 +23,8 @@ enum class Step : uint8_t {
   Lower = 1 << 4,
   SaveLibrary = 1 << 5,
   Compute = 1 << 6,
-  LLVM_MARK_AS_BITMASK_ENUM(Compute)
+  Run = 1 << 7,
+  LLVM_MARK_AS_BITMASK_ENUM(Run)
 };
 
 struct Option {

@@ -33,6 +33,8 @@ struct Settings {
   bool externalData = false;
   std::optional<Target> target;
   llvm::StringRef gpuArch;
+  std::string gpuTiles;
+  int gpuTileRank = 0, device = 0;
   std::string cpu = "native";
   /// 0 is all cores.
   int threads = 0;
@@ -45,8 +47,13 @@ struct Settings {
     return llvm::StringRef(report).ends_with_insensitive(".html");
   }
   Machine getMachine() const {
-    return {target.value_or(Target::OneDnn), gpuArch, Purpose::Run,
-            /*isCached=*/true};
+    return {target.value_or(Target::OneDnn),
+            gpuArch,
+            Purpose::Run,
+            /*isCached=*/true,
+            gpuTiles,
+            gpuTileRank,
+            device};
   }
 };
 

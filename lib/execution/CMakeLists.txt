@@ -13,6 +13,7 @@ qopt_add_library(QoptExecution
   Signature.cpp
   Steps.cpp
   Transform.cpp
+  VerifyGpu.cpp
 )
 target_link_libraries(QoptExecution
   PUBLIC QoptData QoptOneDnn QoptPipelines QoptRuntimeCore)

@@ -57,6 +57,10 @@ CodeCache::CodeCache(CacheFolder folder, ModuleOp model, Machine machine,
   describeBuild(digest);
   digest << ' ' << static_cast<int>(machine.target) << ' ' << machine.gpuArch
          << ' ' << processor.name << ' ' << llvm::join(processor.features, ",");
+  digest << ' ' << machine.gpuTileRank << ' ' << machine.gpuTiles;
+  // A file that cannot be read fails the compilation, so it gets no entry.
+  if (auto tiles = llvm::MemoryBuffer::getFile(machine.gpuTiles))
+    digest << ' ' << (*tiles)->getBuffer();
   // It fails only when asked for an older version.
   (void)writeBytecodeToFile(model, digest);
   identity = digest.finish();

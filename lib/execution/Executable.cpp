@@ -29,13 +29,18 @@ static const runtime::Backend *getOneDnn() {
 }
 
 /// The newest that this machine's GPU can run.
-static StringRef findGpuArch() {
-  int capability =
-      runtime::cuda::requireCapability(simt::kArchitectures[0].capability);
-  return llvm::find_if(llvm::reverse(simt::kArchitectures),
-                       [&](const simt::Architecture &architecture) {
-                         return architecture.capability <= capability;
-                       })
+static StringRef findGpuArch(int ordinal) {
+  const runtime::cuda::Device &device = runtime::cuda::Device::get(ordinal);
+  device.requireCapability(simt::kArchitectures[0].capability);
+  constexpr int kFirstWithWarpgroups = 12040;
+  return llvm::find_if(
+             llvm::reverse(simt::kArchitectures),
+             [&](const simt::Architecture &architecture) {
+               return architecture.hasWarpgroups
+                          ? architecture.capability == device.capability &&
+                                device.driverVersion >= kFirstWithWarpgroups
+                          : architecture.capability <= device.capability;
+             })
       ->name;
 }
 
@@ -162,8 +167,9 @@ Executable::compile(ModuleOp model, ArrayRef<TensorSpec> inputs,
                     const std::optional<OpenShapes> &open) {
   MLIRContext *context = model.getContext();
   if (machine.target == Target::Cuda && machine.gpuArch.empty() &&
-      failed(check(context,
-                   catchFailure([&] { machine.gpuArch = findGpuArch(); }))))
+      failed(check(context, catchFailure([&] {
+                     machine.gpuArch = findGpuArch(machine.device);
+                   }))))
     return nullptr;
   std::unique_ptr<Executable> executable;
   std::vector<ModelStep> steps;
@@ -173,7 +179,10 @@ Executable::compile(ModuleOp model, ArrayRef<TensorSpec> inputs,
                generateForHost(model, inputs, machine, open, &steps);
            succeeded(compiled))
     executable = link(context, *compiled, threads);
-  if (!executable || failed(executable->prepareFirstContext(context)))
+  if (!executable)
+    return nullptr;
+  executable->device = machine.device;
+  if (failed(executable->prepareFirstContext(context)))
     return nullptr;
   executable->steps = std::move(steps);
   size_t kernel = 0;
@@ -186,7 +195,8 @@ Executable::compile(ModuleOp model, ArrayRef<TensorSpec> inputs,
 }
 
 std::unique_ptr<Executable> Executable::load(MLIRContext *context,
-                                             StringRef path, int threads) {
+                                             StringRef path, int threads,
+                                             int device) {
   runtime::Library library = {};
   if (failed(check(context, catchFailure([&] {
                      library = runtime::loadLibrary(path.str(), getOneDnn);
@@ -203,6 +213,7 @@ std::unique_ptr<Executable> Executable::load(MLIRContext *context,
                     Shape(port.shape, port.shape + port.rank)});
   }
   executable->model = std::move(library.model);
+  executable->device = device;
   return succeeded(executable->prepareFirstContext(context))
              ? std::move(executable)
              : nullptr;
@@ -215,6 +226,10 @@ LogicalResult Executable::prepareFirstContext(MLIRContext *context) {
     return failure();
   for (const std::string &reason : idleContexts.front()->getSlowReasons())
     emitWarning(UnknownLoc::get(context), reason);
+  if (runtime::cuda::Graph *graph = idleContexts.front()->getGraph())
+    gpu = &graph->getDevice();
+  else if (device > 0)
+    return fail(context) << "--device needs a model for --target cuda";
   return success();
 }
 
@@ -222,7 +237,7 @@ std::unique_ptr<runtime::Context> Executable::takeContext() {
   std::unique_lock lock(mutex);
   if (idleContexts.empty()) {
     lock.unlock();
-    return std::make_unique<runtime::Context>(model, threads);
+    return std::make_unique<runtime::Context>(model, threads, device);
   }
   std::unique_ptr<runtime::Context> context = std::move(idleContexts.back());
   idleContexts.pop_back();
@@ -258,24 +273,43 @@ Executable::plan(ArrayRef<Shape> inputShapes) const {
   return plan;
 }
 
-llvm::Error Executable::run(ArrayRef<const void *> buffers,
-                            const runtime::Observer &observer,
-                            const Plan *plan) {
-  assert((plan || !model->sizes) && "open shapes need a plan");
+llvm::Error
+Executable::withContext(function_ref<void(runtime::Context &)> use) {
   std::unique_ptr<runtime::Context> context;
   llvm::Error error = catchFailure([&] {
     context = takeContext();
-    if (!model->sizes)
-      return context->run(buffers.data(), observer);
-    context->reserveArena(plan->sizes.arenaBytes);
-    SmallVector<const void *, 16> all(buffers);
-    all.push_back(plan->sizes.numbers.data());
-    context->run(all.data(), observer);
+    use(*context);
   });
   std::lock_guard lock(mutex);
   if (context)
     idleContexts.push_back(std::move(context));
   return error;
+}
+
+static SmallVector<const void *, 16> appendSizes(ArrayRef<const void *> buffers,
+                                                 const Executable::Plan &plan) {
+  SmallVector<const void *, 16> all(buffers);
+  all.push_back(plan.sizes.numbers.data());
+  return all;
+}
+
+llvm::Error Executable::run(ArrayRef<const void *> buffers,
+                            const runtime::Observer &observer,
+                            const Plan *plan) {
+  assert((plan || !model->sizes) && "open shapes need a plan");
+  return withContext([&](runtime::Context &context) {
+    if (!model->sizes)
+      return context.run(buffers.data(), observer);
+    context.reserveArena(plan->sizes.arenaBytes);
+    context.run(appendSizes(buffers, *plan).data(), observer);
+  });
+}
+
+llvm::Error Executable::runOnStream(ArrayRef<const void *> buffers,
+                                    const Plan &plan, void *stream) {
+  return withContext([&](runtime::Context &context) {
+    context.getGraph()->runOnStream(appendSizes(buffers, plan).data(), stream);
+  });
 }
 
 } // namespace qopt

@@ -23,8 +23,9 @@ public:
           Machine machine, int threads = 0,
           const std::optional<OpenShapes> &open = std::nullopt);
   /// `path` is a library that qopt-compile wrote.
-  static std::unique_ptr<Executable>
-  load(mlir::MLIRContext *context, llvm::StringRef path, int threads = 0);
+  static std::unique_ptr<Executable> load(mlir::MLIRContext *context,
+                                          llvm::StringRef path, int threads = 0,
+                                          int device = 0);
 
   llvm::ArrayRef<TensorSpec> getInputSpecs() const { return inputs; }
   llvm::ArrayRef<TensorSpec> getOutputSpecs() const { return outputs; }
@@ -44,6 +45,17 @@ public:
                   const runtime::Observer &observer = nullptr,
                   const Plan *plan = nullptr);
 
+  /// Null unless it runs on a GPU.
+  const runtime::cuda::Device *getDevice() const { return gpu; }
+  /// For a GPU, with `buffers` in its memory. The work is queued on `stream`.
+  llvm::Error runOnStream(llvm::ArrayRef<const void *> buffers,
+                          const Plan &plan, void *stream);
+  /// For a GPU: lends the graph of the last run.
+  llvm::Error withGraph(llvm::function_ref<void(runtime::cuda::Graph &)> use) {
+    return withContext(
+        [&](runtime::Context &context) { use(*context.getGraph()); });
+  }
+
 private:
   explicit Executable(int threads);
   /// The result has no context yet.
@@ -55,12 +67,14 @@ private:
                       const std::optional<OpenShapes> &open);
   mlir::LogicalResult prepareFirstContext(mlir::MLIRContext *context);
   std::unique_ptr<runtime::Context> takeContext();
+  llvm::Error withContext(llvm::function_ref<void(runtime::Context &)> use);
 
   std::vector<TensorSpec> inputs, outputs;
   std::vector<ModelStep> steps;
   std::shared_ptr<void> constants;
   std::shared_ptr<runtime::Model> model;
-  int threads;
+  int threads, device = 0;
+  const runtime::cuda::Device *gpu = nullptr;
   std::mutex mutex;
   /// There are as many contexts as there have been runs at once.
   std::vector<std::unique_ptr<runtime::Context>> idleContexts;

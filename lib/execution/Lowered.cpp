@@ -14,12 +14,16 @@ using namespace mlir;
 namespace qopt {
 
 /// Returns the PTX.
-static FailureOr<StringRef> lowerForGpu(ModuleOp module, StringRef arch) {
+static FailureOr<StringRef> lowerForGpu(ModuleOp module, Machine machine) {
   PassManager device(module.getContext()), host(module.getContext());
   if (!getEntry(module)->hasAttr(qnn::kInputSizesAttr))
     buildLoweringPreparation(device);
-  buildGpuLowering(device, arch.empty() ? GenerateGpuKernelsPassOptions().arch
-                                        : arch.str());
+  GenerateGpuKernelsPassOptions options;
+  if (!machine.gpuArch.empty())
+    options.arch = machine.gpuArch;
+  options.tiles = machine.gpuTiles;
+  options.rank = machine.gpuTileRank;
+  buildGpuLowering(device, options);
   device.addPass(createEmbedPtxPass());
   if (failed(device.run(module)))
     return failure();
@@ -101,6 +105,10 @@ FailureOr<Lowered> lowerModel(ModuleOp model, ArrayRef<TensorSpec> inputs,
   if (machine.target != Target::Cuda && !machine.gpuArch.empty())
     return emitError(UnknownLoc::get(model.getContext()),
                      "--gpu-arch needs --target cuda");
+  if (machine.target != Target::Cuda &&
+      (!machine.gpuTiles.empty() || machine.gpuTileRank > 0))
+    return emitError(UnknownLoc::get(model.getContext()),
+                     "--gpu-tiles and --gpu-tile-rank need --target cuda");
   // A profile reports each kernel's work.
   bool staysOpen = open && machine.purpose != Purpose::Profile &&
                    llvm::any_of(getInputSpecs(getEntry(model)),
@@ -121,7 +129,7 @@ FailureOr<Lowered> lowerModel(ModuleOp model, ArrayRef<TensorSpec> inputs,
       return failure();
     return lowered;
   }
-  FailureOr<StringRef> ptx = lowerForGpu(*lowered.module, machine.gpuArch);
+  FailureOr<StringRef> ptx = lowerForGpu(*lowered.module, machine);
   if (failed(ptx))
     return failure();
   lowered.ptx = *ptx;

@@ -28,6 +28,11 @@ struct Machine {
   Purpose purpose = Purpose::Run;
   /// Whether the JIT may keep its code on disk.
   bool isCached = false;
+  /// As the options `tiles` and `rank` of qopt-generate-gpu-kernels.
+  llvm::StringRef gpuTiles = {};
+  int gpuTileRank = 0;
+  /// The number of the GPU that the JIT's code runs on.
+  int device = 0;
 };
 
 struct Lowered {

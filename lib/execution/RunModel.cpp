@@ -135,7 +135,8 @@ static void collect(MutableArrayRef<BatchResult> batches, size_t index,
 }
 
 FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
-                                unsigned timedRuns, bool areRowsApart) {
+                                unsigned timedRuns, bool areRowsApart,
+                                bool keepsFirst) {
   MLIRContext *context = runner.getContext();
   int64_t numBatches = samples ? samples->getNumBatches() : 1;
   std::vector<BatchResult> batches(numBatches);
@@ -163,8 +164,9 @@ FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
       result.timing = benchmark(runner, batch.inputs, timedRuns);
       if (!result.timing)
         return failure();
-      result.timedInputs = std::move(batch.inputs);
     }
+    if (batch.index == 0 && (timedRuns > 0 || keepsFirst))
+      result.firstInputs = std::move(batch.inputs);
   }
   for (auto [index, spec] : llvm::enumerate(runner.getOutputSpecs()))
     collect(batches, index, spec.name, result);

@@ -23,14 +23,15 @@ struct RunResult {
   std::vector<Tensor> tensors;
   /// Of the first batch, after a warm-up.
   std::optional<Timing> timing;
-  /// That batch, if it was timed.
-  std::vector<Tensor> timedInputs;
+  /// That batch, if it was timed or asked for.
+  std::vector<Tensor> firstInputs;
 };
 
 /// `samples` is null for a model without inputs. `areRowsApart` says that it
 /// comes from `openInPieces`.
 mlir::FailureOr<RunResult> runSamples(Runner &runner, SampleStream *samples,
-                                      unsigned timedRuns, bool areRowsApart);
+                                      unsigned timedRuns, bool areRowsApart,
+                                      bool keepsFirst = false);
 
 /// Prints a tensor's name, type, shape and first values.
 void printTensor(llvm::raw_ostream &os, llvm::StringRef name,

@@ -29,6 +29,8 @@ public:
   }
   llvm::ArrayRef<TensorSpec> getInputSpecs() const { return specs; }
   llvm::ArrayRef<ModelStep> getSteps() const { return executable->getSteps(); }
+  /// After a run.
+  Executable &getExecutable() const { return *executable; }
   /// How often the shapes were new.
   int64_t getNumShapes() const { return numShapes; }
 

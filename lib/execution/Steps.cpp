@@ -1,18 +1,11 @@
 #include "lib/execution/Steps.h"
 
 #include "dialects/kernel/KernelOps.h"
+#include "passes/codegen/LayerName.h"
 
 using namespace mlir;
 
 namespace qopt {
-
-static std::string findLayerName(Location loc) {
-  if (auto named = loc->findInstanceOf<NameLoc>())
-    return named.getName().str();
-  if (auto place = loc->findInstanceOf<FileLineColLoc>())
-    return "line " + std::to_string(place.getLine());
-  return "";
-}
 
 std::vector<ModelStep> markSteps(func::FuncOp entry) {
   std::vector<ModelStep> steps;

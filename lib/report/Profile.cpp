@@ -58,6 +58,52 @@ FailureOr<Profile> Profile::measure(ModuleOp model, Machine machine,
   return profile;
 }
 
+FailureOr<Profile>
+Profile::measureOnGpu(Runner &runner, ArrayRef<Tensor> inputs, unsigned runs) {
+  Profile profile;
+  auto measure = [&](runtime::cuda::Graph &graph) {
+    profile.deviceSeconds = graph.replay(static_cast<int>(runs));
+    profile.multiplyAddRate = graph.getDevice().findPeakMultiplyAdds();
+    double idealSeconds = 0;
+    for (auto [launch, seconds, rateShare, memoryShare] :
+         graph.timeLaunches(static_cast<int>(runs))) {
+      profile.rows.push_back(
+          {{launch->layer,
+            launch->kernel,
+            {launch->details.multiplyAdds, launch->details.bytes}},
+           seconds,
+           rateShare,
+           memoryShare});
+      profile.seconds += seconds;
+      idealSeconds += rateShare * seconds;
+    }
+    profile.int8Share =
+        profile.rows.empty() ? 0 : idealSeconds / profile.seconds;
+  };
+  if (failed(runner.run(inputs)) ||
+      failed(check(runner.getContext(),
+                   runner.getExecutable().withGraph(measure))))
+    return failure();
+  return profile;
+}
+
+FailureOr<std::string> tuneTiles(ModuleOp model, Machine machine,
+                                 ArrayRef<Tensor> inputs, unsigned runs) {
+  runtime::cuda::TileTuner tuner;
+  auto measure = [&](runtime::cuda::Graph &graph) {
+    tuner.add(graph.timeLaunches(static_cast<int>(runs)));
+  };
+  for (int rank = 0; rank < runtime::cuda::kTunedRanks;
+       ++rank, ++machine.gpuTileRank) {
+    Runner runner(model, machine);
+    if (failed(runner.run(inputs)) ||
+        failed(check(model.getContext(),
+                     runner.getExecutable().withGraph(measure))))
+      return failure();
+  }
+  return tuner.listFastest();
+}
+
 void Profile::print(raw_ostream &os) const {
   constexpr const char *kHeader = "{0,9} {1,6}  {2,-12} {3,-36} {4}\n";
   os << llvm::formatv(kHeader, "us", "share", "of the peak", "implementation",
@@ -72,6 +118,9 @@ void Profile::print(raw_ostream &os) const {
       "all steps: {0:F3} ms, and {1:P0} of the int8 peak, which is "
       "{2:F0} billion multiply-adds a second\n",
       seconds * 1e3, int8Share, multiplyAddRate / 1e9);
+  if (deviceSeconds)
+    os << llvm::formatv("as one graph, without copies: {0:F3} ms\n",
+                        *deviceSeconds * 1e3);
 }
 
 llvm::json::Value Profile::toJson() const {
@@ -89,9 +138,12 @@ llvm::json::Value Profile::toJson() const {
                            {"bytes", row.step.work.bytes},
                            {"int8_peak_share", row.int8Share},
                            {"memory_peak_share", row.memoryShare}});
-  return llvm::json::Object{{"steps", std::move(steps)},
-                            {"int8_peak_per_second", multiplyAddRate},
-                            {"int8_peak_share", int8Share}};
+  llvm::json::Object all{{"steps", std::move(steps)},
+                         {"int8_peak_per_second", multiplyAddRate},
+                         {"int8_peak_share", int8Share}};
+  if (deviceSeconds)
+    all["device_ms"] = *deviceSeconds * 1e3;
+  return all;
 }
 
 } // namespace qopt

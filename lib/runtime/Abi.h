@@ -10,8 +10,9 @@
 namespace qopt::runtime {
 
 /// A library has the lowest version that covers what it calls. Version 2 added
-/// `Host::createExtendedConv`, and version 3 `Image::sizes`.
-constexpr int64_t kNewestImageVersion = 3;
+/// `Host::createExtendedConv`, version 3 `Image::sizes`, and version 4
+/// `Host::describeLaunch`.
+constexpr int64_t kNewestImageVersion = 4;
 /// Of the arena and of each buffer in it: one cache line.
 constexpr int64_t kAlignment = 64;
 /// Appended to a function's name, these give the symbols of its `Program`.
@@ -51,6 +52,27 @@ enum class DeviceRole : int64_t { Input, Output, Arena, Constant };
 /// An offset in bytes, in the GPU's buffer of that number.
 struct DeviceAddress {
   int64_t buffer, offset;
+};
+
+/// Replaces a kernel's argument by a TMA tensor map of the buffer there. Axes
+/// count from the innermost. A tensor of rank 2 is read in plain boxes, and any
+/// other as the windows of a convolution. Sizes and strides may be open.
+struct TensorMapDescriptor {
+  /// `rank` is 0 if there is no map. Elements of 4 bytes are read as tf32.
+  int64_t argument, rank, elementBytes;
+  /// What one copy takes: a row's bytes, and the rows.
+  int64_t boxBytes, boxRows;
+  /// The strides are in bytes, and start with that of axis 1.
+  int64_t sizes[5], strides[4];
+  /// For each spatial axis: the step between windows, and how far the first and
+  /// the last possible window start after the first and the last position.
+  int64_t steps[3], lower[3], upper[3];
+};
+
+/// The numbers in the `details` of a kernel.graph.
+struct LaunchDetails {
+  int64_t multiplyAdds, bytes, overlaps, team;
+  TensorMapDescriptor map;
 };
 
 using Task = void (*)(void *const *buffers, int64_t begin, int64_t end);
@@ -104,6 +126,10 @@ struct Host {
                              const void *weights, const float *scales,
                              const float *bias, const ConvExtension *,
                              Task finish);
+
+  /// Adds to the last `addLaunch`.
+  void (*describeLaunch)(Host *, const char *layer, const char *choice,
+                         const LaunchDetails *);
 };
 
 // NOLINTNEXTLINE(performance-enum-size): it fills a word of the table.
@@ -159,9 +185,10 @@ struct Image {
 };
 
 static_assert(sizeof(ConvDescriptor) == 272 && sizeof(MatMulDescriptor) == 48 &&
-                  sizeof(ConvExtension) == 24 && sizeof(Host) == 88 &&
-                  sizeof(Port) == 48 && sizeof(Image) == 88,
-              "these are the layouts of image version 3");
+                  sizeof(ConvExtension) == 24 && sizeof(Host) == 96 &&
+                  sizeof(LaunchDetails) == 216 && sizeof(Port) == 48 &&
+                  sizeof(Image) == 88,
+              "these are the layouts of image version 4");
 
 } // namespace qopt::runtime
 

@@ -24,6 +24,7 @@ struct qopt_model {
 struct qopt_context {
   Library library;
   std::unique_ptr<Context> prepared;
+  int device = 0;
   std::string warnings;
   /// As in the model, for the shapes that were set. Those lie in the vectors
   /// below.
@@ -124,7 +125,8 @@ void prepare(qopt_context &context, int threads) {
   if (threads < 0 || threads > kMaxThreads)
     throw Failure(QOPT_ERROR_ARGUMENT,
                   "'threads' must be from 0 to " + std::to_string(kMaxThreads));
-  auto prepared = std::make_unique<Context>(context.library.model, threads);
+  auto prepared =
+      std::make_unique<Context>(context.library.model, threads, context.device);
   prepared->reserveArena(context.sizes.arenaBytes);
   std::string warnings;
   for (const std::string &reason : prepared->getSlowReasons())
@@ -239,6 +241,40 @@ void checkOverlap(const qopt_context &context) {
         throw blame(image, output,
                     std::string("overlaps '") + image.ports[other].name + "'");
 }
+
+std::unique_ptr<qopt_context> createContext(const qopt_model &model,
+                                            int threads, int device) {
+  auto created = std::make_unique<qopt_context>();
+  created->library = model.library;
+  created->device = device;
+  created->buffers.reserve(model.tensors.size() + 1);
+  created->tensors = model.tensors;
+  created->hasShapes = !model.library.model->sizes;
+  prepare(*created, threads);
+  return created;
+}
+
+cuda::Graph &requireGraph(const qopt_context &context) {
+  if (!context.prepared->getGraph())
+    throw Failure(QOPT_ERROR_ARGUMENT,
+                  "the model was not compiled with --target cuda");
+  return *context.prepared->getGraph();
+}
+
+void listBuffers(qopt_context &context, const qopt_input *inputs,
+                 size_t numInputs, const qopt_output *outputs,
+                 size_t numOutputs) {
+  const Image &image = *context.library.image;
+  if (!context.hasShapes)
+    throw Failure(
+        QOPT_ERROR_ARGUMENT,
+        "the model has open dimensions; call qopt_context_set_shapes");
+  context.buffers.clear();
+  addBuffers(context, inputs, numInputs, image.numInputs, "inputs");
+  addBuffers(context, outputs, numOutputs, image.numOutputs, "outputs");
+  checkOverlap(context);
+  context.buffers.push_back(context.sizes.numbers.data());
+}
 } // namespace
 
 uint32_t qopt_abi_version() { return QOPT_ABI_VERSION; }
@@ -288,12 +324,16 @@ qopt_status qopt_context_create(const qopt_model *model, int threads,
                                 qopt_context **context) {
   return guard([&] {
     require(context, "context") = nullptr;
-    auto created = std::make_unique<qopt_context>();
-    created->library = require(model, "model").library;
-    created->buffers.reserve(model->tensors.size() + 1);
-    created->tensors = model->tensors;
-    created->hasShapes = !model->library.model->sizes;
-    prepare(*created, threads);
+    *context = createContext(require(model, "model"), threads, 0).release();
+  });
+}
+
+qopt_status qopt_context_create_on_device(const qopt_model *model, int device,
+                                          qopt_context **context) {
+  return guard([&] {
+    require(context, "context") = nullptr;
+    auto created = createContext(require(model, "model"), 1, device);
+    requireGraph(*created);
     *context = created.release();
   });
 }
@@ -347,16 +387,25 @@ qopt_status qopt_run(qopt_context *context, const qopt_input *inputs,
                      size_t numOutputs) {
   return guard([&] {
     ExclusiveUse use(require(context, "context"));
-    const Image &image = *context->library.image;
-    if (!context->hasShapes)
-      throw Failure(
-          QOPT_ERROR_ARGUMENT,
-          "the model has open dimensions; call qopt_context_set_shapes");
-    context->buffers.clear();
-    addBuffers(*context, inputs, numInputs, image.numInputs, "inputs");
-    addBuffers(*context, outputs, numOutputs, image.numOutputs, "outputs");
-    checkOverlap(*context);
-    context->buffers.push_back(context->sizes.numbers.data());
+    listBuffers(*context, inputs, numInputs, outputs, numOutputs);
     context->prepared->run(context->buffers.data());
+  });
+}
+
+qopt_status qopt_run_on_stream(qopt_context *context, const qopt_input *inputs,
+                               size_t numInputs, const qopt_output *outputs,
+                               size_t numOutputs, void *stream) {
+  return guard([&] {
+    ExclusiveUse use(require(context, "context"));
+    cuda::Graph &graph = requireGraph(*context);
+    listBuffers(*context, inputs, numInputs, outputs, numOutputs);
+    // A kernel that met another address would spoil the whole CUDA context.
+    for (size_t i = 0; i < context->tensors.size(); ++i)
+      if (context->tensors[i].bytes > 0 &&
+          !graph.getDevice().holds(context->buffers[i]))
+        throw blame(*context->library.image, i,
+                    "is not in the memory of GPU " +
+                        std::to_string(context->device));
+    graph.runOnStream(context->buffers.data(), stream);
   });
 }

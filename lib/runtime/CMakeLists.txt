@@ -4,7 +4,16 @@ add_library(QoptCpuQuota STATIC CpuQuota.cpp)
 add_library(QoptThreads STATIC Team.cpp TeamSize.cpp Threads.cpp)
 target_link_libraries(QoptThreads PRIVATE gomp QoptCpuQuota)
 
-add_library(QoptRuntimeCore STATIC Context.cpp Library.cpp OpenSizes.cpp cuda/Device.cpp cuda/Graph.cpp)
+add_library(QoptRuntimeCore STATIC
+  Context.cpp
+  Library.cpp
+  OpenSizes.cpp
+  cuda/Device.cpp
+  cuda/Graph.cpp
+  cuda/Launch.cpp
+  cuda/Staging.cpp
+  cuda/Tuning.cpp
+)
 target_link_libraries(QoptRuntimeCore PUBLIC QoptThreads ${CMAKE_DL_LIBS})
 
 # OpenMP's threads outlive any dlclose.

@@ -57,8 +57,9 @@ void Context::addConv(const ConvDescriptor &conv, const void *weights,
 }
 
 void Context::addGraph(const char *ptx, int capability) {
-  auto created =
-      std::make_unique<cuda::Graph>(plan, ptx, capability, model->onDevice);
+  auto created = std::make_unique<cuda::Graph>(plan, ptx, capability,
+                                               cuda::Device::get(device),
+                                               model->onDevice[device]);
   graph = created.get();
   kernels.push_back(std::move(created));
   for (const cuda::Plan::Buffer &buffer : std::exchange(plan, {}).buffers)
@@ -121,6 +122,16 @@ Host Context::getServices() {
                                         {arguments, arguments + count}});
     });
   };
+  services.describeLaunch = [](Host *host, const char *layer,
+                               const char *choice,
+                               const LaunchDetails *details) {
+    of(host).attempt([&] {
+      cuda::Launch &launch = of(host).plan.launches.back();
+      launch.layer = layer;
+      launch.choice = choice;
+      launch.details = *details;
+    });
+  };
   services.addDeviceCheck = [](Host *host, int64_t buffer, int64_t offset,
                                const char *message) {
     of(host).attempt(
@@ -133,9 +144,9 @@ Host Context::getServices() {
   return services;
 }
 
-Context::Context(std::shared_ptr<Model> sharedModel, int threads)
+Context::Context(std::shared_ptr<Model> sharedModel, int threads, int device)
     : Host(getServices()), model(std::move(sharedModel)),
-      threads(threads > 0 ? threads : getNumThreads()) {
+      threads(threads > 0 ? threads : getNumThreads()), device(device) {
   reserveArena(*model->program.arenaBytes);
   ThreadScope scope(this->threads);
   plannedThreads = getNumThreads();

@@ -19,8 +19,9 @@ using Observer =
 /// Its functions throw on failure.
 class Context : Host {
 public:
-  /// With 0 `threads` it takes the calling thread's current number.
-  Context(std::shared_ptr<Model> model, int threads);
+  /// With 0 `threads` it takes the calling thread's current number. Only a
+  /// model for the GPU heeds `device`.
+  Context(std::shared_ptr<Model> model, int threads, int device = 0);
 
   /// `buffers` holds the inputs, then the outputs. `observer` receives the
   /// tensors of the model's `qnn.observe` ops.
@@ -53,6 +54,7 @@ private:
   std::shared_ptr<Model> model;
   /// Those that were asked for, and those that the kernels were made for.
   int threads, plannedThreads = 0;
+  int device;
   TeamSize teamSize{countCores()};
   /// Runs in this one's place while there is another number of threads.
   std::unique_ptr<Context> standIn;

@@ -24,7 +24,8 @@ struct Model {
   std::mutex mutex;
   /// By the number of their kernel.
   std::map<size_t, PackedWeights> packedWeights;
-  std::shared_ptr<cuda::Residents> onDevice;
+  /// By the number of their GPU.
+  std::map<int, std::shared_ptr<cuda::Residents>> onDevice;
 };
 
 } // namespace qopt::runtime

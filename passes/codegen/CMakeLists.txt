@@ -7,6 +7,7 @@ qopt_add_passes(Codegen
   Lifetimes.cpp
   LoopNest.cpp
   LowerSizes.cpp
+  Matrices.cpp
   PlanMemory.cpp
   RowGroup.cpp
   RuntimeCalls.cpp

@@ -37,6 +37,8 @@ constexpr Service kObserve{"qopt_observe", offsetof(Host, observe)};
 constexpr Service kAddDeviceBuffer{"qopt_add_device_buffer",
                                    offsetof(Host, addDeviceBuffer)};
 constexpr Service kAddLaunch{"qopt_add_launch", offsetof(Host, addLaunch)};
+constexpr Service kDescribeLaunch{"qopt_describe_launch",
+                                  offsetof(Host, describeLaunch)};
 constexpr Service kAddDeviceCheck{"qopt_add_device_check",
                                   offsetof(Host, addDeviceCheck)};
 constexpr Service kCreateGraph{"qopt_create_graph",
@@ -250,6 +252,27 @@ private:
     runNextKernel(op.getOperands());
   }
 
+  void describeLaunch(DictionaryAttr given) {
+    using Op = kernel::GraphOp;
+    auto getNumber = [&](StringRef key) {
+      auto number = given.getAs<IntegerAttr>(key);
+      return number ? number.getValue().getSExtValue() : 0;
+    };
+    auto getText = [&](StringRef key) {
+      auto text = given.getAs<StringAttr>(key);
+      return addText(load, text ? text.getValue() : "");
+    };
+    SmallVector<int64_t> details = {
+        getNumber(Op::kMultiplyAdds), getNumber(Op::kBytes),
+        given.contains(Op::kOverlaps), getNumber(Op::kTeam)};
+    if (auto map = given.getAs<DenseI64ArrayAttr>(Op::kTensorMap))
+      llvm::append_range(details, map.asArrayRef());
+    details.resize(sizeof(runtime::LaunchDetails) / sizeof(int64_t));
+    call(load, kDescribeLaunch,
+         {loadHost, getText(Op::kLayer), getText(Op::kChoice),
+          addBytes(load, ArrayRef(details))});
+  }
+
   void lower(kernel::GraphOp op) {
     using runtime::DeviceRole;
     auto number = [&](auto value) {
@@ -274,15 +297,17 @@ private:
       addBuffer(DeviceRole::Constant,
                 qnn::getByteSize(constant.getShapedType()), constant);
 
-    for (auto [name, launch] :
-         llvm::zip(op.getKernels().getAsValueRange<StringAttr>(),
-                   op.getLaunches().getAsRange<DenseI64ArrayAttr>())) {
+    for (auto [index, name, launch] :
+         llvm::enumerate(op.getKernels().getAsValueRange<StringAttr>(),
+                         op.getLaunches().getAsRange<DenseI64ArrayAttr>())) {
       ArrayRef<int64_t> addresses =
           launch.asArrayRef().drop_front(kernel::GraphOp::kLaunchSizes);
       call(load, kAddLaunch,
            {loadHost, addText(load, name), number(launch[0]), number(launch[1]),
             number(launch[2]), addBytes(load, addresses),
             number(addresses.size() / 2)});
+      if (op.getDetails())
+        describeLaunch(cast<DictionaryAttr>((*op.getDetails())[index]));
     }
     for (auto [index, message] :
          llvm::enumerate(op.getMessages().getAsValueRange<StringAttr>()))

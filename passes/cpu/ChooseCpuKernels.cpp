@@ -6,7 +6,6 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
@@ -110,57 +109,11 @@ void takeUntransposed(kernel::MatMulOp op) {
   op.setRhsTransposed(true);
 }
 
-/// Splitting and joining heads are transposes that keep each row whole, so the
-/// kernel can read and write the rows where they are.
-void takeTransposes(kernel::AttentionOp op) {
-  auto keepsRows = [](const std::optional<qnn::Shape> &axes) {
-    return axes && axes->back() + 1 == static_cast<int64_t>(axes->size());
-  };
-  if (op.getAxes() || !op.getEpilogue().empty() || !op.getResult())
-    return;
-  lower::Builder b(op.getLoc(), op);
-  SmallVector<Attribute> orders;
-  for (OpOperand &operand : op->getOpOperands().take_front(3)) {
-    Operation *transpose = operand.get().getDefiningOp();
-    std::optional<qnn::Shape> axes = lower::findNewAxes(transpose);
-    orders.push_back(b.getDenseI64ArrayAttr(keepsRows(axes)
-                                                ? invertPermutationVector(*axes)
-                                                : op.getAxesOf(operand)));
-    if (keepsRows(axes)) {
-      operand.set(transpose->getOperand(0));
-      lower::eraseWithProducers(transpose);
-    }
-  }
-  Value result = op.getResult();
-  Operation *transpose = result.hasOneUse() ? *result.user_begin() : nullptr;
-  std::optional<qnn::Shape> axes = lower::findNewAxes(transpose);
-  orders.push_back(b.getDenseI64ArrayAttr(
-      keepsRows(axes) ? *axes : op.getAxesOf(op.getInitMutable())));
-  op.setAxesAttr(b.getArrayAttr(orders));
-  if (!keepsRows(axes))
-    return;
-  RankedTensorType type = qnn::getTensorType(transpose->getResult(0));
-  Operation *oldInit = op.getInit().getDefiningOp();
-  op.getInitMutable().assign(lower::buildEmpty(
-      b, kernel::getSizes(transpose->getResult(0)), type.getElementType()));
-  result.setType(type);
-  transpose->replaceAllUsesWith(op);
-  lower::eraseWithProducers(transpose);
-  if (oldInit)
-    lower::eraseWithProducers(oldInit);
-}
-
 struct ChooseCpuKernelsPass final
     : impl::ChooseCpuKernelsPassBase<ChooseCpuKernelsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    SmallVector<kernel::AttentionOp> attentions;
-    getOperation().walk([&](kernel::AttentionOp op) {
-      if (!op->use_empty())
-        attentions.push_back(op);
-    });
-    llvm::for_each(attentions, takeTransposes);
     if (layers == Generated::None)
       return;
     bool withFloats = false;

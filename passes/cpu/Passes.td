@@ -10,7 +10,7 @@ def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
     the layer is depthwise. A generated product of bytes whose right side comes
     from a transpose, as attention's keys do, takes it as `rhs_transposed`. With
     `direct`, the layers that suit the runtime's Winograd kernel are marked `winograd`.
-    Attention is always generated, and takes over the transposes of its heads.
+    Attention is always generated.
   }];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
   let options = [

@@ -1,20 +1,27 @@
 qopt_add_passes(Gpu
   AlignOperands.cpp
+  AttentionKernel.cpp
   ConvKernels.cpp
   ConvParts.cpp
   ConvertToNvvm.cpp
   EmbedPtx.cpp
   Epilogue.cpp
   ExpandLibraryMath.cpp
+  FusePads.cpp
   GenerateGpuKernels.cpp
   GpuLowering.cpp
   Kernel.cpp
   MatMulKernel.cpp
+  Mma.cpp
   Nest.cpp
   PointKernel.cpp
   Ptx.cpp
   RowKernel.cpp
+  StreamedConv.cpp
+  StreamedInput.cpp
+  TileChoices.cpp
   TiledProduct.cpp
   Tiles.cpp
+  Warpgroups.cpp
 )
 target_link_libraries(QoptGpuPasses PUBLIC QoptCodegenPasses)

@@ -1,9 +1,9 @@
-// kernel.conv, on tensor cores or directly.
+// kernel.conv, with mma.sync or directly.
 
 #include "dialects/qnn/Elements.h"
 #include "passes/gpu/ConvParts.h"
-#include "passes/gpu/Epilogue.h"
 #include "passes/gpu/Generators.h"
+#include "passes/gpu/TiledProduct.h"
 #include "passes/lower/LinalgBuilders.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -18,26 +18,27 @@ namespace {
 constexpr int64_t kMaxUnrolledTaps = 25;
 
 struct StagedWeights {
-  /// `[group][step][filter][kStageDepth]`, so that a stage's are contiguous.
+  /// `[group][step][filter][kStageBytes]`, so that a stage's are contiguous.
   std::vector<int8_t> values;
   /// What the input's zero point takes from each filter's sum.
   std::vector<int32_t> corrections;
 };
 
 StagedWeights packForStages(kernel::ConvOp op, const Product &product) {
-  qnn::ElementsView<int8_t> weights(op.getWeights());
-  int64_t columns = product.columns.get(), depth = product.depth.get();
+  std::vector<int8_t> weights = readWeights(op);
+  int64_t columns = product.columns.get(),
+          depth = product.depth.get() * product.operandBytes;
   int64_t filters = product.batches.get() * columns;
   int64_t steps = product.getSteps().get();
   StagedWeights packed;
-  packed.values.resize(filters * steps * kStageDepth);
+  packed.values.resize(filters * steps * kStageBytes);
   for (int64_t filter : llvm::seq(filters)) {
     int64_t group = filter / columns, total = 0;
     for (int64_t i : llvm::seq(depth)) {
       int8_t weight = weights[filter * depth + i];
-      int64_t stage = group * steps + i / kStageDepth;
+      int64_t stage = group * steps + i / kStageBytes;
       int64_t row = stage * columns + filter % columns;
-      packed.values[row * kStageDepth + i % kStageDepth] = weight;
+      packed.values[row * kStageBytes + i % kStageBytes] = weight;
       total += weight;
     }
     packed.corrections.push_back(
@@ -66,20 +67,19 @@ Value eraseSize(Kernel &k, Value buffer) {
 
 } // namespace
 
-/// An implicit product: its rows are the result's pixels, and its depth runs
-/// through each window.
 void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op) {
   ConvSizes sizes(op);
-  Product product{sizes.groups, sizes.pixels, sizes.filters,
-                  sizes.taps * sizes.channels, getElementBytes(op.getInit())};
-  product.hasOpenImage = ShapedType::isDynamicShape(
-      op.getInput().getType().getShape().drop_front());
-  Tile tile = chooseTile(product, set.architecture);
-  Kernel k(set, op, "conv_" + getTileName(tile), tile.countBlocks(product),
+  Product product = getProduct(op);
+  int64_t stageDepth = product.getStageDepth();
+  std::string problem = describeProblem(op);
+  Tile tile = set.chooseTile(problem, rankTiles(product, set.architecture));
+  Kernel k(set, op, "conv_" + tile.getName(), tile.countBlocks(product),
            tile.getThreads());
+  k.describeTile(problem, tile.getName());
+  k.describeWork(product.countWork());
   StagedWeights packed = packForStages(op, product);
   Value input = k.getInput(op.getInput());
-  Value weights = k.addTable<int8_t>(packed.values);
+  Value weights = addWeights(k, op, packed.values);
   Value corrections = op.getInputZeroPoint() != 0
                           ? k.addTable<int32_t>(packed.corrections)
                           : nullptr;
@@ -98,13 +98,13 @@ void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op) {
   auto readPixel = [&](Int group, Int pixel) -> RowReader {
     return [&, group, window = Window(k, op, pixel)](Int step, Int within) {
       // Where a step lies in one tap, all threads share this arithmetic.
-      bool fillsSteps = sizes.channels % kStageDepth == 0;
-      Int depth = fillsSteps ? step * kStageDepth : step * kStageDepth + within;
+      bool fillsSteps = sizes.channels % stageDepth == 0;
+      Int depth = fillsSteps ? step * stageDepth : step * stageDepth + within;
       Int channel = sizes.taps == 1 ? depth : depth % sizes.channels;
       auto [offset, isInside] = window.locate(depth / sizes.channels);
       offset = offset + group * sizes.channels +
                (fillsSteps ? channel + within : channel);
-      isInside = k.both(isInside, isWithinDepth(product.depth, step, within));
+      isInside = k.both(isInside, isWithinDepth(product, step, within));
       if (!padding)
         return Chunk{input, offset, isInside};
       return Chunk{k.choose(isInside, input, padding),
@@ -113,11 +113,10 @@ void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op) {
     };
   };
   auto readFilter = [&](Int group, Int filter) -> RowReader {
-    int64_t stageBytes = sizes.filters * kStageDepth;
-    Int start =
-        group * (product.getSteps() * stageBytes) + filter * kStageDepth;
+    int64_t stageSize = sizes.filters * stageDepth;
+    Int start = group * (product.getSteps() * stageSize) + filter * stageDepth;
     return [=](Int step, Int within) {
-      return Chunk{weights, start + within + step * stageBytes, nullptr};
+      return Chunk{weights, start + within + step * stageSize, nullptr};
     };
   };
   auto write = [&](Int group, Int filter, ArrayRef<Run> runs) {

@@ -1,5 +1,7 @@
 #include "passes/gpu/ConvParts.h"
 
+#include "passes/gpu/Mma.h"
+
 using namespace mlir;
 
 namespace qopt::simt {
@@ -10,6 +12,43 @@ ConvSizes::ConvSizes(kernel::ConvOp op) : groups(op.getGroupsAttr().getInt()) {
   taps = ShapedType::getNumElements(weights.drop_front().drop_back());
   channels = weights.back();
   filters = weights.front() / groups;
+  elementBytes = getElementBytes(op.getInput());
+}
+
+Product getProduct(kernel::ConvOp op) {
+  ConvSizes sizes(op);
+  Product product{sizes.groups,       sizes.pixels,
+                  sizes.filters,      sizes.taps * sizes.channels,
+                  sizes.elementBytes, getElementBytes(op.getInit())};
+  product.hasOpenImage = ShapedType::isDynamicShape(
+      op.getInput().getType().getShape().drop_front());
+  product.isRhsRounded = true;
+  return product;
+}
+
+std::vector<int8_t> readWeights(kernel::ConvOp op) {
+  int64_t count = op.getWeights().getNumElements();
+  std::vector<int8_t> bytes(count * getElementBytes(op.getInput()));
+  if (op.getWeights().getElementType().isInteger()) {
+    qnn::ElementsView<int8_t> weights(op.getWeights());
+    for (int64_t i : llvm::seq(count))
+      bytes[i] = weights[i];
+    return bytes;
+  }
+  qnn::ElementsView<float> weights(op.getWeights());
+  for (int64_t i : llvm::seq(count)) {
+    float rounded = roundToTf32(weights[i]);
+    std::memcpy(&bytes[i * sizeof(float)], &rounded, sizeof(float));
+  }
+  return bytes;
+}
+
+Value addWeights(Kernel &k, kernel::ConvOp op, ArrayRef<int8_t> bytes) {
+  auto type = RankedTensorType::get(static_cast<int64_t>(bytes.size()) /
+                                        getElementBytes(op.getInput()),
+                                    getElementTypeOrSelf(op.getInput()));
+  return k.addTable(qnn::makeElements(
+      type, {reinterpret_cast<const char *>(bytes.data()), bytes.size()}));
 }
 
 Window::Window(Kernel &k, kernel::ConvOp op, Int pixel)

@@ -12,12 +12,31 @@ struct ConvSizes {
   explicit ConvSizes(kernel::ConvOp op);
 
   bool isDepthwise() const { return groups > 1 && channels * filters == 1; }
+  /// Float groups that are too small for that get plain multiply-adds.
+  bool usesTensorCores() const {
+    constexpr int64_t kMinFloatGroup = 64;
+    return !isDepthwise() && !(elementBytes > 1 && groups > 1 &&
+                               channels * filters < kMinFloatGroup);
+  }
+  bool isAligned() const { return channels * elementBytes % kVectorBytes == 0; }
 
   Size pixels;
   int64_t groups, taps;
   /// Of each group.
   int64_t channels, filters;
+  /// Of the input and the weights.
+  int64_t elementBytes;
 };
+
+/// An implicit product: its rows are the result's pixels, and its depth runs
+/// through each window.
+Product getProduct(kernel::ConvOp op);
+
+/// The bytes of the weights, with floats rounded to tf32.
+std::vector<int8_t> readWeights(kernel::ConvOp op);
+/// A constant of the weights' type.
+mlir::Value addWeights(Kernel &k, kernel::ConvOp op,
+                       llvm::ArrayRef<int8_t> bytes);
 
 /// The part of the input that one pixel of the result reads.
 class Window {

@@ -1,3 +1,4 @@
+#include "passes/gpu/Kernel.h"
 #include "passes/gpu/Passes.h"
 #include "passes/gpu/Ptx.h"
 
@@ -9,12 +10,14 @@
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -23,8 +26,25 @@ namespace qopt {
 #include "passes/gpu/Passes.h.inc"
 
 namespace {
-/// One row of banks.
-constexpr uint64_t kSharedAlignment = 128;
+/// The period of the widest swizzle.
+constexpr uint64_t kSharedAlignment = 1024;
+
+/// The launch passes the map's bytes, and TMA reads them where they are.
+void passTensorMap(LLVM::LLVMFuncOp function) {
+  constexpr int64_t kBytes = 128, kAlignment = 64;
+  auto index = dyn_cast_if_present<IntegerAttr>(
+      function->removeAttr(simt::kTensorMapAttr));
+  if (!index)
+    return;
+  Builder b(function);
+  auto set = [&](StringRef name, Attribute value) {
+    function.setArgAttr(index.getInt(), name, value);
+  };
+  set(LLVM::LLVMDialect::getByValAttrName(),
+      TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), kBytes)));
+  set(LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(kAlignment));
+  set(NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr());
+}
 
 LogicalResult convertKernels(gpu::GPUModuleOp module) {
   MLIRContext *context = module.getContext();
@@ -49,11 +69,16 @@ LogicalResult convertKernels(gpu::GPUModuleOp module) {
   populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
   LLVMConversionTarget target(*context);
   target.addLegalDialect<NVVM::NVVMDialect>();
-  target.addLegalOp<gpu::GPUModuleOp>();
+  target.addLegalOp<gpu::GPUModuleOp, UnrealizedConversionCastOp>();
   target.addDynamicallyLegalDialect<LLVM::LLVMDialect>(
       [](Operation *op) { return !simt::lacksPtx(op); });
   if (failed(applyFullConversion(module, target, std::move(patterns))))
     return failure();
+
+  // Some of NVVM's ops have no intrinsic, and become inline PTX.
+  RewritePatternSet inlined(context);
+  populateNVVMToLLVMConversionPatterns(inlined);
+  walkAndApplyPatterns(module, std::move(inlined));
 
   SmallVector<UnrealizedConversionCastOp> casts;
   module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
@@ -63,10 +88,12 @@ LogicalResult convertKernels(gpu::GPUModuleOp module) {
     shared.setLinkage(LLVM::Linkage::External);
     shared.setAlignment(kSharedAlignment);
   }
-  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
+    passTensorMap(function);
     if (function.isExternal())
       return emitError(function.getLoc())
              << "a GPU kernel cannot call '" << function.getName() << "'";
+  }
   return success();
 }
 

@@ -1,8 +1,9 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/qnn/Elements.h"
+#include "lib/runtime/Abi.h"
 #include "passes/codegen/SizeProgram.h"
 #include "passes/codegen/Views.h"
-#include "passes/gpu/Architecture.h"
+#include "passes/gpu/Kernel.h"
 #include "passes/gpu/Passes.h"
 #include "passes/gpu/Ptx.h"
 
@@ -61,7 +62,8 @@ public:
         openBytes ? body.getArgument(numPorts) : Value(), ptx, capability,
         arenaBytes, b.getArrayAttr(constants), b.getArrayAttr(kernels),
         b.getArrayAttr(launches), b.getArrayAttr(messages), flags,
-        openBytes ? b.getDenseI64ArrayAttr(portBytes) : nullptr);
+        openBytes ? b.getDenseI64ArrayAttr(portBytes) : nullptr,
+        b.getArrayAttr(details));
     return function.eraseArgument(function.getNumArguments() - 1);
   }
 
@@ -105,6 +107,31 @@ private:
     }
     kernels.push_back(launch.getKernelName());
     launches.push_back(b.getDenseI64ArrayAttr(*numbers));
+    return readDetails(launch);
+  }
+
+  LogicalResult readDetails(gpu::LaunchFuncOp launch) {
+    NamedAttrList given(
+        launch->getAttrOfType<DictionaryAttr>(simt::kDetailsAttr));
+    if (auto map = dyn_cast_if_present<DenseI64ArrayAttr>(
+            given.get(kernel::GraphOp::kTensorMap))) {
+      constexpr size_t kFirstFixed =
+          offsetof(runtime::TensorMapDescriptor, steps) / sizeof(int64_t);
+      SmallVector<int64_t> numbers(map.asArrayRef());
+      for (int64_t &number : MutableArrayRef(numbers).take_front(kFirstFixed)) {
+        if (number >= 0)
+          continue;
+        std::optional<int64_t> size =
+            -number <= launch.getNumKernelOperands()
+                ? readNumber(launch.getKernelOperand(-1 - number))
+                : std::nullopt;
+        if (!size)
+          return failure();
+        number = *size;
+      }
+      given.set(kernel::GraphOp::kTensorMap, b.getDenseI64ArrayAttr(numbers));
+    }
+    details.push_back(given.getDictionary(b.getContext()));
     return success();
   }
 
@@ -156,7 +183,7 @@ private:
   /// Null unless shapes are open. The list of sizes then follows the ports.
   DenseI64ArrayAttr openBytes;
   unsigned numPorts, firstOutput;
-  SmallVector<Attribute> constants, kernels, launches, messages;
+  SmallVector<Attribute> constants, kernels, launches, messages, details;
   SmallVector<int64_t> flags;
   DenseMap<Attribute, int64_t> constantNumbers;
 };

@@ -40,7 +40,7 @@ LogicalResult checkBuffers(Operation *op, qnn::ConditionList &conditions) {
     if (type &&
         (!kernel::findSizes(getRootBuffer(operand)) ||
          !type.getLayout().isIdentity() ||
-         (!isa<linalg::LinalgOp>(op) &&
+         (!isa<linalg::LinalgOp, kernel::AttentionOp>(op) &&
           !cast<MemRefType>(operand.getType()).getLayout().isIdentity())))
       return op->emitOpError("needs contiguous buffers of static shape");
     Type element = getElementTypeOrSelf(operand);
@@ -68,6 +68,32 @@ void moveToEnd(cf::AssertOp check) {
       flag.erase();
   }
   check->moveBefore(end);
+}
+
+/// Turns a copy into linalg, and gives an epilogue contiguous buffers.
+void normalize(Operation *op) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  if (auto copy = dyn_cast<memref::CopyOp>(op)) {
+    linalg::CopyOp::create(b, copy.getSource(), copy.getTarget());
+    return copy.erase();
+  }
+  auto attention = dyn_cast<kernel::AttentionOp>(op);
+  if (!attention || !attention.hasPureBufferSemantics())
+    return;
+  for (OpOperand &operand :
+       op->getOpOperands().take_back(attention.getExtras().size() + 1)) {
+    Value view = operand.get();
+    if (cast<MemRefType>(view.getType()).getLayout().isIdentity())
+      continue;
+    operand.set(kernel::buildBuffer(b, kernel::getSizes(view),
+                                    getElementTypeOrSelf(view)));
+    if (!attention.isDpsInit(&operand) || attention.readsInit())
+      linalg::CopyOp::create(b, view, operand.get());
+    if (attention.isDpsInit(&operand)) {
+      b.setInsertionPointAfter(op);
+      linalg::CopyOp::create(b, operand.get(), view);
+    }
+  }
 }
 
 class FunctionLowering {
@@ -104,12 +130,6 @@ public:
     for (size_t index : llvm::seq(steps.size()))
       if (steps[index].op && failed(generateAlone(index)))
         return failure();
-
-    if (numFloatLayers > 0)
-      emitWarning(UnknownLoc::get(function.getContext()))
-          << "float layers are slow on the GPU, with no tensor cores; there "
-             "are "
-          << numFloatLayers;
     return success();
   }
 
@@ -119,26 +139,6 @@ private:
     Operation *op;
     std::optional<LoopNest> nest;
   };
-
-  /// Turns into linalg what has no kernel of its own.
-  void normalize(Operation *op) {
-    ImplicitLocOpBuilder b(op->getLoc(), op);
-    if (auto copy = dyn_cast<memref::CopyOp>(op)) {
-      linalg::CopyOp::create(b, copy.getSource(), copy.getTarget());
-      return copy.erase();
-    }
-    auto product = dyn_cast<kernel::MatMulOp>(op);
-    if (!product || !product.hasPureBufferSemantics() ||
-        !product.getEpilogue().empty() ||
-        !product.getLhs().getType().getElementType().isF32())
-      return;
-    Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
-    Value result = product.getInit();
-    linalg::FillOp::create(b, zero, result);
-    linalg::BatchMatmulOp::create(b, op->getOperands().drop_back(), result);
-    ++numFloatLayers;
-    product.erase();
-  }
 
   LogicalResult collect(Operation *op) {
     if (doesNothing(op)) {
@@ -201,13 +201,23 @@ private:
     } else if (auto conv = dyn_cast<kernel::ConvOp>(step.op)) {
       if (failed(generateConv(conv)))
         return failure();
+    } else if (auto attention = dyn_cast<kernel::AttentionOp>(step.op)) {
+      for (Value heads :
+           {Value(attention.getKey()), Value(attention.getValue())})
+        if (Size width = kernel::getSizes(heads).back();
+            !width.isFixed() || width.get() > kMaxHeadWidth)
+          return attention.emitOpError(
+                     "has no GPU kernel for heads wider than ")
+                 << kMaxHeadWidth;
+      generateAttention(set, attention);
     } else {
       auto product = dyn_cast<kernel::MatMulOp>(step.op);
-      if (!product || kernel::isEmpty(product.getLhs()) ||
-          product.getLhs().getType().getElementType().isF32())
+      if (!product || kernel::isEmpty(product.getLhs()))
         return step.op->emitOpError("has no GPU kernel");
       if (!product.getRhsTransposed() ||
-          kernel::getSizes(product.getLhs()).back() % kVectorBytes != 0)
+          kernel::getSizes(product.getLhs()).back() %
+                  (kVectorBytes / getElementBytes(product.getLhs())) !=
+              0)
         return step.op->emitOpError("has no kernel; run qopt-align-operands");
       generateTensorCoreMatMul(set, product);
     }
@@ -217,23 +227,20 @@ private:
 
   LogicalResult generateConv(kernel::ConvOp op) {
     ConvSizes sizes(op);
-    bool isFloat = op.getWeights().getElementType().isF32();
-    if (op.getWeights().getNumElements() > INT32_MAX / 2)
+    if (op.getWeights().getNumElements() * sizes.elementBytes > INT32_MAX / 2)
       return emitError(op.getLoc()) << "a layer has too many weights for a GPU";
-    if (isFloat || sizes.isDepthwise() || kernel::isEmpty(op.getInput()))
+    if (!sizes.usesTensorCores() || kernel::isEmpty(op.getInput()))
       generateDirectConv(set, op);
-    else if (sizes.channels % kVectorBytes == 0)
-      generateTensorCoreConv(set, op);
-    else
+    else if (!sizes.isAligned())
       return op.emitOpError("has no kernel; run qopt-align-operands");
-    numFloatLayers += isFloat && !sizes.isDepthwise() ? 1 : 0;
+    else if (!generateStreamedConv(set, op))
+      generateTensorCoreConv(set, op);
     return success();
   }
 
   KernelSet &set;
   std::vector<Step> steps;
   Value pendingStart;
-  int64_t numFloatLayers = 0;
 };
 
 struct GenerateGpuKernelsPass final
@@ -247,10 +254,16 @@ struct GenerateGpuKernelsPass final
           << "'" << arch << "' is not a GPU that qopt knows, such as sm_90";
       return signalPassFailure();
     }
-    KernelSet set(getOperation(), *architecture);
+    Location nowhere = UnknownLoc::get(&getContext());
+    TileChoices choices(rank);
+    if (!tiles.empty() && failed(choices.read(nowhere, tiles)))
+      return signalPassFailure();
+    KernelSet set(getOperation(), *architecture, choices);
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (failed(FunctionLowering(set).lower(function)))
         return signalPassFailure();
+    if (failed(choices.verifyUse(nowhere)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -9,11 +9,16 @@
 
 namespace qopt::simt {
 
-/// For int8 operands as qopt-align-operands leaves them.
+/// For operands as qopt-align-operands leaves them.
 void generateTensorCoreConv(KernelSet &set, kernel::ConvOp op);
 void generateTensorCoreMatMul(KernelSet &set, kernel::MatMulOp op);
+/// The same with wgmma. Gives false if the GPU or the layer does not suit it.
+bool generateStreamedConv(KernelSet &set, kernel::ConvOp op);
 
-/// For any convolution, but fast only for a depthwise one.
+/// For heads of up to `kMaxHeadWidth`. The epilogue's operands are contiguous.
+void generateAttention(KernelSet &set, kernel::AttentionOp op);
+
+/// For any convolution, but fast only for small groups.
 void generateDirectConv(KernelSet &set, kernel::ConvOp op);
 
 /// For any nest. `start`, if given, is a scalar that replaces the old contents

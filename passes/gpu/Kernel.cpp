@@ -1,6 +1,8 @@
 #include "passes/gpu/Kernel.h"
 
 #include "dialects/kernel/KernelOps.h"
+#include "lib/runtime/Abi.h"
+#include "passes/codegen/LayerName.h"
 #include "passes/codegen/Views.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -18,6 +20,10 @@ Bounded::Bounded(Int position, const Size &size, const Size &limit)
 int64_t getElementBytes(Value buffer) {
   return llvm::divideCeil(getElementTypeOrSelf(buffer).getIntOrFloatBitWidth(),
                           8);
+}
+
+bool isConstantBuffer(Value view) {
+  return getRootBuffer(view).getDefiningOp<memref::GetGlobalOp>() != nullptr;
 }
 
 int64_t chooseRun(const Size &size, int64_t elementBytes) {
@@ -40,8 +46,9 @@ static gpu::GPUModuleOp addGpuModule(SymbolTable &symbols, StringRef chip) {
   return gpuModule;
 }
 
-KernelSet::KernelSet(ModuleOp module, const Architecture &architecture)
-    : KernelModule(module), architecture(architecture),
+KernelSet::KernelSet(ModuleOp module, const Architecture &architecture,
+                     TileChoices &choices)
+    : KernelModule(module), architecture(architecture), choices(choices),
       kernels(addGpuModule(symbols, architecture.name)) {}
 
 gpu::GPUFuncOp KernelSet::add(OwningOpRef<gpu::GPUFuncOp> function) {
@@ -77,27 +84,109 @@ Values Kernel::addSizeParameters() {
   return operands;
 }
 
+void Kernel::describeNumber(StringRef key, const Size &number) {
+  if (number.isFixed())
+    details.set(key, getI64IntegerAttr(number.get()));
+}
+
+void Kernel::describeTile(StringRef problem, StringRef tile) {
+  details.set(kernel::GraphOp::kChoice, getStringAttr(problem + " " + tile));
+}
+
+void Kernel::describeWork(const Size &multiplyAdds) {
+  describeNumber(kernel::GraphOp::kMultiplyAdds, multiplyAdds);
+}
+
+void Kernel::describeTeam(int64_t team) {
+  describeNumber(kernel::GraphOp::kTeam, team);
+}
+
+/// Its open sizes become parameters that only the runtime reads.
+void Kernel::describeTensorMap(Values &operands) {
+  int64_t argument = llvm::find_if(arguments, std::mem_fn(&Argument::isMapped))
+                         ->value.getArgNumber();
+  auto refer = [&](const Size &size) {
+    if (size.isFixed())
+      return size.get();
+    function->front().addArgument(getIndexType(), getLoc());
+    operands.push_back(kernel::buildSize(host, size));
+    return -static_cast<int64_t>(operands.size());
+  };
+  runtime::TensorMapDescriptor map = {};
+  map.argument = argument;
+  map.rank = static_cast<int64_t>(tensorMap->sizes.size());
+  map.elementBytes = tensorMap->elementBytes;
+  map.boxBytes = tensorMap->boxBytes;
+  map.boxRows = tensorMap->boxRows;
+  llvm::transform(tensorMap->sizes, map.sizes, refer);
+  llvm::transform(tensorMap->strides, map.strides, refer);
+  llvm::copy(tensorMap->steps, map.steps);
+  llvm::copy(tensorMap->lower, map.lower);
+  llvm::copy(tensorMap->upper, map.upper);
+  details.set(
+      kernel::GraphOp::kTensorMap,
+      getDenseI64ArrayAttr(
+          llvm::bit_cast<std::array<int64_t, sizeof(map) / sizeof(int64_t)>>(
+              map)));
+  (*function)->setAttr(kTensorMapAttr, getI64IntegerAttr(argument));
+}
+
+void Kernel::awaitEarlierKernels() {
+  awaits = true;
+  if (set.architecture.overlapsLaunches())
+    NVVM::GriddepcontrolWaitOp::create(*this);
+}
+
+void Kernel::takeAllRegisters() {
+  (*function)->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                       getI32IntegerAttr(1));
+}
+
 void Kernel::launch() {
   gpu::ReturnOp::create(*this);
-  Values sizes = addSizeParameters();
-  function->setFunctionType(
-      getFunctionType(function->front().getArgumentTypes(), {}));
+  bool overlaps = set.architecture.overlapsLaunches();
+  if (overlaps) {
+    setInsertionPointToStart(&function->front());
+    NVVM::GriddepcontrolLaunchDependentsOp::create(*this);
+    if (!awaits)
+      awaitEarlierKernels();
+    details.set(kernel::GraphOp::kOverlaps, getUnitAttr());
+  }
+
   Values operands;
-  for (auto &[root, argument] : arguments) {
-    unsigned index = argument.value.getArgNumber();
-    function->setArgAttr(index, LLVM::LLVMDialect::getNoAliasAttrName(),
-                         getUnitAttr());
-    if (!argument.isWritten)
-      function->setArgAttr(index, LLVM::LLVMDialect::getReadonlyAttrName(),
-                           getUnitAttr());
+  Size bytes;
+  for (const Argument &argument : arguments) {
+    Value root = argument.root;
     auto flat = cast<MemRefType>(argument.value.getType());
     operands.push_back(root.getType() == flat
                            ? root
                            : memref::ReinterpretCastOp::create(
                                  host, flat, root, /*offset=*/0,
                                  flat.getShape(), /*strides=*/{1}));
+    Size count = kernel::getCount(root);
+    if (maxAccesses && maxAccesses->estimate() < count.estimate())
+      count = *maxAccesses;
+    bytes += count * getElementBytes(root) *
+             (argument.isRead && argument.isWritten ? 2 : 1);
   }
-  operands.append(sizes);
+  operands.append(addSizeParameters());
+  if (tensorMap)
+    describeTensorMap(operands);
+  describeNumber(kernel::GraphOp::kBytes, bytes);
+  details.set(kernel::GraphOp::kLayer, getStringAttr(findLayerName(getLoc())));
+
+  function->setFunctionType(
+      getFunctionType(function->front().getArgumentTypes(), {}));
+  for (const Argument &argument : arguments) {
+    unsigned index = argument.value.getArgNumber();
+    // A buffer changes while a kernel waits for the one before it.
+    if (!overlaps || isConstantBuffer(argument.root))
+      function->setArgAttr(index, LLVM::LLVMDialect::getNoAliasAttrName(),
+                           getUnitAttr());
+    if (!argument.isWritten)
+      function->setArgAttr(index, LLVM::LLVMDialect::getReadonlyAttrName(),
+                           getUnitAttr());
+  }
   auto line = [&](const Size &size) {
     Value one = host.create<arith::ConstantIndexOp>(1);
     return gpu::KernelDim3{kernel::buildSize(host, size), one, one};
@@ -105,7 +194,8 @@ void Kernel::launch() {
   gpu::KernelDim3 grid = line(blocks), block = line(threads);
   gpu::LaunchFuncOp::create(host, set.add(std::move(function)), grid, block,
                             Int{&host, nullptr}.lift(sharedBytes).value,
-                            operands);
+                            operands)
+      ->setAttr(kDetailsAttr, details.getDictionary(getContext()));
 }
 
 Int Kernel::number(const Size &value) { return Int{this, nullptr}.lift(value); }
@@ -124,29 +214,63 @@ Int Kernel::getBlockIndex() {
   return {this, arith::IndexCastUIOp::create(*this, getI32Type(), index)};
 }
 
-Kernel::Argument &Kernel::getArgument(Value view) {
-  Value root = getRootBuffer(view);
-  Argument &argument = arguments[root];
-  if (!argument.value) {
-    auto type = cast<MemRefType>(root.getType());
-    argument.value = function->front().addArgument(
-        MemRefType::get({type.hasStaticShape() ? type.getNumElements() : 0},
-                        type.getElementType()),
-        getLoc());
-  }
-  return argument;
+Int Kernel::getNumBlocks() {
+  Value index = gpu::GridDimOp::create(*this, gpu::Dimension::x);
+  return {this, arith::IndexCastUIOp::create(*this, getI32Type(), index)};
 }
 
-Value Kernel::getInput(Value view) { return getArgument(view).value; }
+Kernel::Argument &Kernel::addArgument(Value root) {
+  auto type = cast<MemRefType>(root.getType());
+  auto flat =
+      MemRefType::get({type.hasStaticShape() ? type.getNumElements() : 0},
+                      type.getElementType());
+  arguments.push_back({root, function->front().addArgument(flat, getLoc())});
+  return arguments.back();
+}
+
+Kernel::Argument &Kernel::getArgument(Value view) {
+  Value root = getRootBuffer(view);
+  auto *found = llvm::find_if(arguments, [&](const Argument &argument) {
+    return argument.root == root && !argument.isMapped;
+  });
+  return found != arguments.end() ? *found : addArgument(root);
+}
+
+Value Kernel::getInput(Value view) {
+  Argument &argument = getArgument(view);
+  argument.isRead = true;
+  return argument.value;
+}
 
 Value Kernel::getOutput(Value view) {
   Argument &argument = getArgument(view);
   argument.isWritten = true;
+  set.writtenBackwards.erase(argument.root);
   return argument.value;
 }
 
 Value Kernel::addTable(ElementsAttr elements) {
   return getInput(set.addConstant(host, elements));
+}
+
+Value Kernel::addTensorMap(Value view, const TensorMap &map) {
+  tensorMap = map;
+  Argument &argument = addArgument(getRootBuffer(view));
+  argument.isMapped = true;
+  return getPointer(argument.value);
+}
+
+Value Kernel::getPointer(Value buffer) {
+  auto type = cast<MemRefType>(buffer.getType());
+  auto pointer = LLVM::LLVMPointerType::get(
+      getContext(), type.getMemorySpace() ? NVVM::kSharedMemorySpace : 0);
+  // This is how the buffer will be lowered, so the cast then cancels.
+  auto sizes = LLVM::LLVMArrayType::get(getI64Type(), 1);
+  auto descriptor = LLVM::LLVMStructType::getLiteral(
+      getContext(), {pointer, pointer, getI64Type(), sizes, sizes});
+  Value lowered = UnrealizedConversionCastOp::create(*this, descriptor, buffer)
+                      .getResult(0);
+  return LLVM::ExtractValueOp::create(*this, lowered, 1);
 }
 
 Value Kernel::allocateShared(Type element, int64_t count) {
@@ -172,18 +296,25 @@ static int64_t getAccessLength(Value buffer, int64_t count) {
              : chooseRun(count, getElementBytes(buffer));
 }
 
-Values Kernel::load(Value buffer, Int offset, int64_t count) {
+Values Kernel::load(Value buffer, Int offset, int64_t count, Value exists,
+                    Value fill) {
+  if (exists)
+    offset = choose(exists, offset, offset.lift(0));
   int64_t length = getAccessLength(buffer, count);
   Values values;
   for (int64_t first = 0; first < count; first += length) {
     Value index = offset.toIndex(first);
     if (length == 1) {
-      values.push_back(memref::LoadOp::create(*this, buffer, index));
+      values.push_back(
+          choose(exists, memref::LoadOp::create(*this, buffer, index), fill));
       continue;
     }
     Value run = vector::LoadOp::create(
         *this, VectorType::get(length, getElementTypeOrSelf(buffer)), buffer,
         index);
+    if (exists)
+      run = choose(exists, run,
+                   vector::BroadcastOp::create(*this, run.getType(), fill));
     for (int64_t i : llvm::seq(length))
       values.push_back(vector::ExtractOp::create(*this, run, i));
   }
@@ -204,6 +335,44 @@ void Kernel::store(Value buffer, Int offset, ValueRange values) {
         values.slice(first, length));
     vector::StoreOp::create(*this, run, buffer, index);
   }
+}
+
+static constexpr int64_t kWordBytes = 4;
+
+Values Kernel::loadWords(Value buffer, Int offset, int64_t count) {
+  int64_t length = getAccessLength(buffer, count);
+  int64_t numWords = length * getElementBytes(buffer) / kWordBytes;
+  Values words;
+  for (int64_t first = 0; first < count; first += length) {
+    Value run = vector::LoadOp::create(
+        *this, VectorType::get(length, getElementTypeOrSelf(buffer)), buffer,
+        offset.toIndex(first));
+    run = LLVM::BitcastOp::create(*this,
+                                  VectorType::get(numWords, getI32Type()), run);
+    for (int64_t i : llvm::seq(numWords))
+      words.push_back(vector::ExtractOp::create(*this, run, i));
+  }
+  return words;
+}
+
+void Kernel::storeWords(Value buffer, Int offset, ValueRange words) {
+  auto count = static_cast<int64_t>(words.size());
+  Value run = vector::FromElementsOp::create(
+      *this, VectorType::get(count, getI32Type()), words);
+  auto type = VectorType::get(count * kWordBytes / getElementBytes(buffer),
+                              getElementTypeOrSelf(buffer));
+  vector::StoreOp::create(*this, LLVM::BitcastOp::create(*this, type, run),
+                          buffer, offset.toIndex());
+}
+
+Value Kernel::unpack(ValueRange words, Type element, int64_t index) {
+  int64_t bits = element.getIntOrFloatBitWidth(), perWord = 32 / bits;
+  Int word{this, words[index / perWord]};
+  if (perWord == 1)
+    return createOrFold<arith::BitcastOp>(element, word.value);
+  return arith::TruncIOp::create(
+      *this, element,
+      word.apply<arith::ShRUIOp>(number(index % perWord * bits)).value);
 }
 
 Values Kernel::loop(const Size &begin, const Size &end, int64_t maxUnrolled,

@@ -1,7 +1,7 @@
 // kernel.matmul on tensor cores.
 
-#include "passes/gpu/Epilogue.h"
 #include "passes/gpu/Generators.h"
+#include "passes/gpu/TiledProduct.h"
 
 using namespace mlir;
 
@@ -13,19 +13,23 @@ void generateTensorCoreMatMul(KernelSet &set, kernel::MatMulOp op) {
                   shape[1],
                   shape[2],
                   kernel::getSizes(op.getLhs()).back(),
+                  getElementBytes(op.getLhs()),
                   getElementBytes(op.getInit()),
                   op.getLhsZeroPoint(),
                   op.getRhsZeroPoint()};
-  Tile tile = chooseTile(product, set.architecture);
-  Kernel k(set, op, "matmul_" + getTileName(tile), tile.countBlocks(product),
+  std::string problem = describeProblem(op);
+  Tile tile = set.chooseTile(problem, rankTiles(product, set.architecture));
+  Kernel k(set, op, "matmul_" + tile.getName(), tile.countBlocks(product),
            tile.getThreads());
+  k.describeTile(problem, tile.getName());
+  k.describeWork(product.countWork());
 
   auto readRows = [&](Value operand, const Size &rows) {
     return [&, rows, buffer = k.getInput(operand)](Int batch, Int row) {
       Int start = (batch * rows + row) * product.depth;
       return RowReader([&, start, buffer](Int step, Int within) {
-        return Chunk{buffer, start + within + step * kStageDepth,
-                     isWithinDepth(product.depth, step, within)};
+        return Chunk{buffer, start + within + step * product.getStageDepth(),
+                     isWithinDepth(product, step, within)};
       });
     };
   };

@@ -2,9 +2,6 @@
 
 #include "passes/codegen/Views.h"
 
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/IRMapping.h"
-
 using namespace mlir;
 
 namespace qopt::simt {
@@ -73,26 +70,105 @@ static Value rebuildView(Kernel &k, Value view) {
       k.getInput(view), start, sizes, kernel::buildSizes(k, layout.strides));
 }
 
-Values evaluateBody(Kernel &k, const LoopNest &nest, ArrayRef<Value> elements,
-                    Int along, Int across) {
-  IRMapping mapping;
+bool RunEvaluator::isShared(Value value) const {
+  if (nest.captured.contains(value))
+    return true;
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return shared.contains(value.getDefiningOp());
+  unsigned operand = argument.getArgNumber();
+  return operand < nest.op.getNumDpsInputs() &&
+         nest.accesses[operand].strides[*runLoop] == 0;
+}
+
+bool RunEvaluator::isShared(Operation *op) const {
+  if (!runLoop || op->getNumRegions() > 0)
+    return false;
+  if (auto index = dyn_cast<linalg::IndexOp>(op))
+    return index.getDim() != runLoop;
+  return llvm::all_of(op->getOperands(),
+                      [&](Value operand) { return isShared(operand); });
+}
+
+/// Makes one access of a load that reads neighbours along the run. It may be
+/// guarded as qopt-fuse-pads does it.
+void RunEvaluator::gather(memref::LoadOp load) {
+  auto guard = load->hasOneUse()
+                   ? dyn_cast<arith::SelectOp>(*load->user_begin())
+                   : nullptr;
+  if (guard &&
+      !(guard.getTrueValue() == load && isShared(guard.getCondition()) &&
+        isShared(guard.getFalseValue())))
+    guard = nullptr;
+  Values indices =
+      llvm::map_to_vector(load.getIndices(), [&](Value index) -> Value {
+        auto safe = index.getDefiningOp<arith::SelectOp>();
+        return guard && safe && safe.getCondition() == guard.getCondition()
+                   ? safe.getTrueValue()
+                   : index;
+      });
+  auto last = indices.empty() ? nullptr
+                              : indices.back().getDefiningOp<linalg::IndexOp>();
+  Layout layout = *findLayout(load.getMemRef());
+  auto isAligned = [&](const Size &size) {
+    return size.divideExactly(count).has_value();
+  };
+  if (!last || last.getDim() != runLoop || layout.strides.back() != 1 ||
+      !isAligned(layout.offset) ||
+      !llvm::all_of(layout.strides.view().drop_back(), isAligned) ||
+      !llvm::all_of(llvm::drop_end(indices),
+                    [&](Value index) { return isShared(index); }))
+    return;
+  Int offset = k.number(layout.offset);
+  for (auto [index, stride] : llvm::zip(indices, layout.strides))
+    offset = offset + Int{&k, arith::IndexCastUIOp::create(
+                                  k, k.getI32Type(), mapping.lookup(index))} *
+                          stride;
+  gathered[load] =
+      k.load(k.getInput(load.getMemRef()), offset, count,
+             guard ? mapping.lookup(guard.getCondition()) : nullptr,
+             guard ? mapping.lookup(guard.getFalseValue()) : nullptr);
+  if (guard)
+    gathered.try_emplace(guard, gathered.lookup(load));
+}
+
+Values RunEvaluator::evaluate(ArrayRef<Value> elements, int64_t position) {
   for (OpOperand *operand : nest.op.getOpOperandsMatchingBBargs())
     mapping.map(nest.op.getMatchingBlockArgument(operand),
                 elements[operand->getOperandNumber()]);
   for (Value value : nest.captured) {
+    if (mapping.contains(value))
+      continue;
     if (isa<MemRefType>(value.getType()))
       mapping.map(value, rebuildView(k, value));
     else
       k.clone(*value.getDefiningOp(), mapping);
   }
   for (Operation &inner : nest.op.getBlock()->without_terminator()) {
-    auto index = dyn_cast<linalg::IndexOp>(inner);
-    if (!index) {
-      k.clone(inner, mapping);
+    if (shared.contains(&inner))
       continue;
+    if (position == 0 && isShared(&inner))
+      shared.insert(&inner);
+    else if (auto load = dyn_cast<memref::LoadOp>(inner);
+             load && position == 0 && runLoop)
+      gather(load);
+
+    if (auto found = gathered.find(&inner); found != gathered.end()) {
+      mapping.map(inner.getResult(0), found->second[position]);
+    } else if (auto index = dyn_cast<linalg::IndexOp>(inner)) {
+      Int place =
+          runLoop ? nest.locateLoop(index.getDim(), first, across) +
+                        (index.getDim() == runLoop ? position : 0)
+                  : nest.locateLoop(index.getDim(), first + position, across);
+      mapping.map(index.getResult(), place.toIndex());
+    } else {
+      // A region would otherwise keep the arguments of its last copy.
+      inner.walk([&](Block *block) {
+        for (Value argument : block->getArguments())
+          mapping.erase(argument);
+      });
+      k.clone(inner, mapping);
     }
-    Int position = nest.locateLoop(index.getDim(), along, across);
-    mapping.map(index.getResult(), position.toIndex());
   }
   return llvm::map_to_vector(
       nest.op.getBlock()->getTerminator()->getOperands(),

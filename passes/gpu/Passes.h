@@ -16,7 +16,11 @@ namespace qopt {
 
 /// From qnn, with static shapes and explicit requantizes, to NVVM kernels and a
 /// function that launches them.
-void buildGpuLowering(mlir::OpPassManager &pm, llvm::StringRef arch);
+void buildGpuLowering(mlir::OpPassManager &pm,
+                      const GenerateGpuKernelsPassOptions &options);
+/// Its first part, which ends with linalg and fused layers on tensors. Every
+/// target can go on from there.
+void buildGpuLayers(mlir::OpPassManager &pm);
 
 } // namespace qopt
 

@@ -2,22 +2,33 @@
 
 include "mlir/Pass/PassBase.td"
 
-def GpuArchOption : Option<"arch", "arch", "std::string", [{"sm_80"}],
-                           "The oldest GPU to run on">;
-
 def AlignOperandsPass : Pass<"qopt-align-operands", "::mlir::ModuleOp"> {
-  let summary = "Gives int8 kernels operands that load 16 bytes at a time";
+  let summary = "Gives tensor-core kernels operands that load 16 bytes at a time";
   let description = [{
     Afterwards the channels that a filter reads, and the depth of a matrix
-    product, are contiguous and a multiple of 16. Depthwise layers stay as they
-    are.
+    product, are contiguous and a multiple of 16 bytes. Depthwise layers stay as
+    they are.
 
     | Operand | Becomes |
     |---|---|
-    | Small groups | Fewer groups, with zeros off the weights' diagonal |
-    | Few channels, as in a first layer | Each row of a window, side by side |
+    | Small groups of bytes | Fewer groups, with zeros off the weights' diagonal |
+    | Few channels, with strides, as in a first layer | The pixels of each stride, side by side (space to depth) |
+    | Few channels otherwise | Each row of a window, side by side |
     | Any other | Padded |
     | The right side of a `kernel.matmul` | Transposed |
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def FusePadsPass : Pass<"qopt-fuse-pads", "::mlir::ModuleOp"> {
+  let summary = "Makes linalg ops read through a `tensor.pad`, as a pool that pads by itself";
+  let description = [{
+    Applies to a pad with a constant fill whose users are all `linalg.generic`
+    ops, directly or through slices. They then read the unpadded tensor with
+    `tensor.extract`, and select the fill outside it.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
@@ -33,15 +44,29 @@ def GenerateGpuKernelsPass
 
     | Kind | Computes |
     |---|---|
-    | `conv`, `matmul` | Tiles of an int8 product on tensor cores |
+    | `conv`, `matmul` | Tiles of a product on tensor cores, in int8 or tf32 |
+    | `attention` | A block of queries, with an online softmax |
     | `depthwise` | A vector of channels per thread |
-    | `direct` | The same, for a float layer; slow, so it causes a warning |
+    | `direct` | The same, for float layers in groups too small for tensor cores |
     | `rows` | Reductions of rows with the ops around them, such as a softmax |
+    | `parts` | Partial reductions of few long rows, which a `rows` kernel joins |
     | `points` | Any other linalg op, a vector of results per thread |
 
+    A `conv` is followed by the name of its tile, such as `128x64`. For `sm_90a`
+    a suffix such as `w2` counts the warpgroups that run `wgmma`, and `r` says
+    that the weights stay in shared memory.
+
+    Each launch gets its `details` for `kernel.graph` as `qopt.details`.
     Assertions move to the end, so that no launch waits for the host.
   }];
-  let options = [GpuArchOption];
+  let options = [
+    Option<"arch", "arch", "std::string", [{"sm_80"}], "The oldest GPU to run on">,
+    Option<"tiles", "tiles", "std::string", "",
+           "A file of tiles, from qopt-run --tune">,
+    Option<"rank", "rank", "unsigned", "0",
+           "For other layers, pass over this many of the tiles that are "
+           "estimated to be best">
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
     "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",

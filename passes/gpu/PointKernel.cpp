@@ -9,6 +9,13 @@ namespace qopt::simt {
 
 static constexpr int64_t kMaxUnrolledTerms = 4;
 
+/// The most elements of one buffer that an iteration may read.
+static int64_t countReads(const LoopNest &nest) {
+  auto loads = nest.op.getBlock()->getOps<memref::LoadOp>();
+  return std::max<int64_t>({std::distance(loads.begin(), loads.end()),
+                            nest.op.getNumDpsInputs(), 1});
+}
+
 void generatePointKernel(KernelSet &set, LoopNest nest, Value start) {
   Loops parallel = nest.getParallelLoops(), reduced = nest.getReductionLoops();
   nest.split(parallel, reduced);
@@ -23,6 +30,11 @@ void generatePointKernel(KernelSet &set, LoopNest nest, Value start) {
   Size threads = nest.count(parallel) / run;
   Size blocks = divideUp(threads, kPlainBlock);
   Kernel k(set, nest.op, "points", blocks, kPlainBlock);
+  k.limitAccesses(nest.count(parallel) * nest.count(reduced) *
+                  countReads(nest));
+  std::optional<unsigned> runLoop;
+  if (run > 1 && nest.count(parallel.back()).divideExactly(run))
+    runLoop = parallel.back();
   Int thread = k.getBlockIndex() * kPlainBlock + k.getThread();
   k.when(threads % kPlainBlock == 0 ? nullptr : thread < threads, [&] {
     Int first = thread * run, zero = k.number(0);
@@ -48,11 +60,11 @@ void generatePointKernel(KernelSet &set, LoopNest nest, Value start) {
         runs.push_back(load(input, term));
       for (size_t output : llvm::seq(outputs.size()))
         runs.emplace_back(ArrayRef(sofar).slice(output * run, run));
+      RunEvaluator body(k, nest, first, term, run, runLoop);
       for (int64_t i : llvm::seq(run)) {
         Values elements = llvm::map_to_vector(
             runs, [&](const Values &values) { return values[i]; });
-        for (auto [output, value] :
-             llvm::enumerate(evaluateBody(k, nest, elements, first + i, term)))
+        for (auto [output, value] : llvm::enumerate(body.evaluate(elements, i)))
           sofar[output * run + i] = value;
       }
       return sofar;

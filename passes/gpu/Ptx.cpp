@@ -26,7 +26,8 @@ void registerPtxTranslations(DialectRegistry &registry) {
   registerNVVMDialectTranslation(registry);
 }
 
-static std::unique_ptr<llvm::TargetMachine> createPtxMachine(StringRef chip) {
+static std::unique_ptr<llvm::TargetMachine>
+createPtxMachine(const Architecture &architecture) {
   static std::once_flag once;
   std::call_once(once, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -36,9 +37,12 @@ static std::unique_ptr<llvm::TargetMachine> createPtxMachine(StringRef chip) {
   });
   llvm::Triple triple("nvptx64-nvidia-cuda");
   std::string unused;
+  // Before PTX 8.4, wgmma takes no unsigned and signed bytes together.
+  StringRef features = architecture.hasWarpgroups ? "+ptx84" : "";
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, chip, "", {}, std::nullopt));
+          ->createTargetMachine(triple, architecture.name, features, {},
+                                std::nullopt));
 }
 
 /// LLVM 21 compares the bytes that it unpacks from a word as unsigned, whatever
@@ -76,8 +80,7 @@ FailureOr<std::string> translateToPtx(gpu::GPUModuleOp kernels,
       translateModuleToLLVMIR(kernels, context, "qopt");
   if (!module)
     return failure();
-  std::unique_ptr<llvm::TargetMachine> machine =
-      createPtxMachine(architecture.name);
+  std::unique_ptr<llvm::TargetMachine> machine = createPtxMachine(architecture);
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   if (llvm::Error error = makeOptimizingTransformer(

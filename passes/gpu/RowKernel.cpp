@@ -2,8 +2,6 @@
 
 #include "passes/gpu/Generators.h"
 
-#include "mlir/IR/IRMapping.h"
-
 #include <numeric>
 
 using namespace mlir;
@@ -36,6 +34,20 @@ struct RowSplit {
   Size steps;
 };
 
+/// The blocks that share each row: several, if the rows are too few to fill a
+/// GPU and long enough to repay another launch.
+int64_t countParts(const RowGroup &group) {
+  constexpr int64_t kEnoughBlocks = 256, kMinPart = 16384;
+  return std::max<int64_t>(
+      std::min(kEnoughBlocks / std::max<int64_t>(group.rows.estimate(), 1),
+               group.columns.estimate() / kMinPart),
+      1);
+}
+
+bool isReduction(const Member &member) {
+  return member.kind == Kind::Reduction;
+}
+
 /// Whether `access` of `member` reads all of a buffer in order, with one
 /// element for each row or for each element.
 bool isPlain(const RowGroup &group, const Member &member,
@@ -53,6 +65,8 @@ bool fitsRegisters(const RowGroup &group, const Member &added) {
   // Bounds a kernel's size, and the time to compile it.
   constexpr size_t kMaxMembers = 24;
   return group.members.size() <= kMaxMembers &&
+         (countParts(group) == 1 ||
+          llvm::count_if(group.members, isReduction) == 1) &&
          isPlain(group, added, added.nest.accesses.back()) &&
          (added.kind != Kind::PerElement ||
           !RowSplit(group.columns).isStreamed());
@@ -86,15 +100,33 @@ Value exchange(Kernel &k, Value value, int64_t mask) {
 
 class RowKernelBuilder {
 public:
-  RowKernelBuilder(KernelSet &set, const RowGroup &group)
-      : group(group), split(group.columns), team(split.team),
+  /// `partials`, if given, has the totals of each row's parts. One kernel
+  /// `writesPartials`, and the next reads those in the place of the rows.
+  RowKernelBuilder(KernelSet &set, const RowGroup &group, Value partials,
+                   bool writesPartials)
+      : group(group), partials(partials),
+        parts(writesPartials ? countParts(group) : 1), split(group.columns),
+        team(partials && !writesPartials ? kWarpSize : split.team),
         rowsPerBlock(team > kWarpSize ? 1 : kPlainBlock / team),
         blocks(divideUp(group.rows, rowsPerBlock)),
-        k(set, group.members.back().nest.op, "rows", blocks,
-          rowsPerBlock * team),
+        k(set, group.members.back().nest.op, writesPartials ? "parts" : "rows",
+          blocks * parts, rowsPerBlock * team),
         place(k.getThread() % team),
-        row(k.getBlockIndex() * rowsPerBlock + k.getThread() / team, group.rows,
-            blocks * rowsPerBlock) {}
+        row(k.getBlockIndex() / parts * rowsPerBlock + k.getThread() / team,
+            group.rows, blocks * rowsPerBlock) {}
+
+  void buildParts() {
+    const auto reduction = llvm::find_if(group.members, isReduction);
+    for (const Member &member :
+         llvm::make_range(group.members.begin(), reduction)) {
+      Values results = map(member);
+      held[member.getResult()] = results;
+    }
+    Value total = reduceAcrossTeam(*reduction);
+    k.when(place < 1,
+           [&] { k.store(k.getOutput(partials), k.getBlockIndex(), total); });
+    k.launch();
+  }
 
   void build() {
     llvm::MapVector<Value, const Member *> lastWriters;
@@ -127,7 +159,8 @@ private:
 
   /// Which of the row's runs this thread has at `step`.
   Bounded getRun(Int step) const {
-    return {step * team + place, group.columns / split.run, split.steps * team};
+    return {step * team + place, group.columns / split.run,
+            divideUp(split.steps, parts) * parts * team};
   }
 
   /// One element for a buffer of rows; otherwise this thread's runs in order.
@@ -177,13 +210,13 @@ private:
       }
     }
     Values results;
+    RunEvaluator body(k, member.nest, first, row.clamped, count);
     for (int64_t i : llvm::seq(count)) {
       Values elements = llvm::map_to_vector(
           runs, [&](const Values &values) { return values[i]; });
       if (sofar)
         elements.back() = i == 0 ? sofar : results.back();
-      results.append(
-          evaluateBody(k, member.nest, elements, first + i, row.clamped));
+      results.append(body.evaluate(elements, i));
     }
     return results;
   }
@@ -196,40 +229,61 @@ private:
     return results;
   }
 
-  Value reduce(const Member &member) {
+  Value combine(const Member &member, Value a, Value b) {
+    Operation *copy = k.clone(*member.nest.findCombiner());
+    copy->setOperands({a, b});
+    return copy->getResult(0);
+  }
+
+  Value reduceOwnShare(const Member &member) {
+    Value neutral = arith::ConstantOp::create(
+        k, *arith::getNeutralElement(member.nest.findCombiner()));
+    if (partials && parts == 1) {
+      Value total = neutral;
+      for (int64_t first = 0, count = countParts(group); first < count;
+           first += team)
+        total = combine(member, total,
+                        k.load(k.getInput(partials),
+                               row.clamped * count + place + first, 1,
+                               place + first < count, neutral)[0]);
+      return total;
+    }
+
     // Ahead of any loop, so that later ops can use them too.
-    for (unsigned operand : llvm::seq(getResultOperand(member) + 1))
+    for (unsigned operand : llvm::seq(getResultOperand(member)))
       if (isHeld(member, operand))
         hold(member, operand);
-
-    Operation *combiner = member.nest.findCombiner();
-    auto combine = [&](Value a, Value b) {
-      Operation *copy = k.clone(*combiner);
-      copy->setOperands({a, b});
-      return copy->getResult(0);
-    };
     int64_t index = 0;
-    auto addRun = [&](Int step, Values sofar) -> Values {
+    auto addRun = [&](Int own, Values sofar) -> Values {
+      Int step = own * parts + k.getBlockIndex() % parts;
       Value next = evaluateRun(member, step, index++, sofar[0]).back();
       return {k.choose(getRun(step).isInside, next, sofar[0])};
     };
-    Value neutral =
-        arith::ConstantOp::create(k, *arith::getNeutralElement(combiner));
-    Value total =
-        k.loop(0, split.steps, split.isStreamed() ? 1 : split.steps.get(),
-               {neutral}, addRun)[0];
+    return k.loop(0, divideUp(split.steps, parts),
+                  split.isStreamed() ? 1 : split.steps.get(), {neutral},
+                  addRun)[0];
+  }
+
+  Value reduceAcrossTeam(const Member &member) {
+    auto join = [&](Value a, Value b) { return combine(member, a, b); };
+    Value total = reduceOwnShare(member);
     for (int64_t mask = std::min(team, kWarpSize) / 2; mask > 0; mask /= 2)
-      total = combine(total, exchange(k, total, mask));
+      total = join(total, exchange(k, total, mask));
 
     if (int64_t warps = team / kWarpSize; warps > 1) {
-      Value partials = k.allocateShared(total.getType(), warps);
+      Value totals = k.allocateShared(total.getType(), warps);
       k.when(place % kWarpSize < 1,
-             [&] { k.store(partials, place / kWarpSize, total); });
+             [&] { k.store(totals, place / kWarpSize, total); });
       gpu::BarrierOp::create(k);
-      Values all = k.load(partials, k.number(0), warps);
-      total = std::accumulate(all.begin() + 1, all.end(), all[0], combine);
+      Values all = k.load(totals, k.number(0), warps);
+      total = std::accumulate(all.begin() + 1, all.end(), all[0], join);
     }
-    return combine(total, hold(member, getResultOperand(member)).front());
+    return total;
+  }
+
+  Value reduce(const Member &member) {
+    Value start = hold(member, getResultOperand(member)).front();
+    return combine(member, reduceAcrossTeam(member), start);
   }
 
   void storeElements(const Member &member, ArrayRef<Value> results) {
@@ -251,6 +305,9 @@ private:
   }
 
   const RowGroup &group;
+  Value partials;
+  /// The blocks of this kernel that share a row.
+  int64_t parts;
   RowSplit split;
   int64_t team, rowsPerBlock;
   Size blocks;
@@ -281,7 +338,18 @@ std::optional<RowGroup> startRowGroup(const LoopNest &seed) {
 }
 
 void generateRowKernel(KernelSet &set, const RowGroup &group) {
-  RowKernelBuilder(set, group).build();
+  Value partials;
+  if (int64_t parts = countParts(group); parts > 1) {
+    Operation *last = group.members.back().nest.op;
+    ImplicitLocOpBuilder host(last->getLoc(), last);
+    partials = kernel::buildBuffer(
+        host, {group.rows, parts},
+        getElementTypeOrSelf(
+            llvm::find_if(group.members, isReduction)->getResult()));
+    RowKernelBuilder(set, group, partials, /*writesPartials=*/true)
+        .buildParts();
+  }
+  RowKernelBuilder(set, group, partials, /*writesPartials=*/false).build();
 }
 
 } // namespace qopt::simt

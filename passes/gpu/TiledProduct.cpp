@@ -1,28 +1,16 @@
 #include "passes/gpu/TiledProduct.h"
 
+#include "passes/gpu/Mma.h"
+
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
 namespace qopt::simt {
 namespace {
 
-/// The shape of one mma.sync.
-constexpr int64_t kMmaRows = 16, kMmaColumns = 8, kMmaDepth = 32;
-/// The 32-bit registers of its fragments, in each thread.
-constexpr int64_t kLhsRegisters = 4, kRhsRegisters = 2, kSumRegisters = 4;
-/// Neighbouring threads that share a row of a fragment.
-constexpr int64_t kQuad = 4;
-constexpr int64_t kChunksPerRow = kStageDepth / kVectorBytes;
-static_assert(kStageDepth == 2 * kMmaDepth, "a step has two halves");
-
-/// ldmatrix reads one chunk of each of eight rows at once. Two rows span all
-/// the banks, so each pair of rows has its chunks in another order.
-Int getSharedOffset(Int row, Int chunk) {
-  return row * kStageDepth + (chunk ^ (row / 2 % kChunksPerRow)) * kVectorBytes;
-}
+constexpr int64_t kChunksPerRow = kStageBytes / kVectorBytes;
 
 /// One operand's part of each stage, as one thread sees it.
 struct SharedOperand {
@@ -42,8 +30,11 @@ public:
         columnFragments(tile.warpColumns / kMmaColumns),
         runLength(std::min(chooseRun(product.columns, product.resultBytes),
                            2 * columnFragments)),
-        shared(k.allocateShared(k.getI8Type(),
-                                tile.stages * tile.getStageBytes())),
+        rowSize(product.getStageDepth()), chunkSize(rowSize / kChunksPerRow),
+        stageSize((tile.rows + tile.columns) * rowSize),
+        shared(k.allocateShared(product.isFloat() ? Type(k.getF32Type())
+                                                  : k.getI8Type(),
+                                tile.stages * stageSize)),
         thread(k.getThread()), lane(thread % kWarpSize),
         // Neighbouring blocks share their rows, which then stay in the cache.
         firstColumn(k.getBlockIndex() % columnTiles * tile.columns),
@@ -56,7 +47,7 @@ public:
         warpRow(thread / kWarpSize / (tile.columns / tile.warpColumns) *
                 tile.warpRows),
         lhs{0, {}, getSharedOffset(warpRow + lane % 16, lane / 16)},
-        rhs{tile.rows * kStageDepth,
+        rhs{tile.rows * rowSize,
             {},
             getSharedOffset(warpColumn + lane / 16 * 8 + lane % 8,
                             lane / 8 % 2)} {}
@@ -66,7 +57,8 @@ public:
       lhs.rows.push_back(readLhs(
           batch, boundRow(firstRow + thread / kChunksPerRow + row).clamped));
     for (int64_t row = 0; row < tile.columns; row += getRowsPerPass()) {
-      Int column = firstColumn + findColumn(thread / kChunksPerRow + row);
+      Int column =
+          firstColumn + findColumn(thread / kChunksPerRow + row, runLength);
       rhs.rows.push_back(readRhs(batch, boundColumn(column).clamped));
     }
   }
@@ -77,15 +69,15 @@ public:
     int64_t ahead = tile.stages - 1;
     Size steps = product.getSteps();
     for (int64_t step : llvm::seq(ahead)) {
-      copyStage(k.number(step), k.number(step * tile.getStageBytes()));
+      copyStage(k.number(step), k.number(step * stageSize));
       commit();
     }
     awaitStage();
 
-    Values state(countSums(), k.number(0).value);
+    Values state(countSums(),
+                 product.isFloat() ? k.real(0) : k.number(0).value);
     llvm::append_range(state, loadFragments(k.number(0), /*half=*/0));
-    state.append(
-        {k.number(0).value, k.number(ahead * tile.getStageBytes()).value});
+    state.append({k.number(0).value, k.number(ahead * stageSize).value});
     auto runSteps = [&](const Size &begin, const Size &end, bool copies) {
       state = k.loop(begin, end, 0, state, [&](Int step, Values values) {
         Int freeStage{&k, values.pop_back_val()};
@@ -99,8 +91,8 @@ public:
         commit();
         multiply(firstHalf, values);
         awaitStage();
-        Int next = k.choose(stage < ahead * tile.getStageBytes(),
-                            stage + tile.getStageBytes(), k.number(0));
+        Int next =
+            k.choose(stage < ahead * stageSize, stage + stageSize, k.number(0));
         firstHalf = loadFragments(next, /*half=*/0);
         multiply(secondHalf, values);
 
@@ -147,15 +139,10 @@ private:
     return bounded;
   }
 
-  /// The column that a row of shared memory holds. mma.sync gives a thread two
-  /// of every eight rows. In this order they are runs of neighbours, which it
-  /// can store with no exchange among threads.
-  Int findColumn(Int row) const {
-    Int inWarp = row % tile.warpColumns;
-    Int index = inWarp / kMmaColumns * 2 + inWarp % 2;
-    return row / tile.warpColumns * tile.warpColumns +
-           index / runLength * (kQuad * runLength) +
-           inWarp / 2 % kQuad * runLength + index % runLength;
+  /// ldmatrix reads one chunk of each of eight rows at once. Two rows span all
+  /// the banks, so each pair of rows has its chunks in another order.
+  Int getSharedOffset(Int row, Int chunk) const {
+    return row * rowSize + (chunk ^ (row / 2 % kChunksPerRow)) * chunkSize;
   }
 
   void copyStage(Int step, Int stage) {
@@ -164,19 +151,18 @@ private:
     for (const SharedOperand *operand : {&lhs, &rhs}) {
       int64_t start = operand->start;
       for (const RowReader &read : operand->rows) {
-        Chunk source = read(step, chunk * kVectorBytes);
+        Chunk source = read(step, chunk * chunkSize);
         Int offset = k.choose(source.exists, source.offset, k.number(0));
-        Value size =
-            source.exists
-                ? k.choose(source.exists, k.number(kVectorBytes), k.number(0))
-                      .toIndex()
-                : nullptr;
+        Value size = source.exists ? k.choose(source.exists,
+                                              k.number(chunkSize), k.number(0))
+                                         .toIndex()
+                                   : nullptr;
         Value to = target.toIndex(start), from = offset.toIndex();
         copies.push_back(nvgpu::DeviceAsyncCopyOp::create(
             k, getTokenType(), shared, to, source.buffer, from,
-            k.getIndexAttr(kVectorBytes), size,
+            k.getIndexAttr(chunkSize), size,
             source.isReused ? nullptr : k.getUnitAttr()));
-        start += getRowsPerPass() * kStageDepth;
+        start += getRowsPerPass() * rowSize;
       }
     }
   }
@@ -203,16 +189,15 @@ private:
     Values registers;
     for (auto [operand, rows] :
          {std::pair(&lhs, tile.warpRows), std::pair(&rhs, tile.warpColumns)}) {
-      Int offset = stage + (operand->fragmentOffset ^ (half * kMmaDepth));
+      Int offset = stage + (operand->fragmentOffset ^ (half * rowSize / 2));
       for (int64_t row = 0; row < rows; row += 16) {
-        Value matrices = nvgpu::LdMatrixOp::create(
-            k, VectorType::get({4, 4}, k.getI8Type()), shared,
-            offset.toIndex(operand->start + row * kStageDepth),
-            /*transpose=*/false, /*numTiles=*/4);
-        for (int64_t matrix : llvm::seq(4))
-          registers.push_back(LLVM::BitcastOp::create(
-              k, k.getI32Type(),
-              vector::ExtractOp::create(k, matrices, matrix)));
+        for (Value word : loadMatrices(
+                 k, shared, offset.toIndex(operand->start + row * rowSize))) {
+          if (product.isFloat() && (operand == &lhs || !product.isRhsRounded))
+            word = roundToTf32(
+                k, arith::BitcastOp::create(k, k.getF32Type(), word));
+          registers.push_back(word);
+        }
       }
     }
     return registers;
@@ -234,8 +219,6 @@ private:
   void multiply(ArrayRef<Value> fragments, MutableArrayRef<Value> sums) {
     Values ones(kLhsRegisters, k.number(0x01010101).value);
     ArrayRef<Value> right = fragments.drop_front(rowFragments * kLhsRegisters);
-    auto type = LLVM::LLVMStructType::getLiteral(
-        k.getContext(), SmallVector<Type>(kSumRegisters, k.getI32Type()));
     for (int64_t row : llvm::seq(countGridRows())) {
       for (int64_t column : llvm::seq(countGridColumns())) {
         if (row == rowFragments && column == columnFragments)
@@ -246,17 +229,8 @@ private:
         ArrayRef<Value> b = column < columnFragments
                                 ? right.drop_front(column * kRhsRegisters)
                                 : ones;
-        MutableArrayRef<Value> c =
-            sums.slice(findSums(row, column), kSumRegisters);
-        // nvgpu's op would read both operands as signed.
-        Value result = NVVM::MmaOp::create(
-            k, type, a.take_front(kLhsRegisters), b.take_front(kRhsRegisters),
-            ArrayRef<Value>(c), {kMmaRows, kMmaColumns, kMmaDepth},
-            /*b1Op=*/std::nullopt, NVVM::MMAIntOverflow::wrapped,
-            std::array{NVVM::MMATypes::u8, NVVM::MMATypes::s8},
-            std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-        for (int64_t i : llvm::seq(kSumRegisters))
-          c[i] = LLVM::ExtractValueOp::create(k, result, i);
+        multiplyFragments(k, product.isFloat() ? Factors::Tf32 : Factors::Bytes,
+                          a, b, sums.drop_front(findSums(row, column)));
       }
     }
   }
@@ -281,6 +255,8 @@ private:
   Tile tile;
   Size rowTiles, columnTiles;
   int64_t rowFragments, columnFragments, runLength;
+  /// In elements, as all offsets are.
+  int64_t rowSize, chunkSize, stageSize;
   Value shared;
   Int thread, lane, firstColumn, firstRow, batch, warpColumn, warpRow;
   SharedOperand lhs, rhs;
@@ -290,14 +266,10 @@ private:
 
 } // namespace
 
-std::string getTileName(const Tile &tile) {
-  return (Twine(tile.rows) + "x" + Twine(tile.columns)).str();
-}
-
-Value isWithinDepth(const Size &depth, Int step, Int within) {
-  return depth.isFixed() && depth % kStageDepth == 0
+Value isWithinDepth(const Product &product, Int step, Int within) {
+  return product.depth.isFixed() && product.depth % product.getStageDepth() == 0
              ? nullptr
-             : step * kStageDepth + within < depth;
+             : step * product.getStageDepth() + within < product.depth;
 }
 
 void buildTiledProduct(Kernel &k, const Product &product, const Tile &tile,

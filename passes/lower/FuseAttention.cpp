@@ -348,10 +348,8 @@ struct FuseAttentionPass final
   using Base::Base;
 
   bool suitsKernel(const Match &match) const {
-    // It keeps some rows of each operand on its stack.
-    constexpr int64_t kMaxWidth = 1024;
-    auto fits = [](const Size &width) {
-      return width.isFixed() && width.get() <= kMaxWidth;
+    auto fits = [&](const Size &width) {
+      return width.isFixed() && width.get() <= maxWidth;
     };
     Sizes keys = getMatrix(match.key.tensor);
     return fits(keys[0]) && fits(getMatrix(match.value.tensor)[1]) &&

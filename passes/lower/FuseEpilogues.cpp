@@ -213,8 +213,7 @@ struct FuseEpiloguesPass final
     ElementwiseChain chain(op->getResult(0));
     Value end = chooseEnd(chain, op->getResult(0));
     auto conv = dyn_cast<kernel::ConvOp>(*op);
-    bool takesRegion =
-        gpu ? conv || op.getSumType().isInteger() : op.getGenerated();
+    bool takesRegion = gpu || op.getGenerated();
     // Winograd's kernel has the post-ops that end in bytes built in.
     if (conv && conv.getWinograd())
       takesRegion = end || !getElementTypeOrSelf(op.getInit()).isInteger(8);

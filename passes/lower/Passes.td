@@ -64,12 +64,14 @@ def FuseAttentionPass : Pass<"qopt-fuse-attention", "::mlir::ModuleOp"> {
     and heads may be merged or split along the way, and keys and values may be
     repeated for groups of heads.
 
-    Shapes must be static, heads at most 1,024 wide, and nothing else may read the
-    scores or the weights.
+    The width of the heads must be static, and nothing else may read the scores or
+    the weights.
   }];
   let options = [
     Option<"minKeys", "min-keys", "int64_t", "0",
-           "Leave attention over fewer keys as it is">
+           "Leave attention over fewer keys as it is">,
+    Option<"maxWidth", "max-width", "int64_t", "1024",
+           "Leave wider heads too; the CPU's kernel keeps their rows on its stack">
   ];
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
 }
@@ -81,8 +83,8 @@ def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
     scale becomes one scalar `kernel` op inside a `linalg.generic`. Shapes must
     be static, and `qopt-insert-requantize` must have made the changes of scale
     explicit. Indices that are not constant are checked with `cf.assert`.
-    `qnn.attention` becomes `kernel.attention`, which only the CPU has, so other
-    targets run `qopt-expand-composites` first.
+    `qnn.attention` becomes `kernel.attention`, so a target without that kernel
+    runs `qopt-expand-composites` first.
   }];
   let dependentDialects = [
     "::mlir::bufferization::BufferizationDialect",
@@ -100,7 +102,8 @@ def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
     point, and becomes one `kernel.conv`. The scaling, bias, residual sum, clamp and
     requantize after it are folded into its post-ops, which round only once. Float
     and 8-bit matrix products become `kernel.matmul`. A contraction that is left to
-    generated loops gets a warning.
+    generated loops gets a warning. `kernel.attention` takes over the transposes that
+    split and join its heads.
   }];
   let options = [
     Option<"keepEpilogues", "keep-epilogues", "bool", "false",
@@ -145,7 +148,7 @@ def FuseEpiloguesPass : Pass<"qopt-fuse-epilogues", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"gpu", "gpu", "bool", "false",
-           "Treat all convolutions and int8 products as generated">
+           "Treat all layers as generated">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",

@@ -32,8 +32,8 @@ constexpr Step kQuantizeSteps =
     Step::Load | Step::ReadImages | Step::Quantize | Step::Compute;
 constexpr Step kSaveSteps = Step::SaveOnnx;
 constexpr Step kLibrarySteps = Step::Load | Step::Lower | Step::SaveLibrary;
-constexpr Step kCompileSteps = Step::Lower | Step::Compute;
-constexpr Step kRunSteps = Step::Compute;
+constexpr Step kCompileSteps = Step::Lower | Step::Compute | Step::Run;
+constexpr Step kRunSteps = Step::Compute | Step::Run;
 
 /// Keywords, each with its values as the command line would have them.
 using Keywords = std::vector<std::pair<std::string, std::vector<nb::bytes>>>;

@@ -1,7 +1,7 @@
 // Machine code, run on NumPy's arrays.
 
 #include "lib/data/Batching.h"
-#include "lib/execution/Executable.h"
+#include "python/native/DeviceArrays.h"
 #include "python/native/Model.h"
 
 #include <list>
@@ -19,8 +19,9 @@ struct Compiled {
 
 using OutputArray = nb::ndarray<nb::c_contig, nb::device::cpu>;
 
-void checkKeywords(const Keywords &keywords) {
-  parseKeywords(keywords, kCompileSteps);
+/// Gives whether they ask for a GPU.
+bool checkKeywords(const Keywords &keywords) {
+  return parseKeywords(keywords, kCompileSteps).target == Target::Cuda;
 }
 
 std::unique_ptr<Compiled>
@@ -49,8 +50,8 @@ std::unique_ptr<Compiled> loadCompiled(const std::filesystem::path &path,
   Settings settings = parseKeywords(keywords, kRunSteps);
   auto compiled = std::make_unique<Compiled>();
   callReleased(compiled->context.get(), [&](MLIRContext *context) {
-    compiled->executable =
-        Executable::load(context, path.native(), settings.threads);
+    compiled->executable = Executable::load(context, path.native(),
+                                            settings.threads, settings.device);
     return success(compiled->executable != nullptr);
   });
   return compiled;
@@ -98,6 +99,7 @@ void runOnArrays(Compiled &self, const Executable::Plan &plan,
 } // namespace
 
 void bindCompiled(nb::module_ &module) {
+  bindDeviceArrays(module);
   nb::class_<Executable::Plan>(module, "Plan")
       .def_prop_ro("output_shapes", [](const Executable::Plan &self) {
         std::vector<std::vector<int64_t>> shapes;
@@ -115,7 +117,15 @@ void bindCompiled(nb::module_ &module) {
                      return toTuples(self.executable->getOutputSpecs());
                    })
       .def("plan", planCall)
-      .def("run", runOnArrays);
+      .def_prop_ro("is_on_gpu",
+                   [](const Compiled &self) {
+                     return self.executable->getDevice() != nullptr;
+                   })
+      .def("run", runOnArrays)
+      .def("run_on_device", [](Compiled &self, const Executable::Plan &plan,
+                               const std::vector<DeviceInput> &inputs) {
+        return runOnDevice(*self.executable, plan, inputs);
+      });
   module.def("check_compile_options", checkKeywords);
   // The code reads the model's weights where they are.
   module.def("compile", compileForShapes, nb::keep_alive<0, 1>());

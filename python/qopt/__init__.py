@@ -8,6 +8,7 @@ outputs = result.compile()(image)
 from . import _core, options
 from ._compiled import CompiledModel, TensorInfo, load_library
 from ._core import Error
+from ._device import DeviceArray
 from ._model import Model, QuantizedModel, Report, load, quantize
 
 __version__: str = _core.version
@@ -19,6 +20,7 @@ class Warning(UserWarning):
 
 __all__ = [
     "CompiledModel",
+    "DeviceArray",
     "Error",
     "Model",
     "QuantizedModel",

@@ -1,6 +1,6 @@
 """Finds one array for each input of a model in what the user passed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ._core import Error
 
 Array = NDArray[Any]
+Convert = Callable[[str, Any], Any]
 
 
 def _quote(names: Iterable[object]) -> str:
@@ -30,20 +31,20 @@ def to_array(name: str, value: Any) -> Array:
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
-def by_name(names: Sequence[str], arrays: Mapping[str, Any]) -> list[Array]:
+def by_name(names: Sequence[str], arrays: Mapping[str, Any], convert: Convert = to_array) -> list[Any]:
     """Other keys, such as labels, are ignored."""
     for name in names:
         if name not in arrays:
             raise Error(
                 f"no array for input '{name}': expected {_quote(names)}, found {_quote(arrays)}"
             )
-    return [to_array(name, arrays[name]) for name in names]
+    return [convert(name, arrays[name]) for name in names]
 
 
-def by_position(names: Sequence[str], arrays: Sequence[Any]) -> list[Array]:
+def by_position(names: Sequence[str], arrays: Sequence[Any], convert: Convert = to_array) -> list[Any]:
     if len(arrays) != len(names):
         raise Error(f"the number of arrays is {len(arrays)}, but the inputs are {_quote(names)}")
-    return [to_array(name, array) for name, array in zip(names, arrays, strict=True)]
+    return [convert(name, array) for name, array in zip(names, arrays, strict=True)]
 
 
 def is_array(value: object) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arrays import Array, by_name, by_position
+from ._arrays import Array, by_name, by_position, to_array
+from ._device import DeviceArray, is_on_gpu, to_capsule
 from ._encode import encode
 from .options import RunOptions
 
@@ -32,6 +33,10 @@ def describe(specs: Iterable[tuple[str, str, Sequence[int]]]) -> list[TensorInfo
     ]
 
 
+def _keep(_name: str, value: Any) -> Any:
+    return value
+
+
 class _Code:
     """For all the shapes that one compilation can take."""
 
@@ -47,6 +52,13 @@ class _Code:
         self.compiled.run(plan, inputs, list(outputs.values()))
         return outputs
 
+    def run_on_device(self, plan: _core.Plan, inputs: list[Any]) -> dict[str, DeviceArray]:
+        buffers = self.compiled.run_on_device(plan, [to_capsule(value) for value in inputs])
+        return {
+            name: DeviceArray(buffer, dtype, shape)
+            for (name, dtype, _), shape, buffer in zip(self._outputs, plan.output_shapes, buffers, strict=True)
+        }
+
 
 class CompiledModel:
     """Call it with the inputs: in order, by keyword, or as one dict. Threads can share it."""
@@ -55,11 +67,13 @@ class CompiledModel:
         self,
         signature: _core.Model | _core.Compiled,
         compile_for: Callable[[Shapes], _core.Compiled],
+        uses_gpu: bool,
     ) -> None:
         self.inputs = describe(signature.inputs)
         self.outputs = describe(signature.outputs)
         self._names = [info.name for info in self.inputs]
         self._compile_for = compile_for
+        self._uses_gpu = uses_gpu
         # The latest used is first. It is replaced whole, so threads need no lock.
         self._codes: tuple[_Code, ...] = ()
         if not any(None in info.shape for info in self.inputs):
@@ -79,14 +93,19 @@ class CompiledModel:
 
     def __call__(
         self, /, *arrays: ArrayLike | Mapping[str, ArrayLike], **named: ArrayLike
-    ) -> dict[str, Array]:
-        """Returns new arrays, by name. The GIL is released while it computes."""
+    ) -> dict[str, Any]:
+        """Returns new arrays, by name. The GIL is released while it computes.
+
+        If the model and all inputs are on a GPU, so are the outputs: each is a `DeviceArray`.
+        """
         if arrays and named:
             raise TypeError("give the inputs either all in order or all by name")
-        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
-            inputs = by_name(self._names, arrays[0])
-        else:
-            inputs = by_name(self._names, named) if named else by_position(self._names, arrays)
+        given = arrays[0] if len(arrays) == 1 and isinstance(arrays[0], Mapping) else named or None
+        values = by_position(self._names, arrays, _keep) if given is None else by_name(self._names, given, _keep)
+        if self._uses_gpu and values and all(map(is_on_gpu, values)):
+            code, plan = self._prepare(tuple(tuple(value.shape) for value in values))
+            return code.run_on_device(plan, values)
+        inputs = list(map(to_array, self._names, values))
         code, plan = self._prepare(tuple(array.shape for array in inputs))
         return code.run(plan, inputs)
 
@@ -94,4 +113,4 @@ class CompiledModel:
 def load_library(path: str | PathLike[str], **options: Unpack[RunOptions]) -> CompiledModel:
     """Opens a library that qopt-compile or `Model.save_library` wrote."""
     compiled = _core.load_library(path, encode(options))
-    return CompiledModel(compiled, lambda _: compiled)
+    return CompiledModel(compiled, lambda _: compiled, compiled.is_on_gpu)

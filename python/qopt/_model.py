@@ -144,8 +144,8 @@ class Model:
     def compile(self, **options: Unpack[CompileOptions]) -> CompiledModel:
         """With open dimensions, the first call compiles, for all shapes that it can."""
         model, keywords = self._model, encode(options)
-        _core.check_compile_options(keywords)
-        return CompiledModel(model, lambda shapes: _core.compile(model, shapes, keywords))
+        uses_gpu = _core.check_compile_options(keywords)
+        return CompiledModel(model, lambda shapes: _core.compile(model, shapes, keywords), uses_gpu)
 
 
 class QuantizedModel(Model):

@@ -149,9 +149,10 @@ def test_comparisons_of_signed_bytes(tools):
     assert_equal(run_logged(tools, model, {X: x}, CUDA)[0], oracle(model, {X: x}))
 
 
-def test_half_floats(tools):
-    x = noise(3, 16, dtype=np.float16)
-    product = op("Mul", op("Cast", X, to=1), noise(16))
+@pytest.mark.parametrize("length", [2, 4, 16])
+def test_half_floats(tools, length):
+    x = noise(3, length, dtype=np.float16)
+    product = op("Mul", op("Cast", X, to=1), noise(length))
     model = build_model(x.shape, [op("Cast", product, to=10)], dtype=np.float16)
     assert_equal(run_logged(tools, model, {X: x}, CUDA)[0], oracle(model, {X: x}))
 

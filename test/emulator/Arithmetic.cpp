@@ -51,6 +51,7 @@ template <typename T>
 ThreadAction decodeFloat(const Statement &s) {
   const std::string &op = s.words[0];
   bool keepsNan = s.has("NaN");
+  QOPT_CASE(op == "ex2", T, a < T(-126) ? T(0) : std::exp2(a));
   if (s.words.size() > (s.has("rn") || keepsNan ? 3U : 2U))
     return nullptr;
   QOPT_CASE(op == "add", T, a + b);
@@ -172,6 +173,14 @@ To convert(From value, char rounding) {
 
 ThreadAction decodeConversion(const Statement &s) {
   const std::string &mode = s.words[1];
+  QOPT_CASE(mode == "rna" && s.has("tf32"), uint32_t, roundToTf32(a));
+  int32_t least = s.has("u8") ? 0 : INT8_MIN;
+  auto saturate = [=](int32_t value) {
+    return static_cast<uint32_t>(std::clamp(value, least, least + UINT8_MAX)) &
+           UINT8_MAX;
+  };
+  QOPT_CASE(mode == "pack" && s.words.size() == 6, int32_t,
+            static_cast<uint32_t>(c) << 16 | saturate(a) << 8 | saturate(b));
   char rounding = mode[0] == 'r' && mode.back() == 'i' ? mode[1] : ' ';
   if (s.words.size() > (rounding != ' ' || mode == "rn" ? 4U : 3U))
     return nullptr;

@@ -6,6 +6,7 @@ add_library(mock-driver MODULE
   MockDriver.cpp
   Parser.cpp
   Transfers.cpp
+  Warpgroups.cpp
 )
 set_target_properties(mock-driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <functional>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -35,17 +36,58 @@ public:
   static bool contains(uint64_t address) { return (address & kTag) != 0; }
   /// The allocation, and the offset in it.
   std::pair<std::vector<uint8_t> &, uint64_t> find(uint64_t address);
+  /// Whether any kernel has written to the allocation.
+  std::vector<bool>::reference isVariable(uint64_t address) {
+    return variables.at((address ^ kTag) >> kOffsetBits);
+  }
 
 private:
   static constexpr uint64_t kTag = uint64_t{1} << 62, kOffsetBits = 40;
   std::vector<std::vector<uint8_t>> allocations;
+  std::vector<bool> variables;
+};
+
+/// What the mock driver keeps in a CUtensorMap. Axes count from the innermost.
+struct TensorLayout {
+  uint64_t address, strides[4];
+  uint32_t sizes[5], boxElements, boxRows;
+  int16_t steps[3], lower[3], upper[3];
+  uint8_t rank, elementBytes, swizzleBytes;
+  bool isWindows;
+};
+
+struct Counters {
+  /// Groups of eight lanes whose 16-byte accesses shared a bank.
+  int64_t bankConflicts = 0;
+  /// The emulator's clock.
+  int64_t instructions = 0;
+};
+
+struct Mbarrier {
+  struct Copy {
+    uint64_t target;
+    std::vector<uint8_t> bytes;
+  };
+
+  int64_t arrivals, missingArrivals, missingBytes = 0, phase = 0;
+  /// They arrive as late as they may: when a thread waits.
+  std::vector<Copy> copies = {};
+};
+
+/// The part of shared memory that a wgmma may still be reading.
+struct PendingRead {
+  uint64_t begin, end;
+  size_t warp;
+  int64_t group;
 };
 
 struct Block {
   GlobalMemory &global;
-  std::vector<uint8_t> shared;
-  /// Groups of eight lanes whose 16-byte accesses shared a bank.
-  int64_t &bankConflicts;
+  Counters &counters;
+  std::vector<uint8_t> shared = {};
+  /// By their address.
+  std::map<uint64_t, Mbarrier> mbarriers = {};
+  std::vector<PendingRead> reads = {};
 };
 
 /// An index into a thread's registers, where immediates live too.
@@ -70,6 +112,12 @@ struct Thread {
     registers[slot] = bits;
   }
 
+  uint64_t getAddress(const std::vector<Slot> &address) const {
+    return registers[address[0]] + registers[address[1]];
+  }
+  uint8_t *accessGlobal(uint64_t address, size_t count,
+                        bool writes = false) const;
+
   struct Copy {
     uint8_t *target;
     std::array<uint8_t, 16> bytes;
@@ -78,9 +126,13 @@ struct Thread {
 
   Block *block;
   uint64_t *registers;
+  /// Whether the kernel before may still be running.
+  bool isEarly = false;
+  /// An instruction sets it to be tried again after other threads have run.
+  bool isBlocked = false;
   size_t next = 0;
   /// Those of cp.async that it has not waited for.
-  std::vector<Copy> copies;
+  std::vector<Copy> copies = {};
   int64_t committedGroups = 0;
 };
 
@@ -92,7 +144,8 @@ struct Statement {
 
   /// Such as {"ld", "global", "b32"}.
   std::vector<std::string> words;
-  /// A vector has its elements, and an address its base and offset.
+  /// A vector has its elements, and an address its base and offset. The
+  /// coordinates of a tensor follow those.
   std::vector<std::vector<Slot>> operands;
 };
 
@@ -104,6 +157,23 @@ using WarpAction = std::function<void(Thread *)>;
 ThreadAction decodeArithmetic(const Statement &statement);
 ThreadAction decodeTransfer(const Statement &statement);
 WarpAction decodeCollective(const Statement &statement);
+ThreadAction decodeBulkTransfer(const Statement &statement);
+WarpAction decodeWarpgroup(const Statement &statement);
+
+/// What tensor cores read of a float.
+constexpr uint32_t kTf32Bits = 0xFFFFE000;
+/// To the nearest, with ties away from zero.
+inline uint32_t roundToTf32(uint32_t bits) {
+  return (bits & INT32_MAX) > 0x7F800000 ? INT32_MAX
+                                         : (bits + 0x1000) & kTf32Bits;
+}
+/// The part of a row that one instruction of the tensor cores reads.
+using Step = std::array<uint32_t, 8>;
+/// Adds the dot product of two steps to the bits of a sum.
+using Multiplier = uint32_t (*)(const Step &, const Step &, uint32_t);
+/// Takes the words of an instruction, such as "u8", "s8" and "m16n8k32".
+Multiplier findMultiplier(const std::string &left, const std::string &right,
+                          const std::string &shape);
 
 struct Instruction {
   enum class Kind : uint8_t { Thread, Branch, Warp, Barrier, Return };
@@ -113,6 +183,8 @@ struct Instruction {
   bool runsIf = true;
   Slot guard = 0;
   size_t target = 0;
+  /// Of a barrier: its number, and its threads unless that is all.
+  std::vector<Slot> operands;
   ThreadAction onThread;
   WarpAction onWarp;
   std::string text;
@@ -120,16 +192,26 @@ struct Instruction {
 
 struct Entry {
   /// The slots that every kernel has. Its parameters follow.
-  enum : uint8_t { kTrue, kThreadIndex, kBlockIndex, kFirstParameter };
+  enum : uint8_t {
+    kTrue,
+    kThreadIndex,
+    kBlockIndex,
+    kNumBlocks,
+    kFirstParameter
+  };
 
   std::string name;
   size_t numParameters = 0, numSlots = 0, maxThreads = 1024;
+  /// The parameter that is a tensor map. Its slot has the address of a copy.
+  std::optional<size_t> mapParameter;
   std::map<Slot, uint64_t> immediates;
   std::vector<Instruction> instructions;
 };
 
 struct Module {
   int capability = 0;
+  /// Whether no later GPU runs it.
+  bool isSpecific = false;
   std::map<std::string, Entry> entries;
 };
 
@@ -137,11 +219,13 @@ Module parsePtx(const char *text);
 
 struct Grid {
   unsigned blocks, threads, sharedBytes;
+  /// Whether it may start before the kernel before it ends.
+  bool overlaps;
   std::vector<uint64_t> arguments;
 };
 
 void runGrid(const Entry &entry, const Grid &grid, GlobalMemory &memory,
-             int64_t &bankConflicts);
+             Counters &counters);
 
 } // namespace qopt::emulator
 

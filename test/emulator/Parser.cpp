@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 #include <string_view>
+#include <utility>
 
 namespace qopt::emulator {
 namespace {
@@ -37,7 +38,10 @@ private:
       rest += std::strcspn(rest, "\n");
       rest += std::strspn(rest, kSpaces);
     }
-    size_t length = std::strcspn(rest, " \t\r\n,;:(){}[]<>+|@!");
+    constexpr const char *kEnds = " \t\r\n,;:(){}[]<>+|@!";
+    size_t length = std::strcspn(rest, kEnds);
+    while (std::strncmp(rest + length, "::", 2) == 0)
+      length += 2 + std::strcspn(rest + length + 2, kEnds);
     current.assign(rest, length == 0 && *rest ? 1 : length);
     rest += current.size();
   }
@@ -54,30 +58,41 @@ public:
   Entry parse() {
     entry.name = lexer.take();
     // In the order of Entry's slots.
-    for (const char *name : {"1", "%tid.x", "%ctaid.x"})
-      getSlot(name);
+    for (const char *name : {"1", "%tid.x", "%ctaid.x", "%nctaid.x"})
+      name[0] == '%' ? declare(name) : getSlot(name);
     while (!lexer.skip("{")) {
       std::string token = lexer.take();
       if (token == ".maxntid")
         entry.maxThreads = std::stoul(lexer.take());
       if (token.rfind(entry.name + "_param_", 0) == 0)
         entry.numParameters = declare(token) + 1 - Entry::kFirstParameter;
+      if (token == "[")
+        entry.mapParameter = entry.numParameters - 1;
     }
-    for (int depth = 1; depth > 0;) {
-      if (lexer.skip("{"))
-        ++depth;
-      else if (lexer.skip("}"))
-        --depth;
-      else
-        parseLine();
-    }
-    for (const auto &[index, label] : branches)
-      entry.instructions[index].target = labels.at(label);
+    parseScope();
+    if (!branches.empty())
+      throw Fault("unknown label '" + branches.begin()->second + "'");
     entry.numSlots = slots.size();
     return std::move(entry);
   }
 
 private:
+  /// Its labels are its own.
+  void parseScope() {
+    size_t first = entry.instructions.size();
+    std::map<std::string, size_t> outer = std::exchange(labels, {});
+    while (!lexer.skip("}"))
+      lexer.skip("{") ? parseScope() : parseLine();
+    for (auto branch = branches.lower_bound(first); branch != branches.end();) {
+      auto label = labels.find(branch->second);
+      if (label != labels.end())
+        entry.instructions[branch->first].target = label->second;
+      branch =
+          label != labels.end() ? branches.erase(branch) : std::next(branch);
+    }
+    labels = std::move(outer);
+  }
+
   Slot declare(const std::string &name) {
     return slots.try_emplace(name, slots.size()).first->second;
   }
@@ -93,7 +108,7 @@ private:
           isShared  ? 0
           : isFloat ? std::stoull(token.substr(2), nullptr, 16)
                     : std::stoull(token, nullptr, 0);
-    } else if (token != "%tid.x" && token != "%ctaid.x" && token != "_" &&
+    } else if (token != "_" &&
                !(token[0] == '%' && std::isdigit(token.back()))) {
       throw Fault("unknown operand '" + token + "'");
     }
@@ -105,6 +120,9 @@ private:
     if (lexer.skip("[")) {
       operand.push_back(getSlot(lexer.take()));
       operand.push_back(getSlot(lexer.skip("+") ? lexer.take() : "0"));
+      if (lexer.skip(","))
+        for (Slot coordinate : parseOperand())
+          operand.push_back(coordinate);
       lexer.skipThrough("]");
       return operand;
     }
@@ -130,8 +148,11 @@ private:
     }
     if (instruction.text == ".reg" || instruction.text == ".pragma") {
       lexer.take();
-      if (lexer.peek() != ";")
-        declare(lexer.take());
+      std::string name = lexer.peek() != ";" ? lexer.take() : "";
+      if (name[0] != '%' && lexer.skip("<"))
+        for (int i = std::stoi(lexer.take()); i-- > 0;)
+          declare(name + std::to_string(i));
+      declare(name);
       return lexer.skipThrough(";");
     }
 
@@ -152,16 +173,22 @@ private:
   static void decode(const Statement &statement, Instruction &instruction) {
     using Kind = Instruction::Kind;
     instruction.onWarp = decodeCollective(statement);
+    if (!instruction.onWarp)
+      instruction.onWarp = decodeWarpgroup(statement);
     instruction.kind = statement.words[0] == "bra"      ? Kind::Branch
                        : instruction.text == "ret"      ? Kind::Return
                        : instruction.text == "bar.sync" ? Kind::Barrier
                        : instruction.onWarp             ? Kind::Warp
                                                         : Kind::Thread;
+    if (instruction.kind == Kind::Barrier)
+      for (size_t i = 0; i < statement.operands.size(); ++i)
+        instruction.operands.push_back(statement[i]);
     if (instruction.kind != Kind::Thread)
       return;
-    instruction.onThread = decodeTransfer(statement);
-    if (!instruction.onThread)
-      instruction.onThread = decodeArithmetic(statement);
+    for (auto decodeOne :
+         {decodeBulkTransfer, decodeTransfer, decodeArithmetic})
+      if (!instruction.onThread)
+        instruction.onThread = decodeOne(statement);
     if (!instruction.onThread)
       throw Fault("unknown instruction '" + instruction.text + "'");
   }
@@ -186,6 +213,7 @@ Module parsePtx(const char *text) {
   for (Lexer lexer(text); !lexer.peek().empty();) {
     std::string token = lexer.take();
     if (token == ".target") {
+      module.isSpecific = lexer.peek().back() == 'a';
       module.capability = std::stoi(lexer.take().substr(std::strlen("sm_")));
     } else if (token == ".extern" && lexer.skip(".shared")) {
       lexer.skipThrough(".b8");

@@ -35,12 +35,10 @@ ThreadAction decodeAccess(const Statement &s) {
   std::vector<Slot> values = s.operands[isLoad ? 0 : 1];
   std::vector<Slot> address = s.operands[isLoad ? 1 : 0];
   return [=](Thread &t) {
-    uint64_t at = t.registers[address[0]] + t.registers[address[1]];
-    auto [memory, offset] =
-        isShared
-            ? std::pair<std::vector<uint8_t> &, uint64_t>(t.block->shared, at)
-            : t.block->global.find(at);
-    uint8_t *bytes = access(memory, offset, values.size() * sizeof(T));
+    uint64_t at = t.getAddress(address);
+    size_t count = values.size() * sizeof(T);
+    uint8_t *bytes = isShared ? access(t.block->shared, at, count)
+                              : t.accessGlobal(at, count, !isLoad);
     for (Slot slot : values) {
       T value = t.get<T>(slot);
       if (isLoad) {
@@ -69,11 +67,13 @@ void finishCopies(Thread &t, int64_t pendingGroups) {
 
 ThreadAction decodeTransfer(const Statement &s) {
   const std::string &op = s.words[0];
-  if (op == "mov" || (op == "cvta" && s.has("global")) || s.has("param"))
+  if (op == "mov" || op == "cvta" || s.has("param"))
     return decodeMove(s);
   if (op == "ld" || op == "st")
     return withType(s.words.back(),
                     [&](auto zero) { return decodeAccess<decltype(zero)>(s); });
+  if (op == "griddepcontrol")
+    return [waits = s.has("wait")](Thread &t) { t.isEarly &= !waits; };
   if (s.has("commit_group"))
     return [](Thread &t) { ++t.committedGroups; };
   if (s.has("wait_group"))

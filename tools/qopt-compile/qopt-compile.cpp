@@ -22,7 +22,8 @@ LogicalResult compile(MLIRContext *context, StringRef modelPath,
   if (outputPath.empty())
     return fail(context) << "name the output file with -o";
   CommandFiles files(context);
-  if (failed(files.addInputModel(modelPath)))
+  if (failed(files.addInputModel(modelPath)) ||
+      failed(files.addInputs(settings.gpuTiles)))
     return failure();
   OwningOpRef<ModuleOp> model = loadModel(modelPath, context, settings.import);
   if (!model)

@@ -6,6 +6,7 @@
 #include "lib/driver/ModelFile.h"
 #include "lib/execution/Rows.h"
 #include "lib/execution/RunModel.h"
+#include "lib/execution/VerifyGpu.h"
 #include "lib/report/Profile.h"
 #include "lib/runtime/Threads.h"
 #include "passes/Pipelines.h"
@@ -33,10 +34,22 @@ cl::opt<unsigned> runs("benchmark", cl::value_desc("runs"),
 cl::opt<bool> wantsProfile(
     "profile", cl::desc("Also time each kernel, against this machine's peaks"),
     cl::cat(tool::getCategory()));
+cl::opt<bool> wantsCheck(
+    "verify",
+    cl::desc(
+        "Compare each GPU kernel's results on the first batch with the CPU's"),
+    cl::cat(tool::getCategory()));
+cl::opt<std::string>
+    tilesPath("tune", cl::value_desc("file.txt"),
+              cl::desc("Time several tiles for each layer on the GPU, and save "
+                       "the best for --gpu-tiles"),
+              cl::cat(tool::getCategory()));
 cl::opt<std::string>
     jsonPath("json", cl::value_desc("file.json"),
              cl::desc("Save the times of --benchmark and --profile"),
              cl::cat(tool::getCategory()));
+
+constexpr unsigned kProfiledRuns = 30;
 
 LogicalResult reportTiming(CommandFiles &files, const Timing &timing,
                            const std::optional<Profile> &profile) {
@@ -60,12 +73,44 @@ LogicalResult reportTiming(CommandFiles &files, const Timing &timing,
       jsonPath, [&](raw_ostream &os) { os << llvm::formatv("{0:2}\n", json); });
 }
 
+LogicalResult examineKernels(ModuleOp model, Machine machine,
+                             ArrayRef<Tensor> inputs, CommandFiles &files) {
+  if (wantsCheck) {
+    FailureOr<size_t> count = verifyOnGpu(model, machine, inputs);
+    if (failed(count))
+      return failure();
+    llvm::outs() << "the GPU and the CPU agree on all " << *count
+                 << " tensors\n";
+  }
+  if (tilesPath.empty())
+    return success();
+  FailureOr<std::string> tiles =
+      tuneTiles(model, machine, inputs, runs > 0 ? runs : kProfiledRuns);
+  return failed(tiles) ? failure()
+                       : files.writeText(
+                             tilesPath, [&](raw_ostream &os) { os << *tiles; });
+}
+
+FailureOr<Profile> measureProfile(Runner &runner, ModuleOp model,
+                                  Machine machine, ArrayRef<Tensor> inputs) {
+  if (!runner.getExecutable().getDevice()) {
+    if (!model)
+      return fail(runner.getContext())
+             << "--profile needs a model, not a library for the CPU";
+    return Profile::measure(model, machine, inputs, runs);
+  }
+  // Code for open shapes does not know its work.
+  Runner fixed = model && runner.getNumShapes() > 1 ? Runner(model, machine)
+                                                    : std::move(runner);
+  return Profile::measureOnGpu(fixed, inputs, runs);
+}
+
 /// `model` is null for a library.
 LogicalResult runAndReport(Runner &runner, ModuleOp model,
                            const Settings &settings, CommandFiles &files) {
   MLIRContext *context = runner.getContext();
   std::unique_ptr<SampleStream> samples;
-  bool isCut = false;
+  bool isCut = false, examines = wantsCheck || !tilesPath.empty();
   if (!runner.getInputSpecs().empty()) {
     if (inputPath.empty())
       return fail(context) << "the model has inputs; give them with --input";
@@ -77,20 +122,23 @@ LogicalResult runAndReport(Runner &runner, ModuleOp model,
                          .moveInto(samples))))
       return failure();
     // A benchmark times the batch that it was given.
-    if (model && runs == 0 && samples->getNumBatches() == 1)
+    if (model && runs == 0 && !examines && samples->getNumBatches() == 1)
       if (auto pieces = openInPieces(model, inputPath)) {
         samples = std::move(pieces);
         isCut = true;
       }
   }
 
-  FailureOr<RunResult> result = runSamples(runner, samples.get(), runs, isCut);
-  if (failed(result))
+  FailureOr<RunResult> result =
+      runSamples(runner, samples.get(), runs, isCut, examines);
+  if (failed(result) ||
+      (examines && failed(examineKernels(model, settings.getMachine(),
+                                         result->firstInputs, files))))
     return failure();
   std::optional<Profile> profile;
   if (wantsProfile) {
-    profile = Profile::measure(model, settings.getMachine(),
-                               result->timedInputs, runs);
+    profile = measureProfile(runner, model, settings.getMachine(),
+                             result->firstInputs);
     if (!profile)
       return failure();
   }
@@ -101,7 +149,7 @@ LogicalResult runAndReport(Runner &runner, ModuleOp model,
   };
   if (!outputPath.empty() && failed(files.write(outputPath, save)))
     return failure();
-  if (outputPath.empty() && runs == 0)
+  if (outputPath.empty() && runs == 0 && !examines)
     for (auto [name, output] : llvm::zip(result->names, result->tensors))
       printTensor(llvm::outs(), name, output);
   return files.commit();
@@ -110,12 +158,15 @@ LogicalResult runAndReport(Runner &runner, ModuleOp model,
 LogicalResult runLibrary(MLIRContext *context, StringRef path,
                          const Settings &settings, CommandFiles &files) {
   if (settings.target || !settings.gpuArch.empty() ||
+      !settings.gpuTiles.empty() || settings.gpuTileRank > 0 ||
       !settings.import.inputShapes.empty() ||
       !settings.import.shapeRanges.empty() ||
       !settings.import.dimRanges.empty() || !settings.import.outputs.empty())
-    return fail(context) << "a library's --target, --gpu-arch, --shape and "
-                            "--outputs are fixed; give them to qopt-compile";
-  std::unique_ptr<Executable> executable = Executable::load(context, path);
+    return fail(context)
+           << "a library's --target, --gpu-arch, tiles, --shape and "
+              "--outputs are fixed; give them to qopt-compile";
+  std::unique_ptr<Executable> executable =
+      Executable::load(context, path, /*threads=*/0, settings.device);
   if (!executable)
     return failure();
   Runner runner(context, std::move(executable));
@@ -124,17 +175,22 @@ LogicalResult runLibrary(MLIRContext *context, StringRef path,
 
 LogicalResult run(MLIRContext *context, StringRef path,
                   const Settings &settings) {
-  constexpr unsigned kProfiledRuns = 30;
   if (wantsProfile && runs.getNumOccurrences() == 0)
     runs = kProfiledRuns;
-  if (wantsProfile && (isLibraryPath(path) || settings.target == Target::Cuda))
+  if ((wantsCheck || !tilesPath.empty()) &&
+      (isLibraryPath(path) || settings.target != Target::Cuda))
+    return fail(context) << "--verify and --tune need a model, not a library, "
+                            "and --target cuda";
+  if (!tilesPath.empty() && !settings.gpuTiles.empty())
     return fail(context)
-           << "--profile needs a model, not a library, and a CPU target";
+           << "--tune chooses the tiles itself; leave out --gpu-tiles";
   if (runs == 0 && (runs.getNumOccurrences() > 0 || !jsonPath.empty()))
     return fail(context) << "timing needs --benchmark with at least one run";
   CommandFiles files(context);
   if (failed(files.addInputModel(path)) ||
       failed(files.addInputs(inputPath.getValue())) ||
+      failed(files.addInputs(settings.gpuTiles)) ||
+      failed(files.addOptionalOutput(tilesPath, {".txt"})) ||
       failed(files.addOptionalOutput(outputPath, {".npz"})) ||
       failed(files.addOptionalOutput(jsonPath, {".json"})))
     return failure();
@@ -155,5 +211,6 @@ int main(int argc, char **argv) {
   return tool::runTool(
       argc, argv,
       "Runs a float or int8 network, or a .so library of qopt-compile.\n",
-      Step::Load | Step::ReadImages | Step::Lower | Step::Compute, run);
+      Step::Load | Step::ReadImages | Step::Lower | Step::Compute | Step::Run,
+      run);
 }

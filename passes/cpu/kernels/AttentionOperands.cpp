@@ -1,6 +1,5 @@
 #include "passes/cpu/kernels/AttentionOperands.h"
 
-#include "passes/codegen/Views.h"
 #include "passes/cpu/kernels/Instructions.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -10,29 +9,6 @@ using namespace mlir;
 using llvm::divideCeilSigned;
 
 namespace qopt::cpu {
-
-Matrices::Matrices(kernel::AttentionOp op, OpOperand &operand)
-    : view(operand.get()),
-      shape(kernel::getSizes(view).permute(op.getAxesOf(operand))),
-      strides(findLayout(view)->strides.permute(op.getAxesOf(operand))) {}
-
-Int Matrices::findMatrix(Int index, const Matrices &result) const {
-  if (getBatch() == result.getBatch())
-    return index;
-  Int matrix = index.lift(0);
-  for (auto [size, whole, stride] :
-       llvm::zip(getBatch(), result.getBatch(), result.getBatch().getStrides()))
-    matrix = matrix * size + index / stride % whole / (whole / size);
-  return matrix;
-}
-
-Int Matrices::locate(Int matrix) const {
-  Int offset = matrix.lift(0);
-  for (auto [size, inner, stride] :
-       llvm::zip(getBatch(), getBatch().getStrides(), strides))
-    offset = offset + matrix / inner % size * stride;
-  return offset;
-}
 
 Factor::Factor(const Isa &isa, kernel::AttentionOp op, OpOperand &operand)
     : Matrices(op, operand), element(getElementTypeOrSelf(view)),
