@@ -54,12 +54,19 @@ double measureSqnr(const Bytes &got, const Bytes &expected, size_t samples) {
   return worst;
 }
 
+using Clock = std::chrono::steady_clock;
+
+double countSeconds(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
 /// The median milliseconds, over rounds of about 20 ms. `repeat` gives the
 /// seconds of one repetition.
 double measureTime(const std::function<double(int)> &repeat) {
+  Clock::time_point start = Clock::now();
   std::vector<double> rounds = {repeat(1)};
-  int count = static_cast<int>(std::ceil(0.02 / rounds[0]));
-  for (double total = rounds[0]; total < 0.2; total += rounds.back() * count)
+  int count = static_cast<int>(std::ceil(0.02 / countSeconds(start)));
+  while (countSeconds(start) < 0.4)
     rounds.push_back(repeat(count));
   std::sort(rounds.begin(), rounds.end());
   return 1e3 * rounds[rounds.size() / 2];
@@ -102,13 +109,10 @@ public:
 
   double timeWithCopies() {
     return measureTime([&](int count) {
-      auto start = std::chrono::steady_clock::now();
+      Clock::time_point start = Clock::now();
       for (int i = 0; i < count; ++i)
         context.run(pointers.data());
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() -
-                                           start)
-                 .count() /
-             count;
+      return countSeconds(start) / count;
     });
   }
 
@@ -170,15 +174,14 @@ bool check(const std::string &name, const std::string &samples, double minSqnr,
   Case first(name, samples);
   std::string verdict = first.verify(minSqnr);
   double onDevice = NAN, withCopies = NAN;
+  cuda::TileTuner tuner;
+  int count = 1;
   if (isTimed) {
     onDevice = first.timeOnDevice();
     withCopies = first.timeWithCopies();
-  }
-  // A slow GPU, such as an emulated one, needs no more than one repetition.
-  int count = onDevice < 20 ? 30 : 1;
-  cuda::TileTuner tuner;
-  if (isTimed)
+    count = std::clamp(static_cast<int>(100 / withCopies), 1, 30);
     first.timeKernels(tuner, count);
+  }
   for (int rank = 1; verdict == "ok"; ++rank) {
     std::string otherName = name + "+" + std::to_string(rank);
     if (!std::filesystem::exists(otherName + ".so"))

@@ -14,7 +14,14 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
-from seeded_models import build_gemm, build_hybrid, build_mobile, build_resnet, build_transformer, build_windows
+from seeded_models import (
+    build_gemm,
+    build_hybrid,
+    build_mobile,
+    build_resnet,
+    build_transformer,
+    build_windows,
+)
 
 import qopt
 
@@ -60,7 +67,9 @@ class Pack:
         hybrid = build_hybrid()
         self.add(qopt.quantize(hybrid, images, min_sqnr=0), images[:3], {"hybrid": 5})
         self.add(qopt.load(hybrid), images[:3], {"hybrid-float": 5}, FLOAT_SQNR_DB)
-        integers = qopt.quantize(build_mobile([(24, 2)], 28), images[:, :, :28], min_sqnr=0, integer_only=True)
+        integers = qopt.quantize(
+            build_mobile([(24, 2)], 28), images[:, :, :28], min_sqnr=0, integer_only=True
+        )
         self.add(integers, images[:3, :, :28].copy(), {"integer-only": 5}, EXACT)
         pixels = rng.integers(0, 256, (3, 48, 14, 18), np.uint8)
         self.add(qopt.load(build_windows()), pixels, {"windows": 5}, EXACT)
@@ -106,7 +115,9 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="a .tar.xz file")
     architectures = get_args(get_type_hints(qopt.options.LibraryOptions)["gpu_arch"])
     parser.add_argument("--gpu-arch", choices=architectures, default="sm_90a")
-    parser.add_argument("--tiles", type=int, default=1, help="how many to check and time for each layer")
+    parser.add_argument(
+        "--tiles", type=int, default=1, help="how many to check and time for each layer"
+    )
     parser.add_argument("--small", action="store_true", help="cases that an emulator can run")
     args = parser.parse_args()
     if not args.output.name.endswith(".tar.xz") or not args.output.parent.is_dir():
@@ -117,7 +128,9 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "pack")).mkdir()
-        pack = Pack(folder, {"target": "cuda", "gpu_arch": args.gpu_arch, "cpu": "x86-64"}, args.tiles)
+        pack = Pack(
+            folder, {"target": "cuda", "gpu_arch": args.gpu_arch, "cpu": "x86-64"}, args.tiles
+        )
         pack.add_cases(args.small)
         pack.add_runner()
         write_archive(folder, args.output)

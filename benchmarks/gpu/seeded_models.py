@@ -8,7 +8,6 @@ import onnx
 from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-
 # Filters repeat after this many, so that the archive stays small.
 DISTINCT_FILTERS = 37
 
@@ -49,12 +48,16 @@ class Builder:
     ) -> str:
         """`shape` has the filters, the channels of each, and the side of the window."""
         filters, channels, side = shape
-        weights = self.constant(self.filters(filters, channels, side, side, scale=gain / side / channels**0.5))
+        weights = self.constant(
+            self.filters(filters, channels, side, side, scale=gain / side / channels**0.5)
+        )
         window = {"strides": [stride] * 2, "pads": [side // 2] * 4, "group": group}
         return self.op("Conv", x, weights, self.normal(filters, scale=0.1), **window)
 
     def dense(self, x: str, inputs: int, outputs: int) -> str:
-        product = self.op("MatMul", x, self.constant(self.filters(outputs, inputs, scale=inputs**-0.5).T))
+        product = self.op(
+            "MatMul", x, self.constant(self.filters(outputs, inputs, scale=inputs**-0.5).T)
+        )
         return self.op("Add", product, self.normal(outputs, scale=0.1))
 
     def norm(self, x: str, width: int) -> str:
@@ -62,12 +65,16 @@ class Builder:
 
     def attention(self, x: str, width: int, heads: int) -> str:
         def project(order: Sequence[int]) -> str:
-            split = self.op("Reshape", self.dense(x, width, width), self.constant([0, 0, heads, width // heads]))
+            split = self.op(
+                "Reshape", self.dense(x, width, width), self.constant([0, 0, heads, width // heads])
+            )
             return self.op("Transpose", split, perm=order)
 
         scores = self.op("MatMul", project([0, 2, 1, 3]), project([0, 2, 3, 1]))
         weights = self.op("Softmax", self.op("Mul", scores, self.constant(np.float32(0.1))))
-        mixed = self.op("Transpose", self.op("MatMul", weights, project([0, 2, 1, 3])), perm=[0, 2, 1, 3])
+        mixed = self.op(
+            "Transpose", self.op("MatMul", weights, project([0, 2, 1, 3])), perm=[0, 2, 1, 3]
+        )
         return self.dense(self.op("Reshape", mixed, self.constant([0, 0, width])), width, width)
 
     def finish(self, element: int, shape: Sequence[int], *outputs: str) -> onnx.ModelProto:
@@ -79,7 +86,9 @@ class Builder:
 
 def build_gemm(size: int) -> onnx.ModelProto:
     b = Builder()
-    weights = np.resize(b.rng.integers(-127, 128, (DISTINCT_FILTERS, size), np.int8), (size, size)).T
+    weights = np.resize(
+        b.rng.integers(-127, 128, (DISTINCT_FILTERS, size), np.int8), (size, size)
+    ).T
     return b.finish(TensorProto.UINT8, [size], b.op("MatMulInteger", "x", b.constant(weights)))
 
 
@@ -125,7 +134,9 @@ def build_windows() -> onnx.ModelProto:
         ((16, 48, 2, 3, 2), {"pads": [1, 0, 1, 0, 2, 1], "strides": [1, 2, 3]}),
     ]
     for shape, window in windows:
-        image = b.op("Reshape", "x", b.constant([0, 48, *{3: [252], 4: [14, 18], 5: [4, 7, 9]}[len(shape)]]))
+        image = b.op(
+            "Reshape", "x", b.constant([0, 48, *{3: [252], 4: [14, 18], 5: [4, 7, 9]}[len(shape)]])
+        )
         weights = b.constant(b.rng.integers(-127, 128, shape, np.int8))
         outputs.append(b.op("ConvInteger", image, weights, b.constant(np.uint8(77)), **window))
     return b.finish(TensorProto.UINT8, [48, 14, 18], *outputs)

@@ -1,10 +1,11 @@
 #include "dialects/qnn/Elements.h"
 #include "passes/gpu/ConvParts.h"
+#include "passes/gpu/Generators.h"
 #include "passes/gpu/Passes.h"
 #include "passes/lower/LinalgBuilders.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
-#include "mlir/Dialect/Linalg/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -117,7 +118,7 @@ void mergeGroups(kernel::ConvOp op, const simt::ConvSizes &sizes,
 Value buildElement(Builder &b, Value tensor, ArrayRef<Value> indices) {
   auto op = tensor.getDefiningOp<linalg::GenericOp>();
   if (!op || !op->hasOneUse() || op.getNumResults() != 1 ||
-      !linalg::isElementwise(op) || op.hasIndexSemantics() ||
+      op.getNumReductionLoops() > 0 || op.hasIndexSemantics() ||
       !op.getIndexingMapsArray().back().isIdentity() ||
       op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)))
     return tensor::ExtractOp::create(b, tensor, indices);
@@ -255,8 +256,8 @@ Value padDepth(Builder &b, Value matrices, int64_t zeroPoint) {
 }
 
 LogicalResult alignMatMul(kernel::MatMulOp op, PatternRewriter &rewriter) {
-  if (!op.hasPureTensorSemantics())
-    return rewriter.notifyMatchFailure(op, "it is on buffers");
+  if (!op.hasPureTensorSemantics() || !simt::usesTensorCores(op))
+    return rewriter.notifyMatchFailure(op, "it uses no tensor cores");
   Builder b(op.getLoc(), rewriter);
   Value rhs = op.getRhsTransposed() ? op.getRhs()
                                     : lower::transposeMatrices(b, op.getRhs());

@@ -12,11 +12,12 @@ struct ConvSizes {
   explicit ConvSizes(kernel::ConvOp op);
 
   bool isDepthwise() const { return groups > 1 && channels * filters == 1; }
-  /// Float groups that are too small for that get plain multiply-adds.
+  /// Small float layers get plain multiply-adds instead.
   bool usesTensorCores() const {
     constexpr int64_t kMinFloatGroup = 64;
-    return !isDepthwise() && !(elementBytes > 1 && groups > 1 &&
-                               channels * filters < kMinFloatGroup);
+    bool isSmall = isShallow(taps * channels) ||
+                   (groups > 1 && channels * filters < kMinFloatGroup);
+    return !isDepthwise() && !(elementBytes > 1 && isSmall);
   }
   bool isAligned() const { return channels * elementBytes % kVectorBytes == 0; }
 

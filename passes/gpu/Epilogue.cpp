@@ -5,6 +5,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <cmath>
@@ -92,6 +93,37 @@ bool isSmall(Value whole) {
          op->getOperand(0).getType().isInteger(8);
 }
 
+/// Null unless `whole` is an unsigned byte of a word, perhaps less a constant.
+/// One prmt then takes the byte out and puts it below `kWholeNumbers`.
+Value convertPackedByte(Kernel &k, Value whole) {
+  using matchers::m_Any;
+  APInt zeroPoint(32, 0), shift(32, 0);
+  Value word, inner;
+  if (matchPattern(
+          whole, m_Op<arith::SubIOp>(m_Any(&inner), m_ConstantInt(&zeroPoint))))
+    whole = inner;
+  if (!matchPattern(
+          whole, m_Op<arith::ExtUIOp>(m_Op<arith::TruncIOp>(m_Any(&word)))) ||
+      !word.getType().isInteger(32))
+    return nullptr;
+  if (matchPattern(word,
+                   m_Op<arith::ShRUIOp>(m_Any(&inner), m_ConstantInt(&shift))))
+    word = inner;
+  if (shift.urem(8) != 0)
+    return nullptr;
+  Value selectors = k.number(0x7650 + shift.getSExtValue() / 8).value;
+  Value bits =
+      LLVM::CallIntrinsicOp::create(
+          k, k.getI32Type(), k.getStringAttr("llvm.nvvm.prmt"),
+          ValueRange{word,
+                     k.number(llvm::bit_cast<int32_t>(kWholeNumbers)).value,
+                     selectors})
+          .getResults();
+  return arith::SubFOp::create(
+      k, arith::BitcastOp::create(k, k.getF32Type(), bits),
+      k.real(kWholeNumbers + static_cast<float>(zeroPoint.getSExtValue())));
+}
+
 bool variesByRow(Value buffer) {
   return multiplyAll(kernel::getSizes(buffer).view().drop_back()) != 1;
 }
@@ -99,6 +131,8 @@ bool variesByRow(Value buffer) {
 } // namespace
 
 Value convertSmall(Kernel &k, Value whole) {
+  if (Value real = convertPackedByte(k, whole))
+    return real;
   Int bits = Int{&k, whole} + llvm::bit_cast<int32_t>(kWholeNumbers);
   return arith::SubFOp::create(
       k, arith::BitcastOp::create(k, k.getF32Type(), bits.value),
@@ -225,51 +259,60 @@ void Epilogue::fetch(Int column, int64_t count, MutableArrayRef<Run> runs) {
                                 : loadOperand(addend, run.row, column, count));
 }
 
+Values Epilogue::readOperand(Value buffer, const Run &run, Int column,
+                             int64_t first, int64_t count) {
+  const auto *addend = llvm::find(addends, buffer);
+  if (addend == addends.end())
+    return loadOperand(buffer, run.row, column + first, count);
+  const Values &fetched = run.addends[addend - addends.begin()];
+  bool isPacked = fillsWords(buffer, static_cast<int64_t>(run.sums.size()));
+  return llvm::map_to_vector(llvm::seq(first, first + count), [&](int64_t i) {
+    return isPacked ? k.unpack(fetched, getElementTypeOrSelf(buffer), i)
+                    : fetched[i];
+  });
+}
+
 void Epilogue::write(Int column, ArrayRef<Run> given) {
   auto count = static_cast<int64_t>(given.front().sums.size());
   SmallVector<Run> runs(given);
-  // These loads come first, since none can move above a store.
+  // All loads come first, since none can move above a store.
   if (runs.front().addends.empty())
     fetch(column, count, runs);
   kernel::QuantizeOp rounding =
       count % 4 == 0 ? findPlainRounding(op.getYielded()) : nullptr;
   Values buffers(op.getExtras());
   buffers.push_back(op.getInit());
-  SmallVector<Values> operands(buffers.size());
-  for (const Run &run : runs) {
-    for (auto [loaded, buffer, argument] : llvm::zip(
-             operands, buffers, op.getEpilogue().getArguments().drop_front())) {
-      const auto *addend = llvm::find(addends, buffer);
-      if (argument.use_empty()) {
-        loaded.assign(count, nullptr);
-      } else if (addend != addends.end()) {
-        const Values &fetched = run.addends[addend - addends.begin()];
-        loaded.clear();
-        for (int64_t i : llvm::seq(count))
-          loaded.push_back(fillsWords(buffer, count)
-                               ? k.unpack(fetched, argument.getType(), i)
-                               : fetched[i]);
-      } else if (loaded.empty() || variesByRow(buffer)) {
-        loaded = loadOperand(buffer, run.row, column, count);
+  SmallVector<Values> results(runs.size());
+  // A few columns of all rows at a time, so that few constants are live.
+  for (int64_t first = 0, width = std::min<int64_t>(count, 4); first < count;
+       first += width) {
+    SmallVector<Values> operands(buffers.size());
+    for (auto [run, done] : llvm::zip(runs, results)) {
+      for (auto [loaded, buffer, argument] : llvm::zip(
+               operands, buffers, op.getEpilogue().getArguments().drop_front()))
+        if (loaded.empty() || variesByRow(buffer))
+          loaded = argument.use_empty()
+                       ? Values(width)
+                       : readOperand(buffer, run, column, first, width);
+      Values part;
+      for (int64_t i : llvm::seq(width)) {
+        Values elements = {run.sums[first + i]};
+        for (const Values &loaded : operands)
+          elements.push_back(loaded[i]);
+        part.push_back(evaluate(elements, rounding != nullptr));
       }
+      done.append(rounding
+                      ? Values{roundToWord(k, part, rounding.getMin() == 0)}
+                      : part);
     }
-    Values results, words;
-    for (int64_t i : llvm::seq(count)) {
-      Values elements = {run.sums[i]};
-      for (const Values &loaded : operands)
-        elements.push_back(loaded[i]);
-      results.push_back(evaluate(elements, rounding != nullptr));
-      if (rounding && i % 4 == 3)
-        words.push_back(roundToWord(k, ArrayRef(results).take_back(4),
-                                    rounding.getMin() == 0));
-    }
-    Int offset = run.row * shape.back() + column;
-    k.when(run.isInside, [&] {
-      Value output = k.getOutput(op.getInit());
-      rounding ? k.storeWords(output, offset, words)
-               : k.store(output, offset, results);
-    });
   }
+  for (size_t i : llvm::seq(runs.size()))
+    k.when(runs[i].isInside, [&] {
+      Value output = k.getOutput(op.getInit());
+      Int offset = runs[i].row * shape.back() + column;
+      rounding ? k.storeWords(output, offset, results[i])
+               : k.store(output, offset, results[i]);
+    });
 }
 
 } // namespace qopt::simt

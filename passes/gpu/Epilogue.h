@@ -47,6 +47,9 @@ public:
 
 private:
   Values loadOperand(mlir::Value buffer, Int row, Int column, int64_t count);
+  /// `count` elements of it from position `first` of `run`.
+  Values readOperand(mlir::Value buffer, const Run &run, Int column,
+                     int64_t first, int64_t count);
   /// With `packs`, it leaves out the last op, a rounding.
   mlir::Value evaluate(mlir::ValueRange elements, bool packs);
 

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -198,34 +199,44 @@ private:
       pendingStart = step.op->getOperand(0);
     } else if (step.nest) {
       generatePointKernel(set, *step.nest, std::exchange(pendingStart, {}));
-    } else if (auto conv = dyn_cast<kernel::ConvOp>(step.op)) {
-      if (failed(generateConv(conv)))
-        return failure();
-    } else if (auto attention = dyn_cast<kernel::AttentionOp>(step.op)) {
-      for (Value heads :
-           {Value(attention.getKey()), Value(attention.getValue())})
-        if (Size width = kernel::getSizes(heads).back();
-            !width.isFixed() || width.get() > kMaxHeadWidth)
-          return attention.emitOpError(
-                     "has no GPU kernel for heads wider than ")
-                 << kMaxHeadWidth;
-      generateAttention(set, attention);
-    } else {
-      auto product = dyn_cast<kernel::MatMulOp>(step.op);
-      if (!product || kernel::isEmpty(product.getLhs()))
-        return step.op->emitOpError("has no GPU kernel");
-      if (!product.getRhsTransposed() ||
-          kernel::getSizes(product.getLhs()).back() %
-                  (kVectorBytes / getElementBytes(product.getLhs())) !=
-              0)
-        return step.op->emitOpError("has no kernel; run qopt-align-operands");
-      generateTensorCoreMatMul(set, product);
+    } else if (failed(llvm::TypeSwitch<Operation *, LogicalResult>(step.op)
+                          .Case<kernel::AttentionOp, kernel::ConvOp,
+                                kernel::MatMulOp>(
+                              [&](auto op) { return generate(op); })
+                          .Default([](Operation *op) {
+                            return op->emitOpError("has no GPU kernel");
+                          }))) {
+      return failure();
     }
     step.op->erase();
     return success();
   }
 
-  LogicalResult generateConv(kernel::ConvOp op) {
+  LogicalResult generate(kernel::AttentionOp op) {
+    for (Value heads : {Value(op.getKey()), Value(op.getValue())})
+      if (Size width = kernel::getSizes(heads).back();
+          !width.isFixed() || width.get() > kMaxHeadWidth)
+        return op.emitOpError("has no GPU kernel for heads wider than ")
+               << kMaxHeadWidth;
+    generateAttention(set, op);
+    return success();
+  }
+
+  LogicalResult generate(kernel::MatMulOp op) {
+    if (kernel::isEmpty(op.getLhs()))
+      return op.emitOpError("has no GPU kernel");
+    Size rowBytes =
+        kernel::getSizes(op.getLhs()).back() * getElementBytes(op.getLhs());
+    if (!usesTensorCores(op))
+      generateDirectMatMul(set, op);
+    else if (!op.getRhsTransposed() || rowBytes % kVectorBytes != 0)
+      return op.emitOpError("has no kernel; run qopt-align-operands");
+    else
+      generateTensorCoreMatMul(set, op);
+    return success();
+  }
+
+  LogicalResult generate(kernel::ConvOp op) {
     ConvSizes sizes(op);
     if (op.getWeights().getNumElements() * sizes.elementBytes > INT32_MAX / 2)
       return emitError(op.getLoc()) << "a layer has too many weights for a GPU";

@@ -21,6 +21,10 @@ void generateAttention(KernelSet &set, kernel::AttentionOp op);
 /// For any convolution, but fast only for small groups.
 void generateDirectConv(KernelSet &set, kernel::ConvOp op);
 
+/// False for a shallow product of floats, which gets the direct kernel.
+bool usesTensorCores(kernel::MatMulOp op);
+void generateDirectMatMul(KernelSet &set, kernel::MatMulOp op);
+
 /// For any nest. `start`, if given, is a scalar that replaces the old contents
 /// of its result.
 void generatePointKernel(KernelSet &set, LoopNest nest, mlir::Value start);

@@ -6,8 +6,8 @@ def AlignOperandsPass : Pass<"qopt-align-operands", "::mlir::ModuleOp"> {
   let summary = "Gives tensor-core kernels operands that load 16 bytes at a time";
   let description = [{
     Afterwards the channels that a filter reads, and the depth of a matrix
-    product, are contiguous and a multiple of 16 bytes. Depthwise layers stay as
-    they are.
+    product, are contiguous and a multiple of 16 bytes. Layers that use no tensor
+    cores stay as they are.
 
     | Operand | Becomes |
     |---|---|
@@ -47,7 +47,7 @@ def GenerateGpuKernelsPass
     | `conv`, `matmul` | Tiles of a product on tensor cores, in int8 or tf32 |
     | `attention` | A block of queries, with an online softmax |
     | `depthwise` | A vector of channels per thread |
-    | `direct` | The same, for float layers in groups too small for tensor cores |
+    | `direct` | Float layers that are shallow or in small groups, with plain multiply-adds |
     | `rows` | Reductions of rows with the ops around them, such as a softmax |
     | `parts` | Partial reductions of few long rows, which a `rows` kernel joins |
     | `points` | Any other linalg op, a vector of results per thread |

@@ -20,6 +20,14 @@ constexpr int64_t kMaxHeadWidth = 128;
 /// The int8 multiply-adds that take as long as one in tf32.
 constexpr int64_t kTf32Cost = 4;
 
+/// Whether a float product of this depth keeps all bits, with plain
+/// multiply-adds. Tensor cores would gain it nothing, and such products often
+/// compute positions or angles, for which tf32 is too coarse.
+inline bool isShallow(const Size &depth) {
+  constexpr int64_t kMinTf32Depth = 16;
+  return depth.isFixed() && depth.get() < kMinTf32Depth;
+}
+
 /// `batches` products of `rows x depth` and `columns x depth` matrices: floats,
 /// or unsigned and signed bytes that are each less their zero point.
 struct Product {

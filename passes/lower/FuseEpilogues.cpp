@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
@@ -205,6 +206,46 @@ void fuseIntoPostOps(kernel::ConvOp op) {
   }
 }
 
+/// Splitting and joining heads are transposes that keep each row whole, so the
+/// kernel can read and write the rows where they are.
+void takeTransposes(kernel::AttentionOp op) {
+  auto keepsRows = [](const std::optional<qnn::Shape> &axes) {
+    return axes && axes->back() + 1 == static_cast<int64_t>(axes->size());
+  };
+  if (op.getAxes() || !op.getEpilogue().empty() || !op.getResult())
+    return;
+  Builder b(op.getLoc(), op);
+  SmallVector<Attribute> orders;
+  for (OpOperand &operand : op->getOpOperands().take_front(3)) {
+    Operation *transpose = operand.get().getDefiningOp();
+    std::optional<qnn::Shape> axes = findNewAxes(transpose);
+    orders.push_back(b.getDenseI64ArrayAttr(keepsRows(axes)
+                                                ? invertPermutationVector(*axes)
+                                                : op.getAxesOf(operand)));
+    if (keepsRows(axes)) {
+      operand.set(transpose->getOperand(0));
+      eraseWithProducers(transpose);
+    }
+  }
+  Value result = op.getResult();
+  Operation *transpose = result.hasOneUse() ? *result.user_begin() : nullptr;
+  std::optional<qnn::Shape> axes = findNewAxes(transpose);
+  orders.push_back(b.getDenseI64ArrayAttr(
+      keepsRows(axes) ? *axes : op.getAxesOf(op.getInitMutable())));
+  op.setAxesAttr(b.getArrayAttr(orders));
+  if (!keepsRows(axes))
+    return;
+  RankedTensorType type = getTensorType(transpose->getResult(0));
+  Operation *oldInit = op.getInit().getDefiningOp();
+  op.getInitMutable().assign(
+      buildEmpty(b, getSizes(transpose->getResult(0)), type.getElementType()));
+  result.setType(type);
+  transpose->replaceAllUsesWith(op);
+  eraseWithProducers(transpose);
+  if (oldInit)
+    eraseWithProducers(oldInit);
+}
+
 struct FuseEpiloguesPass final
     : impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
   using Base::Base;
@@ -235,6 +276,9 @@ struct FuseEpiloguesPass final
       if (!op->use_empty())
         layers.push_back(op);
     });
+    for (Operation *op : layers)
+      if (auto attention = dyn_cast<kernel::AttentionOp>(op))
+        takeTransposes(attention);
     // Where two layers' results meet, the later one takes the other as an
     // operand.
     for (LayerOpInterface op : llvm::reverse(layers))

@@ -7,7 +7,6 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -249,46 +248,6 @@ void matchMatMul(linalg::LinalgOp op) {
   eraseWithProducers(op);
 }
 
-/// Splitting and joining heads are transposes that keep each row whole, so the
-/// kernel can read and write the rows where they are.
-void takeTransposes(kernel::AttentionOp op) {
-  auto keepsRows = [](const std::optional<qnn::Shape> &axes) {
-    return axes && axes->back() + 1 == static_cast<int64_t>(axes->size());
-  };
-  if (op.getAxes() || !op.getEpilogue().empty() || !op.getResult())
-    return;
-  Builder b(op.getLoc(), op);
-  SmallVector<Attribute> orders;
-  for (OpOperand &operand : op->getOpOperands().take_front(3)) {
-    Operation *transpose = operand.get().getDefiningOp();
-    std::optional<qnn::Shape> axes = findNewAxes(transpose);
-    orders.push_back(b.getDenseI64ArrayAttr(keepsRows(axes)
-                                                ? invertPermutationVector(*axes)
-                                                : op.getAxesOf(operand)));
-    if (keepsRows(axes)) {
-      operand.set(transpose->getOperand(0));
-      eraseWithProducers(transpose);
-    }
-  }
-  Value result = op.getResult();
-  Operation *transpose = result.hasOneUse() ? *result.user_begin() : nullptr;
-  std::optional<qnn::Shape> axes = findNewAxes(transpose);
-  orders.push_back(b.getDenseI64ArrayAttr(
-      keepsRows(axes) ? *axes : op.getAxesOf(op.getInitMutable())));
-  op.setAxesAttr(b.getArrayAttr(orders));
-  if (!keepsRows(axes))
-    return;
-  RankedTensorType type = getTensorType(transpose->getResult(0));
-  Operation *oldInit = op.getInit().getDefiningOp();
-  op.getInitMutable().assign(
-      buildEmpty(b, getSizes(transpose->getResult(0)), type.getElementType()));
-  result.setType(type);
-  transpose->replaceAllUsesWith(op);
-  eraseWithProducers(transpose);
-  if (oldInit)
-    eraseWithProducers(oldInit);
-}
-
 struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
   using Base::Base;
 
@@ -308,12 +267,6 @@ struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
         if (std::optional<ConvLoops> loops = matchLoops(generic))
           matchConv(generic, *loops, keepEpilogues);
     }
-    SmallVector<kernel::AttentionOp> attentions;
-    getOperation().walk([&](kernel::AttentionOp op) {
-      if (!op->use_empty())
-        attentions.push_back(op);
-    });
-    llvm::for_each(attentions, takeTransposes);
   }
 };
 } // namespace

@@ -102,8 +102,7 @@ def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
     point, and becomes one `kernel.conv`. The scaling, bias, residual sum, clamp and
     requantize after it are folded into its post-ops, which round only once. Float
     and 8-bit matrix products become `kernel.matmul`. A contraction that is left to
-    generated loops gets a warning. `kernel.attention` takes over the transposes that
-    split and join its heads.
+    generated loops gets a warning.
   }];
   let options = [
     Option<"keepEpilogues", "keep-epilogues", "bool", "false",
@@ -141,6 +140,7 @@ def FuseEpiloguesPass : Pass<"qopt-fuse-epilogues", "::mlir::ModuleOp"> {
     intermediate results nothing else reads, such as SiLU and a quantize, or an
     integer rescale and a table lookup. The ops are moved unchanged, so the results
     keep their bits. A residual that is not needed later is overwritten in place.
+    `kernel.attention` first takes over the transposes that split and join its heads.
 
     For a layer that oneDNN runs, the chain becomes a post-op if it computes SiLU,
     hard swish or GELU, in whatever way it was written, and with or without a

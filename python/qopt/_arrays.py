@@ -31,7 +31,9 @@ def to_array(name: str, value: Any) -> Array:
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
-def by_name(names: Sequence[str], arrays: Mapping[str, Any], convert: Convert = to_array) -> list[Any]:
+def by_name(
+    names: Sequence[str], arrays: Mapping[str, Any], convert: Convert = to_array
+) -> list[Any]:
     """Other keys, such as labels, are ignored."""
     for name in names:
         if name not in arrays:
@@ -41,7 +43,9 @@ def by_name(names: Sequence[str], arrays: Mapping[str, Any], convert: Convert = 
     return [convert(name, arrays[name]) for name in names]
 
 
-def by_position(names: Sequence[str], arrays: Sequence[Any], convert: Convert = to_array) -> list[Any]:
+def by_position(
+    names: Sequence[str], arrays: Sequence[Any], convert: Convert = to_array
+) -> list[Any]:
     if len(arrays) != len(names):
         raise Error(f"the number of arrays is {len(arrays)}, but the inputs are {_quote(names)}")
     return [convert(name, array) for name, array in zip(names, arrays, strict=True)]

@@ -56,7 +56,9 @@ class _Code:
         buffers = self.compiled.run_on_device(plan, [to_capsule(value) for value in inputs])
         return {
             name: DeviceArray(buffer, dtype, shape)
-            for (name, dtype, _), shape, buffer in zip(self._outputs, plan.output_shapes, buffers, strict=True)
+            for (name, dtype, _), shape, buffer in zip(
+                self._outputs, plan.output_shapes, buffers, strict=True
+            )
         }
 
 
@@ -101,7 +103,11 @@ class CompiledModel:
         if arrays and named:
             raise TypeError("give the inputs either all in order or all by name")
         given = arrays[0] if len(arrays) == 1 and isinstance(arrays[0], Mapping) else named or None
-        values = by_position(self._names, arrays, _keep) if given is None else by_name(self._names, given, _keep)
+        values = (
+            by_position(self._names, arrays, _keep)
+            if given is None
+            else by_name(self._names, given, _keep)
+        )
         if self._uses_gpu and values and all(map(is_on_gpu, values)):
             code, plan = self._prepare(tuple(tuple(value.shape) for value in values))
             return code.run_on_device(plan, values)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 from support import execute, read_build_setting
 
 PTXAS = shutil.which("ptxas", path=Path(read_build_setting("CMAKE_COMMAND")).parent) or "ptxas"
@@ -59,3 +60,16 @@ def assert_assembles(path):
         *[PTXAS, f"-arch={arch}", path, "-o", path.with_suffix(".cubin")],
         *["--warn-on-spills", "--warn-on-local-memory-usage", "--warning-as-error"],
     )
+
+
+def fit_tf32(model, data):
+    """Both with their floats cut to 11 bits, so that tensor cores multiply them exactly."""
+
+    def cut(array):
+        return (array.view(np.uint32) >> 13 << 13).view(np.float32)
+
+    for tensor in model.graph.initializer:
+        if tensor.data_type == tensor.FLOAT:
+            values = cut(onnx.numpy_helper.to_array(tensor))
+            tensor.CopyFrom(onnx.numpy_helper.from_array(np.asarray(values), tensor.name))
+    return model, {name: cut(array) for name, array in data.items()}

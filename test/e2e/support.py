@@ -151,6 +151,13 @@ def assert_close(got, expected, rtol=1e-4, atol=1e-5):
         np.testing.assert_allclose(got[name], want, rtol=rtol, atol=atol, err_msg=name, strict=True)
 
 
+def assert_close_in_tf32(got, expected):
+    """For a layer on tensor cores: each of its two factors is rounded by up to 2^-11."""
+    for name, want in expected.items():
+        scale = np.abs(want[np.isfinite(want)]).max(initial=1)
+        assert_close({name: got[name]}, {name: want}, atol=2**-9 * scale)
+
+
 def assert_equal(got, expected):
     assert_close(got, expected, rtol=0, atol=0)
 

@@ -6,7 +6,7 @@ from onnx_terms import X, build_model, noise, op
 from processors import limit_to
 from runtimes import RUNTIMES
 from small_networks import LOWEST
-from support import SEEDS, TARGETS, assert_close, oracle, sqnr
+from support import SEEDS, TARGETS, assert_close, assert_close_in_tf32, oracle, sqnr
 from test_report import Page
 
 BATCH, TOKENS, WIDTH, HEADS, DEPTH = 2, 21, 24, 4, 10
@@ -232,7 +232,8 @@ def test_the_op_runs_everywhere_and_can_be_quantized_and_exported(tools):
     weights = np.exp(0.25 * data["q"] @ keys.transpose(0, 2, 1)) * data["keep"]
     expected = {"y": weights @ keys / np.maximum(weights.sum(-1, keepdims=True), 1e-30)}
     for target in TARGETS:
-        assert_close(tools.run(WRITTEN, data, f"--target={target}"), expected)
+        check = assert_close_in_tf32 if target == "cuda" else assert_close
+        check(tools.run(WRITTEN, data, f"--target={target}"), expected)
     exported, report = tools.quantize(WRITTEN, data, suffix=".onnx")
     assert report["int8_layers"] == 2 and sqnr(oracle(exported, data), expected) > 30
 

@@ -9,7 +9,7 @@ from onnx_terms import X, build_model, noise, op
 from processors import AMX, limit_to
 from support import SEEDS, assert_close, assert_equal, oracle, sqnr
 
-from gpu import assert_assembles, compile_ptx, run_logged
+from gpu import assert_assembles, compile_ptx, fit_tf32, run_logged
 
 IMAGE = (1, 32, 17, 19)
 DATA = {X: noise(*IMAGE)}
@@ -193,8 +193,8 @@ def test_constants_follow_their_channels_above_a_shuffle(tools, target):
     for size, shape in (1, [38]), (3, [34, 1]):
         shuffled = op("DepthToSpace", conv(X, 32, 160, size), blocksize=2)
         terms.append(op("Tanh", op("Mul", shuffled, noise(*shape))))
-    model = build_model(IMAGE, terms)
-    assert_close(tools.run(model, DATA, f"--target={target}"), oracle(model, DATA), atol=1e-4)
+    model, data = fit_tf32(build_model(IMAGE, terms), DATA)
+    assert_close(tools.run(model, data, f"--target={target}"), oracle(model, data), atol=1e-4)
 
 
 def test_integer_lookups_keep_their_bits_above_a_shuffle(tools):
@@ -254,8 +254,9 @@ def random_model(rng):
 def test_random_chains_with_broadcasts(tools, seed):
     model, data = random_model(np.random.default_rng(seed))
     expected = oracle(model, data)
-    for target in "llvm", "cuda":
-        assert sqnr(tools.run(model, data, f"--target={target}"), expected) > 90
+    # The GPU's layers are in tf32, whose 11 bits give 66 dB.
+    for target, least in ("llvm", 90), ("cuda", 66):
+        assert sqnr(tools.run(model, data, f"--target={target}"), expected) > least
 
     # A library for any x86-64 has oneDNN's kernels, which have no epilogue regions.
     quantized, _ = tools.quantize(model, data, "--integer-only")

@@ -9,10 +9,11 @@ from onnx_terms import X, build_model, build_untyped, merge_by_shape, noise, op
 from operator_cases import OPERATORS
 from quantized_ir import Function
 from small_networks import encoder, residual_network, sentences
-from support import SEEDS, Tools, assert_close, assert_equal, oracle, sqnr
+from support import SEEDS, Tools, assert_close, assert_close_in_tf32, assert_equal, oracle, sqnr
 from test_arithmetic import SAME, U8, U8_AT_ZERO, U8_RESULT, weights
+from test_attention import FORMS, SHAPE, WORDS, pytorch_sdpa
 
-from gpu import assert_assembles, compile_ptx, run_logged
+from gpu import assert_assembles, compile_ptx, fit_tf32, run_logged, start_logged
 
 CUDA = "--target=cuda"
 # It has few multiprocessors, so small problems get the large tiles.
@@ -66,6 +67,148 @@ def test_each_tile(tools, tile):
     assert log.kernels[f"conv_{tile}"] == 2, log.kernels
     assert_matches_llvm(tools, got, model, data)
     assert_assembles(compile_ptx(tools, model, SMALL_GPU))
+
+
+def test_each_streamed_tile(tools):
+    """Enough rows that a block goes round its ring of stages, and takes several tiles."""
+
+    def layers(f):
+        x, filters = f.random((1, 29, 27, 96), U8), weights(f, 272, 2, 2, 96, limit=127)
+        residual = f.random((1, 29, 27, 272), U8)
+        return {"fused": f.relu(f.add(f.layer(x, filters, pads=[1, 0, 0, 1]), residual, U8))}
+
+    model, data = build_function(layers)
+    seen, expected = [], None
+    while len(seen) == len(set(seen)):
+        flags = CUDA, f"--gpu-tile-rank={len(seen)}"
+        got, log = run_logged(tools, model, data, *flags)
+        seen += [kind for kind in log.kernels if "conv" in kind]
+        assert_equal(got, expected := expected or got)
+        assert_assembles(compile_ptx(tools, model, "sm_90a", flags[1]))
+    assert_matches_llvm(tools, expected, model, data)
+    assert {"conv_128x256w2", "conv_192x128w3r", "conv_256x64w4r", "conv_64x32w1r"} <= set(seen)
+
+
+def test_windows_beyond_tma_get_mma_sync(tools):
+    def layers(f):
+        x, filters = f.random((1, 40, 40, 16), U8), weights(f, 8, 2, 2, 16)
+        return {
+            "stride": f.layer(x, filters, strides=[9, 1]),
+            "near": f.layer(x, filters, strides=[8, 1]),
+        }
+
+    model, data = build_function(layers)
+    got, log = run_logged(tools, model, data, CUDA)
+    assert sorted("w" in kind for kind in log.kernels if "conv" in kind) == [False, True]
+    assert_matches_llvm(tools, got, model, data)
+
+
+@pytest.mark.parametrize("capability", [86, 90])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_float_layers(tools, seed, capability):
+    rng = np.random.default_rng(seed)
+    shape = [2, int(rng.choice([3, 6, 18, 48])), *rng.integers(7, 20, 2).tolist()]
+    terms = [op("MatMul", op("Flatten", X, axis=2), op("Transpose", op("Flatten", X, axis=2)))]
+    for groups in 1, 1, 3:
+        window, strides, dilations = rng.integers(1, [[4], [4], [3]], (3, 2)).tolist()
+        filters = noise(groups * int(rng.choice([5, 24])), shape[1] // groups, *window)
+        pads = rng.integers(0, window * 2).tolist()
+        terms.append(
+            op("Conv", X, filters, group=groups, strides=strides, dilations=dilations, pads=pads)
+        )
+    model, data = fit_tf32(build_model(shape, terms), {X: noise(*shape)})
+    got, log = run_logged(tools, model, data, CUDA, capability=capability)
+    assert any("matmul" in kind for kind in log.kernels)
+    assert_close(got, oracle(model, data), atol=1e-4)
+
+
+@pytest.mark.parametrize("capability", [86, 90])
+def test_tf32_rounds_to_the_nearest(tools, capability):
+    """Cutting the bits off instead would shrink each sum of positive products by 2^-11 or so."""
+    x = np.abs(noise(8, 512)) + 1
+    model = build_model(x.shape, [op("MatMul", X, x.T.copy()), op("MatMul", X, op("Transpose", X))])
+    got, _ = run_logged(tools, model, {X: x}, CUDA, capability=capability)
+    assert_close(got, oracle(model, {X: x}), rtol=2**-13)
+
+
+def test_shallow_float_products_keep_all_bits(tools):
+    """As where a rotary embedding multiplies positions by frequencies."""
+    x = noise(2, 40, 1) * 4000
+    terms = [op("MatMul", X, noise(1, 32)), op("MatMul", X, op("Transpose", X, perm=[0, 2, 1]))]
+    model = build_model(x.shape, terms)
+    assert_equal(run_logged(tools, model, {X: x}, CUDA)[0], oracle(model, {X: x}))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_attention_is_one_kernel(tools, form):
+    model, data = build_model(SHAPE, [FORMS[form]()]), {X: noise(*SHAPE)}
+    got, log = run_logged(tools, model, data, CUDA)
+    assert log.kernels["attention"] == 1
+    assert_close_in_tf32(got, oracle(model, data))
+    quantized, _ = tools.quantize(model, data)
+    got, log = run_logged(tools, quantized, data, CUDA)
+    assert log.kernels["attention"] == 1 and "rows" not in log.kernels
+    assert sqnr(got, tools.run(quantized, data, "--target=llvm")) > 50
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth", "width"),
+    [(70, 130, 64, 64), (1, 65, 128, 128), (65, 33, 7, 81), (3, 9, 130, 8)],
+)
+def test_attention_of_several_blocks(tools, queries, keys, depth, width):
+    def take(rows, columns, first):
+        return op("Slice", X, [0, first], [rows, first + columns], [1, 2])
+
+    shape = 2, max(queries, keys), 2 * depth + width
+    scores = op(
+        "MatMul", take(queries, depth, 0), op("Transpose", take(keys, depth, depth), perm=[0, 2, 1])
+    )
+    result = op(
+        "MatMul", op("Softmax", op("Mul", scores, depth**-0.5)), take(keys, width, 2 * depth)
+    )
+    model, data = build_model(shape, [result]), {X: noise(*shape)}
+    got, log = run_logged(tools, model, data, CUDA)
+    assert log.kernels["attention"] == (depth <= 128)
+    assert_close_in_tf32(got, expected := oracle(model, data))
+    quantized, _ = tools.quantize(model, data, "--min-sqnr=0")
+    on_cpu = sqnr(tools.run(quantized, data, "--target=llvm"), expected)
+    assert sqnr(run_logged(tools, quantized, data, CUDA)[0], expected) > on_cpu - 0.5
+    for each in model, quantized:
+        assert_assembles(compile_ptx(tools, each, "sm_86"))
+
+
+def test_attention_takes_16_bits(tools):
+    model, data = build_model(SHAPE, [pytorch_sdpa(groups=2)]), {X: noise(*SHAPE)}
+    rules = tools.configure("fallback = true\n" + WORDS + "fallback = false\n")
+    got, log = run_logged(tools, tools.quantize(model, data, rules)[0], data, CUDA)
+    assert log.kernels["attention"] == 1 and sqnr(got, oracle(model, data)) > 55
+
+
+def test_a_pool_pads_by_itself(tools):
+    def layers(f):
+        x = f.random((2, 9, 11, 32), U8)
+        return {"y": f.max_pool(x, [3, 3], strides=[2, 2], pads=[1, 1, 1, 1])}
+
+    model, data = build_function(layers)
+    got, log = run_logged(tools, model, data, CUDA)
+    assert log.kernels == {"points": 1}
+    assert_equal(got, tools.run(model, data, "--target=llvm"))
+    loads = re.findall(
+        r"ld\.global(?:\.nc)?\.(\S+)", compile_ptx(tools, model, "sm_80").read_text()
+    )
+    assert loads == ["v4.b32"] * 9
+
+
+def test_few_long_rows_are_shared_among_blocks(tools):
+    x = noise(2, 100003) + 3
+    centred = x - x.mean(1, np.float64, keepdims=True)
+    softmax = np.exp(centred) / np.exp(centred).sum(1, keepdims=True)
+    model = build_model(x.shape, [op("Softmax", X)])
+    got, log = run_logged(tools, model, {X: x}, CUDA)
+    assert log.kernels["parts"] == 2
+    assert_close(got, dict.fromkeys(got, softmax.astype(np.float32)), atol=0)
+    model = build_untyped(x.shape, [op("ReduceSum", op("Cast", op("Mul", X, 99.0), to=7))])
+    assert_equal(run_logged(tools, model, {X: x}, CUDA)[0], oracle(model, {X: x}))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -192,7 +335,7 @@ def test_whole_networks(tools, network, capability):
     assert sum(count for kind, count in log.kernels.items() if "conv" in kind) == 6
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"])
 def test_networks_assemble_for_each_gpu(tools, network, arch):
     assert_assembles(compile_ptx(tools, network[0], arch, *list_shapes(network[1])))
 
@@ -209,7 +352,8 @@ def test_operators_assemble(tools, name):
     assert_assembles(compile_ptx(tools, build_untyped(*CASES[name]), "sm_90"))
 
 
-def test_large_layers_do_not_spill_and_use_wide_accesses(tools):
+@pytest.mark.parametrize("arch", ["sm_90", "sm_90a"])
+def test_large_layers_do_not_spill_and_use_wide_accesses(tools, arch):
     def conv(x, *shape, **window):
         return op("Conv", x, noise(*shape) / 40, noise(shape[0]), pads=[1] * 4, **window)
 
@@ -218,7 +362,9 @@ def test_large_layers_do_not_spill_and_use_wide_accesses(tools):
     pooled = op("MaxPool", conv(block, 256, 1, 3, 3, group=256), kernel_shape=[2, 2])
     model = build_model(["N", 3, "H", "W"], [op("Flatten", conv(pooled, 128, 256, 3, 3))])
     quantized, _ = tools.quantize(model, {X: noise(2, 3, 8, 8)})
-    assert_assembles(path := compile_ptx(tools, quantized, "sm_90", "--shape=x=64x3x56x56"))
+    assert_assembles(path := compile_ptx(tools, quantized, arch, "--shape=x=64x3x56x56"))
+    if arch == "sm_90a":
+        return
     kernels = re.findall(r"\.entry (\w+)_\d+\((.*?)^}", path.read_text(), re.S | re.M)
     assert {"conv_128x256", "depthwise"} <= {kind for kind, _ in kernels}
     for kind, text in kernels:
@@ -269,3 +415,26 @@ def test_a_stray_access_is_a_fault(tools, offset, fault):
     library.write_bytes(re.sub(rb"st\.global.*;", move, library.read_bytes()))
     done = tools.start("qopt-run", library, "--input", tools.save({X: noise(16)}))
     assert done.returncode == 1 and fault in done.stderr
+
+
+FAULTS = {
+    r"/griddepcontrol\.wait;/": "before the wait for the last kernel",
+    r"/(wgmma\.wait_group\S+\s+)1/$019": "overwrites what a wgmma may still read",
+    r"/mbarrier\.arrive\.shared[^;]*;/": "wait for ever",
+}
+
+
+@pytest.mark.parametrize("edit", FAULTS)
+def test_a_missing_wait_is_a_fault(tools, edit):
+    def layers(f):
+        return {
+            "sums": f.layer(
+                f.layer(f.random((8, 16), U8), weights(f, 2048, 16), result=U8_RESULT),
+                weights(f, 32, 2048),
+            )
+        }
+
+    model, data = build_function(layers)
+    arguments = tools.save(model), CUDA, "--input", tools.save(data)
+    done, _ = start_logged(tools, *arguments, edit=edit)
+    assert done.returncode == 1 and FAULTS[edit] in done.stderr

@@ -1,6 +1,7 @@
 """The host's side of the GPU target, against the mock driver."""
 
 import ctypes
+import json
 import os
 import re
 import shutil
@@ -10,10 +11,10 @@ import numpy as np
 import pytest
 from onnx_terms import X, build_model, noise, op
 from small_networks import encoder, residual_network, sentences
-from support import BIN, BUILD, ROOT, Tools, assert_close, assert_equal, execute, oracle
+from support import BIN, BUILD, ROOT, Tools, assert_equal, execute, oracle
 from upstream import mlir_opt
 
-from gpu import run_logged, start_logged
+from gpu import compile_ptx, run_logged, start_logged
 
 CUDA = "--target=cuda"
 SCALE = build_model([4], [op("Mul", X, noise(4))])
@@ -37,11 +38,12 @@ def test_an_inference_is_two_copies_and_one_graph(tools):
     images = {X: noise(5, 3, 8, 8)}
     quantized, _ = tools.quantize(residual_network(), images)
     _, log = run_logged(tools, quantized, images, CUDA, "--shape=x=1x3x8x8")
-    calls = [line for line in log.lines if line[:2] == "cu" and "Ctx" not in line]
+    calls = [line for line in log.lines if re.match("cu(?!Ctx|Pointer|MemAllocHost)", line)]
     first = calls.index("cuGraphLaunch") - 1
     inference = ["cuMemcpyAsync", "cuGraphLaunch", "cuMemcpyAsync", "cuStreamSynchronize"]
     assert calls[first : first + 20] == inference * 5
     assert all(map(RELEASES.search, calls[first + 20 :]))
+    assert log.lines.count("cuMemAllocHost_v2") == 2
 
 
 def test_contexts_share_the_code_and_the_weights(tools, scale):
@@ -104,12 +106,136 @@ def test_an_index_out_of_range_fails_the_run(tools):
     assert "node 'gather0' got an index outside its axis of size 50" in message
 
 
-def test_float_layers_run_with_a_warning(tools):
-    model, data = residual_network(), {X: noise(2, 3, 9, 9)}
-    arguments = "--input", tools.save(data), "--output", (output := tools.path(".npz"))
-    done = tools.call("qopt-run", tools.save(model), CUDA, *arguments)
-    assert "float layers are slow on the GPU, with no tensor cores; there are 6" in done.stderr
-    assert_close(dict(np.load(output)), oracle(model, data))
+def test_warpgroups_need_their_own_gpu_and_a_recent_driver(tools):
+    model, data = (
+        build_model([4, 32], [op("Relu", op("MatMul", X, noise(32, 32)))]),
+        {X: noise(4, 32)},
+    )
+    for version, has_maps, overlaps in (
+        (12040, True, True),
+        (12030, False, True),
+        (12020, False, False),
+    ):
+        _, log = run_logged(
+            tools, residual_network(), {X: noise(1, 3, 4, 4)}, CUDA, version=version
+        )
+        assert ("cuTensorMapEncodeIm2col" in log.lines, "cuLaunchKernelEx" in log.lines) == (
+            has_maps,
+            overlaps,
+        )
+    arguments = tools.compile(model, CUDA, "--gpu-arch=sm_90a"), "--input", tools.save(data)
+    assert_refused(start_logged(tools, *arguments, capability=100)[0], "sm_90a runs only on sm_90")
+
+
+def test_a_choice_of_device(tools, scale):
+    done, log = start_logged(tools, *scale, "--device=1", devices=2)
+    assert done.returncode == 0 and [line for line in log.lines if "device " in line] == [
+        "device 1"
+    ]
+    assert_refused(start_logged(tools, *scale, "--device=2", devices=2)[0], "no GPU number 2")
+    on_cpu = tools.save(SCALE), *scale[1:], "--device=1"
+    assert "--device needs a model for --target cuda" in tools.refuse("qopt-run", *on_cpu)
+
+
+@pytest.fixture(scope="module")
+def layers(tmp_path_factory):
+    """The arguments that run a small int8 network whose layers have names."""
+    tools, data = Tools(tmp_path_factory.mktemp("layers")), {X: noise(2, 32, 6, 6)}
+    y = op("Relu", op("Conv", X, noise(32, 32, 1, 1), name="first"))
+    y = op("Conv", y, noise(32, 1, 3, 3), group=32, name="second")
+    y = op("Softmax", op("Flatten", op("Conv", y, noise(48, 32, 2, 2) / 99, name="third")))
+    quantized, _ = tools.quantize(build_model([2, 32, 6, 6], [y]), data)
+    return quantized, CUDA, "--input", tools.save(data)
+
+
+def test_verify_passes_sound_kernels(tools, layers):
+    assert re.search(
+        r"agree on all \d+ tensors", tools.call("qopt-run", *layers, "--verify").stdout
+    )
+    data = sentences(2, 70)
+    for model in encoder(), tools.quantize(encoder(), data)[0]:
+        tools.call("qopt-run", tools.save(model), CUDA, "--input", tools.save(data), "--verify")
+
+
+@pytest.mark.parametrize(
+    ("edit", "layer"),
+    [
+        (r"/s32\.u8\.s8/s32.s8.s8", "first"),
+        (r"/(entry depthwise[^}]*\}[^}]*?)add\.s32/$1sub.s32", "second"),
+        (r"/shfl\.sync\.bfly/shfl.sync.idx", "softmax"),
+    ],
+)
+def test_verify_names_the_first_layer_that_differs(tools, layers, edit, layer):
+    assert_refused(
+        start_logged(tools, *layers, "--verify", edit=edit)[0], f"disagree on layer '{layer}"
+    )
+
+
+def test_the_profile_has_each_launch(tools, layers):
+    library = tools.compile(layers[0], CUDA)
+    for arguments in layers, (library, *layers[2:]):
+        flags = "--profile", "--benchmark=1", "--json", (path := tools.path(".json"))
+        assert "as one graph" in tools.call("qopt-run", *arguments, *flags).stdout
+        profile = json.loads(path.read_text())["profile"]
+        steps = {step["layer"]: step for step in profile["steps"] if step["int8_multiply_adds"]}
+        assert {name: step["int8_multiply_adds"] for name, step in steps.items()} == {
+            "first": 72 * 32 * 32,
+            "third": 18 * 48 * 128,
+        }
+        # The emulator's clock counts instructions, so the parts add up.
+        assert profile["device_ms"] == pytest.approx(
+            sum(step["median_ms"] for step in profile["steps"]), rel=0.01
+        )
+        # Three multiprocessors at 1 MHz.
+        assert steps["first"]["int8_peak_share"] == pytest.approx(
+            72 * 32 * 32 / (3 * 4096e3 * steps["first"]["median_ms"])
+        )
+
+
+def test_tuning_keeps_the_fastest_tiles(tools, layers):
+    def measure(*flags):
+        tools.call(
+            "qopt-run",
+            *layers,
+            *flags,
+            "--profile",
+            "--benchmark=1",
+            "--json",
+            path := tools.path(".json"),
+        )
+        return np.array(
+            [step["median_ms"] for step in json.loads(path.read_text())["profile"]["steps"]]
+        )
+
+    tools.call(
+        "qopt-run",
+        *layers,
+        "--tune",
+        tiles := tools.path(".txt"),
+        "--benchmark=1",
+        "--gpu-tile-rank=3",
+    )
+    ranks = [measure(f"--gpu-tile-rank={rank}") for rank in range(3, 7)]
+    np.testing.assert_allclose(measure("--gpu-tiles", tiles), np.min(ranks, 0), rtol=0.01)
+    chosen = {line.split()[-1] for line in tiles.read_text().splitlines()[1:]}
+    ptx = compile_ptx(tools, layers[0], "sm_90a", "--gpu-tiles", tiles).read_text()
+    assert set(re.findall(r"\.entry conv_(\w+)_\d", ptx)) == chosen
+
+    for text, cause in [
+        ("{}", "not from qopt-run --tune"),
+        ("qopt tiles 1\n1x2 64x32w1", "names no layer"),
+    ]:
+        tiles.write_text(text)
+        assert cause in tools.refuse("qopt-run", *layers, "--gpu-tiles", tiles)
+    assert "--target cuda" in tools.refuse("qopt-run", layers[0], *layers[2:], "--verify")
+
+
+def test_data_on_the_device(tools):
+    """In a process of its own, which finds the mock driver."""
+    model = tools.save(build_model(["N", 4], [op("Mul", X, np.float32([1, 2, 3, 4]))]))
+    library = tools.compile(model, CUDA, "--shape=x=1..9x4")
+    env = {**os.environ, "PYTHONPATH": str(BUILD / "python"), "QOPT_MOCK_DEVICES": "2"}
+    execute(sys.executable, "-B", ROOT / "test/e2e/device_data.py", model, library, env=env)
 
 
 def test_bad_requests(tools):
@@ -128,18 +254,32 @@ def test_bad_requests(tools):
 def test_the_packed_check(tools):
     env = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
     archive = tools.path(".tar.xz")
-    execute(sys.executable, "-B", ROOT / "benchmarks/gpu/pack.py", "--small", archive, env=env)
+    execute(
+        sys.executable,
+        "-B",
+        ROOT / "benchmarks/gpu/pack.py",
+        "--small",
+        "--tiles=2", archive,
+        env=env,
+    )
     shutil.unpack_archive(archive, tools.folder)
     pack = tools.folder / "qopt-gpu-check"
     assert not re.search("LLVM|MLIR|dnnl", execute("ldd", pack / "qopt-gpu-check"))
     bare = {"PATH": os.defpath, "LD_LIBRARY_PATH": os.environ["LD_LIBRARY_PATH"]}
-    assert execute(pack / "run", env=bare).count("\tok\t") == 3
+    assert execute(pack / "run", env=bare).count("\tok\t") == 8
+    assert "resnet-2+1\tconv_" in (pack / "kernels.tsv").read_text()
+    assert (pack / "resnet-2.tiles.txt").read_text().startswith("qopt tiles 1\n")
 
     results = np.fromfile(pack / "gemm-128.1", np.int32)
     results[-1] += 1
     results.tofile(pack / "gemm-128.1")
-    with pytest.raises(AssertionError, match="gemm-128\tWRONG"):
-        execute(pack / "run", "gemm-128", env=bare)
+    (pack / "hybrid.0").unlink()
+    os.mkfifo(pack / "hybrid.0")
+    (pack / "windows.so").write_bytes(b"")
+    with pytest.raises(AssertionError, match=r"hybrid\tTIMEOUT\s+windows\tFAILED\s+gemm-128\tWRONG"):
+        execute(
+            pack / "run", "hybrid", "windows", "gemm-128", env={**bare, "CASE_SECONDS": "5"}
+        )
 
 
 UPSTREAM_PRODUCT = """

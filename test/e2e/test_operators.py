@@ -12,7 +12,7 @@ from onnx import compose, helper, numpy_helper
 from onnx_terms import X, build_untyped, merge_by_shape, noise, op
 from operator_cases import IMAGE, OPERATORS, floats, old_forms, resize
 from quantized_cases import QUANTIZED
-from support import ROOT, SEEDS, TARGETS, assert_close, oracle
+from support import ROOT, SEEDS, TARGETS, assert_close, assert_close_in_tf32, oracle
 
 CASES = merge_by_shape(OPERATORS)
 OPSETS = [7, 9, 10, 11, 12, 13, 17, 23]
@@ -38,7 +38,12 @@ def check(tools, shape, terms, opset, dynamic, targets):
     data = {X: noise(*shape)}
     expected = oracle(model, data)
     for target in targets:
-        assert_close(tools.run(model, data, f"--target={target}"), expected, 1e-4, 2e-5)
+        got, exact = tools.run(model, data, f"--target={target}"), dict(expected)
+        layers = [name for name in got if re.match("conv|matmul|gemm", name) and target == "cuda"]
+        assert_close_in_tf32(
+            {name: got.pop(name) for name in layers}, {name: exact.pop(name) for name in layers}
+        )
+        assert_close(got, exact, 1e-4, 2e-5)
     assert_close(oracle(export_again(tools, model), data), expected, 1e-4, 2e-5)
 
 

@@ -96,6 +96,25 @@ ThreadAction decodeFloatPair(const Statement &s) {
   return op == "fma" ? onHalves(fmaf) : nullptr;
 }
 
+/// From sm_90 on, the same holds for 16-bit integers.
+template <typename T>
+ThreadAction decodeIntegerPair(const Statement &s) {
+  auto onHalves = [&](auto compute) {
+    return apply<uint32_t>(s, [=](uint32_t a, uint32_t b, uint32_t) {
+      return uint32_t{uint16_t(compute(T(a >> 16), T(b >> 16)))} << 16 |
+             uint16_t(compute(T(a), T(b)));
+    });
+  };
+  const std::string &op = s.words[0];
+  if (s.words.size() != 2)
+    return nullptr;
+  if (op == "min")
+    return onHalves([](T a, T b) { return std::min(a, b); });
+  if (op == "max")
+    return onHalves([](T a, T b) { return std::max(a, b); });
+  return op == "add" ? onHalves(std::plus<T>()) : nullptr;
+}
+
 uint32_t permuteBytes(uint32_t a, uint32_t b, uint32_t selectors) {
   uint64_t bytes = uint64_t{b} << 32 | a;
   uint32_t result = 0;
@@ -216,6 +235,10 @@ ThreadAction decodeArithmetic(const Statement &s) {
     return decodeComparison<_Float16>(s);
   if (s.has("f32x2"))
     return decodeFloatPair(s);
+  if (s.has("s16x2"))
+    return decodeIntegerPair<int16_t>(s);
+  if (s.has("u16x2"))
+    return decodeIntegerPair<uint16_t>(s);
   QOPT_CASE(op == "selp", uint64_t, (c & 1) != 0 ? a : b);
   bool isLeft = s.has("l");
   QOPT_CASE(

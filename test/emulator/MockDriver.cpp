@@ -4,7 +4,7 @@
 //   QOPT_MOCK_DEVICES     how many such GPUs there are
 //   QOPT_MOCK_VERSION     the driver's, such as 12030
 //   QOPT_MOCK_MEMORY      their bytes
-//   QOPT_MOCK_EDIT        /PATTERN/TEXT, to replace the first match in the PTX
+//   QOPT_MOCK_EDIT        /PATTERN/TEXT, to replace each match in the PTX
 //   QOPT_MOCK_FAIL        the number of a call that fails, from 1
 //   QOPT_MOCK_LOG         a file that gets a line for each call and kernel
 
@@ -149,8 +149,7 @@ std::string editPtx(const char *ptx) {
   if (!edit)
     return ptx;
   const char *middle = std::strrchr(edit, '/');
-  return std::regex_replace(ptx, std::regex(edit + 1, middle), middle + 1,
-                            std::regex_constants::format_first_only);
+  return std::regex_replace(ptx, std::regex(edit + 1, middle), middle + 1);
 }
 
 void launch(const LaunchConfig &config, Handle function, void **arguments) {

@@ -37,8 +37,8 @@ func.func @depth_not_last(%x: memref<1x2x4xi8>, %w: memref<1x4x3xi8>, %y: memref
 // -----
 
 func.func @transposed_floats(%x: memref<1x2x2xf32>) {
-  // expected-error @+1 {{'kernel.matmul' op takes only bytes transposed}}
-  kernel.matmul %x, %x into %x {rhs_transposed} : memref<1x2x2xf32>, memref<1x2x2xf32>, memref<1x2x2xf32>
+  // expected-error @+1 {{'kernel.matmul' op takes only bytes transposed on the CPU}}
+  kernel.matmul %x, %x into %x {generated, rhs_transposed} : memref<1x2x2xf32>, memref<1x2x2xf32>, memref<1x2x2xf32>
   return
 }
 

@@ -13,7 +13,7 @@ func.func @small_groups(%x: tensor<1x32xi8>, %init: tensor<1x4xi32>) -> tensor<1
   return %y : tensor<1x4xi32>
 }
 
-// The stride and the padding move into the copy, which pads with the zero point.
+// The taps and the padding move into the copy, which pads with the zero point.
 // CHECK-LABEL: @first_layer(
 // CHECK: %[[FLAT:.+]] = tensor.collapse_shape %arg0
 // CHECK: %[[LINE:.+]] = tensor.expand_shape %[[FLAT]]
@@ -23,9 +23,35 @@ func.func @small_groups(%x: tensor<1x32xi8>, %init: tensor<1x4xi32>) -> tensor<1
 // CHECK: arith.select %{{.+}}, %[[BYTE]], %[[FILL]]
 // CHECK: kernel.conv %[[ROWS]] into %arg1
 // CHECK-SAME: pads = array<i64: 0, 0>, {{.*}} strides = array<i64: 1>
-// CHECK-SAME: [1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0]]]> : tensor<1x1x16xi8>} : tensor<1x4x16xi8>
-func.func @first_layer(%x: tensor<1x8x3xi8>, %init: tensor<1x4x1xi32>) -> tensor<1x4x1xi32> {
+// CHECK-SAME: [1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0]]]> : tensor<1x1x16xi8>} : tensor<1x8x16xi8>
+func.func @first_layer(%x: tensor<1x8x3xi8>, %init: tensor<1x8x1xi32>) -> tensor<1x8x1xi32> {
   %y = kernel.conv %x into %init {weights = dense<1> : tensor<1x3x3xi8>,
+      scales = array<f32: 1.0>, bias = array<f32: 0.0>, input_zero_point = 7 : si32,
+      strides = array<i64: 1>, dilations = array<i64: 1>, pads = array<i64: 1, 1>}
+      : tensor<1x8x3xi8>, tensor<1x8x1xi32> -> tensor<1x8x1xi32>
+  return %y : tensor<1x8x1xi32>
+}
+
+// Two pixels become one, so three taps become two. The copy also converts its source.
+// CHECK-LABEL: @strided_first_layer(
+// CHECK: %[[BLOCKS:.+]] = linalg.generic {{.*}} outs(%{{.+}} : tensor<1x5x16xi8>)
+// CHECK: %[[REAL:.+]] = tensor.extract %arg0[
+// CHECK: %[[BYTE:.+]] = arith.fptoui %[[REAL]]
+// CHECK: %[[FILL:.+]] = arith.constant 7 : i8
+// CHECK: arith.select %{{.+}}, %[[BYTE]], %[[FILL]]
+// CHECK: kernel.conv %[[BLOCKS]] into %arg1
+// CHECK-SAME: pads = array<i64: 0, 0>, {{.*}} strides = array<i64: 1>
+// CHECK-SAME: [1, 2, 3, 4, 5, 6, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], [7, 8, 9, 0, 0,
+#same = affine_map<(a, b, c) -> (a, b, c)>
+func.func @strided_first_layer(%reals: tensor<1x8x3xf32>, %init: tensor<1x4x1xi32>) -> tensor<1x4x1xi32> {
+  %empty = tensor.empty() : tensor<1x8x3xi8>
+  %x = linalg.generic {indexing_maps = [#same, #same], iterator_types = ["parallel", "parallel", "parallel"]}
+      ins(%reals : tensor<1x8x3xf32>) outs(%empty : tensor<1x8x3xi8>) {
+  ^bb0(%real: f32, %old: i8):
+    %byte = arith.fptoui %real : f32 to i8
+    linalg.yield %byte : i8
+  } -> tensor<1x8x3xi8>
+  %y = kernel.conv %x into %init {weights = dense<[[[1, 2, 3], [4, 5, 6], [7, 8, 9]]]> : tensor<1x3x3xi8>,
       scales = array<f32: 1.0>, bias = array<f32: 0.0>, input_zero_point = 7 : si32,
       strides = array<i64: 2>, dilations = array<i64: 1>, pads = array<i64: 1, 1>}
       : tensor<1x8x3xi8>, tensor<1x4x1xi32> -> tensor<1x4x1xi32>

@@ -3,7 +3,7 @@
 !shared = memref<?xi8, #gpu.address_space<workgroup>>
 
 gpu.module @kernels {
-  // CHECK: llvm.mlir.global external @[[SHARED:.+]]() {addr_space = 3 : i32, alignment = 128
+  // CHECK: llvm.mlir.global external @[[SHARED:.+]]() {addr_space = 3 : i32, alignment = 1024
   // CHECK: llvm.func @shares()
   // CHECK: llvm.mlir.addressof @[[SHARED]]
   // CHECK: nvvm.barrier

@@ -33,7 +33,6 @@ func.func @product(%x: memref<1x32x64xi8>, %w: memref<1x32x64xi8>, %y: memref<1x
 // CHECK: gpu.launch_func @kernels::@direct_
 // Each filter is padded to a whole stage.
 // CHECK: memref.global "private" constant @[[TABLE]] : memref<128xi8>
-// expected-warning @unknown {{float layers are slow on the GPU, with no tensor cores; there are 1}}
 func.func @layers(%x: memref<1x16xi8>, %a: memref<1x2xi8>, %b: memref<1x2xf32>, %c: memref<1x2xf32>) {
   kernel.conv %x into %a {weights = dense<1> : tensor<2x16xi8>,
       scales = array<f32: 1.0, 1.0>, bias = array<f32: 0.0, 0.0>,
@@ -57,7 +56,9 @@ func.func @layers(%x: memref<1x16xi8>, %a: memref<1x2xi8>, %b: memref<1x2xf32>, 
 // CHECK-LABEL: @equal_kernels_are_shared(
 // CHECK: gpu.launch_func @kernels::@[[KERNEL:points_[0-9]+]] {{.*}} args(%arg0 : {{.*}}, %arg1 :
 // CHECK: gpu.launch_func @kernels::@[[KERNEL]] {{.*}} args(%arg1 : {{.*}}, %arg2 :
-// CHECK: gpu.func @[[KERNEL]](%arg0: {{.*}}llvm.readonly}, %arg1: memref<512xf32> {llvm.noalias})
+// CHECK: gpu.func @[[KERNEL]](%arg0: {{.*}}llvm.readonly}, %arg1: memref<512xf32>)
+// CHECK: nvvm.griddepcontrol.launch.dependents
+// CHECK-NEXT: nvvm.griddepcontrol.wait
 // CHECK: vector.load %arg0[%[[AT:.+]]] : {{.*}} vector<4xf32>
 // CHECK: vector.store %{{.+}}, %arg1[%[[AT]]] : {{.*}} vector<4xf32>
 // CHECK-NOT: gpu.func
@@ -72,7 +73,7 @@ func.func @equal_kernels_are_shared(%x: !m, %y: !m, %z: !m) {
 // The sums stay in registers, so their buffer is no argument.
 // CHECK-LABEL: @rows(
 // CHECK: gpu.launch_func @kernels::@[[KERNEL:rows_[0-9]+]]
-// CHECK: gpu.func @[[KERNEL]](%arg0: memref<32xf32> {{[^%]+}}%arg1: memref<4xf32> {{[^%]+}} kernel
+// CHECK: gpu.func @[[KERNEL]](%arg0: memref<32xf32> {{[^%]+}}%arg1: memref<4xf32>) kernel
 // CHECK: %[[OTHER:[^,]+]], %{{.+}} = gpu.shuffle xor %[[OWN:[^,]+]],
 // CHECK: %[[SUM:.+]] = arith.addf %[[OWN]], %[[OTHER]]
 // CHECK: %[[TOTAL:.+]] = arith.addf %[[SUM]],

@@ -1,6 +1,6 @@
 // RUN: qopt %s --qopt-fuse-attention | FileCheck %s
 // RUN: qopt %s --qopt-fuse-attention=min-keys=6 | FileCheck %s --check-prefix=SHORT
-// RUN: qopt %s --qopt-fuse-attention --qopt-lower-to-linalg --qopt-choose-cpu-kernels \
+// RUN: qopt %s --qopt-fuse-attention --qopt-lower-to-linalg --qopt-fuse-epilogues \
 // RUN:   | FileCheck %s --check-prefix=KERNEL
 
 !rows = tensor<5x2x4xf32>
@@ -16,6 +16,8 @@
 // KERNEL-LABEL: @masked
 // KERNEL: %[[Y:.+]] = kernel.attention %arg0, %arg0, %arg0 masks
 // KERNEL-SAME: axes = [array<i64: 1, 0, 2>, array<i64: 1, 0, 2>, array<i64: 1, 0, 2>, array<i64: 1, 0, 2>]
+// KERNEL: kernel.yield
+// KERNEL-NEXT: }
 // KERNEL-NEXT: return %[[Y]]
 func.func @masked(%x: !rows, %bias: !scores, %hide: tensor<5xi1>) -> !rows {
   %two = qnn.constant dense<2.0> : tensor<f32>
