@@ -39,10 +39,7 @@ public:
       k.takeAllRegisters();
     publishBarriers(k);
     // The shuffle tells ptxas that whole warps take each branch.
-    Int warp{&k,
-             k.create<gpu::ShuffleOp>((k.getThread() / kWarpSize).value, 0,
-                                      int32_t{kWarpSize}, gpu::ShuffleMode::IDX)
-                 .getShuffleResult()};
+    Int warp = broadcast(k.getThread() / kWarpSize);
     auto roles = scf::IfOp::create(k, warp < numMultipliers / kWarpSize,
                                    /*withElseRegion=*/true);
     k.setInsertionPointToStart(roles.thenBlock());
@@ -63,6 +60,12 @@ public:
   }
 
 private:
+  Int broadcast(Int own) {
+    return {&k, k.create<gpu::ShuffleOp>(own.value, 0, int32_t{kWarpSize},
+                                         gpu::ShuffleMode::IDX)
+                    .getShuffleResult()};
+  }
+
   bool tradesRegisters() const { return tile.warpgroups > 1; }
   void setRegisters(int64_t count, NVVM::SetMaxRegisterAction action) {
     if (tradesRegisters())
@@ -205,7 +208,8 @@ private:
   };
 
   SmallVector<Strip> listStrips(Int firstRow) {
-    Int lane = k.getThread() % kWarpSize;
+    // What follows from it is cheaper to compute again than to keep.
+    Int lane = Int{&k, pin(k, {k.getThread().value})[0]} % kWarpSize;
     SmallVector<Strip> strips;
     for (int64_t first = 0; first < tile.columns; first += kQuad * runLength) {
       Int column = firstColumn + lane % kQuad * runLength + first;
@@ -236,17 +240,18 @@ private:
   Values startSums(ArrayRef<Strip> strips, Value corrections) {
     Values sums(ownRows * tile.columns / kWarpgroupSize,
                 product.isFloat() ? k.real(0) : k.number(0).value);
-    if (corrections)
+    if (!corrections)
+      return pin(k, sums);
+    for (auto [half, run] : llvm::enumerate(strips.front().runs)) {
+      // Otherwise LLVM may load them once, and keep them in registers.
+      Int first{&k, pin(k, {(input.classify(run.row) *
+                             (product.batches * product.columns))
+                                .value})[0]};
       for (auto [index, strip] : llvm::enumerate(strips))
-        for (auto [half, run] : llvm::enumerate(strip.runs)) {
-          Values terms = k.load(corrections,
-                                input.classify(run.row) *
-                                        (product.batches * product.columns) +
-                                    strip.column,
-                                runLength);
-          for (int64_t i : llvm::seq(runLength))
-            sums[findSum(index, half, i)] = terms[i];
-        }
+        for (auto [i, term] : llvm::enumerate(
+                 k.load(corrections, first + strip.column, runLength)))
+          sums[findSum(index, half, static_cast<int64_t>(i))] = term;
+    }
     return pin(k, sums);
   }
 
@@ -295,17 +300,22 @@ private:
     if (tile.keepsWeights)
       full.await(k.number(tile.stages), k.number(0));
     forEachTile([&](Int firstRow, Slot slot) {
-      SmallVector<Strip> strips = listStrips(
-          firstRow + warp / kWarps * ownRows + warp % kWarps * kMmaRows);
+      firstRow = firstRow + warp / kWarps * ownRows + warp % kWarps * kMmaRows;
+      SmallVector<Strip> early = listStrips(firstRow);
       if (tile.fetchesEarly(stream))
-        for (Strip &strip : strips)
+        for (Strip &strip : early)
           epilogue.fetch(strip.column, runLength, strip.runs);
       Values sums =
-          accumulate(warp / kWarps, startSums(strips, corrections), slot);
+          accumulate(warp / kWarps, startSums(early, corrections), slot);
+      // ptxas cannot see through a shuffle, so it keeps no addresses until
+      // here.
+      SmallVector<Strip> strips = listStrips(broadcast(firstRow));
       for (auto [index, strip] : llvm::enumerate(strips)) {
-        for (auto [half, run] : llvm::enumerate(strip.runs))
+        for (auto [half, run] : llvm::enumerate(strip.runs)) {
+          run.addends = early[index].runs[half].addends;
           for (int64_t i : llvm::seq(runLength))
             run.sums.push_back(sums[findSum(index, half, i)]);
+        }
         epilogue.write(strip.column, strip.runs);
       }
       return slot;

@@ -146,7 +146,7 @@ int64_t StreamedTile::getRegisters() const {
 }
 
 bool StreamedTile::fetchesEarly(const Stream &stream) const {
-  constexpr int64_t kOtherRegisters = 32;
+  constexpr int64_t kOtherRegisters = 64;
   int64_t sums = rows * columns / (warpgroups * kWarpgroupSize);
   return sums + sums * stream.addendBytes / 4 + kOtherRegisters <=
          getRegisters();
