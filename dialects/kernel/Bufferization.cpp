@@ -31,10 +31,13 @@ bool hasRows(MemRefType type) {
 }
 
 template <typename Op>
-bool isGenerated(Op op) {
+bool takesViews(Op op) {
   return op.getGenerated();
 }
-bool isGenerated(ShuffleOp) { return true; }
+bool takesViews(ShuffleOp) { return true; }
+// These two index their buffers as if they were flat.
+bool takesViews(LoopsOp) { return false; }
+bool takesViews(RecurrentOp) { return false; }
 
 template <typename Op>
 struct KernelModel final
@@ -59,7 +62,7 @@ struct KernelModel final
         destination = *buffer;
       auto type = cast<MemRefType>(buffer->getType());
       buffers.push_back(
-          isGenerated(cast<Op>(op)) && hasRows(type)
+          takesViews(cast<Op>(op)) && hasRows(type)
               ? *buffer
               : makeContiguous(rewriter, op->getLoc(), *buffer,
                                !isInit || cast<Op>(op).readsInit()));
@@ -146,6 +149,8 @@ void registerBufferizationModels(DialectRegistry &registry) {
     AttentionOp::attachInterface<KernelModel<AttentionOp>>(*context);
     ConvOp::attachInterface<KernelModel<ConvOp>>(*context);
     MatMulOp::attachInterface<KernelModel<MatMulOp>>(*context);
+    LoopsOp::attachInterface<KernelModel<LoopsOp>>(*context);
+    RecurrentOp::attachInterface<KernelModel<RecurrentOp>>(*context);
     ShuffleOp::attachInterface<KernelModel<ShuffleOp>>(*context);
     ReshapeOp::attachInterface<ReshapeModel>(*context);
     ObserveOp::attachInterface<ObserveModel>(*context);

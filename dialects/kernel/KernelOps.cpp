@@ -1,5 +1,8 @@
 #include "dialects/kernel/KernelOps.h"
 
+#include "dialects/qnn/Cells.h"
+#include "dialects/qnn/OpenSizes.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -256,6 +259,42 @@ LogicalResult AttentionOp::verify() {
     return emitOpError(
         "needs a query and a key of one type, 'levels' with a "
         "value of integers only, and an epilogue or a float result");
+  return success();
+}
+
+bool RecurrentOp::readsInit() { return false; }
+void RecurrentOp::getEffects(Effects &effects) {
+  getBufferEffects(*this, effects);
+}
+
+LogicalResult RecurrentOp::verify() {
+  ShapedType weights = getWeights().getShapedType();
+  const qnn::Cell *cell = qnn::findCell(weights.getShape());
+  if (!cell || getGates().getType().getRank() != 3 ||
+      !llvm::all_equal({cell->activations, getAlphasAttr().getSize(),
+                        getBetasAttr().getSize(),
+                        static_cast<int64_t>(getActivations().size())}) ||
+      !llvm::all_of(getActivations().getAsValueRange<StringAttr>(),
+                    qnn::findGateFunction))
+    return emitOpError("needs the shapes and activations of a qnn.recurrent");
+  if (weights.getElementType().isInteger(8)
+          ? getScalesAttr().getSize() != weights.getDimSize(0)
+          : !weights.getElementType().isF32())
+    return emitOpError("needs float weights, or bytes with a scale per row");
+  return success();
+}
+
+bool LoopsOp::readsInit() { return getUpdates(); }
+void LoopsOp::getEffects(Effects &effects) { getBufferEffects(*this, effects); }
+
+LogicalResult LoopsOp::verify() {
+  if (!Size::parse(getJobs()) || !qnn::readSizes(getScratch()))
+    return emitOpError("needs formulas for its jobs and its scratch");
+  TypeRange arguments = getBody().getArgumentTypes();
+  if (arguments.size() != getNumOperands() + getScratch().size() + 1 ||
+      !llvm::all_of(arguments.drop_back(), llvm::IsaPred<MemRefType>) ||
+      !arguments.back().isIndex())
+    return emitOpError("needs a body that takes its buffers and a job");
   return success();
 }
 

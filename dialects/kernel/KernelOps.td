@@ -236,8 +236,8 @@ def Kernel_MatMulOp : Kernel_LayerOp<"matmul"> {
   let description = [{
     Multiplies floats, or else unsigned by signed bytes, each minus its zero
     point, into 32 bits. With no epilogue, those sums are the results. With
-    `rhs_transposed`, which only generated int8 kernels take, the right side is
-    `B x N x K`.
+    `rhs_transposed`, which only generated kernels take, the right side is
+    `B x N x K`. On the CPU it must then be bytes.
   }];
   let arguments = (ins
     Kernel_Buffer<[F32, I8]>:$lhs, Kernel_Buffer<[F32, I8]>:$rhs,
@@ -304,6 +304,46 @@ def Kernel_ShuffleOp : Kernel_DestinationOp<"shuffle"> {
   let assemblyFormat = [{
     $input $indices `into` $init attr-dict `:` type($input) `,` type($init)
     (`->` type($result)^)?
+  }];
+}
+
+def Kernel_RecurrentOp : Kernel_DestinationOp<"recurrent", [AttrSizedOperandSegments]> {
+  let summary = "`qnn.recurrent`, with its weights as attributes";
+  let description = [{
+    Weights of bytes have one of `scales` for each row. Only the CPU has this
+    kernel, and always generates it.
+  }];
+  let arguments = (ins
+    Kernel_Buffer<[F32]>:$gates, Kernel_Buffer<[F32]>:$initial,
+    Optional<Kernel_Buffer<[I32]>>:$lengths, Optional<Kernel_Buffer<[F32]>>:$diagonal,
+    Kernel_Buffer<[F32]>:$init,
+    ElementsAttr:$weights, DenseF32ArrayAttr:$scales,
+    StrArrayAttr:$activations, DenseF32ArrayAttr:$alphas, DenseF32ArrayAttr:$betas,
+    OptionalAttr<F32Attr>:$clip, UnitAttr:$input_forget, UnitAttr:$reverse
+  );
+  let assemblyFormat = [{
+    $gates `,` $initial (`lengths` $lengths^)? (`diagonal` $diagonal^)? `into` $init
+    attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Kernel_LoopsOp : Kernel_DestinationOp<"loops", [IsolatedFromAbove, NoTerminator]> {
+  let summary = "The loops of an op that linalg cannot express";
+  let description = [{
+    The body runs once for each of `jobs`, which threads may share. Its arguments
+    are the operands, then a buffer with each number of elements in `scratch`, and
+    last the job's index. Each buffer is flat, and its type has no size. The numbers
+    are formulas, as in `kernel.size`.
+
+    With `updates`, the body reads what `init` held. `title` says what the op is,
+    for profiles and errors. Only the CPU runs this op.
+  }];
+  let arguments = (ins Variadic<AnyShaped>:$inputs, AnyShaped:$init, StrAttr:$title,
+                       StrAttr:$jobs, StrArrayAttr:$scratch, UnitAttr:$updates);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $title `(` $inputs `)` `into` $init attr-dict
+    `:` functional-type(operands, results) $body
   }];
 }
 

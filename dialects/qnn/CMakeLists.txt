@@ -21,10 +21,12 @@ qopt_add_library(QoptQnn
   ChannelMap.cpp
   Conditions.cpp
   ContractionOps.cpp
+  ControlOps.cpp
   Elements.cpp
   ElementwiseOps.cpp
   FixedPoint.cpp
   FormatVersion.cpp
+  FoundSizes.cpp
   FunctionOps.cpp
   GatherOps.cpp
   Graph.cpp
@@ -34,6 +36,7 @@ qopt_add_library(QoptQnn
   MovementOps.cpp
   Nibbles.cpp
   NormalizationOps.cpp
+  Number.cpp
   OpenSizes.cpp
   PoolOps.cpp
   QnnDialect.cpp
@@ -41,8 +44,12 @@ qopt_add_library(QoptQnn
   QuantParams.cpp
   RangeAnalysis.cpp
   Recipe.cpp
+  RecurrentOps.cpp
   ReductionOps.cpp
   Reshapes.cpp
+  SamplingOps.cpp
+  Scopes.cpp
+  SearchOps.cpp
   ShapeArithmetic.cpp
   Size.cpp
   SizedOps.cpp
@@ -51,6 +58,7 @@ qopt_add_library(QoptQnn
   Source.cpp
   StoredRange.cpp
   TrainingOps.cpp
+  TrigonometricOps.cpp
   ValueOps.cpp
   Window.cpp
 )

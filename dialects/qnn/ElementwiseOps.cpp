@@ -32,6 +32,10 @@ static Value buildByType(ImplicitLocOpBuilder &b, Type type, Value lhs,
   return SignedOp::create(b, lhs, rhs);
 }
 
+Value buildMul(ImplicitLocOpBuilder &b, Value lhs, Value rhs) {
+  return buildByType<arith::MulFOp, arith::MulIOp>(b, lhs.getType(), lhs, rhs);
+}
+
 Value buildAdd(ImplicitLocOpBuilder &b, Value lhs, Value rhs) {
   return buildByType<arith::AddFOp, arith::AddIOp>(b, lhs.getType(), lhs, rhs);
 }

@@ -135,6 +135,10 @@ Value PReluOp::buildScalar(ScalarBuilder &b, ValueRange args) {
   return unlessNegative(b, args[0], times(b, args[0], args[1]));
 }
 
+Value RemainderOp::buildScalar(ScalarBuilder &b, ValueRange args) {
+  return arith::RemFOp::create(b, args[0], args[1]);
+}
+
 Value PowOp::buildScalar(ScalarBuilder &b, ValueRange args) {
   Type stored = args[0].getType();
   Type real = stored.isF32() ? stored : b.getF64Type();

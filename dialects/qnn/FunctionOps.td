@@ -5,6 +5,15 @@ def Qnn_ExpOp : Qnn_UnaryOp<"exp"> { let summary = "e to the power of x"; }
 def Qnn_LogOp : Qnn_UnaryOp<"log"> { let summary = "Natural logarithm"; }
 def Qnn_SinOp : Qnn_UnaryOp<"sin"> { let summary = "Sine"; }
 def Qnn_CosOp : Qnn_UnaryOp<"cos"> { let summary = "Cosine"; }
+def Qnn_TanOp : Qnn_UnaryOp<"tan"> { let summary = "Tangent"; }
+def Qnn_AsinOp : Qnn_UnaryOp<"asin"> { let summary = "Inverse sine"; }
+def Qnn_AcosOp : Qnn_UnaryOp<"acos"> { let summary = "Inverse cosine"; }
+def Qnn_AtanOp : Qnn_UnaryOp<"atan"> { let summary = "Inverse tangent"; }
+def Qnn_SinhOp : Qnn_UnaryOp<"sinh"> { let summary = "Hyperbolic sine"; }
+def Qnn_CoshOp : Qnn_UnaryOp<"cosh"> { let summary = "Hyperbolic cosine"; }
+def Qnn_AsinhOp : Qnn_UnaryOp<"asinh"> { let summary = "Inverse of sinh"; }
+def Qnn_AcoshOp : Qnn_UnaryOp<"acosh"> { let summary = "Inverse of cosh"; }
+def Qnn_AtanhOp : Qnn_UnaryOp<"atanh"> { let summary = "Inverse of tanh"; }
 def Qnn_ErfOp : Qnn_UnaryOp<"erf"> { let summary = "Error function"; }
 def Qnn_TanhOp : Qnn_UnaryOp<"tanh"> { let summary = "Hyperbolic tangent"; }
 def Qnn_FloorOp : Qnn_StepOp<"floor"> { let summary = "Rounds down"; }
@@ -48,6 +57,10 @@ def Qnn_GeluOp : Qnn_UnaryOp<"gelu"> {
 
 def Qnn_PReluOp : Qnn_BinaryOp<"prelu", "StaysFloat", Qnn_FloatTensor> {
   let summary = "lhs < 0 ? lhs * rhs : lhs";
+}
+
+def Qnn_RemainderOp : Qnn_BinaryOp<"remainder", "StaysFloat", Qnn_FloatTensor> {
+  let summary = "What is left of lhs by division, with the sign of lhs";
 }
 
 def Qnn_PowOp : Qnn_BinaryOp<"pow", "StaysFloat", Qnn_NumberTensor,

@@ -1,4 +1,4 @@
-// Ops that pick elements by index. Included by QnnOps.td.
+// Ops that pick or replace elements by index. Included by QnnOps.td.
 
 class Qnn_IndexedOp<string mnemonic, string how> : Qnn_MovementOp<mnemonic> {
   let description = how # [{
@@ -33,4 +33,28 @@ def Qnn_GatherNdOp : Qnn_IndexedOp<"gather_nd", [{
   let arguments = !con(indexedArguments, (ins I64Attr:$batch_dims));
   let assemblyFormat =
       "$input `,` $indices `batch_dims` $batch_dims" # functionalTypes;
+}
+
+class Qnn_ScatterOp<string mnemonic, string gather>
+    : Qnn_Op<mnemonic, "StaysFloat", [
+        AllElementTypesMatch<["input", "updates", "result"]>]> {
+  let summary = "Writes to the places that `qnn." # gather # "` would read";
+  let description = [{
+    The result is the input, with each of `updates` combined with the element in
+    its place, in order. `none` replaces the element. Indices are as in a gather.
+  }];
+  dag scatterOperands = (ins Qnn_PlainTensor:$input,
+                             RankedTensorOf<[I32, I64]>:$indices,
+                             Qnn_PlainTensor:$updates, Qnn_Update:$reduction);
+  let results = (outs Qnn_PlainTensor:$result);
+}
+
+def Qnn_ScatterElementsOp : Qnn_ScatterOp<"scatter_elements", "gather_elements"> {
+  let arguments = !con(scatterOperands, (ins I64Attr:$axis));
+  let assemblyFormat = "operands `axis` $axis $reduction" # functionalTypes;
+}
+
+def Qnn_ScatterNdOp : Qnn_ScatterOp<"scatter_nd", "gather_nd"> {
+  let arguments = scatterOperands;
+  let assemblyFormat = "operands $reduction" # functionalTypes;
 }

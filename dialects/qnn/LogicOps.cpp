@@ -51,6 +51,28 @@ Value NotOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
                                buildStoredConstant(b, getType(), 1));
 }
 
+Value BitwiseOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
+  switch (getKind()) {
+  case BitFunction::And:
+    return arith::AndIOp::create(b, args[0], args[1]);
+  case BitFunction::Or:
+    return arith::OrIOp::create(b, args[0], args[1]);
+  case BitFunction::Xor:
+    return arith::XOrIOp::create(b, args[0], args[1]);
+  default:
+    break;
+  }
+  Type type = args[0].getType();
+  Value shifted = getKind() == BitFunction::Left
+                      ? Value(arith::ShLIOp::create(b, args[0], args[1]))
+                      : arith::ShRUIOp::create(b, args[0], args[1]);
+  Value keepsBits = arith::CmpIOp::create(
+      b, CmpIPredicate::ult, args[1],
+      buildStoredConstant(b, type, type.getIntOrFloatBitWidth()));
+  return arith::SelectOp::create(b, keepsBits, shifted,
+                                 buildStoredConstant(b, type, 0));
+}
+
 Value WhereOp::buildScalar(ImplicitLocOpBuilder &b, ValueRange args) {
   return arith::SelectOp::create(b, args[0], args[1], args[2]);
 }

@@ -1,4 +1,4 @@
-// Elementwise ops that make or use booleans. Included by QnnOps.td.
+// Elementwise ops on booleans and bits. Included by QnnOps.td.
 
 class Qnn_ComparisonOp<string mnemonic, Type type = Qnn_NumberTensor>
     : Qnn_BinaryOp<mnemonic, "StaysFloat", type,
@@ -23,6 +23,21 @@ def Qnn_OrOp : Qnn_BinaryOp<"or", "StaysFloat", Qnn_BoolTensor> {
 }
 def Qnn_NotOp : Qnn_UnaryOp<"not", "StaysFloat", Qnn_BoolTensor> {
   let summary = "Logical not";
+}
+
+def Qnn_BitwiseOp
+    : Qnn_BinaryOp<"bitwise", "StaysFloat", RankedTensorOf<[Qnn_Integer]>> {
+  let summary = "Combines or shifts bits";
+  let description = [{
+    Broadcasts as NumPy does. A shift fills with zeros.
+
+    ```mlir
+    %y = qnn.bitwise xor %a, %b : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
+    ```
+  }];
+  let arguments = (ins RankedTensorOf<[Qnn_Integer]>:$lhs,
+                       RankedTensorOf<[Qnn_Integer]>:$rhs, Qnn_BitFunction:$kind);
+  let assemblyFormat = "$kind $lhs `,` $rhs" # functionalTypes;
 }
 
 def Qnn_WhereOp : Qnn_ElementwiseOp<"where", "StaysFloat", [

@@ -21,6 +21,10 @@ constexpr llvm::StringLiteral kInputSizesAttr = "qnn.input_sizes",
 constexpr llvm::StringLiteral kConditionsAttr = "qnn.conditions",
                               kRefusalsAttr = "qnn.refusals";
 
+/// On an argument of a stage: its dynamic dimensions may follow from values, so
+/// the next run is likely to have others.
+constexpr llvm::StringLiteral kFoundAttr = "kernel.found";
+
 mlir::ArrayAttr writeSizes(mlir::MLIRContext *context,
                            llvm::ArrayRef<Size> sizes);
 /// Nothing unless `list` is such a list. It may be null.

@@ -22,9 +22,11 @@ def Qnn_Dialect : Dialect {
     Tensors are ranked and may have dynamic dimensions. Signless integers are
     signed. Window ops are channels-last unless marked `channels_first`.
 
-    An op such as `qnn.dynamic_reshape` takes sizes as operands. They must follow
-    from constants and shapes, so that they are known once the function's
-    arguments have static shapes.
+    An op such as `qnn.dynamic_reshape` takes sizes as operands. Those that follow
+    from constants and shapes are known once the function's arguments have static
+    shapes. Any others must be integers, and must not be negative. A graph with
+    such sizes, or with `qnn.choose` or `qnn.loop_end`, runs in
+    [stages](../control-flow.md).
 
     Passes read these attributes on ops, and the first six on function
     arguments:

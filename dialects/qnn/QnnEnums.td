@@ -45,6 +45,28 @@ def Qnn_AspectPolicy : Qnn_Enum<"AspectPolicy", "how sizes are met", [
   I32EnumAttrCase<"NotSmaller", 2, "not_smaller">
 ]>;
 
+def Qnn_GridBorder : Qnn_Enum<"GridBorder", "what is read beyond an edge", [
+  I32EnumAttrCase<"Zeros", 0, "zeros">,
+  I32EnumAttrCase<"Border", 1, "border">,
+  I32EnumAttrCase<"Reflection", 2, "reflection">
+]>;
+
+def Qnn_Update : Qnn_Enum<"Update", "how a new value meets the old", [
+  I32EnumAttrCase<"Replace", 0, "none">,
+  I32EnumAttrCase<"Add", 1, "add">,
+  I32EnumAttrCase<"Mul", 2, "mul">,
+  I32EnumAttrCase<"Max", 3, "max">,
+  I32EnumAttrCase<"Min", 4, "min">
+]>;
+
+def Qnn_BitFunction : Qnn_Enum<"BitFunction", "a function of bits", [
+  I32EnumAttrCase<"And", 0, "and">,
+  I32EnumAttrCase<"Or", 1, "or">,
+  I32EnumAttrCase<"Xor", 2, "xor">,
+  I32EnumAttrCase<"Left", 3, "left">,
+  I32EnumAttrCase<"Right", 4, "right">
+]>;
+
 def Qnn_Levels : Qnn_Enum<"Levels", "which integers the bits stand for", [
   I32EnumAttrCase<"Signed", 0, "signed">,
   I32EnumAttrCase<"Unsigned", 1, "unsigned">,

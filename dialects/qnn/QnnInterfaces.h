@@ -34,6 +34,10 @@ enum class QuantizationRule : uint8_t {
 template <typename Op>
 class ComparesValues : public mlir::OpTrait::TraitBase<Op, ComparesValues> {};
 
+/// An op that decides which other ops run, or how often.
+template <typename Op>
+class ControlsFlow : public mlir::OpTrait::TraitBase<Op, ControlsFlow> {};
+
 /// An op whose gradient is zero wherever it has one.
 template <typename Op>
 class PiecewiseConstant
@@ -133,6 +137,8 @@ mlir::LogicalResult verifyStoredValue(mlir::Operation *op, llvm::StringRef name,
 mlir::FailureOr<Shape> inferBroadcastShape(mlir::Operation *op);
 mlir::FailureOr<Shape> inferReducedShape(mlir::Operation *op,
                                          llvm::ArrayRef<int64_t> axes);
+/// The same, for an op that picks an element of the axis.
+mlir::FailureOr<Shape> inferIndexShape(mlir::Operation *op, int64_t axis);
 /// How many elements of `input` lie along `axes`, if that is known.
 std::optional<int64_t> countReduced(mlir::Value input,
                                     llvm::ArrayRef<int64_t> axes);

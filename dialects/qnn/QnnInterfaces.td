@@ -35,6 +35,19 @@ def Qnn_SizedOpInterface : Qnn_Interface<"SizedOpInterface"> {
   ];
 }
 
+def Qnn_SearchOpInterface : Qnn_Interface<"SearchOpInterface"> {
+  let description = [{
+    An op that lists the positions which it finds, so that the size of one axis
+    depends on its operands' values. With `padded`, that axis has room for all
+    that it could find, and the unused places hold -1.
+  }];
+  let methods = [
+    InterfaceMethod<"That axis of its matrix.", "int64_t", "getFoundAxis">,
+    InterfaceMethod<"The attribute.", "bool", "getPadded">,
+    InterfaceMethod<"Sets it.", "void", "setPadded", (ins "bool":$value)>
+  ];
+}
+
 def Qnn_QuantizableOpInterface : Qnn_Interface<"QuantizableOpInterface"> {
   let description = "Says how an op runs on quantized values.";
   let methods = [
@@ -151,6 +164,7 @@ class Qnn_Trait<string name> : NativeOpTrait<name> {
   let cppNamespace = "::qopt::qnn";
 }
 def Qnn_ComparesValues : Qnn_Trait<"ComparesValues">;
+def Qnn_ControlsFlow : Qnn_Trait<"ControlsFlow">;
 def Qnn_PiecewiseConstant : Qnn_Trait<"PiecewiseConstant">;
 
 defvar Qnn_StoredRange =

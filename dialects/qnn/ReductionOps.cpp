@@ -29,26 +29,12 @@ LogicalResult ReduceSumOp::verify() {
   return success();
 }
 
-FailureOr<Shape> ArgMaxOp::inferShape() {
-  FailureOr<Shape> shape = inferReducedShape(*this, getAxisAttr().getInt());
-  if (succeeded(shape) && getInput().getType().getDimSize(getAxis()) == 0)
-    return emitOpError("has no elements along its axis");
+FailureOr<Shape> inferIndexShape(Operation *op, int64_t axis) {
+  FailureOr<Shape> shape = inferReducedShape(op, axis);
+  if (succeeded(shape) &&
+      getTensorType(op->getOperand(0)).getDimSize(axis) == 0)
+    return op->emitOpError("has no elements along its axis");
   return shape;
-}
-
-void ArgMaxOp::permuteAxes(ArrayRef<int64_t> permutation) {
-  setAxis(moveAxes(getAxisAttr().getInt(), permutation)[0]);
-}
-
-FailureOr<Shape> CumSumOp::inferShape() {
-  RankedTensorType input = getInput().getType();
-  if (failed(verifyAxes(*this, getAxisAttr().getInt(), input.getRank())))
-    return failure();
-  return Shape(input.getShape());
-}
-
-void CumSumOp::permuteAxes(ArrayRef<int64_t> permutation) {
-  setAxis(moveAxes(getAxisAttr().getInt(), permutation)[0]);
 }
 
 } // namespace qopt::qnn

@@ -42,24 +42,39 @@ def Qnn_ReduceMinOp : Qnn_ReduceOp<"reduce_min"> {
   let summary = "Smallest value";
 }
 
-def Qnn_ArgMaxOp : Qnn_Op<"arg_max", "StaysFloat", [
-    Qnn_Permutable, Qnn_ComparesValues]> {
-  let summary = "Index of the largest value along an axis";
+def Qnn_ReduceProdOp : Qnn_ReduceOp<"reduce_prod", Qnn_NumberTensor> {
+  let summary = "Product";
+}
+
+class Qnn_ArgOp<string mnemonic, string extreme>
+    : Qnn_Op<mnemonic, "StaysFloat", [Qnn_Permutable, Qnn_ComparesValues]> {
+  let summary = "Index of the " # extreme # " value along an axis";
   let description = [{
     The axis has size 1 in the result. Of equal values the first counts, or the
-    last with `last`. NaN is the largest value.
+    last with `last`. NaN is the }] # extreme # [{ value.
   }];
   let arguments = (ins Qnn_NumberTensor:$input, I64Attr:$axis, UnitAttr:$last);
   let results = (outs RankedTensorOf<[I64]>:$result);
   let assemblyFormat = "$input `axis` $axis (`last` $last^)?" # unaryTypes;
+  let extraClassDefinition = [{
+    ::mlir::FailureOr<Shape> $cppClass::inferShape() {
+      return inferIndexShape(*this, getAxisAttr().getInt());
+    }
+    void $cppClass::permuteAxes(::llvm::ArrayRef<int64_t> permutation) {
+      setAxis(moveAxes(getAxisAttr().getInt(), permutation)[0]);
+    }
+  }];
 }
 
-def Qnn_CumSumOp : Qnn_Op<"cum_sum", "StaysFloat", [
-    SameOperandsAndResultType, Qnn_Permutable]> {
-  let summary = "Running sum along an axis";
+def Qnn_ArgMaxOp : Qnn_ArgOp<"arg_max", "largest">;
+def Qnn_ArgMinOp : Qnn_ArgOp<"arg_min", "smallest">;
+
+class Qnn_ScanOp<string mnemonic, string total>
+    : Qnn_Op<mnemonic, "StaysFloat", [SameOperandsAndResultType, Qnn_Permutable]> {
+  let summary = "Running " # total # " along an axis";
   let description = [{
-    `exclusive` leaves each element out of its own sum, and `reverse` sums from
-    the end.
+    `exclusive` leaves each element out of its own }] # total # [{, and `reverse`
+    starts from the end.
   }];
   let arguments = (ins Qnn_NumberTensor:$input, I64Attr:$axis,
                        UnitAttr:$exclusive, UnitAttr:$reverse);
@@ -68,4 +83,17 @@ def Qnn_CumSumOp : Qnn_Op<"cum_sum", "StaysFloat", [
     $input `axis` $axis oilist(`exclusive` $exclusive | `reverse` $reverse)
     attr-dict `:` type($result)
   }];
+  let extraClassDefinition = [{
+    ::mlir::FailureOr<Shape> $cppClass::inferShape() {
+      if (failed(inferReducedShape(*this, getAxisAttr().getInt())))
+        return ::mlir::failure();
+      return Shape(getInput().getType().getShape());
+    }
+    void $cppClass::permuteAxes(::llvm::ArrayRef<int64_t> permutation) {
+      setAxis(moveAxes(getAxisAttr().getInt(), permutation)[0]);
+    }
+  }];
 }
+
+def Qnn_CumSumOp : Qnn_ScanOp<"cum_sum", "sum">;
+def Qnn_CumProdOp : Qnn_ScanOp<"cum_prod", "product">;

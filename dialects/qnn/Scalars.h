@@ -15,6 +15,8 @@ mlir::Value buildStoredConstant(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
                                 double value);
 mlir::Value buildAdd(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
                      mlir::Value rhs);
+mlir::Value buildMul(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
+                     mlir::Value rhs);
 mlir::Value buildEqual(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
                        mlir::Value rhs);
 

@@ -204,7 +204,7 @@ std::optional<Shape> getKnownIntegers(Value value) {
 }
 
 FailureOr<Shape> getRequestedShape(Operation *op) {
-  Value vector = op->getOperand(1);
+  Value vector = op->getOperands().back();
   int64_t rank = getTensorType(vector).getDimSize(0);
   if (ShapedType::isDynamic(rank) || rank > kMaxRank)
     return op->emitOpError()
@@ -219,7 +219,7 @@ bool dependsOnData(Value value) {
   sources.insert(value);
   for (size_t i = 0; i < sources.size(); ++i) {
     Operation *op = sources[i].getDefiningOp();
-    if (!op)
+    if (!op || op->hasTrait<ControlsFlow>() || isa<SearchOpInterface>(op))
       return true;
     if (!isa<ShapeOfOp>(op))
       sources.insert_range(op->getOperands());
@@ -233,10 +233,34 @@ DenseSet<Value> findDataDependent(Block &block) {
     return data.contains(operand) || operand.getParentBlock() != &block;
   };
   for (Operation &op : block)
-    if (!isa<ShapeInferenceOpInterface>(op) ||
+    if (!isa<ShapeInferenceOpInterface>(op) || op.hasTrait<ControlsFlow>() ||
+        isa<SearchOpInterface>(op) ||
         (!isa<ShapeOfOp>(op) && llvm::any_of(op.getOperands(), isData)))
       data.insert_range(op.getResults());
   return data;
+}
+
+DenseSet<Value> findUnforeseen(Block &block) {
+  DenseSet<Value> unforeseen = findDataDependent(block), fromShapes;
+  auto isVector = [](Value value) { return getShape(value).size() <= 1; };
+  for (Operation &op : block) {
+    auto reads = [&](const DenseSet<Value> &values) {
+      return llvm::any_of(op.getOperands(), [&](Value operand) {
+        return values.contains(operand);
+      });
+    };
+    if (!isa<ShapeOfOp>(op) && !reads(fromShapes))
+      continue;
+    fromShapes.insert_range(op.getResults());
+    bool isFollowed =
+        isa<ReshapeOp, DynamicReshapeOp, SliceOp, DynamicSliceOp, TransposeOp,
+            BroadcastOp, ElementwiseOpInterface>(op) ||
+        (isa<GatherOp>(op) && isVector(op.getOperand(0))) ||
+        (isa<ConcatOp>(op) && cast<ConcatOp>(op).getAxis() == 0);
+    if (!isa<ShapeOfOp>(op) && (!isFollowed || reads(unforeseen)))
+      unforeseen.insert_range(op.getResults());
+  }
+  return unforeseen;
 }
 
 OpFoldResult foldShapeArithmetic(Operation *op) {

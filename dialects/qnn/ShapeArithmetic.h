@@ -17,13 +17,17 @@ std::optional<Shape> getKnownIntegers(mlir::Value value);
 /// Whether all the entries of a small tensor are known.
 bool isKnown(mlir::Value value);
 
-/// The shape that operand 1 of `op` holds, dynamic where it is unknown.
+/// The shape that the last operand of `op` holds, dynamic where it is unknown.
 mlir::FailureOr<Shape> getRequestedShape(mlir::Operation *op);
 
 /// Whether `value` needs more of the function's inputs than their shapes.
 bool dependsOnData(mlir::Value value);
 /// All such values of a block.
 llvm::DenseSet<mlir::Value> findDataDependent(mlir::Block &block);
+
+/// Those, and the values that come from shapes by ops which are not followed
+/// here. Only a run tells what they are.
+llvm::DenseSet<mlir::Value> findUnforeseen(mlir::Block &block);
 
 /// Folds an integer or boolean result whose entries are known. All other
 /// constants are left to qopt-fuse-constant.

@@ -77,6 +77,14 @@ OpFoldResult BroadcastOp::fold(FoldAdaptor adaptor) {
   return foldShapeArithmetic(*this);
 }
 
+FailureOr<Shape> RandomOp::inferShape() {
+  FailureOr<Shape> shape = getRequestedShape(*this);
+  if (succeeded(shape) &&
+      llvm::any_of(*shape, [](int64_t size) { return fromSize(size) < 0; }))
+    return emitOpError("has a negative size");
+  return shape;
+}
+
 FailureOr<Shape> TileOp::inferShape() {
   Shape axes = llvm::to_vector(llvm::seq(getInput().getType().getRank()));
   FailureOr<SmallVector<double>> repeats = getEntries(*this, axes.size());

@@ -125,3 +125,20 @@ def Qnn_RangeOp : Qnn_Op<"range", "StaysFloat", [
   let opDeclarations =
       "::mlir::OperandRange getSizeOperands() { return getOperands(); }";
 }
+
+def Qnn_RandomOp : Qnn_Op<"random", "StaysFloat", [Qnn_SizedOpInterface]> {
+  let summary = "Noise, uniform from 0 to 1 or else standard normal";
+  let description = [{
+    Each element follows from `seed` and from its place in row-major order, so
+    every run gives the same noise.
+
+    ```mlir
+    %y = qnn.random %shape normal seed 7.0 : (tensor<2xi64>) -> tensor<?x8xf32>
+    ```
+  }];
+  let arguments = (ins Qnn_IntegerVector:$shape, UnitAttr:$normal, F32Attr:$seed);
+  let results = (outs Qnn_FloatTensor:$result);
+  let assemblyFormat = "$shape (`normal` $normal^)? `seed` $seed" # functionalTypes;
+  let opDeclarations =
+      "::mlir::OperandRange getSizeOperands() { return (*this)->getOperands(); }";
+}

@@ -127,7 +127,8 @@ qopt_status qopt_context_set_shapes(qopt_context *context,
                                     const qopt_shape *shapes,
                                     size_t num_inputs);
 // As qopt_model_input and qopt_model_output, for those shapes. Valid until they
-// are set again, or the context is freed. Null if it has no shapes.
+// are set again, or the context is freed. Null if it has no shapes. A size that
+// depends on values stays -1 until a run has found it.
 const qopt_tensor_info *qopt_context_input(const qopt_context *context,
                                            size_t index);
 const qopt_tensor_info *qopt_context_output(const qopt_context *context,
@@ -139,6 +140,15 @@ const qopt_tensor_info *qopt_context_output(const qopt_context *context,
 qopt_status qopt_run(qopt_context *context, const qopt_input *inputs,
                      size_t num_inputs, const qopt_output *outputs,
                      size_t num_outputs);
+
+// As qopt_run, for outputs whose sizes depend on the inputs' values, such as
+// the boxes that a detector finds. The context keeps the outputs, and
+// qopt_context_output then describes them. It works for any model.
+qopt_status qopt_run_in_context(qopt_context *context, const qopt_input *inputs,
+                                size_t num_inputs);
+// The elements of such an output. Valid, as is their description, until the
+// context runs again, gets shapes or is freed. Null if there are none.
+const void *qopt_context_output_data(const qopt_context *context, size_t index);
 
 // For a GPU model: as qopt_run, with buffers in the memory of the context's
 // GPU. Those that are aligned to 16 bytes are not copied. The work is queued on

@@ -32,9 +32,7 @@ static Error writeStub(StringRef soName, bool isArm, StringRef path) {
   return llvm::ifs::writeBinaryStub(path, stub);
 }
 
-static Error writeObjectFile(
-    llvm::function_ref<Error(llvm::raw_pwrite_stream &)> writeObject,
-    StringRef path) {
+static Error writeObjectFile(const ObjectWriter &writeObject, StringRef path) {
   std::error_code code;
   llvm::raw_fd_ostream os(path, code);
   if (code)
@@ -68,9 +66,8 @@ static Error runLinker(llvm::ArrayRef<std::string> arguments, StringRef log) {
   return llvm::createStringError("linking failed: " + cause);
 }
 
-Error linkLibrary(
-    llvm::function_ref<Error(llvm::raw_pwrite_stream &)> writeObject,
-    StringRef soName, bool isArm, llvm::raw_ostream &os) {
+Error linkLibrary(llvm::ArrayRef<ObjectWriter> objects, StringRef soName,
+                  bool isArm, llvm::raw_ostream &os) {
   llvm::SmallString<128> folder;
   if (std::error_code code = fs::createUniqueDirectory("qopt", folder))
     return llvm::createStringError("cannot create a temporary folder: " +
@@ -79,11 +76,14 @@ Error linkLibrary(
       llvm::make_scope_exit([&] { (void)fs::remove_directories(folder); });
   auto inFolder = [&](StringRef name) { return (folder + "/" + name).str(); };
 
-  std::string object = inFolder("model.o"), library = inFolder("model.so");
-  if (Error error = writeObjectFile(writeObject, object))
-    return error;
+  std::string library = inFolder("model.so");
   std::vector<std::string> arguments = {"-shared", "--soname=" + soName.str(),
-                                        "-o", library, object};
+                                        "-o", library};
+  for (const ObjectWriter &writeObject : objects) {
+    arguments.push_back(inFolder(std::to_string(arguments.size()) + ".o"));
+    if (Error error = writeObjectFile(writeObject, arguments.back()))
+      return error;
+  }
   for (StringRef name : kSystemLibraries) {
     arguments.push_back(inFolder(name));
     if (Error error = writeStub(name, isArm, arguments.back()))

@@ -1,16 +1,19 @@
-// Links an object file into a shared library.
+// Links object files into a shared library.
 
 #ifndef QOPT_LIB_AOT_LINK_H
 #define QOPT_LIB_AOT_LINK_H
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 namespace qopt {
 
-/// Runs ld.lld on what `writeObject` gives, and copies the library to `os`.
-llvm::Error linkLibrary(
-    llvm::function_ref<llvm::Error(llvm::raw_pwrite_stream &)> writeObject,
-    llvm::StringRef soName, bool isArm, llvm::raw_ostream &os);
+using ObjectWriter = std::function<llvm::Error(llvm::raw_pwrite_stream &)>;
+
+/// Runs ld.lld on what `objects` give, and copies the library to `os`.
+llvm::Error linkLibrary(llvm::ArrayRef<ObjectWriter> objects,
+                        llvm::StringRef soName, bool isArm,
+                        llvm::raw_ostream &os);
 
 } // namespace qopt
 

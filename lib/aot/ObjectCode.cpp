@@ -25,35 +25,48 @@ llvm::GlobalVariable *addGlobal(llvm::Module &module, Constant *value) {
                                   GlobalValue::PrivateLinkage, value);
 }
 
+std::string getStageName(size_t index) {
+  return "qopt_stage_" + std::to_string(index);
+}
+
 /// Builds the structures of Abi.h, whose fields are all eight bytes wide.
 class ImageBuilder {
 public:
-  explicit ImageBuilder(llvm::Module &module)
-      : module(module), context(module.getContext()) {}
+  ImageBuilder(llvm::Module &module, const Processor &processor)
+      : module(module), context(module.getContext()), processor(processor) {}
 
-  Constant *buildImage(const Lowered &lowered, const Processor &processor) {
-    std::vector<Constant *> ports;
-    for (const TensorSpec &spec :
-         llvm::concat<const TensorSpec>(lowered.inputs, lowered.outputs))
-      ports.push_back(buildPort(spec));
-    std::string features;
-    for (StringRef feature : processor.features)
-      features += feature.str() + " ";
+  Constant *buildImage(const Lowered &lowered) {
     bool isExtended = module.getFunction("qopt_create_extended_conv");
     bool usesOneDnn = isExtended || module.getFunction("qopt_create_conv") ||
                       module.getFunction("qopt_create_matmul");
-    Constant *sizes = symbol(runtime::kSizesSuffix);
-    return buildStruct<runtime::Image>(
-        number(module.getFunction("qopt_describe_launch") ? 4
-               : sizes                                    ? 3
-               : isExtended                               ? 2
-                                                          : 1),
-        text(processor.name), text(features), number(usesOneDnn),
-        symbol(runtime::kLoadSuffix), symbol(runtime::kRunSuffix),
-        symbol(runtime::kArenaSuffix), number(lowered.inputs.size()),
-        number(lowered.outputs.size()),
-        addGlobal(module, llvm::ConstantStruct::getAnon(ports)),
-        sizes ? sizes : number(0));
+    int version = module.getFunction("qopt_describe_launch") ? 4
+                  : symbol(runtime::kSizesSuffix)            ? 3
+                  : isExtended                               ? 2
+                                                             : 1;
+    return buildImage(version, usesOneDnn, lowered.inputs, lowered.outputs,
+                      number(0));
+  }
+
+  Constant *buildImage(const LoweredLibrary &library) {
+    std::vector<Constant *> stages;
+    for (size_t index : llvm::seq(library.parts.size())) {
+      auto *stage = new llvm::GlobalVariable(
+          module, llvm::Type::getInt64Ty(context), /*isConstant=*/true,
+          GlobalValue::ExternalLinkage, nullptr, getStageName(index));
+      stage->setVisibility(GlobalValue::HiddenVisibility);
+      stages.push_back(stage);
+    }
+    std::vector<int64_t> least, most;
+    for (const ShapeRange &range : library.ranges) {
+      llvm::append_range(least, range.least);
+      llvm::append_range(most, range.most);
+    }
+    Constant *script = buildStruct<runtime::Script>(
+        numbers(library.script), number(library.script.size()),
+        number(library.numSlots), list(stages), number(stages.size()),
+        numbers(least), numbers(most));
+    return buildImage(5, /*usesOneDnn=*/false, library.inputs, library.outputs,
+                      addGlobal(module, script));
   }
 
 private:
@@ -63,16 +76,42 @@ private:
     return llvm::ConstantStruct::getAnon({fields...});
   }
 
+  Constant *buildImage(int version, bool usesOneDnn,
+                       ArrayRef<TensorSpec> inputs,
+                       ArrayRef<TensorSpec> outputs, Constant *script) {
+    std::vector<Constant *> ports;
+    for (const TensorSpec &spec :
+         llvm::concat<const TensorSpec>(inputs, outputs))
+      ports.push_back(buildPort(spec));
+    std::string features;
+    for (StringRef feature : processor.features)
+      features += feature.str() + " ";
+    auto ifAny = [&](StringRef suffix) {
+      return symbol(suffix) ? symbol(suffix) : number(0);
+    };
+    return buildStruct<runtime::Image>(
+        number(version), text(processor.name), text(features),
+        number(usesOneDnn), ifAny(runtime::kLoadSuffix),
+        ifAny(runtime::kRunSuffix), ifAny(runtime::kArenaSuffix),
+        number(inputs.size()), number(outputs.size()), list(ports),
+        ifAny(runtime::kSizesSuffix), script);
+  }
+
   Constant *buildPort(const TensorSpec &spec) {
     return buildStruct<runtime::Port>(
         text(spec.name), number(spec.name.size()),
         number(static_cast<uint64_t>(spec.type)), number(spec.shape.size()),
-        addGlobal(module, llvm::ConstantDataArray::get(context, spec.shape)),
-        number(spec.isOpen() ? 0 : spec.getByteSize()));
+        numbers(spec.shape), number(spec.isOpen() ? 0 : spec.getByteSize()));
   }
 
   Constant *number(uint64_t value) {
     return llvm::ConstantInt::get(context, llvm::APInt(64, value));
+  }
+  Constant *numbers(ArrayRef<int64_t> values) {
+    return addGlobal(module, llvm::ConstantDataArray::get(context, values));
+  }
+  Constant *list(ArrayRef<Constant *> entries) {
+    return addGlobal(module, llvm::ConstantStruct::getAnon(context, entries));
   }
   Constant *text(StringRef value) {
     return addGlobal(module,
@@ -84,17 +123,32 @@ private:
 
   llvm::Module &module;
   llvm::LLVMContext &context;
+  const Processor &processor;
 };
 
-/// Leaves `image` and a function that returns it as the only exports.
-void exportImage(llvm::Module &module, Constant *image, StringRef accessor) {
+/// `reserved` is a name that the library needs for itself.
+void hideSymbols(llvm::Module &module, StringRef reserved) {
   for (GlobalValue &value : module.global_values()) {
     if (value.isDeclaration())
       continue;
     value.setLinkage(GlobalValue::InternalLinkage);
-    if (value.getName() == accessor)
+    if (value.getName() == reserved)
       value.setName("");
   }
+}
+
+/// Shows `image` to the library's other objects only.
+void exportStage(llvm::Module &module, Constant *image, size_t index) {
+  hideSymbols(module, getStageName(index));
+  llvm::GlobalVariable *global = addGlobal(module, image);
+  global->setLinkage(GlobalValue::ExternalLinkage);
+  global->setVisibility(GlobalValue::HiddenVisibility);
+  global->setName(getStageName(index));
+}
+
+/// Leaves `image` and a function that returns it as the only exports.
+void exportImage(llvm::Module &module, Constant *image, StringRef accessor) {
+  hideSymbols(module, accessor);
   // Through a local name, as a program may link several libraries.
   llvm::GlobalVariable *local = addGlobal(module, image);
   llvm::GlobalAlias::create(GlobalValue::ExternalLinkage, runtime::kImageSymbol,
@@ -158,14 +212,14 @@ void attachBlobs(llvm::Module &module,
   }
 }
 
-} // namespace
-
-llvm::Error writeObjectCode(Lowered &lowered, const Processor &processor,
-                            StringRef accessor, llvm::raw_pwrite_stream &os) {
-  auto blobs = detachBlobs(*lowered.module);
+/// `addImage` gets the module before it is optimized.
+llvm::Error writeObjectCode(mlir::ModuleOp lowered, const Processor &processor,
+                            llvm::function_ref<void(llvm::Module &)> addImage,
+                            llvm::raw_pwrite_stream &os) {
+  auto blobs = detachBlobs(lowered);
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
-      mlir::translateModuleToLLVMIR(*lowered.module, context, "qopt");
+      mlir::translateModuleToLLVMIR(lowered, context, "qopt");
   if (!module)
     return llvm::createStringError("cannot translate the model to LLVM IR");
   std::unique_ptr<llvm::TargetMachine> machine = processor.createMachine();
@@ -174,8 +228,7 @@ llvm::Error writeObjectCode(Lowered &lowered, const Processor &processor,
   for (llvm::Function &function : *module)
     if (!function.isDeclaration())
       function.addFnAttr("tune-cpu", processor.name);
-  exportImage(*module, ImageBuilder(*module).buildImage(lowered, processor),
-              accessor);
+  addImage(*module);
 
   llvm::DenseSet<const char *> packable = findPackable(*module, blobs);
   optimize(*module, *machine, llvm::OptimizationLevel::O2);
@@ -186,6 +239,40 @@ llvm::Error writeObjectCode(Lowered &lowered, const Processor &processor,
     return llvm::createStringError("LLVM cannot write object files");
   passes.run(*module);
   return llvm::Error::success();
+}
+
+} // namespace
+
+std::vector<ObjectWriter> listObjects(LoweredLibrary &library,
+                                      const Processor &processor,
+                                      const std::string &accessor) {
+  std::vector<ObjectWriter> objects;
+  for (size_t index : llvm::seq(library.parts.size()))
+    objects.emplace_back([&, index](llvm::raw_pwrite_stream &os) {
+      Lowered &part = library.parts[index];
+      return writeObjectCode(
+          *part.module, processor,
+          [&](llvm::Module &module) {
+            Constant *image = ImageBuilder(module, processor).buildImage(part);
+            library.script.empty() ? exportImage(module, image, accessor)
+                                   : exportStage(module, image, index);
+          },
+          os);
+    });
+  if (!library.script.empty())
+    objects.emplace_back([&](llvm::raw_pwrite_stream &os) {
+      mlir::OwningOpRef<mlir::ModuleOp> empty =
+          mlir::ModuleOp::create(mlir::UnknownLoc::get(library.context));
+      return writeObjectCode(
+          *empty, processor,
+          [&](llvm::Module &module) {
+            exportImage(module,
+                        ImageBuilder(module, processor).buildImage(library),
+                        accessor);
+          },
+          os);
+    });
+  return objects;
 }
 
 } // namespace qopt

@@ -1,18 +1,18 @@
-// Turns a lowered model into an object file that exports its `runtime::Image`.
+// Turns a lowered model into object files that export its `runtime::Image`.
 
 #ifndef QOPT_LIB_AOT_OBJECTCODE_H
 #define QOPT_LIB_AOT_OBJECTCODE_H
 
-#include "lib/execution/Lowered.h"
-#include "lib/execution/Processor.h"
+#include "lib/aot/Link.h"
+#include "lib/aot/LoweredLibrary.h"
 
 namespace qopt {
 
-/// `accessor` names the exported function that returns the image. The module
-/// of `lowered` is changed.
-llvm::Error writeObjectCode(Lowered &lowered, const Processor &processor,
-                            llvm::StringRef accessor,
-                            llvm::raw_pwrite_stream &os);
+/// `accessor` names the exported function that returns the image. The writers
+/// refer to the other arguments, and change the modules of `library`.
+std::vector<ObjectWriter> listObjects(LoweredLibrary &library,
+                                      const Processor &processor,
+                                      const std::string &accessor);
 
 } // namespace qopt
 

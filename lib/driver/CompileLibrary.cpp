@@ -1,7 +1,6 @@
 #include "lib/driver/CompileLibrary.h"
 
 #include "lib/aot/Header.h"
-#include "lib/aot/Link.h"
 #include "lib/aot/ObjectCode.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/Ports.h"
@@ -28,30 +27,24 @@ static LogicalResult addHeader(CommandFiles &files, StringRef path) {
   return success();
 }
 
-static FailureOr<Lowered> lowerForRanges(ModuleOp model,
-                                         const Settings &settings,
-                                         const Processor &processor,
-                                         std::vector<ShapeRange> &ranges) {
-  MLIRContext *context = model.getContext();
-  FailureOr<std::vector<ShapeRange>> found =
+static FailureOr<LoweredLibrary> lowerForRanges(ModuleOp model,
+                                                const Settings &settings,
+                                                const Processor &processor) {
+  FailureOr<std::vector<ShapeRange>> ranges =
       findRanges(getEntry(model), settings.import);
-  if (failed(found))
+  if (failed(ranges))
     return failure();
-  ranges = std::move(*found);
-  std::vector<TensorSpec> inputs = getInputSpecs(getEntry(model));
-  OpenShapes open;
-  for (auto [input, range] : llvm::zip(inputs, ranges)) {
+  for (auto [input, range] : llvm::zip(getInputSpecs(getEntry(model)), *ranges))
     if (llvm::is_contained(range.most, kAnySize))
-      return fail(context) << "input '" << input.name << "' has the shape "
-                           << formatShape(input.shape)
-                           << "; compiling needs a size or a range for each ?, "
-                              "from --shape or --dim";
-    input.shape = range.most;
-    open.least.push_back(range.least);
-  }
+      return fail(model.getContext())
+             << "input '" << input.name << "' has the shape "
+             << formatShape(input.shape)
+             << "; compiling needs a size or a range for each ?, from --shape "
+                "or --dim";
   if (failed(transform(model, buildLoweringPreparation)))
     return failure();
-  return lowerModel(model, inputs, settings.getMachine(), processor, open);
+  return lowerLibrary(model, std::move(*ranges), settings.getMachine(),
+                      processor);
 }
 
 LogicalResult compilePtx(ModuleOp model, StringRef path,
@@ -61,11 +54,14 @@ LogicalResult compilePtx(ModuleOp model, StringRef path,
     return fail(context) << "a .ptx output needs --target cuda";
   if (failed(files.addOutput(path, {".ptx"})))
     return failure();
-  std::vector<ShapeRange> ranges;
-  FailureOr<Lowered> lowered =
-      lowerForRanges(model, settings, Processor::getHost(), ranges);
+  FailureOr<LoweredLibrary> lowered =
+      lowerForRanges(model, settings, Processor::getHost());
+  if (succeeded(lowered) && !lowered->script.empty())
+    return fail(context)
+           << "the model runs in stages, so it has no single PTX; "
+              "compile a .so";
   if (failed(lowered) || failed(files.writeText(path, [&](raw_ostream &os) {
-        os << lowered->ptx;
+        os << lowered->parts.front().ptx;
       })))
     return failure();
   return files.commit();
@@ -82,27 +78,26 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
       failed(addHeader(files, headerPath)) ||
       failed(check(context, Processor::find(settings.cpu).moveInto(processor))))
     return failure();
-  std::vector<ShapeRange> ranges;
-  FailureOr<Lowered> lowered =
-      lowerForRanges(model, settings, processor, ranges);
+  FailureOr<LoweredLibrary> lowered =
+      lowerForRanges(model, settings, processor);
   if (failed(lowered))
     return failure();
 
   std::string prefix = getNamePrefix(path);
-  auto writeObject = [&](llvm::raw_pwrite_stream &os) {
-    return writeObjectCode(*lowered, processor, getAccessorName(prefix), os);
-  };
+  std::string accessor = getAccessorName(prefix);
   uint64_t bytes = 0;
   auto link = [&](raw_ostream &os) {
-    llvm::Error error = linkLibrary(
-        writeObject, llvm::sys::path::filename(path), processor.isArm, os);
+    llvm::Error error =
+        linkLibrary(listObjects(*lowered, processor, accessor),
+                    llvm::sys::path::filename(path), processor.isArm, os);
     bytes = os.tell();
     return error;
   };
   auto printHeader = [&](raw_ostream &os) {
     std::string text;
     llvm::raw_string_ostream unsealed(text);
-    writeHeader(prefix, lowered->inputs, lowered->outputs, ranges, unsealed);
+    writeHeader(prefix, lowered->inputs, lowered->outputs, lowered->ranges,
+                unsealed);
     os << addSeal(text, "//");
   };
   if (failed(files.write(path, link, /*isExecutable=*/true)) ||

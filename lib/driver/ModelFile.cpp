@@ -82,6 +82,8 @@ static LogicalResult applyToPorts(func::FuncOp entry,
 }
 
 LogicalResult applyImportOptions(ModuleOp model, const ImportOptions &options) {
+  if (!options.inputs.empty())
+    return fail(model.getContext()) << "--inputs needs an ONNX file to cut";
   // To seal a quantized model again takes far longer than to read it.
   OwningOpRef<ModuleOp> trial = model.clone();
   if (failed(applyToPorts(getEntry(*trial), options)))

@@ -266,6 +266,8 @@ std::vector<Option> getOwnOptions() {
        "The same for each dimension that the model names so",
        {},
        parseNamedDim},
+      names(Step::Load, "inputs", "name,...", QOPT_FIELD(import.inputs),
+            "Cut an ONNX graph at these tensors, which become inputs"),
       names(Step::Load, "outputs", "name,...", QOPT_FIELD(import.outputs),
             "Cut the graph at these tensors; +name adds one to the outputs"),
 

@@ -8,6 +8,7 @@
 #include "lib/driver/ModelFile.h"
 #include "lib/driver/SampleSets.h"
 #include "lib/execution/Signature.h"
+#include "lib/execution/Stages.h"
 #include "lib/finetune/Checkpoint.h"
 #include "lib/runtime/Threads.h"
 #include "lib/tuning/ChannelTrust.h"
@@ -72,6 +73,10 @@ public:
 
   /// Without samples, `table` is the user's.
   LogicalResult run(std::optional<CalibrationTable> &table) {
+    if (settings.finetune && needsStages(model))
+      return fail(context)
+             << "--finetune needs a model without branches, loops "
+                "or sizes that depend on values";
     report.hasWideEnds = settings.finetune && widenOuterActivations(model);
     if (data.calibration ? failed(readSamples(table))
                          : failed(checkTableSuffices(table.has_value())))

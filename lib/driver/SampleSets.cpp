@@ -178,10 +178,14 @@ void SampleSets::chooseJudgedOutputs() {
   addScoreOutputs(model);
   std::vector<TensorSpec> specs = getOutputSpecs(getEntry(model));
   report.judgesScores = settings.hasDefaultGoal() && specs.size() > numOutputs;
-  for (auto [position, spec] : llvm::enumerate(specs))
-    judge.isJudged.push_back(settings.hasGoal()
-                                 ? position < numOutputs
-                                 : isFloat(spec.type) || spec.encoding);
+  DenseSet<Value> detections = findDetections(model);
+  for (auto [position, spec, output] : llvm::enumerate(
+           specs, getEntry(model).front().getTerminator()->getOperands()))
+    judge.isJudged.push_back(
+        settings.hasGoal()
+            ? position < numOutputs
+            : (isFloat(spec.type) || spec.encoding) &&
+                  !(report.judgesScores && detections.contains(output)));
 }
 
 FailureOr<Figures> SampleSets::measure(ModuleOp rounded) const {

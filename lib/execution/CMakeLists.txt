@@ -7,10 +7,13 @@ qopt_add_library(QoptExecution
   Lowered.cpp
   OwnConstants.cpp
   Processor.cpp
+  Replay.cpp
   Rows.cpp
   RunModel.cpp
   Runner.cpp
   Signature.cpp
+  StagedCode.cpp
+  Stages.cpp
   Steps.cpp
   Transform.cpp
   VerifyGpu.cpp

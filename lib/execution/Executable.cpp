@@ -4,7 +4,8 @@
 #include "lib/execution/CodeCache.h"
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/OwnConstants.h"
-#include "lib/runtime/Library.h"
+#include "lib/execution/Signature.h"
+#include "lib/execution/Stages.h"
 #include "lib/runtime/Threads.h"
 #include "passes/gpu/Architecture.h"
 
@@ -161,6 +162,18 @@ Executable::compileThroughCache(ModuleOp model, ArrayRef<TensorSpec> inputs,
   return link(context, *compiled, threads);
 }
 
+std::unique_ptr<Executable> Executable::compileInStages(ModuleOp model,
+                                                        Machine machine,
+                                                        int threads,
+                                                        bool isOpen) {
+  std::unique_ptr<Executable> executable(new Executable(threads));
+  executable->inputs = qopt::getInputSpecs(getEntry(model));
+  executable->outputs = qopt::getOutputSpecs(getEntry(model));
+  executable->staged =
+      StagedCode::compile(model, machine, executable->threads, isOpen);
+  return executable->staged ? std::move(executable) : nullptr;
+}
+
 std::unique_ptr<Executable>
 Executable::compile(ModuleOp model, ArrayRef<TensorSpec> inputs,
                     Machine machine, int threads,
@@ -171,6 +184,15 @@ Executable::compile(ModuleOp model, ArrayRef<TensorSpec> inputs,
                      machine.gpuArch = findGpuArch(machine.device);
                    }))))
     return nullptr;
+  OwningOpRef<ModuleOp> fixed;
+  if (needsStages(model)) {
+    // Its shapes may be all that it decides by.
+    if (!open && !(fixed = cloneWithShapes(model, inputs)))
+      return nullptr;
+    if (open || needsStages(*fixed))
+      return compileInStages(model, machine, threads, open.has_value());
+    model = *fixed;
+  }
   std::unique_ptr<Executable> executable;
   std::vector<ModelStep> steps;
   if (machine.isCached && machine.purpose == Purpose::Run)
@@ -212,6 +234,13 @@ std::unique_ptr<Executable> Executable::load(MLIRContext *context,
                     static_cast<ElementType>(port.type),
                     Shape(port.shape, port.shape + port.rank)});
   }
+  if (library.script)
+    return succeeded(check(context, catchFailure([&] {
+                             executable->staged = StagedCode::link(
+                                 library, executable->threads, device);
+                           })))
+               ? std::move(executable)
+               : nullptr;
   executable->model = std::move(library.model);
   executable->device = device;
   return succeeded(executable->prepareFirstContext(context))
@@ -253,12 +282,21 @@ Executable::plan(ArrayRef<Shape> inputShapes) const {
     llvm::append_range(dims, shape);
   }
   Plan plan;
-  if (const char *refusal =
-          model->sizes ? plan.sizes.compute(*model->sizes, dims) : nullptr)
+  auto refuse = [&](const Twine &cause) {
     return llvm::createStringError(
         "the inputs have the shapes " +
         llvm::join(llvm::map_to_vector(inputShapes, formatShape), ", ") +
-        ", but " + refusal);
+        ", but " + cause);
+  };
+  if (staged) {
+    if (std::string refusal = staged->findRefusal(dims); !refusal.empty())
+      return refuse(refusal);
+    plan.inputShapes = inputShapes;
+    return plan;
+  }
+  if (const char *refusal =
+          model->sizes ? plan.sizes.compute(*model->sizes, dims) : nullptr)
+    return refuse(refusal);
   ArrayRef<int64_t> computed = plan.sizes.outputDims;
   for (const TensorSpec &output : outputs) {
     Shape &shape = plan.outputShapes.emplace_back(output.shape);
@@ -303,6 +341,27 @@ llvm::Error Executable::run(ArrayRef<const void *> buffers,
     context.reserveArena(plan->sizes.arenaBytes);
     context.run(appendSizes(buffers, *plan).data(), observer);
   });
+}
+
+llvm::Expected<std::vector<Tensor>>
+Executable::compute(ArrayRef<const void *> buffers, const Plan &plan,
+                    const runtime::Observer &observer) {
+  std::vector<Tensor> results;
+  if (staged) {
+    std::vector<TensorSpec> given = inputs;
+    for (auto [input, shape] : llvm::zip_equal(given, plan.inputShapes))
+      input.shape = shape;
+    if (llvm::Error error = catchFailure(
+            [&] { results = staged->run(given, buffers, outputs, observer); }))
+      return error;
+    return results;
+  }
+  SmallVector<const void *> all(buffers);
+  for (auto [spec, shape] : llvm::zip(outputs, plan.outputShapes))
+    all.push_back(results.emplace_back(spec.type, shape).bytes.data());
+  if (llvm::Error error = run(all, observer, &plan))
+    return error;
+  return results;
 }
 
 llvm::Error Executable::runOnStream(ArrayRef<const void *> buffers,

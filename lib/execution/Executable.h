@@ -3,8 +3,7 @@
 #ifndef QOPT_LIB_EXECUTION_EXECUTABLE_H
 #define QOPT_LIB_EXECUTION_EXECUTABLE_H
 
-#include "lib/execution/Lowered.h"
-#include "lib/runtime/Context.h"
+#include "lib/execution/StagedCode.h"
 #include "lib/runtime/OpenSizes.h"
 
 namespace qopt {
@@ -34,7 +33,8 @@ public:
 
   /// What follows from the shapes of the inputs.
   struct Plan {
-    std::vector<Shape> outputShapes;
+    /// A model in stages has only the first, and any other only the second.
+    std::vector<Shape> inputShapes, outputShapes;
     runtime::OpenSizes sizes;
   };
   /// Fails if this code cannot take them.
@@ -45,7 +45,15 @@ public:
                   const runtime::Observer &observer = nullptr,
                   const Plan *plan = nullptr);
 
-  /// Null unless it runs on a GPU.
+  /// Whether only a run tells the shapes of its outputs. Then `run` cannot be
+  /// used.
+  bool hasStages() const { return staged != nullptr; }
+  /// As `run`, into new tensors. `buffers` holds only the inputs.
+  llvm::Expected<std::vector<Tensor>>
+  compute(llvm::ArrayRef<const void *> buffers, const Plan &plan,
+          const runtime::Observer &observer = nullptr);
+
+  /// Null unless it runs on a GPU, in one piece.
   const runtime::cuda::Device *getDevice() const { return gpu; }
   /// For a GPU, with `buffers` in its memory. The work is queued on `stream`.
   llvm::Error runOnStream(llvm::ArrayRef<const void *> buffers,
@@ -65,6 +73,9 @@ private:
   compileThroughCache(mlir::ModuleOp model, llvm::ArrayRef<TensorSpec> inputs,
                       Machine machine, int threads,
                       const std::optional<OpenShapes> &open);
+  static std::unique_ptr<Executable> compileInStages(mlir::ModuleOp model,
+                                                     Machine machine,
+                                                     int threads, bool isOpen);
   mlir::LogicalResult prepareFirstContext(mlir::MLIRContext *context);
   std::unique_ptr<runtime::Context> takeContext();
   llvm::Error withContext(llvm::function_ref<void(runtime::Context &)> use);
@@ -73,6 +84,7 @@ private:
   std::vector<ModelStep> steps;
   std::shared_ptr<void> constants;
   std::shared_ptr<runtime::Model> model;
+  std::unique_ptr<StagedCode> staged;
   int threads, device = 0;
   const runtime::cuda::Device *gpu = nullptr;
   std::mutex mutex;

@@ -38,6 +38,13 @@ static bool keepsRowsApart(OpOperand &operand, int64_t axis, Value result,
   if (isa<qnn::GatherOp, qnn::GatherElementsOp, qnn::GatherNdOp>(op) &&
       operand.getOperandNumber() == 1)
     return true;
+  if (isa<qnn::RecurrentOp>(op))
+    return resultAxis == 1;
+  if (isa<qnn::GridSampleOp>(op))
+    return axis == 0;
+  if (isa<qnn::ScatterNdOp, qnn::RoiAlignOp>(op) ||
+      op->hasTrait<qnn::ControlsFlow>())
+    return false;
   if (auto gather = dyn_cast<qnn::GatherNdOp>(op))
     return axis < static_cast<int64_t>(gather.getBatchDims());
   if (auto norm = dyn_cast<qnn::LayerNormOp>(op))

@@ -48,8 +48,14 @@ LogicalResult Runner::run(ArrayRef<Tensor> inputs) {
   if (!plan && failed(prepare()))
     return failure();
   buffers.clear();
-  for (const Tensor &tensor : llvm::concat<const Tensor>(inputs, outputs))
-    buffers.push_back(tensor.bytes.data());
+  for (const Tensor &input : inputs)
+    buffers.push_back(input.bytes.data());
+  if (executable->hasStages())
+    return check(
+        context,
+        executable->compute(buffers, *plan, observer).moveInto(outputs));
+  for (const Tensor &output : outputs)
+    buffers.push_back(output.bytes.data());
   return check(context, executable->run(buffers, observer, &*plan));
 }
 

@@ -2,6 +2,7 @@
 
 #include "dialects/kernel/KernelOps.h"
 #include "lib/execution/Diagnostics.h"
+#include "lib/execution/Replay.h"
 #include "lib/execution/Runner.h"
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
@@ -95,10 +96,7 @@ std::string describeDifference(const Tensor &got, const Tensor &wanted,
 FailureOr<size_t> verifyOnGpu(ModuleOp model, Machine machine,
                               ArrayRef<Tensor> inputs) {
   MLIRContext *context = model.getContext();
-  std::vector<TensorSpec> specs = getInputSpecs(getEntry(model));
-  for (auto [spec, input] : llvm::zip_equal(specs, inputs))
-    spec.shape = input.shape;
-  OwningOpRef<ModuleOp> layers = cloneWithShapes(model, specs);
+  OwningOpRef<ModuleOp> layers = specializeFor(model, inputs);
   PassManager pm(context);
   buildLoweringPreparation(pm);
   buildGpuLayers(pm);

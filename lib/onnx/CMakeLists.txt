@@ -1,26 +1,36 @@
 find_package(ONNX REQUIRED CONFIG)
 
 qopt_add_library(QoptOnnx
+  AttentionOperators.cpp
   Barriers.cpp
+  ControlOperators.cpp
+  Cuts.cpp
+  EinsumOperators.cpp
   ElementwiseOperators.cpp
   Export.cpp
   ExportWeights.cpp
   ExternalData.cpp
   Functions.cpp
+  FusedOperators.cpp
   Graph.cpp
   GraphBuilder.cpp
+  GraphImporter.cpp
   Import.cpp
   LayerOperators.cpp
   Metadata.cpp
   ModelHash.cpp
   MovementOperators.cpp
   NodeImporter.cpp
+  NodeReader.cpp
   OpExporter.cpp
   Operators.cpp
   Opsets.cpp
   QuantizedOperators.cpp
+  RecurrentOperators.cpp
   ReductionOperators.cpp
   ResamplingOperators.cpp
+  SelectionOperators.cpp
+  SignalOperators.cpp
   Tensors.cpp
   WriteGraph.cpp
 )

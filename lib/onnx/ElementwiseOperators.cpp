@@ -76,11 +76,13 @@ static Value importPow(NodeImporter &node) {
 static Value importMod(NodeImporter &node) {
   Value dividend = node.getInput(0), divisor = node.getInput(1);
   Type type = getElementTypeOrSelf(dividend);
-  if (!type.isInteger())
-    return node.fail("is supported only for integers");
-  Value quotient = node.create<qnn::DivOp>(dividend, divisor);
-  Value rest = node.create<qnn::SubOp>(
-      dividend, node.create<qnn::MulOp>(quotient, divisor));
+  Value rest =
+      type.isF32()
+          ? node.create<qnn::RemainderOp>(dividend, divisor)
+          : node.create<qnn::SubOp>(
+                dividend,
+                node.create<qnn::MulOp>(
+                    node.create<qnn::DivOp>(dividend, divisor), divisor));
   if (node.getInt("fmod", 0))
     return rest;
   // The result takes the divisor's sign.
@@ -90,6 +92,44 @@ static Value importMod(NodeImporter &node) {
                                       node.compare<qnn::LessOp>(rest, zero));
   return node.createWhere(isOpposite, node.create<qnn::AddOp>(rest, divisor),
                           rest);
+}
+
+static Value importMean(NodeImporter &node) {
+  return node.create<qnn::DivOp>(
+      importAs(node, "Sum", node.inputs),
+      node.createScalar(static_cast<double>(node.inputs.size())));
+}
+
+static Value importIsInf(NodeImporter &node) {
+  auto detect = [&](StringRef flag, double infinity) {
+    // Nothing equals NaN.
+    return node.compare<qnn::EqualOp>(
+        node.getInput(0),
+        node.createScalar(node.getInt(flag, 1) ? infinity : NAN));
+  };
+  return node.create<qnn::OrOp>(detect("detect_positive", INFINITY),
+                                detect("detect_negative", -INFINITY));
+}
+
+template <qnn::BitFunction Kind>
+static Value importBitwise(NodeImporter &node) {
+  return node.create<qnn::BitwiseOp>(node.getInput(0), node.getInput(1), Kind);
+}
+
+static Value importBitShift(NodeImporter &node) {
+  StringRef direction = node.getString("direction", "");
+  if (direction != "LEFT" && direction != "RIGHT")
+    return node.fail("has the unknown direction '" + direction + "'");
+  return direction == "LEFT" ? importBitwise<qnn::BitFunction::Left>(node)
+                             : importBitwise<qnn::BitFunction::Right>(node);
+}
+
+static Value importBitwiseNot(NodeImporter &node) {
+  Type type = getElementTypeOrSelf(node.getInput(0));
+  Value ones =
+      node.createCast(node.createScalar(-1, node.builder.getI64Type()), type);
+  return node.create<qnn::BitwiseOp>(node.getInput(0), ones,
+                                     qnn::BitFunction::Xor);
 }
 
 template <typename Op>
@@ -130,6 +170,18 @@ static Name exportGelu(OpExporter &e, qnn::GeluOp op) {
       .add("Gelu");
 }
 
+static Name exportRemainder(OpExporter &e, qnn::RemainderOp) {
+  return e.set("fmod", 1).add("Mod");
+}
+
+static Name exportBitwise(OpExporter &e, qnn::BitwiseOp op) {
+  StringRef kind = stringifyEnum(op.getKind());
+  if (op.getKind() == qnn::BitFunction::Left ||
+      op.getKind() == qnn::BitFunction::Right)
+    return e.set("direction", kind.upper()).add("BitShift");
+  return e.add("Bitwise" + kind.take_front().upper() + kind.drop_front().str());
+}
+
 /// ONNX Runtime has no Where for booleans and most narrow integers.
 static Name exportWhere(OpExporter &e, qnn::WhereOp op) {
   Type type = op.getType().getElementType();
@@ -146,14 +198,28 @@ static Name exportWhere(OpExporter &e, qnn::WhereOp op) {
 ArrayRef<Operator> getElementwiseOperators() {
   static const Operator operators[] = {
       twin<qnn::AbsOp>("Abs"),
+      twin<qnn::AcosOp>("Acos"),
+      twin<qnn::AcoshOp>("Acosh"),
       twin<qnn::AddOp>("Add"),
       twin<qnn::AndOp>("And"),
+      twin<qnn::AsinOp>("Asin"),
+      twin<qnn::AsinhOp>("Asinh"),
+      twin<qnn::AtanOp>("Atan"),
+      twin<qnn::AtanhOp>("Atanh"),
+      {"BitShift", importBitShift},
+      Operator{"BitwiseAnd", importBitwise<qnn::BitFunction::And>}.exporting(
+          exportBitwise),
+      {"BitwiseNot", importBitwiseNot},
+      {"BitwiseOr", importBitwise<qnn::BitFunction::Or>},
+      {"BitwiseXor", importBitwise<qnn::BitFunction::Xor>},
       Operator{"Cast", importCast}.exporting(exportCast),
       {"CastLike", importCastLike},
       twin<qnn::CeilOp>("Ceil"),
+      expanded("Celu"),
       Operator{"Clip", importClip, qnn::ClipOp::getQuantizationRule()}
           .exporting(exportClip),
       twin<qnn::CosOp>("Cos"),
+      twin<qnn::CoshOp>("Cosh"),
       twin<qnn::DivOp>("Div"),
       {"Dropout", importDropout, Rule::KeepsScale, "Inference only"},
       twin<qnn::EluOp>("Elu"),
@@ -167,15 +233,17 @@ ArrayRef<Operator> getElementwiseOperators() {
       twin<qnn::HardSigmoidOp>("HardSigmoid"),
       twin<qnn::HardSwishOp>("HardSwish"),
       {"Identity", importIdentity, Rule::KeepsScale},
+      {"IsInf", importIsInf},
       {"IsNaN", importDiffers},
       twin<qnn::LeakyReluOp>("LeakyRelu"),
       twin<qnn::LessOp, true>("Less"),
       twin<qnn::LessEqualOp, true>("LessOrEqual"),
       twin<qnn::LogOp>("Log"),
       twin<qnn::MaxOp>("Max"),
+      {"Mean", importMean},
       twin<qnn::MinOp>("Min"),
       twin<qnn::MishOp>("Mish"),
-      {"Mod", importMod, Rule::StaysFloat, "Integers only"},
+      Operator{"Mod", importMod}.exporting(exportRemainder),
       twin<qnn::MulOp>("Mul"),
       twin<qnn::NegOp>("Neg"),
       twin<qnn::NotOp>("Not"),
@@ -186,14 +254,21 @@ ArrayRef<Operator> getElementwiseOperators() {
       Operator{"Relu", importTwin<qnn::ReluOp>, Rule::KeepsScale}.exporting(
           exportRelu),
       twin<qnn::RoundOp>("Round"),
+      expanded("Selu"),
+      expanded("Shrink"),
       twin<qnn::SigmoidOp>("Sigmoid"),
       twin<qnn::SignOp>("Sign"),
       twin<qnn::SinOp>("Sin"),
+      twin<qnn::SinhOp>("Sinh"),
       twin<qnn::SoftplusOp>("Softplus"),
+      expanded("Softsign"),
       twin<qnn::SqrtOp>("Sqrt"),
       twin<qnn::SubOp>("Sub"),
       {"Sum", importTwin<qnn::AddOp>, Rule::AlignsInputs},
+      expanded("Swish"),
+      twin<qnn::TanOp>("Tan"),
       twin<qnn::TanhOp>("Tanh"),
+      expanded("ThresholdedRelu"),
       Operator{"Where", importTwin<qnn::WhereOp>}.exporting(exportWhere),
       {"Xor", importDiffers},
   };

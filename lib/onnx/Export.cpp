@@ -10,24 +10,6 @@ using namespace mlir;
 
 namespace qopt::onnxio {
 
-static Port describePort(StringRef name, Type type, ArrayAttr dimNames) {
-  Port port{name.str(),
-            getPlainType(type),
-            SmallVector<int64_t>(cast<ShapedType>(type).getShape()),
-            {}};
-  if (dimNames)
-    for (StringRef dim : dimNames.getAsValueRange<StringAttr>())
-      port.dimNames.push_back(dim.str());
-  return port;
-}
-
-static StringRef getStem(Operation *op) {
-  StringAttr name = qnn::getTensorName(op->getResult(0));
-  if (auto source = op->getLoc()->findInstanceOf<NameLoc>(); source && !name)
-    name = source.getName();
-  return name && !name.empty() ? name : op->getName().stripDialect();
-}
-
 static ModelTraits findTraits(func::FuncOp function) {
   ModelTraits traits;
   qnn::forEachValue(function, [&](Value value) {
@@ -65,11 +47,14 @@ static void connectOutputs(GraphBuilder &g, ValueRange results) {
                                {port.name},
                                g.attrs.getDictionaryAttr({})});
   }
-  for (Node &node : g.graph.nodes)
-    for (std::string &name :
-         llvm::concat<std::string>(node.inputs, node.outputs))
-      if (renamed.contains(name))
-        name = renamed.lookup(name);
+  auto rename = [&](std::string &name) {
+    if (renamed.contains(name))
+      name = renamed.lookup(name);
+  };
+  for (Node &node : g.graph.nodes) {
+    forEachRead(node, rename);
+    llvm::for_each(node.outputs, rename);
+  }
 }
 
 static void removeDeadNodes(Graph &graph) {
@@ -80,9 +65,12 @@ static void removeDeadNodes(Graph &graph) {
     return llvm::none_of(
         node.outputs, [&](StringRef output) { return live.contains(output); });
   };
-  for (const Node &node : llvm::reverse(graph.nodes))
+  for (Node &node : llvm::reverse(graph.nodes)) {
+    for (auto &body : llvm::make_second_range(node.graphs))
+      removeDeadNodes(*body);
     if (!isDead(node))
-      live.insert_range(node.inputs);
+      forEachRead(node, [&](StringRef name) { live.insert(name); });
+  }
   llvm::erase_if(graph.nodes, isDead);
 }
 
@@ -120,11 +108,10 @@ FailureOr<qopt::onnxio::Graph> qopt::exportOnnx(func::FuncOp function,
         function.getResultAttrOfType<ArrayAttr>(i, qnn::kDimsAttr)));
   }
 
-  for (Operation &op : body.without_terminator()) {
-    g.setStem(getStem(&op));
-    if (failed(exportOp(g, &op)))
-      return failure();
-  }
+  qnn::Scopes scopes(body);
+  g.scopes = &scopes;
+  if (failed(scopes.verify()) || failed(exportScope(g, scopes.getRoot())))
+    return failure();
   connectOutputs(g, results);
   removeDeadNodes(g.graph);
   return std::move(g.graph);

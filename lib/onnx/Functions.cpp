@@ -3,7 +3,7 @@
 
 #include "lib/onnx/Functions.h"
 
-#include "lib/onnx/Opsets.h"
+#include "lib/onnx/Protos.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -245,9 +245,10 @@ inlineFunctions(onnx::ModelProto &model, llvm::ArrayRef<std::string> outputs) {
   llvm::StringMap<std::string> aliases, renamed;
   auto next = qualified.begin();
   for (NodeProto &node : *model.mutable_graph()->mutable_node()) {
-    for (std::string &input : *node.mutable_input())
+    walkReads(node, [&](std::string &input) {
       if (auto found = renamed.find(input); found != renamed.end())
         input = found->second;
+    });
     // Converting a function's opset may add nodes, and drop some.
     if (node.doc_string().empty()) {
       if (next != qualified.end() && next->opType == "Upsample" &&

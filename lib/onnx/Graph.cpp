@@ -3,11 +3,12 @@
 #include "lib/onnx/Graph.h"
 
 #include "dialects/qnn/Limits.h"
+#include "lib/onnx/Cuts.h"
 #include "lib/onnx/Functions.h"
-#include "lib/onnx/Import.h"
 #include "lib/onnx/Metadata.h"
 #include "lib/onnx/ModelHash.h"
-#include "lib/onnx/Opsets.h"
+#include "lib/onnx/NodeReader.h"
+#include "lib/onnx/Protos.h"
 #include "lib/onnx/Tensors.h"
 
 #include "mlir/IR/Builders.h"
@@ -34,22 +35,6 @@ using onnx::ValueInfoProto;
 namespace qopt::onnxio {
 
 static constexpr int kOldestOpset = 7;
-
-template <typename List, typename Predicate>
-static void eraseIf(List *list, Predicate predicate) {
-  list->erase(std::remove_if(list->begin(), list->end(), predicate),
-              list->end());
-}
-
-static std::string getOpType(const NodeProto &node) {
-  return (isStandardDomain(node.domain()) ? "" : node.domain() + ".") +
-         node.op_type();
-}
-
-static std::string getName(const NodeProto &node) {
-  return node.name().empty() && node.output_size() ? node.output(0)
-                                                   : node.name();
-}
 
 /// A libonnx message without its source position, and in lower case.
 static std::string getCause(StringRef message) {
@@ -159,69 +144,6 @@ private:
 };
 } // namespace
 
-static void replaceOutputs(GraphProto &graph, ArrayRef<std::string> requested) {
-  llvm::StringSet<> tensors;
-  for (const NodeProto &node : graph.node())
-    tensors.insert_range(node.output());
-  for (const ValueInfoProto &input : graph.input())
-    tensors.insert(input.name());
-  tensors.erase("");
-  std::vector<std::string> own;
-  llvm::StringMap<ValueInfoProto> declared;
-  for (const ValueInfoProto &output : graph.output()) {
-    own.push_back(output.name());
-    declared[output.name()] = output;
-    tensors.insert(output.name());
-  }
-  auto names = selectOutputs(requested, own, tensors);
-  if (!names)
-    throw ModelError(toString(names.takeError()));
-  graph.clear_output();
-  for (const std::string &name : *names)
-    (*graph.add_output() = declared[name]).set_name(name);
-}
-
-/// Returns the tensors that the outputs depend on.
-static llvm::StringSet<> removeDeadNodes(GraphProto &graph) {
-  llvm::StringSet<> live;
-  for (const ValueInfoProto &output : graph.output())
-    live.insert(output.name());
-  auto isDead = [&](const NodeProto &node) {
-    return llvm::none_of(node.output(), [&](StringRef name) {
-      return !name.empty() && live.contains(name);
-    });
-  };
-  for (const NodeProto &node : llvm::reverse(graph.node()))
-    if (!isDead(node))
-      live.insert(node.input().begin(), node.input().end());
-  eraseIf(graph.mutable_node(), isDead);
-  return live;
-}
-
-static void rejectUnsupported(const GraphProto &graph,
-                              function_ref<bool(StringRef)> isSupported) {
-  constexpr size_t kMaxListedNodes = 3;
-  std::map<std::string, std::vector<std::string>> nodesByOperator;
-  for (const NodeProto &node : graph.node()) {
-    if (!isSupported(getOpType(node)))
-      nodesByOperator[getOpType(node)].push_back("'" + getName(node) + "'");
-  }
-  std::vector<std::string> entries;
-  for (const auto &[opType, nodes] : nodesByOperator) {
-    std::string list =
-        llvm::join(ArrayRef(nodes).take_front(kMaxListedNodes), ", ");
-    if (nodes.size() > kMaxListedNodes)
-      list +=
-          " and " + std::to_string(nodes.size() - kMaxListedNodes) + " more";
-    entries.push_back(opType + (nodes.size() > 1 ? " (nodes " : " (node ") +
-                      list + ")");
-  }
-  if (!entries.empty())
-    throw ModelError(Twine("unsupported operator") +
-                     (entries.size() > 1 ? "s: " : ": ") +
-                     llvm::join(entries, ", "));
-}
-
 /// Some exporters keep all their weights in Constant nodes.
 static void turnConstantsIntoInitializers(GraphProto &graph) {
   auto holdsTensor = [](const NodeProto &node) {
@@ -310,6 +232,12 @@ static void resolveNarrowingCasts(ModelProto &model) {
 }
 
 static ModelProto convertToBaseOpset(ModelProto model) {
+  // The converter drops the batch axis that Scan had then.
+  if (model.opset_import(0).version() < 9)
+    for (const NodeProto &node : model.graph().node())
+      if (node.op_type() == "Scan")
+        throw ModelError(describeNode(node.name(), node.op_type()) +
+                         " needs opset 9 or later");
   // The conversion of Softmax goes by ranks: inferred ones, not declared ones.
   clearDeclaredTypes(*model.mutable_graph());
   if (model.opset_import(0).version() < 13)
@@ -348,42 +276,20 @@ public:
   GraphReader(StringRef modelPath, MLIRContext *context)
       : modelPath(modelPath), context(context) {}
 
-  Graph read(ModelProto model, ArrayRef<std::string> outputs,
+  Graph read(ModelProto model, ArrayRef<std::string> inputs,
+             ArrayRef<std::string> outputs,
              function_ref<bool(StringRef)> isSupported);
 
 private:
-  Port readPort(const ValueInfoProto &value, bool isInput);
   void detachInitializers(GraphProto &proto, const llvm::StringSet<> &live);
-  Attribute readAttribute(const AttributeProto &attribute);
-  Node readNode(const NodeProto &node);
-  bool followNibbles(const NodeProto &node);
   ModelProto convertKeepingNames(ModelProto model);
 
   StringRef modelPath;
   MLIRContext *context;
   Graph graph;
+  NodeReader reader{modelPath, context, graph.nibbles};
 };
 } // namespace
-
-Port GraphReader::readPort(const ValueInfoProto &value, bool isInput) {
-  std::string label = (isInput ? "input '" : "output '") + value.name() + "'";
-  if (value.has_type() && !value.type().has_tensor_type())
-    throw ModelError(label + " is not a tensor");
-  const auto &type = value.type().tensor_type();
-  Port port{value.name(), getElementType(type.elem_type(), context), {}, {}};
-  for (const auto &dim : type.shape().dim())
-    port.dimNames.push_back(dim.dim_param());
-  if (port.elementType ? port.elementType.isBF16()
-                       : isInput || type.elem_type())
-    throw ModelError(label + " has the unsupported type " +
-                     getDataTypeName(type.elem_type()));
-  if (type.has_shape())
-    port.shape = llvm::map_to_vector(type.shape().dim(), [](const auto &dim) {
-      return dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value()
-                                                         : ShapedType::kDynamic;
-    });
-  return port;
-}
 
 static bool castsToFloat(const NodeProto &node) {
   return node.op_type() == "Cast" &&
@@ -400,9 +306,9 @@ void GraphReader::detachInitializers(GraphProto &proto,
   google::protobuf::RepeatedPtrField<TensorProto> initializers;
   initializers.Swap(proto.mutable_initializer());
   llvm::StringSet<> usedUncast;
-  for (const NodeProto &node : proto.node())
+  for (NodeProto &node : *proto.mutable_node())
     if (!castsToFloat(node))
-      usedUncast.insert_range(node.input());
+      walkReads(node, [&](StringRef name) { usedUncast.insert(name); });
   for (const ValueInfoProto &output : proto.output())
     usedUncast.insert(output.name());
   for (TensorProto &slot : initializers) {
@@ -433,60 +339,6 @@ void GraphReader::detachInitializers(GraphProto &proto,
   }
 }
 
-Attribute GraphReader::readAttribute(const AttributeProto &attribute) {
-  Builder builder(context);
-  switch (attribute.type()) {
-  case AttributeProto::INT:
-    return builder.getI64IntegerAttr(attribute.i());
-  case AttributeProto::FLOAT:
-    return builder.getF32FloatAttr(attribute.f());
-  case AttributeProto::STRING:
-    return builder.getStringAttr(attribute.s());
-  case AttributeProto::INTS:
-    return builder.getDenseI64ArrayAttr(llvm::to_vector(attribute.ints()));
-  case AttributeProto::FLOATS:
-    return builder.getDenseF32ArrayAttr(llvm::to_vector(attribute.floats()));
-  case AttributeProto::TENSOR:
-    return readTensor(attribute.t(), modelPath, context);
-  default:
-    return builder.getUnitAttr();
-  }
-}
-
-/// Whether the node works on 4-bit integers. Notes the results that are such.
-bool GraphReader::followNibbles(const NodeProto &node) {
-  auto isNibbles = [&](StringRef name) { return graph.nibbles.contains(name); };
-  auto makesNibbles = [&](const AttributeProto &attribute) {
-    return getNibbleHolder(attribute.name() == "output_dtype"
-                               ? attribute.i()
-                               : attribute.t().data_type(),
-                           context);
-  };
-  if (llvm::none_of(node.input(), isNibbles) &&
-      llvm::none_of(node.attribute(), makesNibbles))
-    return false;
-  if (node.op_type() == "CastLike" && isNibbles(node.input(1)))
-    throw ModelError(describeNode(getName(node), node.op_type()) +
-                     " casts to a 4-bit type, which is not supported");
-  if (!llvm::is_contained<StringRef>(
-          {"Cast", "CastLike", "DequantizeLinear", "Shape", "Size"},
-          node.op_type()))
-    graph.nibbles.insert(node.output(0));
-  return true;
-}
-
-Node GraphReader::readNode(const NodeProto &node) {
-  NamedAttrList attributes;
-  for (const AttributeProto &attribute : node.attribute())
-    attributes.set(attribute.name(), readAttribute(attribute));
-  return {getName(node),
-          getOpType(node),
-          {node.input().begin(), node.input().end()},
-          {node.output().begin(), node.output().end()},
-          attributes.getDictionary(context),
-          followNibbles(node)};
-}
-
 /// The converter replaces an Upsample, and follows a Softmax, with a node that
 /// has no name. It keeps the name of a replaced tensor only for an output.
 ModelProto GraphReader::convertKeepingNames(ModelProto model) {
@@ -511,7 +363,16 @@ ModelProto GraphReader::convertKeepingNames(ModelProto model) {
   return model;
 }
 
-Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
+static void settleNode(NodeProto &node) {
+  node.set_name(getName(node));
+  if (isStandardDomain(node.domain()))
+    node.set_domain(node.op_type() == "SimplifiedLayerNormalization"
+                        ? "com.microsoft"
+                        : "");
+}
+
+Graph GraphReader::read(ModelProto model, ArrayRef<std::string> inputs,
+                        ArrayRef<std::string> outputs,
                         function_ref<bool(StringRef)> isSupported) {
   graph.metadata = readMetadata(model, context);
   NodeCounter(model).count(model.graph().node());
@@ -522,6 +383,10 @@ Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
     graph.aliases = inlineFunctions(model, outputs);
   }
   GraphProto &proto = *model.mutable_graph();
+  for (NodeProto &node : *proto.mutable_node())
+    walkNodes(node, settleNode);
+  if (!inputs.empty())
+    addInputs(model, inputs);
   if (!outputs.empty())
     replaceOutputs(proto, outputs);
   llvm::StringSet<> live = removeDeadNodes(proto);
@@ -535,17 +400,20 @@ Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
     initialized.insert(tensor.name());
   eraseIf(proto.mutable_input(), [&](const ValueInfoProto &input) {
     return initialized.contains(input.name()) ||
-           (!outputs.empty() && !live.contains(input.name()));
+           (!(inputs.empty() && outputs.empty()) &&
+            !live.contains(input.name()));
   });
   for (const ValueInfoProto &input : proto.input())
-    graph.inputs.push_back(readPort(input, /*isInput=*/true));
+    graph.inputs.push_back(reader.readPort(input, /*isInput=*/true));
   for (const ValueInfoProto &output : proto.output())
-    graph.outputs.push_back(readPort(output, /*isInput=*/false));
-  for (NodeProto &node : *proto.mutable_node()) {
-    node.set_name(getName(node));
-    if (isStandardDomain(node.domain()))
-      node.clear_domain();
-    graph.sourceTensors.insert(node.output().begin(), node.output().end());
+    graph.outputs.push_back(reader.readPort(output, /*isInput=*/false));
+  for (NodeProto &outer : *proto.mutable_node()) {
+    graph.sourceTensors.insert_range(outer.output());
+    walkNodes(outer, [&](NodeProto &node) {
+      // ONNX Runtime had this in the standard domain before ONNX did.
+      if (node.op_type() == "LayerNormalization" && graph.opset < 17)
+        node.set_domain("com.microsoft");
+    });
   }
 
   turnConstantsIntoInitializers(proto);
@@ -559,7 +427,7 @@ Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
   for (const TensorProto &tensor : model.graph().initializer())
     graph.constants[tensor.name()] = readTensor(tensor, modelPath, context);
   for (const NodeProto &node : model.graph().node())
-    graph.nodes.push_back(readNode(node));
+    graph.nodes.push_back(reader.readNode(node));
   // It also puts nodes with made-up names before the ones that they serve.
   for (int i = model.graph().node_size() - 2; i >= 0; --i)
     if (model.graph().node(i).name().empty() &&
@@ -568,13 +436,24 @@ Graph GraphReader::read(ModelProto model, ArrayRef<std::string> outputs,
   return std::move(graph);
 }
 
+void forEachRead(Node &node, function_ref<void(std::string &)> visit) {
+  llvm::for_each(node.inputs, visit);
+  for (auto &graph : llvm::make_second_range(node.graphs)) {
+    for (Node &inner : graph->nodes)
+      forEachRead(inner, visit);
+    for (Port &output : graph->outputs)
+      visit(output.name);
+  }
+}
+
 llvm::Expected<Graph> readGraph(llvm::MemoryBufferRef file,
                                 MLIRContext *context,
+                                ArrayRef<std::string> inputs,
                                 ArrayRef<std::string> outputs,
                                 function_ref<bool(StringRef)> isSupported) {
   try {
     return GraphReader(file.getBufferIdentifier(), context)
-        .read(parse(file.getBuffer()), outputs, isSupported);
+        .read(parse(file.getBuffer()), inputs, outputs, isSupported);
   } catch (const ModelError &error) {
     return llvm::createStringError(Twine(error.what()));
   } catch (const std::exception &error) {

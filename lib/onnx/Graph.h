@@ -10,11 +10,19 @@
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+namespace onnx {
+class NodeProto;
+} // namespace onnx
+
 namespace qopt::onnxio {
+
+struct Graph;
 
 /// An input or output of the graph, as declared.
 struct Port {
@@ -35,6 +43,10 @@ struct Node {
   mlir::DictionaryAttr attributes;
   /// On import: its integers have 4 bits, though each is held in a byte.
   bool hasNibbles = false;
+  /// The attributes that are graphs. Those can read the tensors around them.
+  std::map<std::string, std::shared_ptr<Graph>> graphs = {};
+  /// On import, if its operator has a function body.
+  std::shared_ptr<const onnx::NodeProto> proto = nullptr;
 };
 
 struct Graph {
@@ -58,13 +70,22 @@ struct Graph {
   llvm::StringSet<> movedTensors;
 };
 
+/// Visits the names that `node` reads, in its graphs too.
+void forEachRead(Node &node, llvm::function_ref<void(std::string &)> visit);
+
 /// Returns the nodes that the outputs depend on, checked against their schemas
-/// and in opset 21 or later. All of them have a supported operator. `outputs`
-/// is as in `ImportOptions`.
+/// and in opset 21 or later. All of them have a supported operator. `inputs`
+/// and `outputs` are as in `ImportOptions`.
 llvm::Expected<Graph>
 readGraph(llvm::MemoryBufferRef file, mlir::MLIRContext *context,
+          llvm::ArrayRef<std::string> inputs,
           llvm::ArrayRef<std::string> outputs,
           llvm::function_ref<bool(llvm::StringRef)> isSupported);
+
+/// The function body that ONNX gives for `node`, on inputs of `types`, which
+/// are null where one is omitted. The graph reads the node's inputs by name.
+llvm::Expected<Graph> expandNode(const Node &node, int64_t opset,
+                                 llvm::ArrayRef<mlir::Type> types);
 
 /// A file beside the model, for all but its smallest tensors.
 struct ExternalData {

@@ -21,6 +21,17 @@ Type getPlainType(Type type) {
       qnn::isUnsigned(type) ? IntegerType::Unsigned : IntegerType::Signless);
 }
 
+Port describePort(StringRef name, Type type, ArrayAttr dimNames) {
+  Port port{name.str(),
+            getPlainType(type),
+            SmallVector<int64_t>(cast<ShapedType>(type).getShape()),
+            {}};
+  if (dimNames)
+    for (StringRef dim : dimNames.getAsValueRange<StringAttr>())
+      port.dimNames.push_back(dim.str());
+  return port;
+}
+
 bool hasReadableBytes(Value value) {
   return qnn::isQuantized(value.getType()) && !QuantParams::of(value).isSigned;
 }
@@ -46,7 +57,7 @@ Name GraphBuilder::makeName(const Twine &wanted) {
 Name GraphBuilder::addNode(StringRef opType, ArrayRef<Name> inputs,
                            ArrayRef<NamedAttribute> attributes,
                            StringRef suffix) {
-  while (inputs.back().empty())
+  while (!inputs.empty() && inputs.back().empty())
     inputs = inputs.drop_back();
   Name output =
       makeName(stem + (suffix.empty() ? "_" + opType.lower() : suffix.str()));
@@ -174,6 +185,16 @@ Name GraphBuilder::quantize(const Name &real, const QuantParams &params) {
 
 Name GraphBuilder::dequantize(const Name &stored, const QuantParams &params) {
   return convert("DequantizeLinear", stored, params, "_dequantized");
+}
+
+Graph GraphBuilder::buildBody(function_ref<void(Graph &)> build) {
+  llvm::SaveAndRestore outerStem(stem);
+  llvm::SaveAndRestore outerReals(reals), outerStoreds(storeds);
+  Graph body;
+  std::swap(graph.nodes, body.nodes);
+  build(body);
+  std::swap(graph.nodes, body.nodes);
+  return body;
 }
 
 Name GraphBuilder::getReal(Value value) {

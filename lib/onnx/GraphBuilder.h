@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_ONNX_GRAPHBUILDER_H
 #define QOPT_LIB_ONNX_GRAPHBUILDER_H
 
-#include "dialects/qnn/QnnOps.h"
+#include "dialects/qnn/Scopes.h"
 #include "lib/onnx/Graph.h"
 
 namespace qopt::onnxio {
@@ -33,6 +33,7 @@ public:
 
   /// Keeps other tensors from taking `name`.
   void reserve(llvm::StringRef name) { taken.try_emplace(name); }
+  Name makeName(const llvm::Twine &wanted);
   /// What the next nodes and constants are named after.
   void setStem(llvm::StringRef name) { stem = name.str(); }
 
@@ -61,6 +62,10 @@ public:
   /// Whether anything has been quantized or dequantized so far.
   bool hasConversions() const { return hasConverted; }
 
+  /// The nodes that `build` adds, as a graph of their own. Nothing outside it
+  /// sees the views that they make.
+  Graph buildBody(llvm::function_ref<void(Graph &)> build);
+
   /// For a value that is not quantized, the two views are the same.
   Name getReal(mlir::Value value);
   Name getStored(mlir::Value value);
@@ -74,9 +79,10 @@ public:
   ModelTraits traits;
   bool hasWarnedOfSaturation = false;
   Graph graph;
+  /// Of the function that is exported.
+  const qnn::Scopes *scopes = nullptr;
 
 private:
-  Name makeName(const llvm::Twine &wanted);
   /// An int4 or uint4 constant, from bytes.
   Name addNibbles(mlir::ElementsAttr elements, llvm::StringRef suffix);
   Name convert(llvm::StringRef opType, const Name &input,
@@ -92,6 +98,10 @@ private:
 
 /// The type that ONNX holds the elements in: for quantized ones, an integer.
 mlir::Type getPlainType(mlir::Type type);
+
+/// `dimNames` may be null.
+Port describePort(llvm::StringRef name, mlir::Type type,
+                  mlir::ArrayAttr dimNames = nullptr);
 
 /// Whether nodes other than DequantizeLinear may read the stored view. TensorRT
 /// refuses that for int8.

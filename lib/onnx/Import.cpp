@@ -1,4 +1,4 @@
-// Builds the function for a graph, one node at a time.
+// Builds the function for a model.
 
 #include "lib/onnx/Import.h"
 
@@ -48,12 +48,7 @@ class FunctionImporter {
 public:
   FunctionImporter(Graph &graph, func::FuncOp function)
       : graph(graph), function(function),
-        builder(OpBuilder::atBlockEnd(function.addEntryBlock())) {
-    for (const Node &node : graph.nodes)
-      usedTensors.insert_range(node.inputs);
-    for (const Port &output : graph.outputs)
-      usedTensors.insert(output.name);
-  }
+        builder(OpBuilder::atBlockEnd(function.addEntryBlock())) {}
 
   llvm::Error import();
 
@@ -61,29 +56,16 @@ private:
   Location getLoc(StringRef name) {
     return NameLoc::get(builder.getStringAttr(name));
   }
-  Value lookUp(StringRef name);
   Value castFloat(Value value, Type elementType, StringRef name);
   llvm::Error importInput(const Port &input);
-  llvm::Error importNode(const Node &node);
   llvm::Error importOutputs();
 
   Graph &graph;
   func::FuncOp function;
   OpBuilder builder;
-  llvm::StringMap<Value> values;
-  llvm::StringSet<> usedTensors;
+  GraphImporter nodes{graph, builder};
 };
 } // namespace
-
-/// Constants are made at their first use, which keeps the IR readable.
-Value FunctionImporter::lookUp(StringRef name) {
-  if (name.empty())
-    return nullptr;
-  Value &value = values[name];
-  if (ElementsAttr elements = graph.constants.lookup(name); elements && !value)
-    value = qnn::createConstant(builder, getLoc(name), elements);
-  return value;
-}
 
 /// Floats have their declared type at the boundary, and are f32 within.
 Value FunctionImporter::castFloat(Value value, Type elementType,
@@ -104,52 +86,15 @@ llvm::Error FunctionImporter::importInput(const Port &input) {
   Value argument = function.front().addArgument(
       RankedTensorType::get(*input.shape, input.elementType),
       getLoc(input.name));
-  values[input.name] = castFloat(argument, builder.getF32Type(), input.name);
-  return llvm::Error::success();
-}
-
-llvm::Error FunctionImporter::importNode(const Node &node) {
-  auto inputs = llvm::map_to_vector(
-      node.inputs, [&](StringRef name) { return lookUp(name); });
-  Block &body = function.front();
-  Operation *lastBefore = body.empty() ? nullptr : &body.back();
-
-  NodeImporter importer(node, graph.opset, inputs, builder);
-  const Operator *row = findOperator(node.opType);
-  SmallVector<Value> outputs = {row ? row->import(importer)
-                                    : importer.fail("is not supported")};
-  outputs.append(importer.furtherOutputs);
-  outputs.truncate(std::min(outputs.size(), node.outputs.size()));
-  for (StringRef name : llvm::drop_begin(node.outputs, outputs.size()))
-    if (!name.empty() && usedTensors.contains(name))
-      importer.fail("has the unsupported output '" + name + "' in use");
-  if (importer.hasFailed())
-    return createStringError(importer.getError());
-
-  llvm::SmallPtrSet<Operation *, 16> added(
-      llvm::from_range,
-      llvm::make_pointer_range(llvm::make_range(
-          lastBefore ? std::next(lastBefore->getIterator()) : body.begin(),
-          body.end())));
-  for (auto [name, value] : llvm::zip(node.outputs, outputs)) {
-    values[name] = value;
-    // An identity, or a node that folded, gives a value that is not its own.
-    Operation *op = value.getDefiningOp();
-    if (added.contains(op) && !isa<qnn::ConstantOp>(op) && !name.empty() &&
-        graph.sourceTensors.contains(name))
-      qnn::setTensorName(value, name);
-    // If the node that conversion added folds, the name returns to the first.
-    if (graph.movedTensors.contains(name) && op && !isa<qnn::ConstantOp>(op) &&
-        !qnn::getTensorName(value))
-      qnn::setTensorName(value, name);
-  }
+  nodes.define(input.name,
+               castFloat(argument, builder.getF32Type(), input.name));
   return llvm::Error::success();
 }
 
 llvm::Error FunctionImporter::importOutputs() {
   SmallVector<Value> results;
   for (const Port &output : graph.outputs) {
-    Value result = lookUp(output.name);
+    Value result = nodes.lookUp(output.name);
     if (!result)
       return createStringError("no node computes the output '" + output.name +
                                "'");
@@ -183,9 +128,8 @@ llvm::Error FunctionImporter::import() {
   for (const Port &input : graph.inputs)
     if (llvm::Error error = importInput(input))
       return error;
-  for (const Node &node : graph.nodes)
-    if (llvm::Error error = importNode(node))
-      return error;
+  if (llvm::Error error = nodes.importNodes())
+    return error;
   if (llvm::Error error = importOutputs())
     return error;
   qnn::eraseDeadOps(function.front());
@@ -195,7 +139,7 @@ llvm::Error FunctionImporter::import() {
 static llvm::Error importInto(ModuleOp module, llvm::MemoryBufferRef model,
                               const ImportOptions &options) {
   llvm::Expected<Graph> graph = readGraph(
-      model, module.getContext(), options.outputs,
+      model, module.getContext(), options.inputs, options.outputs,
       [](StringRef opType) { return findOperator(opType) != nullptr; });
   if (!graph)
     return graph.takeError();

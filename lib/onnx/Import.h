@@ -20,6 +20,8 @@ struct ImportOptions {
   /// dimensions that the model names so. The importer leaves these to its
   /// caller.
   std::vector<std::pair<std::string, ShapeRange>> shapeRanges, dimRanges;
+  /// The tensors to take as inputs, beside those that are still needed.
+  std::vector<std::string> inputs;
   /// The tensors to return, as `selectOutputs` reads them.
   std::vector<std::string> outputs;
 };

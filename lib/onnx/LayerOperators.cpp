@@ -4,7 +4,10 @@
 #include "lib/onnx/ExportWeights.h"
 #include "lib/onnx/Operators.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -148,12 +151,57 @@ static Value createPool(NodeImporter &node, Value input, double fill,
                          /*channels_first=*/true, flags...);
 }
 
+/// Where in the input the first largest element of each window lies.
+static Value findLargest(NodeImporter &node, qnn::MaxPoolOp pool) {
+  qnn::Window window = pool.getGeometry();
+  Value input = node.getInput(0), places = node.createIntegers(0);
+  if (pool.getInput() != input)
+    return nullptr;
+  int64_t rank = getRank(input);
+  Shape order = getAxes(0, rank);
+  if (node.getInt("storage_order", 0))
+    std::reverse(order.begin() + 2, order.end());
+  for (int64_t axis : order)
+    places = node.create<qnn::AddOp>(
+        node.create<qnn::MulOp>(places, node.createSize(input, axis)),
+        node.createUnsqueeze(node.createIota(node.createSize(input, axis)),
+                             getAxes(1, rank - axis)));
+  auto [before, after] = window.getTensorPadding();
+  for (auto [i, stride] : llvm::enumerate(window.strides))
+    after[i + 2] += stride;
+  // Nothing equals NaN, so padding is never taken.
+  Value values =
+      node.create<qnn::PadOp>(input, before, after, APFloat(double{NAN}));
+  places = node.create<qnn::PadOp>(places, before, after, APFloat(0.0));
+  Value found = node.createScalar(0, node.builder.getI64Type());
+  Value strides = node.createIntegers(window.strides);
+  Value span = node.create<qnn::MulOp>(
+      node.createSlice(node.createShapeOf(pool), 0, 2, kToEnd), strides);
+  for (int64_t tap = ShapedType::getNumElements(window.sizes); tap-- > 0;) {
+    Value starts = node.createIntegers(computeElementwiseMul(
+        delinearize(tap, computeStrides(window.sizes)), window.dilations));
+    auto slide = [&](Value padded) {
+      return node.create<qnn::DynamicSliceOp>(
+          padded, starts, node.create<qnn::AddOp>(starts, span),
+          getAxes(2, rank), node.builder.getDenseI64ArrayAttr(window.strides));
+    };
+    found = node.createWhere(node.compare<qnn::EqualOp>(slide(values), pool),
+                             slide(places), found);
+  }
+  return found;
+}
+
 static Value importMaxPool(NodeImporter &node) {
   Value input = node.getInput(0);
   Type type = getElementTypeOrSelf(input);
   double lowest = qnn::getStorageLimits(type).first;
-  if (!type.isInteger(8))
-    return createPool<qnn::MaxPoolOp>(node, input, lowest);
+  if (!type.isInteger(8)) {
+    Value pool = createPool<qnn::MaxPoolOp>(node, input, lowest);
+    if (pool && node.node.outputs.size() > 1)
+      node.furtherOutputs = {
+          findLargest(node, pool.getDefiningOp<qnn::MaxPoolOp>())};
+    return pool;
+  }
   // Bytes are quantized values, and any scale gives the same maximum.
   auto params = qnn::QuantParams::perTensor(8, !type.isUnsignedInteger(), 1);
   input = node.createAs<qnn::ReinterpretOp>(params.toType(type.getContext()),
@@ -172,6 +220,55 @@ static Value importAveragePool(NodeImporter &node) {
   return node.create<qnn::DivOp>(
       mean, createPool<qnn::AveragePoolOp>(node, createPlaneOfOnes(node, input),
                                            0, countsPads));
+}
+
+/// `sum` adds up the powers.
+static Value createNorm(NodeImporter &node, function_ref<Value(Value)> sum) {
+  auto order = static_cast<double>(node.getInt("p", 2));
+  if (order < 1)
+    return node.fail("needs a positive 'p'");
+  Value powers = importWith(
+      node, "Pow",
+      {node.create<qnn::AbsOp>(node.getInput(0)), node.createScalar(order)})[0];
+  return node.create<qnn::PowOp>(sum(powers), node.createScalar(1 / order));
+}
+
+/// An average would not count the part of a window that ceil mode adds.
+static Value importLpPool(NodeImporter &node) {
+  return createNorm(node, [&](Value powers) -> Value {
+    Shape window = node.getInts("kernel_shape").value_or(Shape());
+    Value pool =
+        createPool<qnn::AveragePoolOp>(node, powers, 0, /*count_pads=*/true);
+    if (node.hasFailed())
+      return nullptr;
+    auto op = pool.getDefiningOp<qnn::AveragePoolOp>();
+    qnn::Window geometry = op.getGeometry();
+    if (geometry.ceilMode) {
+      auto [before, after] = geometry.getTensorPadding();
+      for (auto [i, stride] : llvm::enumerate(geometry.strides))
+        after[i + 2] += stride - 1;
+      pool = node.create<qnn::AveragePoolOp>(
+          node.create<qnn::PadOp>(powers, before, after, APFloat(0.0)),
+          ArrayRef(window), op.getStridesAttr(), op.getDilationsAttr(),
+          DenseI64ArrayAttr(), false, true, true);
+      pool = node.create<qnn::DynamicSliceOp>(
+          pool, node.createIntegers(Shape(window.size() + 2, 0)),
+          node.createShapeOf(op), getAxes(0, getRank(powers)),
+          DenseI64ArrayAttr());
+    }
+    return node.create<qnn::MulOp>(
+        pool, node.createScalar(
+                  static_cast<double>(ShapedType::getNumElements(window))));
+  });
+}
+
+static Value importGlobalLpPool(NodeImporter &node) {
+  if (!node.hasRank(0, {3, 4, 5}))
+    return nullptr;
+  return createNorm(node, [&](Value powers) {
+    return node.create<qnn::ReduceSumOp>(powers,
+                                         getAxes(2, getRank(node.getInput(0))));
+  });
 }
 
 template <typename Op>
@@ -227,6 +324,19 @@ static Value importGemm(NodeImporter &node) {
   return sum;
 }
 
+/// Kernels take only floats and bytes.
+static Value multiplyIntegers(NodeImporter &node, Value lhs, Value rhs) {
+  if (getRank(lhs) < 2 || getRank(rhs) < 2 ||
+      !qnn::mergeDims(getShape(lhs).back(), getShape(rhs).end()[-2]))
+    return node.fail("cannot multiply " + qnn::formatShape(getShape(lhs)) +
+                     " by " + qnn::formatShape(getShape(rhs)));
+  Shape depth = {std::max(getRank(lhs), getRank(rhs)) - 1};
+  Value terms =
+      node.create<qnn::MulOp>(node.createUnsqueeze(lhs, getRank(lhs)),
+                              node.createUnsqueeze(rhs, getRank(rhs) - 2));
+  return node.createSqueeze(node.create<qnn::ReduceSumOp>(terms, depth), depth);
+}
+
 /// A vector is a matrix of one row on the left, of one column on the right.
 static Value importMatMul(NodeImporter &node) {
   Value lhs = node.getInput(0), rhs = node.getInput(1);
@@ -240,7 +350,11 @@ static Value importMatMul(NodeImporter &node) {
     rhs = node.createUnsqueeze(rhs, 1);
     added.push_back(rank - 1);
   }
-  Value product = node.create<qnn::MatMulOp>(lhs, rhs);
+  if (node.hasFailed())
+    return nullptr;
+  Value product = getElementTypeOrSelf(lhs).isInteger()
+                      ? multiplyIntegers(node, lhs, rhs)
+                      : node.create<qnn::MatMulOp>(lhs, rhs);
   return added.empty() ? product : node.createSqueeze(product, added);
 }
 
@@ -351,13 +465,16 @@ ArrayRef<Operator> getLayerOperators() {
       Operator{"GlobalAveragePool", importGlobalPool<qnn::GlobalAveragePoolOp>,
                Rule::Rescales}
           .exporting(exportTwin<qnn::GlobalAveragePoolOp>),
+      {"GlobalLpPool", importGlobalLpPool},
       Operator{"GlobalMaxPool", importGlobalPool<qnn::GlobalMaxPoolOp>,
                Rule::KeepsScale}
           .exporting(exportTwin<qnn::GlobalMaxPoolOp>),
-      Operator{"MatMul", importMatMul, Rule::Accumulates, "Floats only"}
-          .exporting(exportMatMul),
+      {"LpPool", importLpPool, Rule::StaysFloat,
+       "Pads smaller than the window"},
+      Operator{"MatMul", importMatMul, Rule::Accumulates}.exporting(
+          exportMatMul),
       Operator{"MaxPool", importMaxPool, Rule::KeepsScale,
-               "Pads smaller than the window. No `Indices` output"}
+               "Pads smaller than the window. `Indices` only of floats"}
           .exporting(exportMaxPool),
   };
   return operators;

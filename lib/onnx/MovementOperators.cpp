@@ -15,6 +15,54 @@ static Value getSizes(NodeImporter &node, size_t index, StringRef name) {
   return node.createCast(input, node.builder.getI64Type());
 }
 
+/// How many steps lead from `start` up to but without `limit`, as an int64.
+static Value countSteps(NodeImporter &node, Value start, Value limit,
+                        Value step) {
+  if (node.hasFailed())
+    return nullptr;
+  Type i64 = node.builder.getI64Type();
+  Value span = node.create<qnn::SubOp>(limit, start);
+  if (getElementTypeOrSelf(start).isF32())
+    span = node.create<qnn::CeilOp>(node.create<qnn::DivOp>(span, step));
+  else
+    span = node.create<qnn::DivOp>(
+        node.create<qnn::AddOp>(
+            span,
+            node.create<qnn::SubOp>(step, node.create<qnn::SignOp>(step))),
+        step);
+  return node.create<qnn::MaxOp>(node.createCast(span, i64),
+                                 node.createScalar(0, i64));
+}
+
+/// For bounds that depend on values. Only the number of steps is then a size.
+static Value createFoundRange(NodeImporter &node, Value start, Value limit,
+                              Value step) {
+  Value steps = node.createIota(countSteps(node, start, limit, step));
+  if (node.hasFailed())
+    return nullptr;
+  steps = node.createCast(steps, getElementTypeOrSelf(start));
+  return node.create<qnn::AddOp>(node.create<qnn::MulOp>(steps, step), start);
+}
+
+static Value createFoundSlice(NodeImporter &node, Value input, int64_t axis,
+                              Value start, Value end, int64_t step) {
+  if (step == 0)
+    return node.fail("has a step of 0");
+  Value size = node.createSize(input, axis), zero = node.createIntegers(0);
+  Value highest =
+      step > 0 ? size : node.create<qnn::SubOp>(size, node.createIntegers(1));
+  auto resolve = [&](Value index, int64_t lowest) {
+    index = node.createWhere(node.compare<qnn::LessOp>(index, zero),
+                             node.create<qnn::AddOp>(index, size), index);
+    return node.create<qnn::MinOp>(
+        node.create<qnn::MaxOp>(index, node.createIntegers(lowest)), highest);
+  };
+  Value places = createFoundRange(
+      node, resolve(start, 0), resolve(end, step > 0 ? 0 : -1),
+      node.createIntegers(std::clamp<int64_t>(step, -INT32_MAX, INT32_MAX)));
+  return node.create<qnn::GatherOp>(input, places, axis);
+}
+
 static Value createSlice(NodeImporter &node, Value input,
                          ArrayRef<int64_t> axes, Value starts, Value ends,
                          DenseI64ArrayAttr steps = nullptr) {
@@ -24,7 +72,17 @@ static Value createSlice(NodeImporter &node, Value input,
                        last = qnn::getKnownIntegers(ends);
   if (first && last)
     return node.createSlice(input, axes, *first, *last, steps);
-  return node.create<qnn::DynamicSliceOp>(input, starts, ends, axes, steps);
+  if (!qnn::dependsOnData(starts) && !qnn::dependsOnData(ends))
+    return node.create<qnn::DynamicSliceOp>(input, starts, ends, axes, steps);
+  auto count = static_cast<int64_t>(axes.size());
+  if (!llvm::all_equal({count, getShape(starts)[0], getShape(ends)[0],
+                        steps ? steps.getSize() : count}))
+    return node.fail("needs a start, an end and a step for each axis");
+  for (int64_t i : llvm::seq(count))
+    input = createFoundSlice(
+        node, input, axes[i], node.createSlice(starts, 0, i, i + 1),
+        node.createSlice(ends, 0, i, i + 1), steps ? steps[i] : 1);
+  return input;
 }
 
 //===----------------------------------------------------------------------===//
@@ -78,7 +136,10 @@ static Value importRange(NodeImporter &node) {
   auto scalar = [&](size_t i) {
     return node.createReshape(node.getParameter(i), {});
   };
-  return node.create<qnn::RangeOp>(scalar(0), scalar(1), scalar(2));
+  Value start = scalar(0), limit = scalar(1), step = scalar(2);
+  if (llvm::any_of(node.inputs, qnn::dependsOnData))
+    return createFoundRange(node, start, limit, step);
+  return node.create<qnn::RangeOp>(start, limit, step);
 }
 
 static Value importExpand(NodeImporter &node) {
@@ -141,9 +202,17 @@ static Value importSqueeze(NodeImporter &node) {
   if (node.hasFailed())
     return nullptr;
   if (axes.empty()) {
-    if (ShapedType::isDynamicShape(shape))
-      return node.fail("needs 'axes' or an input of fixed shape");
-    axes = llvm::filter_to_vector(getAxes(0, getRank(input)),
+    for (int64_t axis : llvm::seq(getRank(input)))
+      if (ShapedType::isDynamic(shape[axis]))
+        input = node.createRequire(
+            input,
+            node.createReshape(
+                node.create<qnn::NotOp>(node.compare<qnn::EqualOp>(
+                    node.createSize(input, axis), node.createIntegers(1))),
+                {}),
+            "would also remove an open axis of size 1; give that shape with "
+            "--shape");
+    axes = llvm::filter_to_vector(getAxes(0, getRank(node.getInput(0))),
                                   [&](int64_t i) { return shape[i] == 1; });
   }
   for (int64_t axis : axes)
@@ -418,7 +487,7 @@ ArrayRef<Operator> getMovementOperators() {
           .exporting(exportSlice, exportDynamicSlice),
       {"Split", importSplit, Rule::KeepsScale},
       {"Squeeze", importSqueeze, Rule::KeepsScale,
-       "`axes`, or an input of fixed shape"},
+       "Without `axes`, an open dimension must not be 1"},
       Operator{"Tile", importTile, Rule::KeepsScale}.exporting(
           exportTwin<qnn::TileOp>),
       Operator{"Transpose", importTranspose, Rule::KeepsScale}.exporting(

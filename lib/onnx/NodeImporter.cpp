@@ -1,5 +1,6 @@
 #include "lib/onnx/NodeImporter.h"
 #include "dialects/qnn/Elements.h"
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Limits.h"
 #include "dialects/qnn/Reshapes.h"
 
@@ -23,9 +24,10 @@ static std::string getTypeName(Value value) {
   return kind + std::to_string(type.getIntOrFloatBitWidth());
 }
 
-NodeImporter::NodeImporter(const Node &node, int64_t opset,
-                           ArrayRef<Value> inputs, OpBuilder &builder)
-    : node(node), opset(opset), inputs(inputs), builder(builder),
+NodeImporter::NodeImporter(const Node &node, ArrayRef<Value> inputs,
+                           GraphImporter &graph)
+    : node(node), graph(graph), opset(graph.getOpset()), inputs(inputs),
+      builder(graph.builder),
       loc(NameLoc::get(builder.getStringAttr(node.name))),
       dialectErrors(builder.getContext(), [this](Diagnostic &diagnostic) {
         if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
@@ -77,6 +79,21 @@ Value NodeImporter::getParameter(size_t index) {
   }
   return createConstant(
       DenseElementsAttr::get(qnn::getTensorType(input), ArrayRef(values)));
+}
+
+bool NodeImporter::hasInputs(ArrayRef<size_t> indices) {
+  for (size_t index : indices)
+    if (!getInput(index))
+      fail("lacks its input " + Twine(index));
+  return !hasFailed();
+}
+
+bool NodeImporter::hasRank(size_t index, ArrayRef<int64_t> ranks) {
+  if (Value input = getInput(index);
+      input && !llvm::is_contained(ranks, getRank(input)))
+    fail("cannot take the shape " + qnn::formatShape(getShape(input)) +
+         " for its input " + Twine(index));
+  return !hasFailed();
 }
 
 ArrayRef<Value> NodeImporter::getVariadicInputs() {
@@ -149,8 +166,10 @@ Value NodeImporter::finish(Value result) {
     return nullptr;
   }
   if (auto sized = dyn_cast<qnn::SizedOpInterface>(op);
-      sized && llvm::any_of(sized.getSizeOperands(), qnn::dependsOnData))
-    return fail("needs sizes that follow from the shapes of the model's "
+      sized && llvm::any_of(sized.getSizeOperands(), [](Value size) {
+        return qnn::isFloatTensor(size) && qnn::dependsOnData(size);
+      }))
+    return fail("needs factors that follow from the shapes of the model's "
                 "inputs, not from their values");
   SmallVector<Value> folded;
   if (op->getNumResults() > 1 || failed(builder.tryFold(op, folded)) ||
@@ -232,6 +251,30 @@ Value NodeImporter::createStored(Value quantized) {
           ? builder.getIntegerType(params.width)
           : builder.getIntegerType(params.width, /*isSigned=*/false),
       quantized);
+}
+
+Value NodeImporter::createRequire(Value input, Value condition,
+                                  const Twine &cause) {
+  return create<qnn::RequireOp>(
+      input, condition,
+      (describeNode(node.name, node.opType) + " " + cause).str());
+}
+
+Value NodeImporter::namePart(Value value, const Twine &part) {
+  if (value && !hasFailed())
+    qnn::setTensorName(value, node.name + "/" + part);
+  return value;
+}
+
+Value NodeImporter::returnAll(ArrayRef<Value> outputs) {
+  if (hasFailed() || outputs.empty())
+    return fail("has no outputs");
+  furtherOutputs = llvm::to_vector(outputs.drop_front());
+  return outputs.front();
+}
+
+Value NodeImporter::createZeros(ValueRange sizes) {
+  return create<qnn::BroadcastOp>(createScalar(0), createConcat(sizes, 0));
 }
 
 Value NodeImporter::createShapeOf(Value input) {

@@ -4,7 +4,7 @@
 #define QOPT_LIB_ONNX_NODEIMPORTER_H
 
 #include "dialects/qnn/Builders.h"
-#include "lib/onnx/Graph.h"
+#include "lib/onnx/GraphImporter.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -30,14 +30,19 @@ constexpr int64_t kToEnd = INT64_MAX;
 /// calls can be chained. A row checks `hasFailed` before it looks at a result.
 class NodeImporter {
 public:
-  NodeImporter(const Node &node, int64_t opset,
-               llvm::ArrayRef<mlir::Value> inputs, mlir::OpBuilder &builder);
+  NodeImporter(const Node &node, llvm::ArrayRef<mlir::Value> inputs,
+               GraphImporter &graph);
 
   /// Records `cause`, which continues "node 'x' (Conv) ". Returns null.
   mlir::Value fail(const llvm::Twine &cause);
   void warn(const llvm::Twine &cause);
+  mlir::Location getLoc() const { return loc; }
   bool hasFailed() const { return !error.empty(); }
   const std::string &getError() const { return error; }
+  /// Takes over the error of a node that it stood in for.
+  void adoptError(const NodeImporter &other) {
+    error = hasFailed() ? error : other.error;
+  }
 
   /// Null if omitted. The checker has seen to those that a standard operator
   /// requires.
@@ -47,6 +52,11 @@ public:
   /// The same, but a small constant that passes through conversions is given as
   /// its real values. Quantizers convert even inputs that only set a parameter.
   mlir::Value getParameter(size_t index);
+  /// For an operator that the checker does not know. Fails unless all are
+  /// there.
+  bool hasInputs(llvm::ArrayRef<size_t> indices);
+  /// Fails unless it is one of `ranks`.
+  bool hasRank(size_t index, llvm::ArrayRef<int64_t> ranks);
   /// All of them, failing if one is omitted.
   llvm::ArrayRef<mlir::Value> getVariadicInputs();
   /// The entries of an input that must be constant; nothing if it is omitted.
@@ -138,9 +148,20 @@ public:
   /// The plain integers of a quantized tensor.
   mlir::Value createStored(mlir::Value quantized);
 
+  /// Makes a run fail unless the scalar `condition` holds. `cause` continues as
+  /// that of `fail` does.
+  mlir::Value createRequire(mlir::Value input, mlir::Value condition,
+                            const llvm::Twine &cause);
+  /// Names a tensor within the node, for tables and reports.
+  mlir::Value namePart(mlir::Value value, const llvm::Twine &part);
+  /// Makes all but the first the further outputs, and returns that.
+  mlir::Value returnAll(llvm::ArrayRef<mlir::Value> outputs);
+
   mlir::Value createShapeOf(mlir::Value input);
   /// One dimension, as a vector of one int64.
   mlir::Value createSize(mlir::Value input, int64_t axis);
+  /// Zeros, in the shape of the concatenation of `sizes`.
+  mlir::Value createZeros(mlir::ValueRange sizes);
   /// 0, 1, ... up to but without such a `size`.
   mlir::Value createIota(mlir::Value size);
 
@@ -158,11 +179,13 @@ public:
   mlir::Value createUnsqueeze(mlir::Value input, llvm::ArrayRef<int64_t> axes);
 
   const Node &node;
+  GraphImporter &graph;
   /// That of the file, before any conversion.
   int64_t opset;
   llvm::ArrayRef<mlir::Value> inputs;
   mlir::OpBuilder &builder;
-  /// The outputs after the first, for a row that has several.
+  /// The outputs after the first, for a row that has several. Null for one
+  /// that is not supported.
   llvm::SmallVector<mlir::Value> furtherOutputs;
 
 private:

@@ -44,12 +44,17 @@ Name OpExporter::add(StringRef type) {
 
 Name OpExporter::addWithResults(StringRef type) {
   Name first = add(type);
+  addFurtherResults();
+  return first;
+}
+
+void OpExporter::addFurtherResults() {
+  Name first = g.graph.nodes.back().name;
   for (Value result : op->getResults().drop_front()) {
     StringAttr name = qnn::getTensorName(result);
     furtherResults.push_back(
         g.addOutput(name && !name.empty() ? name.str() : first));
   }
-  return first;
 }
 
 Name OpExporter::addTwin() {
@@ -94,7 +99,7 @@ static bool exportStored(GraphBuilder &g, Operation *op) {
                                           constant.getType().clone(getPlainType(
                                               constant.getType()))),
                                       ""));
-  else if (isa<qnn::ReinterpretOp>(op))
+  else if (isa<qnn::ReinterpretOp, qnn::RequireOp>(op))
     g.setStored(result, g.getStored(op->getOperand(0)));
   else if (isa<qnn::ShapeOfOp>(op))
     g.setStored(result, addShape(g, op->getOperand(0)));
@@ -103,12 +108,13 @@ static bool exportStored(GraphBuilder &g, Operation *op) {
   return true;
 }
 
-LogicalResult exportOp(GraphBuilder &g, Operation *op) {
+static LogicalResult exportOp(GraphBuilder &g, Operation *op) {
   if (auto window = dyn_cast<qnn::WindowOpInterface>(op);
       window && !window.getGeometry().channelsFirst)
     return op->emitOpError(
         "is channels-last; run qopt-to-qdq before exporting");
-  if (exportStored(g, op))
+  // The loop has made it an input of its body.
+  if (isa<qnn::LoopBeginOp>(op) || exportStored(g, op))
     return success();
   auto [row, build] = findExport(op->getName());
   if (!row)
@@ -116,6 +122,8 @@ LogicalResult exportOp(GraphBuilder &g, Operation *op) {
   size_t numNodes = g.graph.nodes.size();
   OpExporter exporter(g, op, row->opType);
   Name real = (*build)(exporter);
+  if (exporter.hasFailed)
+    return failure();
   if (needsBarrierAfter(op, g.traits))
     real = addBarrier(g, real);
   // The result may instead be a view of an operand, which others share.
@@ -127,6 +135,20 @@ LogicalResult exportOp(GraphBuilder &g, Operation *op) {
        llvm::zip_equal(op->getResults().drop_front(), exporter.furtherResults))
     g.setReal(result, name);
   return success();
+}
+
+static StringRef getStem(Operation *op) {
+  StringAttr name = qnn::getTensorName(op->getResult(0));
+  if (auto source = op->getLoc()->findInstanceOf<NameLoc>(); source && !name)
+    name = source.getName();
+  return name && !name.empty() ? name : op->getName().stripDialect();
+}
+
+LogicalResult exportScope(GraphBuilder &g, const qnn::Scope &scope) {
+  return success(llvm::all_of(scope.ops, [&](Operation *op) {
+    g.setStem(getStem(op));
+    return succeeded(exportOp(g, op));
+  }));
 }
 
 } // namespace qopt::onnxio

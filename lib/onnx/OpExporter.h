@@ -38,6 +38,8 @@ public:
   Name add(llvm::StringRef type);
   /// The same, with an output for each of the op's results. Returns the first.
   Name addWithResults(llvm::StringRef type);
+  /// Gives the last node an output for each result after the first.
+  void addFurtherResults();
   /// The row's operator, with the op's operands and float attributes.
   Name addTwin();
 
@@ -56,6 +58,8 @@ public:
   llvm::StringRef opType;
   /// The real views of the results after the first.
   llvm::SmallVector<Name> furtherResults;
+  /// After an error in one of its graphs.
+  bool hasFailed = false;
 
 private:
   mlir::NamedAttrList attributes;
@@ -68,8 +72,8 @@ Name addShape(GraphBuilder &g, mlir::Value value);
 /// Whether `value` holds rows of an int8 table, which only casts to f32 read.
 bool isCastRows(mlir::Value value);
 
-/// Adds the nodes for one qnn op.
-mlir::LogicalResult exportOp(GraphBuilder &g, mlir::Operation *op);
+/// Adds the nodes for its ops.
+mlir::LogicalResult exportScope(GraphBuilder &g, const qnn::Scope &scope);
 
 } // namespace qopt::onnxio
 

@@ -12,8 +12,10 @@ static const std::map<StringRef, const Operator *> &getOperators() {
   static const auto operators = [] {
     std::map<StringRef, const Operator *> byName;
     for (ArrayRef<Operator> family :
-         {getElementwiseOperators(), getLayerOperators(),
-          getMovementOperators(), getQuantizedOperators(),
+         {getAttentionOperators(), getControlOperators(), getEinsumOperators(),
+          getElementwiseOperators(), getFusedOperators(), getLayerOperators(),
+          getRecurrentOperators(), getSelectionOperators(),
+          getSignalOperators(), getMovementOperators(), getQuantizedOperators(),
           getReductionOperators(), getResamplingOperators()})
       for (const Operator &row : family)
         byName[row.opType] = &row;
@@ -68,6 +70,37 @@ Value importAs(NodeImporter &node, StringRef opType, ArrayRef<Value> inputs) {
   Value result = findOperator(opType)->import(node);
   node.inputs = own;
   return result;
+}
+
+SmallVector<Value> importWith(NodeImporter &node, StringRef opType,
+                              ArrayRef<Value> inputs,
+                              ArrayRef<NamedAttribute> attributes,
+                              size_t numOutputs) {
+  SmallVector<Value> outputs;
+  if (!node.hasFailed()) {
+    Node other{node.node.name, node.node.opType,
+               std::vector<std::string>(inputs.size()),
+               std::vector<std::string>(numOutputs),
+               node.builder.getDictionaryAttr(attributes)};
+    NodeImporter inner(other, inputs, node.graph);
+    outputs.push_back(findOperator(opType)->import(inner));
+    outputs.append(inner.furtherOutputs);
+    node.adoptError(inner);
+  }
+  outputs.resize(numOutputs);
+  return outputs;
+}
+
+Value importFunctionBody(NodeImporter &node) {
+  auto types = llvm::map_to_vector(node.inputs, [](Value input) {
+    return input ? input.getType() : nullptr;
+  });
+  llvm::Expected<Graph> body = expandNode(node.node, node.opset, types);
+  auto outputs = body ? node.graph.importBody(*body, {}) : body.takeError();
+  if (!outputs)
+    return node.fail("does not fit its definition: " +
+                     toString(outputs.takeError()));
+  return node.returnAll(*outputs);
 }
 
 static StringRef describe(Rule rule) {

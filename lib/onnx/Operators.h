@@ -60,7 +60,20 @@ Operator twin(llvm::StringRef opType) {
       .exporting(&exportTwin<Op>);
 }
 
+mlir::Value importFunctionBody(NodeImporter &node);
+/// An operator that ONNX defines by simpler ones.
+inline Operator expanded(llvm::StringRef opType, Rule rule = Rule::StaysFloat) {
+  return {opType, importFunctionBody, rule, "From its ONNX function body"};
+}
+
+llvm::ArrayRef<Operator> getAttentionOperators();
+llvm::ArrayRef<Operator> getControlOperators();
+llvm::ArrayRef<Operator> getEinsumOperators();
 llvm::ArrayRef<Operator> getElementwiseOperators();
+llvm::ArrayRef<Operator> getFusedOperators();
+llvm::ArrayRef<Operator> getRecurrentOperators();
+llvm::ArrayRef<Operator> getSelectionOperators();
+llvm::ArrayRef<Operator> getSignalOperators();
 llvm::ArrayRef<Operator> getLayerOperators();
 llvm::ArrayRef<Operator> getMovementOperators();
 llvm::ArrayRef<Operator> getQuantizedOperators();
@@ -75,6 +88,20 @@ findExport(mlir::OperationName name);
 /// Imports `node` as a standard operator, with its attributes but other inputs.
 mlir::Value importAs(NodeImporter &node, llvm::StringRef opType,
                      llvm::ArrayRef<mlir::Value> inputs);
+
+/// The same, with other attributes. Gives all its outputs, which are null after
+/// an error.
+llvm::SmallVector<mlir::Value>
+importWith(NodeImporter &node, llvm::StringRef opType,
+           llvm::ArrayRef<mlir::Value> inputs,
+           llvm::ArrayRef<mlir::NamedAttribute> attributes = {},
+           size_t numOutputs = 1);
+
+/// The real product of two matrices of integers, each with its scale and its
+/// zero point, which may be null.
+mlir::Value createScaledProduct(NodeImporter &node,
+                                std::array<mlir::Value, 3> lhs,
+                                std::array<mlir::Value, 3> rhs);
 
 /// A convolution with the window attributes of `node`.
 mlir::Value createConv(NodeImporter &node, mlir::Value input,

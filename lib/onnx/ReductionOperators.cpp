@@ -1,6 +1,9 @@
 // ONNX operators that combine elements along axes: reductions and norms.
 
+#include "dialects/qnn/Limits.h"
 #include "lib/onnx/Operators.h"
+
+#include <cfloat>
 
 using namespace mlir;
 
@@ -32,6 +35,32 @@ static Value reduceL2(NodeImporter &node, Value input, ArrayRef<int64_t> axes) {
       node.create<qnn::MulOp>(input, input), axes));
 }
 
+/// Its function body computes in doubles, where the exponential has room.
+static Value reduceLogSumExp(NodeImporter &node, Value input,
+                             ArrayRef<int64_t> axes) {
+  Value peak = node.create<qnn::ClipOp>(
+      node.create<qnn::ReduceMaxOp>(input, axes), APFloat(double{-FLT_MAX}),
+      APFloat(double{FLT_MAX}));
+  Value powers = node.create<qnn::ExpOp>(node.create<qnn::SubOp>(input, peak));
+  return node.create<qnn::AddOp>(
+      node.create<qnn::LogOp>(node.create<qnn::ReduceSumOp>(powers, axes)),
+      peak);
+}
+
+/// The product of a shape's entries must remain a size.
+static Value reduceProd(NodeImporter &node, Value input,
+                        ArrayRef<int64_t> axes) {
+  ArrayRef<int64_t> shape = getShape(input);
+  if (shape.size() != 1 || shape[0] < 1 || shape[0] > qnn::kMaxRank ||
+      axes.empty() || !getElementTypeOrSelf(input).isInteger())
+    return node.create<qnn::ReduceProdOp>(input, axes);
+  Value product = node.createSlice(input, 0, 0, 1);
+  for (int64_t i : llvm::seq<int64_t>(1, shape[0]))
+    product =
+        node.create<qnn::MulOp>(product, node.createSlice(input, 0, i, i + 1));
+  return product;
+}
+
 template <Value (*Reduce)(NodeImporter &, Value, ArrayRef<int64_t>)>
 static Value importReduction(NodeImporter &node) {
   Value input = node.getInput(0);
@@ -49,11 +78,11 @@ static Value importReduction(NodeImporter &node) {
   return node.getInt("keepdims", 1) ? result : node.createSqueeze(result, axes);
 }
 
-static Value importArgMax(NodeImporter &node) {
+template <typename Op>
+static Value importArg(NodeImporter &node) {
   Value input = node.getInput(0);
   int64_t axis = node.resolveAxis(node.getInt("axis", 0), getRank(input));
-  Value result =
-      node.createAs<qnn::ArgMaxOp>(node.builder.getI64Type(), input, axis,
+  Value result = node.createAs<Op>(node.builder.getI64Type(), input, axis,
                                    node.getInt("select_last_index", 0) != 0);
   return node.getInt("keepdims", 1) ? result : node.createSqueeze(result, axis);
 }
@@ -67,14 +96,15 @@ static Value importTopK(NodeImporter &node) {
       node.getInput(1), axis, node.getInt("largest", 1) == 0);
 }
 
-static Value importCumSum(NodeImporter &node) {
+template <typename Op>
+static Value importCumulative(NodeImporter &node) {
   Value input = node.getInput(0);
   Shape axis = *node.getConstantInput(1, "axis");
   if (axis.size() != 1)
     return node.fail("needs one axis");
-  return node.create<qnn::CumSumOp>(
-      input, node.resolveAxis(axis[0], getRank(input)),
-      node.getInt("exclusive", 0) != 0, node.getInt("reverse", 0) != 0);
+  return node.create<Op>(input, node.resolveAxis(axis[0], getRank(input)),
+                         node.getInt("exclusive", 0) != 0,
+                         node.getInt("reverse", 0) != 0);
 }
 
 //===----------------------------------------------------------------------===//
@@ -198,6 +228,22 @@ static Value importGroupNormalization(NodeImporter &node) {
                                                 node.createShapeOf(input)));
 }
 
+/// A slice of zeros stays zeros.
+static Value importLpNormalization(NodeImporter &node) {
+  Value input = node.getInput(0);
+  Shape axis = {getAxis(node)};
+  int64_t order = node.getInt("p", 2);
+  if (order != 1 && order != 2)
+    return node.fail("needs 'p' to be 1 or 2");
+  Value norm =
+      order == 1
+          ? node.create<qnn::ReduceSumOp>(node.create<qnn::AbsOp>(input), axis)
+          : reduceL2(node, input, axis);
+  Value isZero = node.compare<qnn::EqualOp>(norm, node.createScalar(0));
+  return node.create<qnn::DivOp>(
+      input, node.createWhere(isZero, node.createScalar(1), norm));
+}
+
 static Value importLrn(NodeImporter &node) {
   Value input = node.getInput(0);
   int64_t size = node.getInt("size", 0);
@@ -233,10 +279,11 @@ static Name exportReduction(OpExporter &e, Op op) {
              : e.add(e.opType, {e.getInput(), e.g.addIntegers(op.getAxes())});
 }
 
-static Name exportArgMax(OpExporter &e, qnn::ArgMaxOp op) {
+template <typename Op>
+static Name exportArg(OpExporter &e, Op op) {
   return e.set("axis", op.getAxisAttr())
       .set("select_last_index", op.getLast())
-      .add("ArgMax");
+      .add(e.opType);
 }
 
 static Name exportTopK(OpExporter &e, qnn::TopKOp op) {
@@ -251,6 +298,35 @@ static Name exportCumSum(OpExporter &e, qnn::CumSumOp op) {
       .add("CumSum",
            {e.getInput(), e.g.addScalar(static_cast<double>(op.getAxis()),
                                         e.g.attrs.getI64Type())});
+}
+
+/// The opset that is exported has no CumProd, so this is a Scan.
+static Name exportCumProd(OpExporter &e, qnn::CumProdOp op) {
+  int64_t axis = op.getAxisAttr().getInt();
+  RankedTensorType type = op.getType(),
+                   slice = RankedTensorType::Builder(type).dropDim(axis);
+  auto body = std::make_shared<Graph>(e.g.buildBody([&](Graph &graph) {
+    Name before = e.g.makeName("product"), factor = e.g.makeName("factor");
+    Name after = e.add("Mul", {before, factor});
+    graph.inputs = {describePort(before, slice), describePort(factor, slice)};
+    graph.outputs = {
+        describePort(after, slice),
+        describePort(e.add("Identity", op.getExclusive() ? before : after),
+                     slice)};
+  }));
+  Name axes = e.g.addIntegers(axis), zero = e.g.addIntegers(int64_t{0});
+  Name ones = e.add("Slice", {e.getInput(), zero, zero, axes});
+  ones = e.set("keepdims", 0).add("ReduceProd", {ones, axes});
+  Name input = e.getInput();
+  Shape direction = {op.getReverse()};
+  Name last = e.set("num_scan_inputs", 1)
+                  .set("scan_input_axes", Shape{axis})
+                  .set("scan_output_axes", Shape{axis})
+                  .set("scan_input_directions", direction)
+                  .set("scan_output_directions", direction)
+                  .add("Scan", {ones, input});
+  e.g.graph.nodes.back().graphs["body"] = body;
+  return e.g.addOutput(last);
 }
 
 static Name exportSoftmax(OpExporter &e, qnn::SoftmaxOp op) {
@@ -287,11 +363,18 @@ ArrayRef<Operator> getReductionOperators() {
   constexpr StringLiteral kPools =
       "Over the spatial axes of an image it is a global pool, with that rule";
   static const Operator operators[] = {
-      Operator{"ArgMax", importArgMax}.exporting(exportArgMax),
+      Operator{"ArgMax", importArg<qnn::ArgMaxOp>}.exporting(
+          exportArg<qnn::ArgMaxOp>),
+      Operator{"ArgMin", importArg<qnn::ArgMinOp>}.exporting(
+          exportArg<qnn::ArgMinOp>),
       Operator{"BatchNormalization", importBatchNormalization, Rule::StaysFloat,
                "Inference only. It folds into a layer before it"}
           .exporting(exportBatchNorm),
-      Operator{"CumSum", importCumSum, Rule::StaysFloat, "A constant axis"}
+      Operator{"CumProd", importCumulative<qnn::CumProdOp>, Rule::StaysFloat,
+               "A constant axis"}
+          .exporting(exportCumProd),
+      Operator{"CumSum", importCumulative<qnn::CumSumOp>, Rule::StaysFloat,
+               "A constant axis"}
           .exporting(exportCumSum),
       {"GroupNormalization", importGroupNormalization, Rule::StaysFloat,
        "Opset 21 or later"},
@@ -299,8 +382,14 @@ ArrayRef<Operator> getReductionOperators() {
       Operator{"LayerNormalization", importLayerNormalization}.exporting(
           exportLayerNorm),
       {"LogSoftmax", importLogSoftmax},
+      {"LpNormalization", importLpNormalization},
       {"LRN", importLrn},
+      expanded("MeanVarianceNormalization"),
+      expanded("ReduceL1"),
       {"ReduceL2", importReduction<reduceL2>, Rule::StaysFloat, "Floats only"},
+      expanded("ReduceLogSum"),
+      {"ReduceLogSumExp", importReduction<reduceLogSumExp>, Rule::StaysFloat,
+       "Floats only"},
       Operator{
           "ReduceMax",
           importReduction<reduceOrPool<qnn::ReduceMaxOp, qnn::GlobalMaxPoolOp>>,
@@ -313,13 +402,15 @@ ArrayRef<Operator> getReductionOperators() {
           .exporting(exportReduction<qnn::ReduceMeanOp>),
       Operator{"ReduceMin", importReduction<reduce<qnn::ReduceMinOp>>}
           .exporting(exportReduction<qnn::ReduceMinOp>),
+      Operator{"ReduceProd", importReduction<reduceProd>}.exporting(
+          exportReduction<qnn::ReduceProdOp>),
       Operator{"ReduceSum", importReduction<reduce<qnn::ReduceSumOp>>}
           .exporting(exportReduction<qnn::ReduceSumOp>),
+      expanded("ReduceSumSquare"),
       {"RMSNormalization", importRmsNormalization},
       Operator{"Softmax", importSoftmax}.exporting(exportSoftmax),
       Operator{"TopK", importTopK, Rule::StaysFloat,
-               "`K` follows from constants and shapes. The results are always "
-               "sorted"}
+               "The results are always sorted"}
           .exporting(exportTopK),
   };
   return operators;

@@ -5,6 +5,7 @@
 #include "lib/onnx/Graph.h"
 #include "lib/onnx/Metadata.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <onnx/onnx_pb.h>
@@ -86,6 +87,17 @@ static void writeAttribute(AttributeProto &proto, NamedAttribute attribute) {
                        proto.set_s(value.str());
                        return AttributeProto::STRING;
                      })
+                     .Case([&](ArrayAttr values) {
+                       for (StringRef text :
+                            values.getAsValueRange<StringAttr>())
+                         proto.add_strings(text.str());
+                       return AttributeProto::STRINGS;
+                     })
+                     .Case([&](DenseF32ArrayAttr values) {
+                       proto.mutable_floats()->Add(values.asArrayRef().begin(),
+                                                   values.asArrayRef().end());
+                       return AttributeProto::FLOATS;
+                     })
                      .Case([&](DenseI64ArrayAttr values) {
                        proto.mutable_ints()->Add(values.asArrayRef().begin(),
                                                  values.asArrayRef().end());
@@ -108,6 +120,35 @@ static void writePort(onnx::ValueInfoProto &proto, const Port &port) {
   }
 }
 
+/// Adds all that its nodes read to `read`.
+static void writeNodes(onnx::GraphProto &proto, const Graph &graph,
+                       StringRef name, llvm::SetVector<StringRef> &read) {
+  proto.set_name(name.str());
+  for (const Port &input : graph.inputs)
+    writePort(*proto.add_input(), input);
+  for (const Port &output : graph.outputs)
+    writePort(*proto.add_output(), output);
+  for (const Node &node : graph.nodes) {
+    onnx::NodeProto &nodeProto = *proto.add_node();
+    auto [domain, opType] = StringRef(node.opType).rsplit('.');
+    nodeProto.set_name(node.name);
+    nodeProto.set_op_type(opType.empty() ? node.opType : opType.str());
+    if (!opType.empty())
+      nodeProto.set_domain(domain.str());
+    nodeProto.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
+    nodeProto.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
+    for (NamedAttribute attribute : node.attributes)
+      writeAttribute(*nodeProto.add_attribute(), attribute);
+    read.insert_range(node.inputs);
+    for (const auto &[key, body] : node.graphs) {
+      AttributeProto &attribute = *nodeProto.add_attribute();
+      attribute.set_name(key);
+      attribute.set_type(AttributeProto::GRAPH);
+      writeNodes(*attribute.mutable_g(), *body, key, read);
+    }
+  }
+}
+
 bool needsExternalData(const Graph &graph) {
   uint64_t bytes = 0;
   for (const auto &entry : graph.constants)
@@ -124,29 +165,15 @@ llvm::Error writeGraph(const Graph &graph, raw_ostream &os,
   if (graph.metadata)
     writeMetadata(model, graph.metadata);
   onnx::GraphProto &proto = *model.mutable_graph();
-  proto.set_name("main");
-  for (const Port &input : graph.inputs)
-    writePort(*proto.add_input(), input);
-  for (const Port &output : graph.outputs)
-    writePort(*proto.add_output(), output);
-
-  llvm::StringSet<> written;
-  for (const Node &node : graph.nodes) {
-    onnx::NodeProto &nodeProto = *proto.add_node();
-    nodeProto.set_name(node.name);
-    nodeProto.set_op_type(node.opType);
-    nodeProto.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
-    nodeProto.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
-    for (NamedAttribute attribute : node.attributes)
-      writeAttribute(*nodeProto.add_attribute(), attribute);
-    for (const std::string &name : node.inputs) {
-      ElementsAttr elements = graph.constants.lookup(name);
-      if (!elements || !written.insert(name).second)
-        continue;
-      TensorProto &tensor = *proto.add_initializer();
-      tensor.set_name(name);
-      writeTensor(tensor, elements, graph.nibbles.contains(name), external);
-    }
+  llvm::SetVector<StringRef> read;
+  writeNodes(proto, graph, "main", read);
+  for (StringRef name : read) {
+    ElementsAttr elements = graph.constants.lookup(name);
+    if (!elements)
+      continue;
+    TensorProto &tensor = *proto.add_initializer();
+    tensor.set_name(name.str());
+    writeTensor(tensor, elements, graph.nibbles.contains(name), external);
   }
   if (model.ByteSizeLong() > INT_MAX)
     return llvm::createStringError(

@@ -10,9 +10,9 @@
 namespace qopt::runtime {
 
 /// A library has the lowest version that covers what it calls. Version 2 added
-/// `Host::createExtendedConv`, version 3 `Image::sizes`, and version 4
-/// `Host::describeLaunch`.
-constexpr int64_t kNewestImageVersion = 4;
+/// `Host::createExtendedConv`, version 3 `Image::sizes`, version 4
+/// `Host::describeLaunch`, and version 5 `Image::script`.
+constexpr int64_t kNewestImageVersion = 5;
 /// Of the arena and of each buffer in it: one cache line.
 constexpr int64_t kAlignment = 64;
 /// Appended to a function's name, these give the symbols of its `Program`.
@@ -168,6 +168,39 @@ struct Port {
   int64_t bytes;
 };
 
+/// A script is a list of these, each followed by its arguments. Most name
+/// slots, which hold one tensor each.
+// NOLINTNEXTLINE(performance-enum-size): it fills a word of the script.
+enum class Command : int64_t {
+  /// A stage, the numbers of its inputs and outputs, and then those.
+  Run,
+  /// From, to.
+  Copy,
+  /// From, to: an int64 scalar becomes the length of a vector without data.
+  Measure,
+  /// A boolean scalar, and the word to go on from if it is false.
+  JumpUnless,
+  /// The word to go on from.
+  Jump,
+  /// To, a rank, and as many sizes, of which one is 0.
+  Clear,
+  /// From, to: adds an entry to the first axis.
+  Append,
+};
+
+struct Image;
+
+/// Runs a model in stages, where values decide its sizes or its path. The first
+/// slots are the model's inputs, and the next its outputs.
+struct Script {
+  const int64_t *words;
+  int64_t numWords, numSlots;
+  const Image *const *stages;
+  int64_t numStages;
+  /// The bounds on all dimensions of all inputs.
+  const int64_t *least, *most;
+};
+
 /// All that a compiled library says of itself.
 struct Image {
   /// The first field in every version.
@@ -182,13 +215,15 @@ struct Image {
   const Port *ports;
   /// Null if all shapes are fixed.
   const SizeTable *sizes;
+  /// If not null, it takes the place of `program` and `sizes`.
+  const Script *script;
 };
 
 static_assert(sizeof(ConvDescriptor) == 272 && sizeof(MatMulDescriptor) == 48 &&
                   sizeof(ConvExtension) == 24 && sizeof(Host) == 96 &&
                   sizeof(LaunchDetails) == 216 && sizeof(Port) == 48 &&
-                  sizeof(Image) == 88,
-              "these are the layouts of image version 4");
+                  sizeof(Script) == 56 && sizeof(Image) == 96,
+              "these are the layouts of image version 5");
 
 } // namespace qopt::runtime
 

@@ -1,8 +1,6 @@
 // The functions of qopt/runtime.h.
 
-#include "lib/runtime/Context.h"
-#include "lib/runtime/Library.h"
-#include "lib/runtime/OpenSizes.h"
+#include "lib/runtime/StagedContext.h"
 #include "lib/runtime/Threads.h"
 
 #include <algorithm>
@@ -23,7 +21,9 @@ struct qopt_model {
 
 struct qopt_context {
   Library library;
+  /// One of these two is null.
   std::unique_ptr<Context> prepared;
+  std::unique_ptr<StagedContext> staged;
   int device = 0;
   std::string warnings;
   /// As in the model, for the shapes that were set. Those lie in the vectors
@@ -33,6 +33,9 @@ struct qopt_context {
   std::vector<int64_t> inputDims;
   OpenSizes sizes;
   std::vector<const void *> buffers;
+  /// Those of the last `qopt_run_in_context`, if it was the last run.
+  std::vector<Slot> outputs;
+  bool hasOutputs = false;
   std::atomic<bool> isBusy = false;
 };
 // NOLINTEND(readability-identifier-naming)
@@ -125,25 +128,36 @@ void prepare(qopt_context &context, int threads) {
   if (threads < 0 || threads > kMaxThreads)
     throw Failure(QOPT_ERROR_ARGUMENT,
                   "'threads' must be from 0 to " + std::to_string(kMaxThreads));
+  auto install = [&](auto &place, auto made) {
+    std::string warnings;
+    for (const std::string &reason : made->getSlowReasons())
+      warnings += reason + '\n';
+    place = std::move(made);
+    context.warnings = std::move(warnings);
+  };
+  if (context.library.script)
+    return install(context.staged,
+                   std::make_unique<StagedContext>(context.library, threads,
+                                                   context.device));
   auto prepared =
       std::make_unique<Context>(context.library.model, threads, context.device);
   prepared->reserveArena(context.sizes.arenaBytes);
-  std::string warnings;
-  for (const std::string &reason : prepared->getSlowReasons())
-    warnings += reason + '\n';
-  context.prepared = std::move(prepared);
-  context.warnings = std::move(warnings);
+  install(context.prepared, std::move(prepared));
+}
+
+bool needsShapes(const Library &library) {
+  const Port *inputs = library.image->ports;
+  return library.model->sizes ||
+         std::any_of(
+             inputs, inputs + library.image->numInputs, [](const Port &port) {
+               return std::count(port.shape, port.shape + port.rank, -1) > 0;
+             });
 }
 
 Failure blame(const Image &image, size_t index, const std::string &fault) {
   bool isInput = static_cast<int64_t>(index) < image.numInputs;
   return {QOPT_ERROR_ARGUMENT, std::string(isInput ? "input '" : "output '") +
                                    image.ports[index].name + "' " + fault};
-}
-
-size_t getElementBytes(qopt_type type) {
-  static constexpr size_t kBytes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
-  return kBytes[type];
 }
 
 void checkCount(size_t count, int64_t expected, const char *kind) {
@@ -164,7 +178,7 @@ std::string formatShape(const qopt_shape &shape) {
 void readShapes(qopt_context &context, const qopt_shape *shapes, size_t count) {
   const Image &image = *context.library.image;
   checkCount(count, image.numInputs, "inputs");
-  context.inputDims.clear();
+  auto next = context.inputDims.begin();
   for (size_t i = 0; i < count; ++i) {
     const qopt_shape &shape = (&require(shapes, "shapes"))[i];
     const Port &port = image.ports[i];
@@ -175,25 +189,31 @@ void readShapes(qopt_context &context, const qopt_shape *shapes, size_t count) {
                       return own < 0 || given == own;
                     }))
       throw blame(image, i, "cannot have the shape " + formatShape(shape));
-    context.inputDims.insert(context.inputDims.end(), shape.sizes,
-                             shape.sizes + shape.rank);
+    next = std::copy_n(shape.sizes, shape.rank, next);
   }
 }
 
 /// For shapes that `readShapes` has accepted.
 void computeSizes(qopt_context &context, const qopt_shape *shapes) {
   const Image &image = *context.library.image;
-  if (const char *refusal =
-          context.sizes.compute(*image.sizes, context.inputDims)) {
+  std::string refusal;
+  if (context.staged)
+    refusal = checkRanges(context.library, context.inputDims);
+  else if (const char *text =
+               context.sizes.compute(*image.sizes, context.inputDims))
+    refusal = text;
+  if (!refusal.empty()) {
     std::string listed;
     for (int64_t i = 0; i < image.numInputs; ++i)
       listed += (i > 0 ? ", " : "") + formatShape(shapes[i]);
     throw Failure(QOPT_ERROR_ARGUMENT,
                   "the inputs have the shapes " + listed + ", but " + refusal);
   }
-  context.prepared->reserveArena(context.sizes.arenaBytes);
+  if (context.prepared)
+    context.prepared->reserveArena(context.sizes.arenaBytes);
   const int64_t *next = context.inputDims.data();
-  for (int64_t i = 0; i < image.numInputs + image.numOutputs; ++i) {
+  int64_t known = image.numInputs + (context.staged ? 0 : image.numOutputs);
+  for (int64_t i = 0; i < known; ++i) {
     qopt_tensor_info &tensor = context.tensors[i];
     tensor.shape =
         i == image.numInputs ? context.sizes.outputDims.data() : next;
@@ -249,31 +269,74 @@ std::unique_ptr<qopt_context> createContext(const qopt_model &model,
   created->device = device;
   created->buffers.reserve(model.tensors.size() + 1);
   created->tensors = model.tensors;
-  created->hasShapes = !model.library.model->sizes;
+  created->hasShapes = !needsShapes(model.library);
+  const Port *ports = model.library.image->ports;
+  for (int64_t i = 0; i < model.library.image->numInputs; ++i)
+    created->inputDims.insert(created->inputDims.end(), ports[i].shape,
+                              ports[i].shape + ports[i].rank);
+  created->outputs.resize(model.library.image->numOutputs);
   prepare(*created, threads);
   return created;
 }
 
 cuda::Graph &requireGraph(const qopt_context &context) {
+  if (context.staged)
+    throw Failure(QOPT_ERROR_ARGUMENT,
+                  "the model runs in stages, so it takes only host buffers");
   if (!context.prepared->getGraph())
     throw Failure(QOPT_ERROR_ARGUMENT,
                   "the model was not compiled with --target cuda");
   return *context.prepared->getGraph();
 }
 
-void listBuffers(qopt_context &context, const qopt_input *inputs,
-                 size_t numInputs, const qopt_output *outputs,
-                 size_t numOutputs) {
-  const Image &image = *context.library.image;
+void listInputs(qopt_context &context, const qopt_input *inputs, size_t count) {
   if (!context.hasShapes)
     throw Failure(
         QOPT_ERROR_ARGUMENT,
         "the model has open dimensions; call qopt_context_set_shapes");
+  context.hasOutputs = false;
   context.buffers.clear();
-  addBuffers(context, inputs, numInputs, image.numInputs, "inputs");
-  addBuffers(context, outputs, numOutputs, image.numOutputs, "outputs");
+  addBuffers(context, inputs, count, context.library.image->numInputs,
+             "inputs");
+}
+
+void listOutputs(qopt_context &context, const qopt_output *outputs,
+                 size_t count) {
+  addBuffers(context, outputs, count, context.library.image->numOutputs,
+             "outputs");
   checkOverlap(context);
   context.buffers.push_back(context.sizes.numbers.data());
+}
+
+/// Puts the outputs of a model in stages back to what the model says of them.
+void forgetOutputs(qopt_context &context) {
+  const Image &image = *context.library.image;
+  for (int64_t i = 0; context.staged && i < image.numOutputs; ++i) {
+    context.outputs[i] = {};
+    context.tensors[image.numInputs + i].shape =
+        image.ports[image.numInputs + i].shape;
+    context.tensors[image.numInputs + i].bytes =
+        image.ports[image.numInputs + i].bytes;
+  }
+}
+
+/// On the inputs that were listed.
+void runInContext(qopt_context &context) {
+  qopt_tensor_info *tensor = &context.tensors[context.buffers.size()];
+  if (context.staged) {
+    forgetOutputs(context);
+    context.staged->run(context.buffers.data(), context.inputDims);
+    for (size_t i = 0; i < context.outputs.size(); ++i) {
+      context.outputs[i] = context.staged->getOutput(i);
+      tensor[i].shape = context.outputs[i].getShape().data();
+      tensor[i].bytes = context.outputs[i].getBytes();
+    }
+    return;
+  }
+  for (Slot &output : context.outputs)
+    context.buffers.push_back(output.reserve({1}, tensor++->bytes));
+  context.buffers.push_back(context.sizes.numbers.data());
+  context.prepared->run(context.buffers.data());
 }
 } // namespace
 
@@ -333,7 +396,8 @@ qopt_status qopt_context_create_on_device(const qopt_model *model, int device,
   return guard([&] {
     require(context, "context") = nullptr;
     auto created = createContext(require(model, "model"), 1, device);
-    requireGraph(*created);
+    if (!created->staged || !created->staged->usesGpu())
+      requireGraph(*created);
     *context = created.release();
   });
 }
@@ -356,7 +420,9 @@ qopt_status qopt_context_set_shapes(qopt_context *context,
                                     size_t numInputs) {
   return guard([&] {
     ExclusiveUse use(require(context, "context"));
-    context->hasShapes = !context->library.model->sizes;
+    context->hasShapes = !needsShapes(context->library);
+    context->hasOutputs = false;
+    forgetOutputs(*context);
     readShapes(*context, shapes, numInputs);
     if (!context->hasShapes)
       computeSizes(*context, shapes);
@@ -387,9 +453,34 @@ qopt_status qopt_run(qopt_context *context, const qopt_input *inputs,
                      size_t numOutputs) {
   return guard([&] {
     ExclusiveUse use(require(context, "context"));
-    listBuffers(*context, inputs, numInputs, outputs, numOutputs);
-    context->prepared->run(context->buffers.data());
+    listInputs(*context, inputs, numInputs);
+    if (context->staged)
+      runInContext(*context);
+    listOutputs(*context, outputs, numOutputs);
+    if (context->prepared)
+      return context->prepared->run(context->buffers.data());
+    for (size_t i = 0; i < numOutputs; ++i)
+      if (outputs[i].bytes > 0)
+        std::memcpy(outputs[i].data, context->outputs[i].getData(),
+                    outputs[i].bytes);
   });
+}
+
+qopt_status qopt_run_in_context(qopt_context *context, const qopt_input *inputs,
+                                size_t numInputs) {
+  return guard([&] {
+    ExclusiveUse use(require(context, "context"));
+    listInputs(*context, inputs, numInputs);
+    runInContext(*context);
+    context->hasOutputs = true;
+  });
+}
+
+const void *qopt_context_output_data(const qopt_context *context,
+                                     size_t index) {
+  return context && context->hasOutputs && index < context->outputs.size()
+             ? context->outputs[index].getData()
+             : nullptr;
 }
 
 qopt_status qopt_run_on_stream(qopt_context *context, const qopt_input *inputs,
@@ -398,7 +489,8 @@ qopt_status qopt_run_on_stream(qopt_context *context, const qopt_input *inputs,
   return guard([&] {
     ExclusiveUse use(require(context, "context"));
     cuda::Graph &graph = requireGraph(*context);
-    listBuffers(*context, inputs, numInputs, outputs, numOutputs);
+    listInputs(*context, inputs, numInputs);
+    listOutputs(*context, outputs, numOutputs);
     // A kernel that met another address would spoil the whole CUDA context.
     for (size_t i = 0; i < context->tensors.size(); ++i)
       if (context->tensors[i].bytes > 0 &&

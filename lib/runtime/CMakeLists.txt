@@ -8,6 +8,8 @@ add_library(QoptRuntimeCore STATIC
   Context.cpp
   Library.cpp
   OpenSizes.cpp
+  Slots.cpp
+  StagedContext.cpp
   cuda/Device.cpp
   cuda/Graph.cpp
   cuda/Launch.cpp

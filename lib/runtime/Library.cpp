@@ -62,7 +62,12 @@ Library openLinkedLibrary(const Image &image, BackendLoader loadBackend) {
   model->sizes = image.abiVersion >= 3 ? image.sizes : nullptr;
   model->backend = image.usesOneDnn ? loadBackend() : nullptr;
   model->isMapped = true;
-  return {&image, std::move(model)};
+  Library library{&image, std::move(model),
+                  image.abiVersion >= 5 ? image.script : nullptr};
+  for (int64_t i = 0; library.script && i < library.script->numStages; ++i)
+    library.stages.push_back(
+        openLinkedLibrary(*library.script->stages[i], loadBackend));
+  return library;
 }
 
 /// dlopen maps a truncated file without complaint, and reading it then crashes.
@@ -124,6 +129,8 @@ static Library loadFile(const std::string &path, BackendLoader loadBackend) {
   if (!image)
     throw Failure(QOPT_ERROR_FILE, "not a library that qopt-compile wrote");
   Library library = openLinkedLibrary(*image, loadBackend);
+  for (Library &stage : library.stages)
+    stage.model->owner = owner;
   library.model->owner = std::move(owner);
   return library;
 }

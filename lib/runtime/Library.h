@@ -11,7 +11,15 @@ struct Library {
   const Image *image;
   /// It keeps `image` in memory.
   std::shared_ptr<Model> model;
+  /// Null unless the model runs in `stages`.
+  const Script *script = nullptr;
+  std::vector<Library> stages = {};
 };
+
+inline size_t getElementBytes(int64_t type) {
+  constexpr size_t kBytes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
+  return kBytes[type];
+}
 
 /// Called only for a library that has kernels.
 using BackendLoader = const Backend *(*)();

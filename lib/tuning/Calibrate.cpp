@@ -9,6 +9,7 @@
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/Runner.h"
 #include "lib/execution/Signature.h"
+#include "lib/execution/Stages.h"
 #include "lib/tuning/StrayBatches.h"
 
 using namespace mlir;
@@ -229,7 +230,11 @@ FailureOr<Calibration> calibrate(ModuleOp model, BatchSource &samples,
     }
   }
 
-  for (const Observation &seen : observations) {
+  bool maySkipTensors = needsStages(model);
+  for (Observation &seen : observations) {
+    // Nothing is known of a tensor that never had a value.
+    seen.extremes.hasNaN |=
+        maySkipTensors && seen.extremes.min > seen.extremes.max;
     if (failed(check(context, record(seen, calibration.table))))
       return failure();
     if (seen.strays)

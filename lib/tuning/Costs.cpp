@@ -54,6 +54,10 @@ SmallVector<Precision> findCheapForms(const Layer &layer, bool forOnnx) {
   // Other runtimes have no integer convolution with a float result.
   if (!op || layer.ops.size() > 1 || (forOnnx && !isa<qnn::DenseOp>(*op)))
     return {};
+  // An export has no place for a form within a recurrent operator.
+  if (forOnnx &&
+      llvm::any_of(layer.output.getUsers(), llvm::IsaPred<qnn::RecurrentOp>))
+    return {};
   qnn::Recipe recipe = qnn::Recipe::of(op.getResult());
   if (recipe.inputForm || recipe.isSymmetric() || recipe.weightBits != 8 ||
       qnn::Recipe::of(op.getInput()).activationBits != 8)

@@ -1,9 +1,11 @@
 #include "lib/tuning/Evaluator.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Scopes.h"
 #include "lib/data/Progress.h"
 #include "lib/execution/Diagnostics.h"
 #include "lib/execution/Signature.h"
+#include "lib/execution/Stages.h"
 #include "lib/tuning/Layers.h"
 #include "passes/Pipelines.h"
 
@@ -40,13 +42,6 @@ LogicalResult runPasses(ModuleOp model, const PipelineBuilder &build) {
   return pm.run(model);
 }
 
-OwningOpRef<ModuleOp> specializeFor(ModuleOp model, ArrayRef<Tensor> inputs) {
-  std::vector<TensorSpec> specs = getInputSpecs(getEntry(model));
-  for (auto [spec, input] : llvm::zip(specs, inputs))
-    spec.shape = input.shape;
-  return cloneWithShapes(model, specs);
-}
-
 OwningOpRef<ModuleOp> Evaluator::makeCopy(const Variant &variant) const {
   IRMapping mapping;
   OwningOpRef<ModuleOp> copy = cast<ModuleOp>(model->clone(mapping));
@@ -74,15 +69,13 @@ LogicalResult Evaluator::withCopy(const Variant &variant,
   return copy ? use(*copy) : failure();
 }
 
-/// Without `inputs`, the shapes stay open.
+/// `settle` gives a new model for each of `copies`, or null.
 static FailureOr<std::vector<StagedModel>>
-stageAll(ArrayRef<OwningOpRef<ModuleOp>> copies,
-         std::optional<ArrayRef<Tensor>> inputs, StageCache &cache) {
+stageAll(ArrayRef<OwningOpRef<ModuleOp>> copies, StageCache &cache,
+         function_ref<OwningOpRef<ModuleOp>(ModuleOp)> settle) {
   std::vector<StagedModel> models;
   for (const OwningOpRef<ModuleOp> &copy : copies) {
-    OwningOpRef<ModuleOp> own = inputs
-                                    ? specializeFor(*copy, *inputs)
-                                    : OwningOpRef<ModuleOp>(copy.get().clone());
+    OwningOpRef<ModuleOp> own = settle(*copy);
     if (!own || failed(runPasses(*own, buildLoweringPreparation)))
       return failure();
     models.push_back(StagedModel::build(*own, cache));
@@ -106,17 +99,33 @@ Evaluator::forEachBatch(StringRef task, ArrayRef<Variant> variants,
       return failure();
 
   FailureOr<std::vector<StagedModel>> models;
-  if (selection.size() > 1 &&
-      failed(models = stageAll(copies, std::nullopt, cache)))
-    return failure();
+  std::optional<PathFinder> finder;
+  if (qnn::hasControlFlow(getEntry(model).front()))
+    finder.emplace(model);
+  FailureOr<Path> path = Path();
+  bool staysOpen = selection.size() > 1 || needsStages(model);
+  auto prepareFor = [&](ArrayRef<Tensor> inputs) -> LogicalResult {
+    Path last = *path;
+    if (finder && failed(path = finder->find(inputs)))
+      return failure();
+    if (succeeded(models) && last == *path)
+      return success();
+    return models = stageAll(copies, cache, [&](ModuleOp copy) {
+             if (!staysOpen)
+               return specializeFor(copy, inputs);
+             OwningOpRef<ModuleOp> own = copy.clone();
+             if (finder)
+               followPath(*own, *path, getEntry(model).getNumResults());
+             return own;
+           });
+  };
   for (const std::vector<size_t> &group : selection) {
     for (size_t position : group) {
       Batch batch;
       if ((poll && failed(check(context, poll()))) ||
           failed(check(context, samples.get(position).moveInto(batch))))
         return failure();
-      if (failed(models) &&
-          failed(models = stageAll(copies, batch.inputs, cache)))
+      if (failed(prepareFor(batch.inputs)))
         return failure();
       std::vector<SharedTensor> inputs;
       for (Tensor &input : batch.inputs)

@@ -4,6 +4,7 @@
 #define QOPT_LIB_TUNING_EVALUATOR_H
 
 #include "lib/data/SampleStore.h"
+#include "lib/execution/Replay.h"
 #include "lib/tuning/StagedModel.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -68,10 +69,7 @@ void addOutputs(mlir::ModuleOp model, llvm::ArrayRef<mlir::Value> values);
 Variant returning(std::vector<mlir::Value> values);
 mlir::LogicalResult runPasses(mlir::ModuleOp model,
                               const PipelineBuilder &build);
-/// A copy of `model` with the shapes of `inputs`, or null after an error.
-mlir::OwningOpRef<mlir::ModuleOp> specializeFor(mlir::ModuleOp model,
-                                                llvm::ArrayRef<Tensor> inputs);
-/// The same, for the commonest shapes.
+/// For a batch of the commonest shapes.
 mlir::OwningOpRef<mlir::ModuleOp> specializeFor(mlir::ModuleOp model,
                                                 const SampleStore &samples);
 

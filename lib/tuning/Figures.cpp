@@ -21,15 +21,19 @@ static void addNoise(NoiseMeter &meter, const T *expected, const T *got,
   meter = {signal, noise};
 }
 
-/// Calls `use` with the elements of both, and their number.
+/// Calls `use` with the elements of both, and their number. If one is shorter,
+/// as a size may depend on values, zeros follow it.
 template <typename Use>
 static void withElements(const Tensor &expected, const Tensor &got, Use use) {
-  size_t count = std::min(expected.getNumElements(), got.getNumElements());
-  if (expected.type == ElementType::Float32 && got.type == expected.type)
-    use(reinterpret_cast<const float *>(expected.bytes.data()),
-        reinterpret_cast<const float *>(got.bytes.data()), count);
-  else
-    use(expected.toDoubles().data(), got.toDoubles().data(), count);
+  size_t count = std::max(expected.getNumElements(), got.getNumElements());
+  if (expected.type == ElementType::Float32 && got.type == expected.type &&
+      expected.bytes.size() == got.bytes.size())
+    return use(reinterpret_cast<const float *>(expected.bytes.data()),
+               reinterpret_cast<const float *>(got.bytes.data()), count);
+  std::vector<double> wanted = expected.toDoubles(), found = got.toDoubles();
+  wanted.resize(count);
+  found.resize(count);
+  use(wanted.data(), found.data(), count);
 }
 
 void NoiseMeter::add(const Tensor &expected, const Tensor &got) {

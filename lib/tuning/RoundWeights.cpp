@@ -156,7 +156,8 @@ LogicalResult roundWeights(Evaluator &evaluator, const SampleStore &samples) {
       return failure();
     for (auto [own, input] :
          llvm::zip(moments, ArrayRef(trace->outputs).take_back(inputs.size())))
-      own.add(getFloats(*input).data(), input->shape, rows);
+      if (input->getNumElements() > 0)
+        own.add(getFloats(*input).data(), input->shape, rows);
     return success();
   };
   if (failed(evaluator.forEachBatch("rounding weights", returning(inputs),

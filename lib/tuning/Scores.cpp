@@ -1,5 +1,6 @@
 #include "lib/tuning/Scores.h"
 
+#include "dialects/qnn/Scopes.h"
 #include "lib/execution/Signature.h"
 #include "passes/quantize/Plan.h"
 #include "passes/train/Expr.h"
@@ -28,17 +29,34 @@ static Value findUnmasked(Value scores) {
   return scores;
 }
 
+DenseSet<Value> findDetections(ModuleOp model) {
+  DenseSet<Value> detections;
+  for (Operation &op : getEntry(model).front())
+    if (isa<qnn::SuppressOp>(op) ||
+        llvm::any_of(op.getOperands(), [&](Value operand) {
+          return detections.contains(operand);
+        }))
+      detections.insert_range(op.getResults());
+  // Layers that work on the detections have no other witness.
+  for (auto layer : getEntry(model).getOps<qnn::ContractionOpInterface>())
+    if (detections.contains(layer.getResult()))
+      return {};
+  return detections;
+}
+
 void addScoreOutputs(ModuleOp model) {
   func::FuncOp entry = getEntry(model);
+  qnn::Scopes scopes(entry.front());
+  DenseSet<Value> detections = findDetections(model);
   llvm::SetVector<Value> sources(llvm::from_range,
                                  entry.front().getTerminator()->getOperands());
   size_t numOutputs = sources.size();
   for (size_t i = 0; i < sources.size(); ++i) {
     Value value = sources[i];
     Operation *op = value.getDefiningOp();
-    if (!op || isa<qnn::ConstantOp, qnn::ShapeOfOp>(op))
+    if (!op || isa<qnn::ConstantOp, qnn::ShapeOfOp>(op) || scopes.of(op).owner)
       continue;
-    if (getElementTypeOrSelf(value).isInteger())
+    if (getElementTypeOrSelf(value).isInteger() || detections.contains(value))
       sources.insert_range(op->getOperands());
     else if (i < numOutputs || !qnn::isFloatTensor(value))
       continue;

@@ -8,8 +8,12 @@
 
 namespace qopt {
 
-/// Makes a calibrated float model also return the scores behind its integer
-/// and boolean outputs, after its own.
+/// What follows from a non-maximum suppression, if no layer does. One doubtful
+/// box shifts all the rows after it, so these have no meaningful SQNR either.
+llvm::DenseSet<mlir::Value> findDetections(mlir::ModuleOp model);
+
+/// Makes a calibrated float model also return the scores behind its detections
+/// and its integer and boolean outputs, after its own.
 void addScoreOutputs(mlir::ModuleOp model);
 
 /// Leaves the first `count` outputs.

@@ -8,6 +8,7 @@
 
 #include "lib/tuning/Sensitivity.h"
 
+#include "dialects/qnn/FoundSizes.h"
 #include "dialects/qnn/Graph.h"
 #include "lib/calibration/MinMax.h"
 #include "lib/data/Progress.h"
@@ -363,6 +364,9 @@ estimateSensitivity(ModuleOp model, ArrayRef<Layer> layers,
   if (failed(check(context,
                    pickBatches(job.samples, leastRuns).moveInto(batches))))
     return failure();
+  // Each batch would need a probe of its own.
+  if (qnn::hasFoundSizes(getEntry(model).front()))
+    batches.resize(1);
   OwningOpRef<ModuleOp> probed = specializeFor(model, batches[0].inputs);
   if (!probed)
     return failure();

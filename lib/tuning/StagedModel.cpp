@@ -152,7 +152,7 @@ static DenseSet<Operation *> findRepeatedOps(Block &body) {
 
 /// The other ops of each stage, under the op that ends it.
 static llvm::MapVector<Operation *, SmallVector<Operation *>>
-cutIntoStages(Block &body, const DenseSet<Operation *> &repeated) {
+cutAtLayers(Block &body, const DenseSet<Operation *> &repeated) {
   DenseSet<Value> cuts(llvm::from_range, body.getTerminator()->getOperands());
   for (auto layer : body.getOps<qnn::ContractionOpInterface>())
     if (Value input = findStageInput(layer);
@@ -185,7 +185,7 @@ StagedModel StagedModel::build(ModuleOp model, StageCache &cache) {
   for (Value argument : body.getArguments())
     slots.try_emplace(argument, slots.size());
   DenseSet<Operation *> repeated = findRepeatedOps(body);
-  auto stages = cutIntoStages(body, repeated);
+  auto stages = cutAtLayers(body, repeated);
   for (const auto &[end, reversed] : llvm::reverse(stages)) {
     llvm::SetVector<Operation *> ops;
     llvm::SetVector<Value> inputs;
@@ -236,15 +236,13 @@ StageCode::run(ArrayRef<SharedTensor> inputs) {
       return failure();
     form = forms.insert(forms.end(), std::move(code));
   }
-  std::vector<SharedTensor> results;
-  for (auto [spec, shape] :
-       llvm::zip((*form)->getOutputSpecs(), plan->outputShapes)) {
-    results.push_back(std::make_shared<Tensor>(spec.type, shape));
-    buffers.push_back(results.back()->bytes.data());
-  }
-  if (failed(
-          check(module->getContext(), (*form)->run(buffers, nullptr, &*plan))))
+  std::vector<Tensor> outputs;
+  if (failed(check(module->getContext(),
+                   (*form)->compute(buffers, *plan).moveInto(outputs))))
     return failure();
+  std::vector<SharedTensor> results;
+  for (Tensor &output : outputs)
+    results.push_back(std::make_shared<Tensor>(std::move(output)));
   return results;
 }
 

@@ -95,8 +95,9 @@ struct ApproximateMathPass final
     RewritePatternSet patterns(&getContext());
     // Upstream's sine and cosine are poor for large arguments.
     populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return llvm::is_contained({"math.erf", "math.exp", "math.expm1",
-                                 "math.log", "math.log1p", "math.tanh"},
+      return llvm::is_contained({"math.atan", "math.erf", "math.exp",
+                                 "math.expm1", "math.log", "math.log1p",
+                                 "math.tanh"},
                                 name);
     });
     getOperation().walk([](math::LogOp log) {

@@ -21,6 +21,7 @@ qopt_add_passes(Cpu
   kernels/Pairing.cpp
   kernels/Pixels.cpp
   kernels/Product.cpp
+  kernels/Recurrent.cpp
   kernels/Rows.cpp
   kernels/Schedule.cpp
   kernels/Shuffle.cpp

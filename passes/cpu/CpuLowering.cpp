@@ -42,13 +42,14 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
   pm.addPass(createCSEPass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createExpandScalarsPass());
-  if (generates) {
+  if (generates)
     pm.addPass(createWriteInPlacePass());
-    GenerateCpuKernelsPassOptions vectors = options.vectors;
-    vectors.fma = options.generated != Generated::All;
-    pm.addPass(createGenerateCpuKernelsPass(vectors));
+  // A recurrent layer has no other kernel.
+  GenerateCpuKernelsPassOptions vectors = options.vectors;
+  vectors.fma = options.generated != Generated::All;
+  pm.addPass(createGenerateCpuKernelsPass(vectors));
+  if (generates)
     pm.addPass(createVectorizeRowsPass({options.vectors.isa}));
-  }
   pm.addPass(createOutlineLoopsPass({options.useThreads}));
 }
 

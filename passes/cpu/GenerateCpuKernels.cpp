@@ -83,6 +83,9 @@ struct GenerateCpuKernelsPass final
     auto isFit = [](Operation *op) { return succeeded(prepareOperands(op)); };
     SmallVector<kernel::ShuffleOp> shuffles;
     getOperation().walk([&](kernel::ShuffleOp op) { shuffles.push_back(op); });
+    SmallVector<kernel::RecurrentOp> recurrents;
+    getOperation().walk(
+        [&](kernel::RecurrentOp op) { recurrents.push_back(op); });
     SmallVector<kernel::ConvOp> winograds;
     getOperation().walk([&](kernel::ConvOp op) {
       if (!op.getGenerated() && !op.getEpilogue().empty())
@@ -93,7 +96,8 @@ struct GenerateCpuKernelsPass final
                         return succeeded(checkWinograd(op)) && isFit(op);
                       }) ||
         !llvm::all_of(convs, isFit) || !llvm::all_of(products, isFit) ||
-        !llvm::all_of(attentions, isFit) || !llvm::all_of(shuffles, isFit))
+        !llvm::all_of(attentions, isFit) || !llvm::all_of(shuffles, isFit) ||
+        !llvm::all_of(recurrents, isFit))
       return signalPassFailure();
 
     TaskSet tasks(getOperation(), "kernel");
@@ -115,6 +119,10 @@ struct GenerateCpuKernelsPass final
     }
     for (kernel::ShuffleOp op : shuffles) {
       cpu::generateShuffle(tasks, target, op);
+      op.erase();
+    }
+    for (kernel::RecurrentOp op : recurrents) {
+      cpu::generateRecurrent(tasks, target, op);
       op.erase();
     }
   }

@@ -1,4 +1,5 @@
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/qnn/OpenSizes.h"
 #include "passes/codegen/Unrolling.h"
 #include "passes/codegen/Views.h"
 #include "passes/cpu/Passes.h"
@@ -156,6 +157,29 @@ LogicalResult buildTask(TaskBuilder &task, linalg::LinalgOp op) {
   return success();
 }
 
+void buildTask(TaskBuilder &task, kernel::LoopsOp op) {
+  Block &body = op.getBody().front();
+  ImplicitLocOpBuilder host(op.getLoc(), op);
+  SmallVector<Value> buffers = op.getOperands();
+  for (const Size &count : qnn::readSizes(op.getScratch()).value_or(Sizes()))
+    buffers.push_back(kernel::buildBuffer(
+        host, {count}, getElementTypeOrSelf(body.getArgument(buffers.size()))));
+  IRMapping mapping;
+  for (auto [argument, buffer] : llvm::zip(body.getArguments(), buffers))
+    mapping.map(
+        argument,
+        kernel::viewAs(task, task.capture(getRootBuffer(buffer)), {Size(0)}));
+  auto jobs = scf::ForOp::create(task, task.getBegin(), task.getEnd(),
+                                 kernel::buildSize(task, 1));
+  mapping.map(body.getArguments().back(), jobs.getInductionVar());
+  task.setInsertionPointToStart(jobs.getBody());
+  for (Operation &step : body)
+    task.clone(step, mapping);
+  task.extent = Size::parse(op.getJobs()).value_or(1);
+  task.implementation = op.getTitle();
+  task.work = Work::of(op);
+}
+
 struct OutlineLoopsPass final : impl::OutlineLoopsPassBase<OutlineLoopsPass> {
   using Base::Base;
 
@@ -163,6 +187,8 @@ struct OutlineLoopsPass final : impl::OutlineLoopsPassBase<OutlineLoopsPass> {
     turnCopiesIntoLinalg(getOperation());
     SmallVector<linalg::LinalgOp> ops;
     getOperation().walk([&](linalg::LinalgOp op) { ops.push_back(op); });
+    SmallVector<kernel::LoopsOp> ownLoops;
+    getOperation().walk([&](kernel::LoopsOp op) { ownLoops.push_back(op); });
 
     TaskSet tasks(getOperation(), "task");
     for (linalg::LinalgOp op : ops) {
@@ -178,6 +204,13 @@ struct OutlineLoopsPass final : impl::OutlineLoopsPassBase<OutlineLoopsPass> {
       if (failed(buildTask(task, op)))
         return signalPassFailure();
       task.isShared = threads && estimateWork(op) >= kMinSharedWork;
+      tasks.run(task, op);
+      op.erase();
+    }
+    for (kernel::LoopsOp op : ownLoops) {
+      TaskBuilder task(op.getLoc());
+      buildTask(task, op);
+      task.isShared = threads;
       tasks.run(task, op);
       op.erase();
     }

@@ -92,7 +92,8 @@ def OutlineLoopsPass : Pass<"qopt-outline-loops", "::mlir::ModuleOp"> {
   let description = [{
     The function takes buffers that do not alias, which lets LLVM vectorize it,
     and a range of one parallel loop. Equal functions are shared. One with enough
-    work is run by `kernel.launch`, and the others by a plain call.
+    work is run by `kernel.launch`, and the others by a plain call. The body of a
+    `kernel.loops` becomes such a function too.
   }];
   let options = [
     Option<"threads", "threads", "bool", "true", "Share large loops among threads">

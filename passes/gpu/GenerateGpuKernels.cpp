@@ -1,3 +1,4 @@
+#include "dialects/qnn/Cells.h"
 #include "dialects/qnn/Conditions.h"
 #include "passes/codegen/Views.h"
 #include "passes/gpu/ConvParts.h"
@@ -203,6 +204,18 @@ private:
                           .Case<kernel::AttentionOp, kernel::ConvOp,
                                 kernel::MatMulOp>(
                               [&](auto op) { return generate(op); })
+                          .Case([](kernel::LoopsOp op) {
+                            return emitError(op.getLoc())
+                                   << op.getTitle() << " has no GPU kernel";
+                          })
+                          .Case([](kernel::RecurrentOp op) {
+                            return emitError(op.getLoc())
+                                   << qnn::findCell(op.getWeights()
+                                                        .getShapedType()
+                                                        .getShape())
+                                          ->name
+                                   << " has no GPU kernel";
+                          })
                           .Default([](Operation *op) {
                             return op->emitOpError("has no GPU kernel");
                           }))) {

@@ -195,8 +195,7 @@ private:
                    Slot next = getNext(slot);
                    return Values{next.stage.value, next.parity.value};
                  });
-      if (!getenv("X_NO_PREFETCH"))
-        prefetchAddends(firstRow);
+      prefetchAddends(firstRow);
       return Slot{{&k, end[0]}, {&k, end[1]}};
     });
   }
@@ -344,7 +343,7 @@ private:
   int64_t weightsBytes = tile.columns * stream.bytes;
   int64_t runLength = std::min(chooseRun(product.columns, product.resultBytes),
                                chooseRun(tile.columns / kQuad, 1));
-  bool goesBackwards = choosesBackwards() && !getenv("X_NO_BACKWARDS");
+  bool goesBackwards = choosesBackwards();
 
   Kernel k;
   Value ring = allocateBytes(tile.stages * tile.getStageBytes(stream));

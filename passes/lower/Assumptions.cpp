@@ -106,8 +106,21 @@ bool Assumptions::chooseFirstIfLess(const Size &a, const Size &b,
   return isLess;
 }
 
+bool Assumptions::isFound(const Size &size) const {
+  return llvm::any_of(size.listDimensions(), [&](unsigned dimension) {
+    return foundDims.contains(dimension);
+  });
+}
+
 // On a tie the open size wins, as the other is most likely a limit.
 Size Assumptions::chooseMin(const Size &a, const Size &b) {
+  constexpr int64_t kLargestLimit = 1 << 20;
+  const Size &limit = a.isFixed() ? a : b, &open = a.isFixed() ? b : a;
+  if (limit.isFixed() && limit.get() > 0 && limit.get() < kLargestLimit &&
+      isFound(open) && open.isNeverNegative() && !proveAtLeast(open, limit)) {
+    // The quotient is 1 from the limit on, and 0 before.
+    return open + (limit - open) * (open * 2 / (open + limit));
+  }
   return chooseFirstIfLess(a, b, !a.isFixed()) ? a : b;
 }
 

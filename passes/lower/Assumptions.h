@@ -40,6 +40,9 @@ public:
   Size requireEqual(const Size &a, const Size &b);
   Size broadcast(const Size &a, const Size &b);
 
+  /// Whether `size` depends on one of `foundDims`.
+  bool isFound(const Size &size) const;
+
   /// Nothing unless all shapes give one answer.
   static std::optional<bool> proveAtLeast(const Size &size, const Size &bound);
   bool chooseAtLeast(const Size &size, const Size &bound);
@@ -48,6 +51,8 @@ public:
 
   /// Each in terms of those that are still free.
   Sizes dims;
+  /// Those that may follow from values, so that the example says little.
+  llvm::DenseSet<unsigned> foundDims;
   std::vector<Condition> conditions;
   /// The op for which each dimension was fixed.
   llvm::DenseMap<unsigned, mlir::LocationAttr> fixers;

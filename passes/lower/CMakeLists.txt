@@ -8,6 +8,7 @@ qopt_add_passes(Lower
   FuseElementwise.cpp
   FuseEpilogues.cpp
   HoistElementwise.cpp
+  Indices.cpp
   InferSizes.cpp
   LinalgBuilders.cpp
   LowerAttention.cpp
@@ -18,14 +19,20 @@ qopt_add_passes(Lower
   LowerMovement.cpp
   LowerNormalization.cpp
   LowerPool.cpp
+  LowerRandom.cpp
+  LowerRecurrent.cpp
   LowerReduction.cpp
   LowerResize.cpp
+  LowerSampling.cpp
+  LowerScatter.cpp
+  LowerSearch.cpp
   LowerSort.cpp
   LowerToLinalg.cpp
   MatchKernels.cpp
   MatchPostOps.cpp
   OpenResize.cpp
   OpenShapes.cpp
+  OwnLoops.cpp
   Reductions.cpp
   SizeEntries.cpp
   SpecializeShapes.cpp

@@ -102,18 +102,23 @@ private:
         .Case<ConvOp, DenseOp, MatMulOp, WindowOpInterface, ReshapeOp,
               DynamicReshapeOp, PadOp, ConcatOp, BroadcastOp, TileOp, ExtendOp,
               ResizeOp, RangeOp, GatherOp, GatherElementsOp, GatherNdOp, TopKOp,
-              BatchNormOp, SliceOp, DynamicSliceOp>(
-            [&](auto known) { return visit(known); })
+              BatchNormOp, SliceOp, DynamicSliceOp, ScatterElementsOp,
+              ScatterNdOp, RandomOp, RecurrentOp, GridSampleOp, RoiAlignOp,
+              SuppressOp>([&](auto known) { return visit(known); })
         .Case([&](ShapeOfOp shape) {
           return Sizes{shape.getInput().getType().getRank()};
         })
-        .Case([&](LookupOp) { return of(op->getOperand(0)); })
+        .Case<LookupOp, RequireOp>([&](auto) { return of(op->getOperand(0)); })
+        .Case([&](NonZeroOp own) {
+          return Sizes{own.getInput().getType().getRank(),
+                       multiplyAll(of(own.getInput()))};
+        })
         .Case([&](TransposeOp transpose) {
           return of(transpose.getInput()).permute(transpose.getPermutation());
         })
-        .Case<ReduceMeanOp, ReduceSumOp, ReduceMaxOp, ReduceMinOp>(
-            [&](auto own) { return reduce(op, own.getAxes()); })
-        .Case([&](ArgMaxOp own) {
+        .Case<ReduceMeanOp, ReduceSumOp, ReduceMaxOp, ReduceMinOp,
+              ReduceProdOp>([&](auto own) { return reduce(op, own.getAxes()); })
+        .Case<ArgMaxOp, ArgMinOp>([&](auto own) {
           assume.requireAtLeast(of(own.getInput())[own.getAxis()], 1);
           return reduce(op, own.getAxisAttr().getInt());
         })
@@ -121,7 +126,7 @@ private:
           reduce(op, own.getAxes());
           return of(own.getInput());
         })
-        .Case([&](CumSumOp own) {
+        .Case<CumSumOp, CumProdOp>([&](auto own) {
           assume.requireAtLeast(kMaxOpenScan, of(own.getInput())[own.getAxis()],
                                 /*isChoice=*/true);
           return of(own.getInput());
@@ -470,20 +475,23 @@ private:
     return shape;
   }
 
-  Sizes visit(qnn::GatherElementsOp op) {
+  /// These two give the shape of what the indices address.
+  template <typename Op>
+  Sizes addressElements(Op op) {
     Sizes input = of(op.getInput()), indices = of(op.getIndices());
     for (auto [axis, size, used] : llvm::enumerate(input, indices))
       assume.requireAtLeast(size, axis == op.getAxis() ? 1 : used);
     return indices;
   }
 
-  Sizes visit(qnn::GatherNdOp op) {
+  template <typename Op>
+  Sizes addressSlices(Op op, size_t batchDims) {
     Sizes input = of(op.getInput()), shape = of(op.getIndices());
     Size length = shape.pop_back_val();
     assume.fix(length);
-    size_t end = op.getBatchDims() + assume.evaluate(length);
+    size_t end = batchDims + assume.evaluate(length);
     for (size_t axis : llvm::seq(end)) {
-      if (axis < op.getBatchDims())
+      if (axis < batchDims)
         assume.requireEqual(input[axis], shape[axis]);
       else
         assume.requireAtLeast(input[axis], 1);
@@ -492,15 +500,89 @@ private:
     return shape;
   }
 
-  /// The sorting network is built for one length.
+  void requireShape(Value value, const Sizes &expected) {
+    for (auto [size, other] : llvm::zip(of(value), expected))
+      assume.requireEqual(size, other);
+  }
+
+  Sizes visit(qnn::GatherElementsOp op) { return addressElements(op); }
+
+  Sizes visit(qnn::GatherNdOp op) {
+    return addressSlices(op, op.getBatchDims());
+  }
+
+  Sizes visit(qnn::ScatterElementsOp op) {
+    requireShape(op.getUpdates(), addressElements(op));
+    return of(op.getInput());
+  }
+
+  Sizes visit(qnn::ScatterNdOp op) {
+    requireShape(op.getUpdates(), addressSlices(op, 0));
+    return of(op.getInput());
+  }
+
+  /// The sorting network, which a GPU can run too, is built for one length.
   Sizes visit(qnn::TopKOp op) {
     std::optional<Sizes> k = entries.find(op.getK());
     if (!k)
       return giveUp(op);
     Sizes shape = of(op.getInput());
-    fixAll({shape[op.getAxis()], k->front()});
-    shape[op.getAxis()] = k->front();
+    Size &length = shape[op.getAxis()];
+    if (!assume.isFound(length) && !assume.isFound(k->front()))
+      fixAll({length, k->front()});
+    assume.requireAtLeast(k->front(), 0);
+    assume.requireAtLeast(length, k->front());
+    length = k->front();
     return shape;
+  }
+
+  Sizes visit(qnn::RandomOp op) {
+    std::optional<Sizes> shape = entries.find(op.getShape());
+    if (!shape)
+      return giveUp(op);
+    for (const Size &size : *shape)
+      assume.requireAtLeast(size, 0);
+    return *shape;
+  }
+
+  Sizes visit(qnn::RecurrentOp op) {
+    Sizes gates = of(op.getGates()), weights = of(op.getWeights());
+    Size states = of(op.getInitial())[0];
+    fixAll({gates[2], states});
+    requireShape(op.getInitial(), {states, gates[1], weights[1]});
+    if (op.getLengths())
+      requireShape(op.getLengths(), {gates[1]});
+    if (op.getDiagonal())
+      fixAll(of(op.getDiagonal()));
+    return {gates[0] + states, gates[1], weights[1]};
+  }
+
+  Sizes visit(qnn::GridSampleOp op) {
+    Sizes input = of(op.getInput()), shape = of(op.getGrid());
+    assume.fix(shape.pop_back_val());
+    assume.requireEqual(shape[0], input[0]);
+    for (const Size &size : input.view().drop_front(2))
+      assume.requireAtLeast(size, 1);
+    shape.insert(shape.begin() + 1, input[1]);
+    return shape;
+  }
+
+  Sizes visit(qnn::RoiAlignOp op) {
+    Sizes input = of(op.getInput());
+    Size count = of(op.getImages())[0];
+    requireShape(op.getBoxes(), {count, 4});
+    for (const Size &size : input)
+      assume.requireAtLeast(size, 1);
+    return {count, input[1], op.getHeightAttr().getInt(),
+            op.getWidthAttr().getInt()};
+  }
+
+  Sizes visit(qnn::SuppressOp op) {
+    Sizes scores = of(op.getScores());
+    requireShape(op.getBoxes(), {scores[0], scores[2], 4});
+    if (std::optional<int64_t> room = op.findRoom())
+      scores[2] = *room;
+    return {multiplyAll(scores), 3};
   }
 
   Assumptions &assume;

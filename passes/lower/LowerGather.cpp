@@ -1,10 +1,8 @@
 // Lowers the ops that read at indices which are data.
 
-#include "dialects/qnn/Scalars.h"
+#include "passes/lower/Indices.h"
 #include "passes/lower/Lowering.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -12,46 +10,6 @@ using namespace mlir;
 namespace qopt::lower {
 
 using qnn::getTensorType;
-
-/// Counts a negative index from the end. One out of range gives `size` or more,
-/// read as unsigned.
-static Value resolve(Builder &b, Value stored, const Size &size) {
-  Value index = arith::IndexCastOp::create(b, b.getIndexType(), stored);
-  Value isNegative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, index,
-                                           buildIndex(b, 0));
-  return arith::SelectOp::create(
-      b, isNegative, arith::AddIOp::create(b, index, buildIndex(b, size)),
-      index);
-}
-
-/// A failed check lets the run finish, so every read must stay in bounds.
-static Value resolveWithin(Builder &b, Value stored, const Size &size) {
-  return arith::MinUIOp::create(b, resolve(b, stored, size),
-                                buildIndex(b, size - 1));
-}
-
-static void checkIndices(Builder &b, Operation *op, Value indices,
-                         const Size &size) {
-  // The verifier has seen constant ones.
-  if (qnn::getConstant(op->getOperand(1)) && size.isFixed())
-    return;
-  AffineMap all = b.getMultiDimIdentityMap(getTensorType(indices).getRank());
-  Value yes = qnn::buildStoredConstant(b, b.getI1Type(), 1);
-  Value allFit = buildGeneric(
-      b, indices, buildFilled(b, {}, yes), {all, all.getSliceMap(0, 0)},
-      [&](Builder &inner, ValueRange args) {
-        Value fits = arith::CmpIOp::create(inner, arith::CmpIPredicate::ult,
-                                           resolve(inner, args[0], size),
-                                           buildIndex(inner, size));
-        return arith::AndIOp::create(inner, fits, args[1]);
-      });
-  auto node = op->getLoc()->findInstanceOf<NameLoc>();
-  cf::AssertOp::create(
-      b, tensor::ExtractOp::create(b, allFit, ValueRange()),
-      (node ? "node '" + node.getName().str() + "'" : "a gather") +
-          " got an index outside its axis" +
-          (size.isFixed() ? " of size " + size.str() : ""));
-}
 
 /// `locate` turns the result's position into the input's, given an element of
 /// each of `indices`, which `map` reads.
@@ -118,17 +76,7 @@ static Value lowerGatherNd(Builder &b, qnn::GatherNdOp op,
   Sizes sizes = getSizes(operands[0])
                     .view()
                     .slice(op.getBatchDims(), tuples.back().get());
-  SmallVector<Value> columns;
-  qnn::Shape offsets(tuples.size(), 0);
-  Sizes column = tuples;
-  column.back() = 1;
-  for (const Size &size : sizes) {
-    Value slice = buildSlice(b, operands[1], offsets, column,
-                             qnn::Shape(tuples.size(), 1));
-    checkIndices(b, op, slice, size);
-    columns.push_back(slice);
-    ++offsets.back();
-  }
+  SmallVector<Value> columns = checkTuples(b, op, operands[1], sizes);
   size_t outer = tuples.size() - 1;
   AffineMap map = b.getMultiDimIdentityMap(op.getType().getRank())
                       .getSliceMap(0, outer)

@@ -25,18 +25,31 @@ static Value lowerMax(Builder &b, qnn::ReduceMaxOp op, ValueRange operands) {
   return buildLargest(b, op.getType(), operands[0], op.getAxes());
 }
 
-static Value lowerMin(Builder &b, qnn::ReduceMinOp op, ValueRange operands) {
-  return reduce(b, operands[0], op.getAxes(),
-                qnn::buildStoredConstant(b, op.getType(), INFINITY),
+static Value buildSmallest(Builder &b, Type type, Value input,
+                           ArrayRef<int64_t> axes) {
+  return reduce(b, input, axes, qnn::buildStoredConstant(b, type, INFINITY),
                 [&](Builder &inner, ValueRange args) {
-                  return qnn::buildMin(inner, op.getType(), args[0], args[1]);
+                  return qnn::buildMin(inner, type, args[0], args[1]);
                 });
 }
 
-static Value lowerArgMax(Builder &b, qnn::ArgMaxOp op, ValueRange operands) {
+static Value lowerMin(Builder &b, qnn::ReduceMinOp op, ValueRange operands) {
+  return buildSmallest(b, op.getType(), operands[0], op.getAxes());
+}
+
+static Value lowerProd(Builder &b, qnn::ReduceProdOp op, ValueRange operands) {
+  return reduce(b, operands[0], op.getAxes(),
+                qnn::buildStoredConstant(b, op.getType(), 1),
+                [](Builder &inner, ValueRange args) {
+                  return qnn::buildMul(inner, args[0], args[1]);
+                });
+}
+
+template <typename Op, auto BuildExtreme>
+static Value lowerArg(Builder &b, Op op, ValueRange operands) {
   int64_t axis = op.getAxisAttr().getInt();
   Type i64 = b.getI64Type();
-  Value largest = buildLargest(b, op.getInput().getType(), operands[0], axis);
+  Value extreme = BuildExtreme(b, op.getInput().getType(), operands[0], axis);
   Value none = qnn::buildStoredConstant(b, i64, op.getLast() ? 0 : INFINITY);
   auto pick = [&](Builder &inner, ValueRange args) -> Value {
     Value index = arith::IndexCastOp::create(
@@ -49,37 +62,41 @@ static Value lowerArgMax(Builder &b, qnn::ArgMaxOp op, ValueRange operands) {
     return op.getLast() ? qnn::buildMax(inner, i64, candidate, args[2])
                         : qnn::buildMin(inner, i64, candidate, args[2]);
   };
-  return reduce(b, {operands[0], largest}, axis, none, pick);
+  return reduce(b, {operands[0], extreme}, axis, none, pick);
 }
 
-/// linalg has no scan, so each step doubles how far back the sums reach.
-static Value lowerCumSum(Builder &b, qnn::CumSumOp op, ValueRange operands) {
+/// linalg has no scan, so each step doubles how far back the totals reach.
+template <typename Op, auto Combine, int Neutral>
+static Value lowerScan(Builder &b, Op op, ValueRange operands) {
   Sizes shape = getSizes(op);
   Size length = shape[op.getAxis()];
-  Value zero = qnn::buildStoredConstant(b, op.getType(), 0);
+  Value neutral = qnn::buildStoredConstant(b, op.getType(), Neutral);
   auto shift = [&](Value input, int64_t distance) {
     qnn::Shape none(shape.size(), 0), amounts = none;
     amounts[op.getAxis()] = distance;
     const qnn::Shape &before = op.getReverse() ? none : amounts;
     const qnn::Shape &after = op.getReverse() ? amounts : none;
-    return buildSlice(b, buildPad(b, input, before, after, zero), after, shape,
-                      qnn::Shape(shape.size(), 1));
+    return buildSlice(b, buildPad(b, input, before, after, neutral), after,
+                      shape, qnn::Shape(shape.size(), 1));
   };
-  Value sums = op.getExclusive() ? shift(operands[0], 1) : operands[0];
+  Value totals = op.getExclusive() ? shift(operands[0], 1) : operands[0];
   for (int64_t reach = 1;
        reach < (length.isFixed() ? length.get() : qnn::kMaxOpenScan);
        reach *= 2)
-    sums = buildLike(b, op, {sums, shift(sums, reach)},
-                     [](Builder &inner, ValueRange args) {
-                       return qnn::buildAdd(inner, args[0], args[1]);
-                     });
-  return sums;
+    totals = buildLike(b, op, {totals, shift(totals, reach)},
+                       [](Builder &inner, ValueRange args) {
+                         return Combine(inner, args[0], args[1]);
+                       });
+  return totals;
 }
 
 void populateReductionPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerSum, lowerMean, lowerMax, lowerMin,
-               lowerArgMax, lowerCumSum);
+               lowerProd, lowerArg<qnn::ArgMaxOp, buildLargest>,
+               lowerArg<qnn::ArgMinOp, buildSmallest>,
+               lowerScan<qnn::CumSumOp, qnn::buildAdd, 0>,
+               lowerScan<qnn::CumProdOp, qnn::buildMul, 1>);
 }
 
 } // namespace qopt::lower

@@ -3,6 +3,7 @@
 
 #include "dialects/qnn/Scalars.h"
 #include "passes/lower/Lowering.h"
+#include "passes/lower/OwnLoops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -11,6 +12,20 @@ using namespace mlir;
 
 namespace qopt::lower {
 namespace {
+
+Value isAbove(Builder &inner, Type type, Value x, Value y) {
+  if (!isa<FloatType>(x.getType()))
+    return arith::CmpIOp::create(inner,
+                                 qnn::isUnsigned(type)
+                                     ? arith::CmpIPredicate::ugt
+                                     : arith::CmpIPredicate::sgt,
+                                 x, y);
+  // NaN is above everything but NaN.
+  Value isNumber = qnn::buildEqual(inner, y, y);
+  return arith::AndIOp::create(
+      inner, isNumber,
+      arith::CmpFOp::create(inner, arith::CmpFPredicate::UGT, x, y));
+}
 
 /// Moves the indices of an input's elements along one axis. That axis is padded
 /// to a power of two, with indices beyond the input, which come last.
@@ -86,20 +101,6 @@ private:
                                       read(inner, order, place));
   }
 
-  Value isAbove(Builder &inner, Value x, Value y) const {
-    if (!isa<FloatType>(x.getType()))
-      return arith::CmpIOp::create(inner,
-                                   qnn::isUnsigned(type)
-                                       ? arith::CmpIPredicate::ugt
-                                       : arith::CmpIPredicate::sgt,
-                                   x, y);
-    // NaN is above everything but NaN.
-    Value isNumber = qnn::buildEqual(inner, y, y);
-    return arith::AndIOp::create(
-        inner, isNumber,
-        arith::CmpFOp::create(inner, arith::CmpFPredicate::UGT, x, y));
-  }
-
   /// Whether the element with index `i` comes before that with `j`.
   Value precedes(Builder &inner, Value i, Value j) const {
     auto isLess = [&](Value lhs, Value rhs) -> Value {
@@ -110,8 +111,9 @@ private:
     Value y = read(inner, input, arith::MinUIOp::create(inner, j, last));
     if (ascends)
       std::swap(x, y);
-    Value wins = isAbove(inner, x, y);
-    Value differs = arith::OrIOp::create(inner, wins, isAbove(inner, y, x));
+    Value wins = isAbove(inner, type, x, y);
+    Value differs =
+        arith::OrIOp::create(inner, wins, isAbove(inner, type, y, x));
     Value isPadding = isLess(last, arith::MaxUIOp::create(inner, i, j));
     Value isEarlier = isLess(i, j);
     Value byValue = arith::SelectOp::create(inner, differs, wins, isEarlier);
@@ -170,7 +172,63 @@ private:
   SmallVector<Value> position;
 };
 
+/// For an open length or count: each element that beats the last of those kept
+/// is inserted among them.
+Value buildByInsertion(Builder &b, qnn::TopKOp op, Value input) {
+  Sizes shape = getSizes(input), kept = getSizes(op.getValues());
+  Size inner = shape.getStrides()[op.getAxis()];
+  OwnLoops k(b, input, buildEmpty(b, kept, b.getI64Type()));
+  Number length = k.number(shape[op.getAxis()]), stride = k.number(inner);
+  Number count = k.number(kept[op.getAxis()]);
+  Number outer = k.getJob() / stride, offset = k.getJob() % stride;
+  Number from = outer * length * stride + offset;
+  Number to = outer * count * stride + offset;
+  FlatBuffer order = k.getOutput();
+  k.loop(length.where(count > 0, 0), [&](Number i) {
+    Value own = k.getInput(0)[from + i * stride].value;
+    auto put = [&](Number place, Number index) {
+      k.when(place < count, [&] { order.set(to + place * stride, index); });
+    };
+    auto readBefore = [&](Number place) {
+      return order[to + (place - 1) * stride];
+    };
+    auto beatsPrevious = [&](Numbers place) {
+      // The first place has none before it, and the first element no list.
+      Number hasPrevious = place[0] > 0;
+      Number index =
+          readBefore(place[0].atLeast(1)).toIndex().where(hasPrevious, 0);
+      Value x = own, y = k.getInput(0)[from + index * stride].value;
+      if (op.getSmallest())
+        std::swap(x, y);
+      return hasPrevious &
+             Number{&k, isAbove(k, op.getInput().getType(), x, y)};
+    };
+    Numbers free =
+        k.loopWhile({i.atMost(count)}, beatsPrevious, [&](Numbers place) {
+          put(place[0], readBefore(place[0]));
+          return Numbers{place[0] - 1};
+        });
+    put(free[0], {&k, arith::IndexCastOp::create(k, k.getI64Type(), i.value)});
+  });
+  return k.finish("TopK",
+                  multiplyAll(shape.view().take_front(op.getAxis())) * inner,
+                  /*updates=*/false);
+}
+
 SmallVector<Value> lowerTopK(Builder &b, qnn::TopKOp op, ValueRange operands) {
+  if (op.getInput().getType().isDynamicDim(op.getAxis()) ||
+      op.getValues().getType().isDynamicDim(op.getAxis())) {
+    Value indices = buildByInsertion(b, op, operands[0]);
+    return {buildLike(
+                b, op, indices,
+                [&](Builder &inner, ValueRange args) {
+                  SmallVector<Value> at =
+                      buildPosition(inner, op.getValues().getType().getRank());
+                  at[op.getAxis()] = Number{&inner, args[0]}.toIndex().value;
+                  return tensor::ExtractOp::create(inner, operands[0], at);
+                }),
+            indices};
+  }
   int64_t k = op.getValues().getType().getDimSize(op.getAxis());
   SortingNetwork network(b, op, operands[0]);
   network.select(k);

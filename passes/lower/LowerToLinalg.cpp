@@ -5,10 +5,12 @@
 #include "passes/lower/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -50,6 +52,13 @@ LogicalResult checkScales(Operation *op) {
 }
 
 LogicalResult checkLowerable(Operation *op) {
+  if (auto search = dyn_cast<qnn::SearchOpInterface>(op);
+      op->hasTrait<qnn::ControlsFlow>() || (search && !search.getPadded()))
+    return op->emitOpError("needs the graph to run in stages, which "
+                           "qopt-run and qopt-compile see to");
+  if (auto recurrent = dyn_cast<qnn::RecurrentOp>(op);
+      recurrent && !qnn::getConstant(recurrent.getWeights()))
+    return op->emitOpError("needs constant weights");
   if (auto sized = dyn_cast<qnn::SizedOpInterface>(op);
       sized && !op->hasAttr(qnn::kSizesAttr) &&
       !op->hasAttr(qnn::kAmountsAttr) &&
@@ -89,6 +98,13 @@ struct LowerObserve final : OpConversionPattern<qnn::ObserveOp> {
   }
 };
 
+Value lowerRequire(lower::Builder &b, qnn::RequireOp op, ValueRange operands) {
+  cf::AssertOp::create(b,
+                       tensor::ExtractOp::create(b, operands[1], ValueRange()),
+                       op.getMessage());
+  return operands[0];
+}
+
 struct LowerToLinalgPass final
     : impl::LowerToLinalgPassBase<LowerToLinalgPass> {
   void runOnOperation() override {
@@ -127,7 +143,13 @@ struct LowerToLinalgPass final
     lower::populatePoolPatterns(converter, patterns);
     lower::populateReductionPatterns(converter, patterns);
     lower::populateResizePatterns(converter, patterns);
+    lower::populateRandomPatterns(converter, patterns);
+    lower::populateRecurrentPatterns(converter, patterns);
+    lower::populateSamplingPatterns(converter, patterns);
+    lower::populateScatterPatterns(converter, patterns);
+    lower::populateSearchPatterns(converter, patterns);
     lower::populateSortPatterns(converter, patterns);
+    lower::addLowerings(converter, patterns, lowerRequire);
     patterns.add<LowerObserve>(converter, &getContext());
     populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
                                                                    converter);

@@ -53,6 +53,8 @@ public:
       StringAttr name = qnn::getTensorName(input);
       for (auto [axis, size] :
            llvm::enumerate(qnn::getTensorType(input).getShape())) {
+        if (function.getArgAttr(input.getArgNumber(), qnn::kFoundAttr))
+          assume.foundDims.insert(own.size());
         own.push_back(Size::dimension(own.size(), axis == 0));
         assume.dims.push_back(ShapedType::isDynamic(size) ? own.back() : size);
         names.push_back(llvm::formatv(

@@ -84,12 +84,14 @@ def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
     be static, and `qopt-insert-requantize` must have made the changes of scale
     explicit. Indices that are not constant are checked with `cf.assert`.
     `qnn.attention` becomes `kernel.attention`, so a target without that kernel
-    runs `qopt-expand-composites` first.
+    runs `qopt-expand-composites` first. Ops that linalg cannot express, such as
+    a scatter, become `kernel.loops` or `kernel.recurrent`.
   }];
   let dependentDialects = [
     "::mlir::bufferization::BufferizationDialect",
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
     "::mlir::tensor::TensorDialect", "::qopt::kernel::KernelDialect"
   ];
 }

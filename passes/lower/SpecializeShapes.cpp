@@ -1,5 +1,6 @@
 #include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Scopes.h"
 #include "passes/lower/Passes.h"
 
 using namespace mlir;
@@ -42,6 +43,73 @@ static LogicalResult refineArgument(BlockArgument argument,
   return success();
 }
 
+static LogicalResult specialize(Operation *op, PatternRewriter &rewriter) {
+  if (!isa<qnn::ShapeInferenceOpInterface>(op) || isa<qnn::ConstantOp>(op))
+    return success();
+  if (failed(qnn::updateShape(op)))
+    return failure();
+  rewriter.setInsertionPoint(op);
+  SmallVector<Value> folded;
+  if (succeeded(rewriter.tryFold(op, folded)) && !folded.empty())
+    rewriter.replaceOp(op, folded);
+  else if (auto reshape = dyn_cast<qnn::DynamicReshapeOp>(op))
+    (void)qnn::DynamicReshapeOp::canonicalize(reshape, rewriter);
+  return success();
+}
+
+static bool takeBranchIfKnown(qnn::ChooseOp op) {
+  double condition = qnn::getKnownNumbers(op.getCondition()).front();
+  if (std::isnan(condition))
+    return false;
+  op->replaceAllUsesWith(op.getBranch(condition != 0));
+  op.erase();
+  return true;
+}
+
+/// Leaves the other branch, and an error for the runs that would take this.
+static void refuseBranch(const qnn::Scope &branch, StringRef cause) {
+  auto op = cast<qnn::ChooseOp>(branch.owner);
+  OpBuilder b(op);
+  Value isOther = op.getCondition();
+  if (branch.holds)
+    isOther = qnn::create<qnn::NotOp>(b, op.getLoc(), isOther);
+  for (auto [result, other] :
+       llvm::zip(op.getResults(), op.getBranch(!branch.holds)))
+    result.replaceAllUsesWith(qnn::RequireOp::create(
+        b, op.getLoc(), other.getType(), other, isOther,
+        ("a branch was taken that these shapes rule out: " + cause).str()));
+  op.erase();
+}
+
+/// Updates shapes up to the first branch whose condition is known, or that
+/// cannot take them, and removes that branch.
+static bool takeDecidedBranch(Block &body) {
+  auto choices = llvm::to_vector(body.getOps<qnn::ChooseOp>());
+  if (choices.empty())
+    return false;
+  std::string cause;
+  ScopedDiagnosticHandler hold(choices[0].getContext(), [&](Diagnostic &found) {
+    cause = found.str();
+    return success();
+  });
+  for (Operation &op : body) {
+    if (!isa<qnn::ShapeInferenceOpInterface>(op) ||
+        succeeded(qnn::updateShape(&op)))
+      continue;
+    // Conditions come before their branches, so those that matter are updated.
+    if (llvm::any_of(choices, takeBranchIfKnown))
+      return true;
+    qnn::Scopes scopes(body);
+    const qnn::Scope *scope = &scopes.of(&op);
+    while (isa_and_present<qnn::LoopEndOp>(scope->owner))
+      scope = scope->parent;
+    if (scope->owner)
+      refuseBranch(*scope, cause);
+    return scope->owner != nullptr;
+  }
+  return llvm::any_of(choices, takeBranchIfKnown);
+}
+
 LogicalResult specializeShapes(func::FuncOp function,
                                ArrayRef<SmallVector<int64_t>> shapes) {
   if (shapes.size() != function.getNumArguments())
@@ -56,18 +124,11 @@ LogicalResult specializeShapes(func::FuncOp function,
 
   Block &body = function.front();
   PatternRewriter rewriter(function.getContext());
-  for (Operation &op : llvm::make_early_inc_range(body)) {
-    if (!isa<qnn::ShapeInferenceOpInterface>(op) || isa<qnn::ConstantOp>(op))
-      continue;
-    if (failed(qnn::updateShape(&op)))
+  while (takeDecidedBranch(body))
+    qnn::eraseDeadOps(body);
+  for (Operation &op : llvm::make_early_inc_range(body))
+    if (failed(specialize(&op, rewriter)))
       return failure();
-    rewriter.setInsertionPoint(&op);
-    SmallVector<Value> folded;
-    if (succeeded(rewriter.tryFold(&op, folded)) && !folded.empty())
-      rewriter.replaceOp(&op, folded);
-    else if (auto reshape = dyn_cast<qnn::DynamicReshapeOp>(op))
-      (void)qnn::DynamicReshapeOp::canonicalize(reshape, rewriter);
-  }
   qnn::eraseDeadOps(body);
   function.setType(rewriter.getFunctionType(
       body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));

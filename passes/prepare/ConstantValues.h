@@ -18,6 +18,7 @@ public:
       llvm::function_ref<bool(mlir::Operation *)> isKept = nullptr) {
     root->walk([&](qnn::ShapeInferenceOpInterface op) {
       if (!(isKept && isKept(op)) && !llvm::isa<qnn::VariableOp>(op) &&
+          !op->hasTrait<qnn::ControlsFlow>() &&
           llvm::all_of(op->getResults(),
                        [](mlir::Value result) {
                          return qnn::getTensorType(result).hasStaticShape();

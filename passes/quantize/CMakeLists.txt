@@ -15,6 +15,7 @@ qopt_add_passes(Quantize
   Quantize.cpp
   QuantizePorts.cpp
   RaiseFragileLayers.cpp
+  Recurrent.cpp
   Rescale.cpp
   SmoothChannels.cpp
   SplitReductions.cpp

@@ -1,7 +1,9 @@
 #include "passes/quantize/Plan.h"
 
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/FoundSizes.h"
 #include "dialects/qnn/Recipe.h"
+#include "dialects/qnn/Scopes.h"
 #include "lib/calibration/MinMax.h"
 #include "passes/quantize/InputForms.h"
 
@@ -174,13 +176,23 @@ bool QuantizationPlan::fallsBack(Operation *op) const {
   return !request.empty() && request != kRestored;
 }
 
+/// Calibration gives no bounds to a tensor that it never saw.
+static bool wasNeverReached(Operation *layer) {
+  Value output = qnn::findLayerOutput(layer);
+  std::optional<qnn::RealRange> range =
+      output ? qnn::getCalibratedRange(output) : std::nullopt;
+  return range && !range->isFinite();
+}
+
 void QuantizationPlan::findLayers() {
+  bool maySkipLayers = qnn::hasControlFlow(body) || qnn::hasFoundSizes(body);
   for (auto op : body.getOps<qnn::ContractionOpInterface>()) {
     Value result = op.getResult();
     StringRef obstacle =
         qnn::isFloatTensor(result) ? findRequest(op) : "it is not float";
     if (obstacle.empty())
-      obstacle = findLayerObstacle(op);
+      obstacle = maySkipLayers && wasNeverReached(op) ? "no sample reached it"
+                                                      : findLayerObstacle(op);
     floatReasons[op] = obstacle;
     if (!obstacle.empty() || !qnn::hasFilters(op))
       continue;

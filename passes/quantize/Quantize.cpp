@@ -3,6 +3,7 @@
 #include "passes/quantize/InputForms.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Plan.h"
+#include "passes/quantize/Recurrent.h"
 #include "passes/quantize/Sums.h"
 #include "passes/quantize/WeightOnly.h"
 #include "passes/quantize/Weights.h"
@@ -67,6 +68,10 @@ private:
   }
 
   LogicalResult convert(Operation *op) {
+    if (auto recurrent = dyn_cast<qnn::RecurrentOp>(op);
+        recurrent && multipliesBytes(findGateLayer(recurrent)) &&
+        quantizeRecurrent(recurrent))
+      return giveFloats(op);
     if (StringRef reason = plan.getFloatReason(op); !reason.empty())
       return keepFloat(op, reason);
     if (auto layer = dyn_cast<qnn::ContractionOpInterface>(op))
@@ -83,6 +88,22 @@ private:
     return convertUnary(op);
   }
 
+  bool multipliesBytes(Operation *layer) const {
+    return layer && (plan.getFloatReason(layer).empty() ||
+                     getInputForm(layer) != qnn::InputForm::Static);
+  }
+
+  LogicalResult giveFloats(Operation *op) {
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value value = isa<qnn::ShapeOfOp>(op) ? getUnrounded(operand.get())
+                                            : getFloat(operand.get());
+      if (!value)
+        return failure();
+      operand.set(value);
+    }
+    return success();
+  }
+
   LogicalResult keepFloat(Operation *op, StringRef reason) {
     auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
     bool hasForm = getInputForm(op) != qnn::InputForm::Static;
@@ -94,13 +115,8 @@ private:
         qnn::Recipe::of(layer.getResult()).int8Weights.value_or(false) &&
         canBeWeightOnly(layer))
       weightOnly.rewrite(layer, findInputMeans(layer));
-    for (OpOperand &operand : op->getOpOperands()) {
-      Value value = isa<qnn::ShapeOfOp>(op) ? getUnrounded(operand.get())
-                                            : getFloat(operand.get());
-      if (!value)
-        return failure();
-      operand.set(value);
-    }
+    if (failed(giveFloats(op)))
+      return failure();
     if (!isa<qnn::QuantizableOpInterface>(op) || isa<qnn::ConstantOp>(op) ||
         qnn::getQuantizationRule(op) == QuantizationRule::Converts ||
         llvm::none_of(op->getResults(), qnn::isFloatTensor))

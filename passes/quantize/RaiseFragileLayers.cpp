@@ -1,4 +1,5 @@
 #include "dialects/qnn/Builders.h"
+#include "dialects/qnn/FoundSizes.h"
 #include "dialects/qnn/Recipe.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Plan.h"
@@ -99,6 +100,7 @@ public:
   void run() {
     findInputs();
     findShared();
+    checkFoundSizes();
     for (Operation &op : body) {
       if (isa<qnn::SinOp, qnn::CosOp>(op))
         checkAngles(op.getOperand(0));
@@ -160,6 +162,25 @@ private:
            llvm::any_of(op.getResults(),
                         [&](Value result) { return shared.contains(result); })))
         shared.insert_range(op.getOperands());
+  }
+
+  /// A size that is rounded from a layer's results, as a duration in speech is,
+  /// shifts all that follows once it is off by one. A count of what passed a
+  /// test only adds or drops a doubtful entry.
+  void checkFoundSizes() {
+    llvm::SetVector<Value> sources;
+    for (OpOperand *size : qnn::listFoundSizes(body))
+      sources.insert(size->get());
+    for (size_t i = 0; i < sources.size(); ++i) {
+      Operation *op = sources[i].getDefiningOp();
+      if (!op || getElementTypeOrSelf(sources[i]).isInteger(1) ||
+          isa<qnn::ShapeOfOp, qnn::SearchOpInterface, qnn::TopKOp,
+              qnn::ArgMaxOp, qnn::ArgMinOp>(op))
+        continue;
+      if (auto layer = dyn_cast<LayerOp>(op))
+        raise(layer, "its result decides a size");
+      sources.insert_range(op->getOperands());
+    }
   }
 
   /// An error in an angle counts in full, however many turns the angle makes.

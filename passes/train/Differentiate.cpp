@@ -2,6 +2,8 @@
 #include "passes/train/Gradients.h"
 #include "passes/train/Passes.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 using namespace mlir;
 
 namespace qopt {
@@ -12,13 +14,22 @@ static bool isF32Tensor(Type type) {
   return isa<RankedTensorType>(type) && getElementTypeOrSelf(type).isF32();
 }
 
+/// Whether the rule for its kind of op leaves out this form.
+static bool isExempt(Operation *op) {
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case([](qnn::ResizeOp resize) { return resize.getRegion().has_value(); })
+      .Case([](qnn::GatherNdOp gather) { return gather.getBatchDims() > 0; })
+      .Case<qnn::ScatterElementsOp, qnn::ScatterNdOp>([](auto scatter) {
+        return scatter.getReduction() != qnn::Update::Replace &&
+               scatter.getReduction() != qnn::Update::Add;
+      })
+      .Default(false);
+}
+
 const train::GradientRules::Rule *
 train::GradientRules::find(Operation *op) const {
-  auto resize = dyn_cast<qnn::ResizeOp>(op);
   auto found = rules.find(op->getName().getTypeID());
-  if (found == rules.end() || (resize && resize.getRegion()))
-    return nullptr;
-  return &found->second;
+  return found == rules.end() || isExempt(op) ? nullptr : &found->second;
 }
 
 namespace {

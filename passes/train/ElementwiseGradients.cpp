@@ -100,8 +100,10 @@ void addArithmetic(GradientRules &rules) {
   rules.add<SqrtOp>([](P p) { return (p.y <= 0).select(0, p.dy / (p.y * 2)); });
   rules.add<ExpOp>([](P p) { return p.dy * p.y; });
   rules.add<LogOp>([](P p) { return p.dy / p.x; });
-  rules.add<SinOp>([](P p) { return p.dy * p.x.apply<CosOp>(); });
-  rules.add<CosOp>([](P p) { return -p.x.apply<SinOp>() * p.dy; });
+  rules.add<RemainderOp>([](P p) {
+    return p.index == 0 ? p.dy : (p.y - p.getOperand(0)) / p.x * p.dy;
+  });
+  rules.add<RequireOp>([](P p) { return p.dy; });
   rules.add<ErfOp>([](P p) { return p.dy * getErfSlope(p.x); });
   rules.add<VariableOp>([](P) { return std::nullopt; });
   rules.add(pullBackPow);
@@ -109,6 +111,22 @@ void addArithmetic(GradientRules &rules) {
     ImplicitLocOpBuilder &b = p.dy.getBuilder();
     return p.dy.lift(b.createOrFold<CastOp>(p.x.value.getType(), p.dy.value));
   });
+}
+
+void addTrigonometry(GradientRules &rules) {
+  auto root = [](Expr x) { return x.apply<SqrtOp>(); };
+  rules.add<SinOp>([](P p) { return p.dy * p.x.apply<CosOp>(); });
+  rules.add<CosOp>([](P p) { return -p.x.apply<SinOp>() * p.dy; });
+  rules.add<TanOp>([](P p) { return (p.y * p.y + 1) * p.dy; });
+  rules.add<AsinOp>([=](P p) { return p.dy / root(getComplement(p.x * p.x)); });
+  rules.add<AcosOp>(
+      [=](P p) { return p.dy / -root(getComplement(p.x * p.x)); });
+  rules.add<AtanOp>([](P p) { return p.dy / (p.x * p.x + 1); });
+  rules.add<SinhOp>([](P p) { return p.dy * p.x.apply<CoshOp>(); });
+  rules.add<CoshOp>([](P p) { return p.dy * p.x.apply<SinhOp>(); });
+  rules.add<AsinhOp>([=](P p) { return p.dy / root(p.x * p.x + 1); });
+  rules.add<AcoshOp>([=](P p) { return p.dy / root(p.x * p.x - 1); });
+  rules.add<AtanhOp>([](P p) { return p.dy / getComplement(p.x * p.x); });
 }
 
 void addActivations(GradientRules &rules) {
@@ -141,6 +159,7 @@ void addActivations(GradientRules &rules) {
 
 void addElementwiseGradients(GradientRules &rules) {
   addArithmetic(rules);
+  addTrigonometry(rules);
   addActivations(rules);
   rules.add<FakeQuantOp>(pullBackFakeQuant);
 }

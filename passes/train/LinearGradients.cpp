@@ -149,6 +149,39 @@ Expr pullBackGather(qnn::GatherOp op, const Pullback &p) {
   return pullBackAlong(p.dy.reshape(flat), axis, buildOneHot(indices, length));
 }
 
+Expr pullBackGatherElements(qnn::GatherElementsOp op, const Pullback &p) {
+  return p.x.filled(p.x.getShape(), 0)
+      .apply<qnn::ScatterElementsOp>(op.getIndices(), p.dy.value,
+                                     qnn::Update::Add, op.getAxis());
+}
+
+Expr pullBackGatherNd(qnn::GatherNdOp op, const Pullback &p) {
+  return p.x.filled(p.x.getShape(), 0)
+      .apply<qnn::ScatterNdOp>(op.getIndices(), p.dy.value, qnn::Update::Add);
+}
+
+/// For a scatter that replaces or adds. `axis` is the attribute that it shares
+/// with `Gather`, if any.
+template <typename Gather, typename Op, typename... Axis>
+Expr pullBackScatter(Op op, const Pullback &p, Axis... axis) {
+  if (p.index == 2)
+    return p.dy.apply<Gather>(op.getIndices(), (axis + ... + uint64_t{0}));
+  if (op.getReduction() == qnn::Update::Add)
+    return p.dy;
+  return p.dy.apply<Op>(
+      op.getIndices(),
+      p.x.filled(op.getUpdates().getType().getShape(), 0).value,
+      qnn::Update::Replace, axis...);
+}
+
+Expr pullBackScatterElements(qnn::ScatterElementsOp op, const Pullback &p) {
+  return pullBackScatter<qnn::GatherElementsOp>(op, p, op.getAxis());
+}
+
+Expr pullBackScatterNd(qnn::ScatterNdOp op, const Pullback &p) {
+  return pullBackScatter<qnn::GatherNdOp>(op, p);
+}
+
 // These two find their matrices by applying the op to an identity matrix.
 
 Expr pullBackExtend(qnn::ExtendOp op, const Pullback &p) {
@@ -240,10 +273,14 @@ void addLinearGradients(GradientRules &rules) {
   rules.add(pullBackCumSum);
   rules.add(pullBackExtend);
   rules.add(pullBackGather);
+  rules.add(pullBackGatherElements);
+  rules.add(pullBackGatherNd);
   rules.add(pullBackMatMul);
   rules.add(pullBackMean);
   rules.add(pullBackPad);
   rules.add(pullBackResize);
+  rules.add(pullBackScatterElements);
+  rules.add(pullBackScatterNd);
   rules.add(pullBackSlice<qnn::DynamicSliceOp>);
   rules.add(pullBackSlice<qnn::SliceOp>);
   rules.add(pullBackSoftmax);

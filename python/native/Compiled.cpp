@@ -71,15 +71,11 @@ planCall(const Compiled &self, const std::vector<std::vector<int64_t>> &shapes,
   return plan;
 }
 
-/// `inputs` have the shapes that `plan` is for, and `outputs` those that it
-/// gives.
-void runOnArrays(Compiled &self, const Executable::Plan &plan,
-                 const std::vector<InputArray> &inputs,
-                 const std::vector<OutputArray> &outputs) {
-  auto views = llvm::map_to_vector(inputs, viewArray);
-  ReleasedGil released;
+/// The elements of each input, in `converted` if it has another type.
+SmallVector<const void *> listInputs(const Compiled &self,
+                                     ArrayRef<ArrayView> views,
+                                     std::list<Tensor> &converted) {
   SmallVector<const void *> buffers;
-  std::list<Tensor> converted;
   for (auto [spec, view] :
        llvm::zip_equal(self.executable->getInputSpecs(), views)) {
     if (view.format == NumberFormat::get(spec.type)) {
@@ -91,9 +87,41 @@ void runOnArrays(Compiled &self, const Executable::Plan &plan,
                     /*first=*/0, copy.bytes));
     buffers.push_back(copy.bytes.data());
   }
+  return buffers;
+}
+
+/// `inputs` have the shapes that `plan` is for, and `outputs` those that it
+/// gives.
+void runOnArrays(Compiled &self, const Executable::Plan &plan,
+                 const std::vector<InputArray> &inputs,
+                 const std::vector<OutputArray> &outputs) {
+  auto views = llvm::map_to_vector(inputs, viewArray);
+  ReleasedGil released;
+  std::list<Tensor> converted;
+  SmallVector<const void *> buffers = listInputs(self, views, converted);
   for (const OutputArray &output : outputs)
     buffers.push_back(output.data());
   raise(self.executable->run(buffers, nullptr, &plan));
+}
+
+/// Gives the elements and the shape of each output.
+std::vector<std::pair<nb::bytearray, std::vector<int64_t>>>
+runInStages(Compiled &self, const Executable::Plan &plan,
+            const std::vector<InputArray> &inputs) {
+  auto views = llvm::map_to_vector(inputs, viewArray);
+  std::vector<Tensor> outputs;
+  {
+    ReleasedGil released;
+    std::list<Tensor> converted;
+    raise(self.executable->compute(listInputs(self, views, converted), plan)
+              .moveInto(outputs));
+  }
+  std::vector<std::pair<nb::bytearray, std::vector<int64_t>>> results;
+  for (const Tensor &output : outputs)
+    results.emplace_back(
+        nb::bytearray(output.bytes.data(), output.bytes.size()),
+        ArrayRef(output.shape).vec());
+  return results;
 }
 
 } // namespace
@@ -121,9 +149,15 @@ void bindCompiled(nb::module_ &module) {
                    [](const Compiled &self) {
                      return self.executable->getDevice() != nullptr;
                    })
+      .def_prop_ro(
+          "has_stages",
+          [](const Compiled &self) { return self.executable->hasStages(); })
       .def("run", runOnArrays)
+      .def("run_in_stages", runInStages)
       .def("run_on_device", [](Compiled &self, const Executable::Plan &plan,
                                const std::vector<DeviceInput> &inputs) {
+        if (self.executable->hasStages())
+          throw Error("the model runs in stages, so it takes only host arrays");
         return runOnDevice(*self.executable, plan, inputs);
       });
   module.def("check_compile_options", checkKeywords);

@@ -45,6 +45,12 @@ class _Code:
         self._outputs = compiled.outputs
 
     def run(self, plan: _core.Plan, inputs: list[Array]) -> dict[str, Array]:
+        if self.compiled.has_stages:
+            results = self.compiled.run_in_stages(plan, inputs)
+            return {
+                name: np.frombuffer(data, dtype).reshape(shape)
+                for (name, dtype, _), (data, shape) in zip(self._outputs, results, strict=True)
+            }
         outputs = {
             name: np.empty(shape, dtype)
             for (name, dtype, _), shape in zip(self._outputs, plan.output_shapes, strict=True)

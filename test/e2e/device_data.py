@@ -39,9 +39,17 @@ class Managed(ctypes.Structure):
     """DLPack's DLManagedTensor."""
 
     _fields_ = (
-        ("data", c_void_p), ("device", c_int32 * 2), ("rank", c_int32), ("code", c_uint8), ("bits", c_uint8),
-        ("lanes", c_uint16), ("shape", ctypes.POINTER(c_int64)), ("strides", ctypes.POINTER(c_int64)),
-        ("offset", c_uint64), ("owner", c_void_p), ("deleter", c_void_p),
+        ("data", c_void_p),
+        ("device", c_int32 * 2),
+        ("rank", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", ctypes.POINTER(c_int64)),
+        ("strides", ctypes.POINTER(c_int64)),
+        ("offset", c_uint64),
+        ("owner", c_void_p),
+        ("deleter", c_void_p),
     )
 
 

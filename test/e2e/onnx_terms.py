@@ -1,5 +1,6 @@
 """Builds small ONNX models from nested expressions, such as op("Relu", op("Add", X, bias))."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -100,3 +101,29 @@ def build_untyped(
         output.ClearField("type")
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     return model
+
+
+_graph_numbers = itertools.count()
+
+
+def subgraph(terms: Sequence[Term], **inputs: DTypeLike) -> onnx.GraphProto:
+    """For an attribute. Its terms read `inputs`, and the tensors around it, by name."""
+    graph = build_untyped([], terms).graph
+    graph.name = f"graph{next(_graph_numbers)}"
+    own = {name for node in graph.node for name in node.output}
+    own |= {tensor.name for tensor in graph.initializer}
+    for node in graph.node:
+        for names in node.input, node.output:
+            names[:] = [f"{graph.name}/{name}" if name in own else name for name in names]
+    for value in [*graph.initializer, *graph.output, *graph.node]:
+        value.name = f"{graph.name}/{value.name}"
+    del graph.input[:]
+    for name, dtype in inputs.items():
+        element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        graph.input.append(helper.make_tensor_value_info(name, element_type, None))
+    return graph
+
+
+def results(term: Term) -> list[Term]:
+    """All the outputs of its node."""
+    return [term[i] for i in range(term.call.outputs)]

@@ -7,6 +7,8 @@ from onnx_terms import X, build_model, noise, op
 from processors import limit_to
 from support import TARGETS, assert_close, oracle
 
+from gpu import fit_tf32
+
 ISAS = ["SSE41", "AVX", "AVX2", "ALL"]
 
 
@@ -44,7 +46,8 @@ def test_nan_passes_through_layers(tools, target, isa):
     terms += [op("ReduceMax", X, [3]), op("ReduceMin", X, [1]), op("Max", X, 0.0)]
     x = noise(*shape)
     x[0, 3, 20, 7] = x[0, 7, 47, 47] = np.nan
-    model = build_model(shape, terms)
+    model, data = fit_tf32(build_model(shape, terms), {X: x})
+    x = data[X]
     names = [output.name for output in model.graph.output]
     with np.errstate(invalid="ignore"):
         expected = dict(zip(names, ReferenceEvaluator(model).run(None, {X: x}), strict=True))

@@ -161,7 +161,7 @@ def test_verify_passes_sound_kernels(tools, layers):
     ("edit", "layer"),
     [
         (r"/s32\.u8\.s8/s32.s8.s8", "first"),
-        (r"/(entry depthwise[^}]*\}[^}]*?)add\.s32/$1sub.s32", "second"),
+        (r"/(entry depthwise[\s\S]*?cvt\.rn\.f32)\.s32/$1.u32", "second"),
         (r"/shfl\.sync\.bfly/shfl.sync.idx", "softmax"),
     ],
 )
@@ -259,7 +259,8 @@ def test_the_packed_check(tools):
         "-B",
         ROOT / "benchmarks/gpu/pack.py",
         "--small",
-        "--tiles=2", archive,
+        "--tiles=2",
+        archive,
         env=env,
     )
     shutil.unpack_archive(archive, tools.folder)
@@ -276,10 +277,10 @@ def test_the_packed_check(tools):
     (pack / "hybrid.0").unlink()
     os.mkfifo(pack / "hybrid.0")
     (pack / "windows.so").write_bytes(b"")
-    with pytest.raises(AssertionError, match=r"hybrid\tTIMEOUT\s+windows\tFAILED\s+gemm-128\tWRONG"):
-        execute(
-            pack / "run", "hybrid", "windows", "gemm-128", env={**bare, "CASE_SECONDS": "5"}
-        )
+    with pytest.raises(
+        AssertionError, match=r"hybrid\tTIMEOUT\s+windows\tFAILED\s+gemm-128\tWRONG"
+    ):
+        execute(pack / "run", "hybrid", "windows", "gemm-128", env={**bare, "CASE_SECONDS": "5"})
 
 
 UPSTREAM_PRODUCT = """

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx_terms import X
 from random_graphs import random_case, random_model
-from support import SEEDS, TARGETS, assert_close, oracle, sqnr
+from support import SEEDS, TARGETS, assert_close, assert_close_in_tf32, oracle, sqnr
 
 # For each rewrite: its flags, and what it leaves less of.
 REWRITES = {
@@ -29,7 +29,10 @@ def has_fired(rewrite, before, after):
 
 def assert_equivalent(tools, ir, model, x, target):
     got = tools.run(ir, {X: x}, "--target", target)
-    assert_close(got, oracle(model, {X: x}), rtol=1e-3, atol=2e-4)
+    if target == "cuda":
+        assert_close_in_tf32(got, oracle(model, {X: x}))
+    else:
+        assert_close(got, oracle(model, {X: x}), rtol=1e-3, atol=2e-4)
 
 
 @pytest.mark.parametrize("rewrite", REWRITES)

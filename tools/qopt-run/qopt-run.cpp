@@ -4,6 +4,7 @@
 #include "lib/data/SampleFiles.h"
 #include "lib/driver/Command.h"
 #include "lib/driver/ModelFile.h"
+#include "lib/execution/Replay.h"
 #include "lib/execution/Rows.h"
 #include "lib/execution/RunModel.h"
 #include "lib/execution/VerifyGpu.h"
@@ -93,6 +94,15 @@ LogicalResult examineKernels(ModuleOp model, Machine machine,
 
 FailureOr<Profile> measureProfile(Runner &runner, ModuleOp model,
                                   Machine machine, ArrayRef<Tensor> inputs) {
+  if (model && runner.getExecutable().hasStages()) {
+    OwningOpRef<ModuleOp> path = specializeFor(model, inputs);
+    if (!path)
+      return failure();
+    Runner onPath(*path, machine);
+    if (failed(onPath.run(inputs)))
+      return failure();
+    return measureProfile(onPath, *path, machine, inputs);
+  }
   if (!runner.getExecutable().getDevice()) {
     if (!model)
       return fail(runner.getContext())
@@ -161,9 +171,10 @@ LogicalResult runLibrary(MLIRContext *context, StringRef path,
       !settings.gpuTiles.empty() || settings.gpuTileRank > 0 ||
       !settings.import.inputShapes.empty() ||
       !settings.import.shapeRanges.empty() ||
-      !settings.import.dimRanges.empty() || !settings.import.outputs.empty())
+      !settings.import.dimRanges.empty() || !settings.import.outputs.empty() ||
+      !settings.import.inputs.empty())
     return fail(context)
-           << "a library's --target, --gpu-arch, tiles, --shape and "
+           << "a library's --target, --gpu-arch, tiles, --shape, --inputs and "
               "--outputs are fixed; give them to qopt-compile";
   std::unique_ptr<Executable> executable =
       Executable::load(context, path, /*threads=*/0, settings.device);

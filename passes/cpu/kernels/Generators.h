@@ -37,6 +37,7 @@ void generateWinogradEpilogue(TaskSet &tasks, const Isa &isa,
 constexpr int64_t kOpenDepthUnit = 4, kOpenColumnUnit = 64;
 void generateMatMul(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op);
 void generateAttention(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op);
+void generateRecurrent(TaskSet &tasks, const Isa &isa, kernel::RecurrentOp op);
 void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op);
 
 } // namespace qopt::cpu

@@ -54,7 +54,7 @@ func.func @signedness_moves_into_the_ops(%a: !a, %b: !b, %f: !f) -> (!a, !b) {
 }
 
 // CHECK-LABEL: @index_from_data
-// CHECK: cf.assert %{{.+}}, "a gather got an index outside its axis of size 2"
+// CHECK: cf.assert %{{.+}}, "an op got an index outside its axis of size 2"
 // CHECK: %[[I:.+]] = arith.minui
 // CHECK-NEXT: tensor.extract %arg0[%[[I]]]
 func.func @index_from_data(%x: tensor<2xf32>, %i: tensor<i64>) -> tensor<f32> {

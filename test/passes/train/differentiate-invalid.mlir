@@ -30,8 +30,8 @@ func.func @quantized(%x: !t) -> !t {
 
 !t = tensor<2xf32>
 
-func.func @no_rule(%x: !t, %i: tensor<2xi64>) -> !t {
-  // expected-error @+1 {{cannot differentiate 'qnn.gather_elements'}}
-  %y = qnn.gather_elements %x, %i axis 0 : (!t, tensor<2xi64>) -> !t
+func.func @no_rule(%x: !t, %m: !t) -> !t {
+  // expected-error @+1 {{cannot differentiate 'qnn.remainder'}}
+  %y = qnn.remainder %x, %m : (!t, !t) -> !t
   return %y : !t
 }
