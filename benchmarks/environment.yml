@@ -14,9 +14,12 @@ dependencies:
   - onnx
   - onnxruntime=*=*cpu*
   - sympy
+  - onnxscript
+  - llama.cpp=*=cpu*
   - pip
   - pip:
       - openvino
       - nncf
+      - gguf
       # Both require it. This version is known to obey the opt-out that peer_openvino.py sets.
       - openvino-telemetry>=2026.5.1

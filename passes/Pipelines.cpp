@@ -53,6 +53,7 @@ void buildBalancing(OpPassManager &pm) {
 void buildRounding(OpPassManager &pm) {
   QuantizePassOptions options;
   options.smoothed = true;
+  pm.addPass(createQuantizeBlocksPass());
   pm.addPass(createQuantizePass(options));
   buildScaleChanges(pm);
 }

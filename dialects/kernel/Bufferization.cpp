@@ -147,6 +147,7 @@ struct ObserveModel final : ReadOnlyModel<ObserveModel, ObserveOp> {
 void registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, KernelDialect *) {
     AttentionOp::attachInterface<KernelModel<AttentionOp>>(*context);
+    BlockDenseOp::attachInterface<KernelModel<BlockDenseOp>>(*context);
     ConvOp::attachInterface<KernelModel<ConvOp>>(*context);
     MatMulOp::attachInterface<KernelModel<MatMulOp>>(*context);
     LoopsOp::attachInterface<KernelModel<LoopsOp>>(*context);

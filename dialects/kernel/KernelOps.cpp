@@ -1,5 +1,6 @@
 #include "dialects/kernel/KernelOps.h"
 
+#include "dialects/qnn/Blocks.h"
 #include "dialects/qnn/Cells.h"
 #include "dialects/qnn/OpenSizes.h"
 
@@ -259,6 +260,35 @@ LogicalResult AttentionOp::verify() {
     return emitOpError(
         "needs a query and a key of one type, 'levels' with a "
         "value of integers only, and an epilogue or a float result");
+  return success();
+}
+
+LogicalResult BlockDenseOp::verifyRegions() { return verifyEpilogue(*this); }
+bool BlockDenseOp::readsInit() { return readsOldResult(*this); }
+void BlockDenseOp::getEffects(Effects &effects) {
+  getBufferEffects(*this, effects);
+}
+
+LogicalResult BlockDenseOp::verify() {
+  ArrayRef<int64_t> input = getInput().getType().getShape();
+  ArrayRef<int64_t> result = getInit().getType().getShape();
+  if (input.size() != 2 || result.size() != 2 || input[0] != result[0] ||
+      (getEpilogue().empty() && !getElementTypeOrSelf(getInit()).isF32()))
+    return emitOpError("needs two matrices with the same number of rows, and "
+                       "an epilogue or a float result");
+  qnn::BlockFormat format{result[1], input[1], getBitsAttr().getInt(),
+                          getBlockSizeAttr().getInt()};
+  int64_t panels = llvm::divideCeilSigned(format.rows, kPanelRows);
+  auto describesBlocks = [&](Value table) {
+    return !table || cast<ShapedType>(table.getType())
+                         .getShape()
+                         .equals({panels, format.countBlocks(), kPanelRows});
+  };
+  if (!format.isValid() || !describesBlocks(getScales()) ||
+      !describesBlocks(getZeroPoints()) ||
+      !getValues().getType().getShape().equals(
+          {panels, format.getRowBytes() / kStepBytes, kPanelRows, kStepBytes}))
+    return emitOpError("needs weights that fit its bits and block size");
   return success();
 }
 

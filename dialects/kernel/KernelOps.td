@@ -105,7 +105,8 @@ def Kernel_LookupOp : Kernel_Op<"lookup", [Pure]> {
 }
 
 def Kernel_YieldOp : Kernel_Op<"yield", [
-    Pure, ReturnLike, Terminator, ParentOneOf<["AttentionOp", "ConvOp", "MatMulOp"]>]> {
+    Pure, ReturnLike, Terminator,
+    ParentOneOf<["AttentionOp", "BlockDenseOp", "ConvOp", "MatMulOp"]>]> {
   let summary = "Gives the result of an epilogue";
   let arguments = (ins AnyTypeOf<[F32, Kernel_Stored]>:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
@@ -290,6 +291,35 @@ def Kernel_AttentionOp : Kernel_LayerOp<"attention", [AttrSizedOperandSegments]>
     ::llvm::SmallVector<int64_t> getAxesOf(::mlir::OpOperand &operand);
     /// Its shape, in that order.
     ::llvm::SmallVector<int64_t> getOrderedShape(::mlir::OpOperand &operand);
+  }];
+}
+
+def Kernel_BlockDenseOp : Kernel_LayerOp<"block_dense", [AttrSizedOperandSegments]> {
+  let summary = "`qnn.block_dense` of a matrix, on packed weights";
+  let description = [{
+    The weights are in panels of 16 rows. `scales` and `zero_points` are
+    `panels x blocks x 16`, and a scale of 16 bits is the upper half of a float.
+    `values` is `panels x steps x 16 x 4`. With 8 bits, a step holds four columns.
+    With 4 bits, it holds four in the low halves of its bytes, and the next four in
+    the high halves.
+
+    The input is rounded to 8 bits, and the epilogue gets real sums. Only the CPU
+    has this kernel, and always generates it.
+  }];
+  let arguments = (ins
+    Kernel_Buffer<[F32]>:$input, Kernel_Buffer<[I8]>:$values,
+    Kernel_Buffer<[F32, I16]>:$scales, Optional<Kernel_Buffer<[I8]>>:$zero_points,
+    Variadic<Kernel_Buffer<[F32, I8, I16, I32]>>:$extras,
+    Kernel_Buffer<[F32, I8, I16, I32]>:$init,
+    I64Attr:$bits, I64Attr:$block_size
+  );
+  let assemblyFormat = "$input `,` $values `,` $scales " #
+      "(`,` $zero_points^ `:` type($zero_points))? " # extrasAndInit #
+      " attr-dict `:` type($input) `,` type($values) `,` type($scales) `,` " #
+      "type($init) " # resultAndEpilogue;
+  let opDeclarations = [{
+    static constexpr int64_t kPanelRows = 16, kStepBytes = 4;
+    static bool getGenerated() { return true; }
   }];
 }
 

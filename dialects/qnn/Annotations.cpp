@@ -235,6 +235,8 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
                   "[array<f32: peaks>, array<f32: rms>], or those with "
                   "mins, maxs and means");
   }
+  if (key == kBlocksAttr)
+    return expect(isa<DictionaryAttr>(value), "a dictionary");
   if (key == kRoundedAttr)
     return expect(isRoundingOf(op, value),
                   "a layer's [i8 weights, array<f32: scales>]");

@@ -15,6 +15,7 @@ constexpr llvm::StringLiteral kRangeAttr = "qnn.range";
 constexpr llvm::StringLiteral kChosenRangeAttr = "qnn.chosen_range";
 constexpr llvm::StringLiteral kChannelsAttr = "qnn.channels";
 constexpr llvm::StringLiteral kRoundedAttr = "qnn.rounded";
+constexpr llvm::StringLiteral kBlocksAttr = "qnn.blocks";
 constexpr llvm::StringLiteral kDimsAttr = "qnn.dims";
 constexpr llvm::StringLiteral kRecipeAttr = "qnn.recipe";
 constexpr llvm::StringLiteral kFurtherResultsAttr = "qnn.further_results";

@@ -17,7 +17,9 @@ add_public_tablegen_target(QoptQnnIncGen)
 qopt_add_library(QoptQnn
   Annotations.cpp
   AttentionOps.cpp
+  Blocks.cpp
   Builders.cpp
+  Caches.cpp
   ChannelMap.cpp
   Conditions.cpp
   ContractionOps.cpp

@@ -7,6 +7,7 @@ include "dialects/qnn/FormatVersion.td"
 include "dialects/qnn/QnnBase.td"
 
 include "dialects/qnn/AttentionOps.td"
+include "dialects/qnn/BlockOps.td"
 include "dialects/qnn/ContractionOps.td"
 include "dialects/qnn/ElementwiseOps.td"
 include "dialects/qnn/FunctionOps.td"

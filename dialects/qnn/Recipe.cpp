@@ -101,6 +101,11 @@ bool setSliceStep(Recipe &recipe, Attribute value) {
   return recipe.sliceStep.has_value();
 }
 
+bool setBlockSize(Recipe &recipe, Attribute value) {
+  recipe.blockSize = getCount(value, 0, INT_MAX);
+  return llvm::is_contained({0, 32, 64, 128}, recipe.blockSize.value_or(-1));
+}
+
 bool setObserver(Recipe &recipe, Attribute value) {
   auto text = dyn_cast<StringAttr>(value);
   recipe.observer = text ? text.strref() : "";
@@ -187,6 +192,13 @@ ArrayRef<RecipeKey> getRecipeKeys() {
 
       countKey(Scope::Layer, "weight_bits", &Recipe::weightBits, 2, 8)
           .withOption("Bits of each weight (default: 8)", "bits"),
+      RecipeKey{"block_size", Scope::Layer, "0, 32, 64 or 128", setBlockSize,
+                Kind::Count}
+          .withOption("Give each run of this many weights its own scale "
+                      "(default: 32 in a language model or with 4 bits; 0 for "
+                      "none)",
+                      "weights"),
+      flagKey(Scope::Layer, "awq", &Recipe::awq),
       choiceKey<Granularity>(Scope::Layer, "granularity", &Recipe::granularity,
                              {{"tensor"}, {"channel"}, {"group"}}),
       RecipeKey{"slice_step", Scope::Layer,

@@ -72,6 +72,8 @@ struct Recipe {
   std::optional<InputForm> inputForm;
   bool correctBias = true;
   std::optional<bool> gptq;
+  std::optional<int> blockSize;
+  bool awq = true;
 
   int activationBits = 8;
   std::optional<bool> symmetric;

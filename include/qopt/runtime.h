@@ -80,6 +80,7 @@ typedef struct qopt_shape {
 typedef struct qopt_library qopt_library;
 typedef struct qopt_model qopt_model;
 typedef struct qopt_context qopt_context;
+typedef struct qopt_state qopt_state;
 
 // The QOPT_ABI_VERSION of the runtime that the program found.
 uint32_t qopt_abi_version(void);
@@ -149,6 +150,23 @@ qopt_status qopt_run_in_context(qopt_context *context, const qopt_input *inputs,
 // The elements of such an output. Valid, as is their description, until the
 // context runs again, gets shapes or is freed. Null if there are none.
 const void *qopt_context_output_data(const qopt_context *context, size_t index);
+
+// For a library from `qopt-compile --state`: the key/value cache of `batch`
+// sequences, which starts empty. It stands for the model's last inputs and
+// outputs, whose names start with "state:". One thread may use it at a time.
+qopt_status qopt_state_create(const qopt_model *model, size_t batch,
+                              qopt_state **state);
+// The number of tokens in it.
+size_t qopt_state_length(const qopt_state *state);
+// Forgets all but the first `length`.
+qopt_status qopt_state_truncate(qopt_state *state, size_t length);
+// Takes null.
+void qopt_state_free(qopt_state *state);
+// As qopt_context_set_shapes and then qopt_run_in_context, with only the other
+// inputs. It appends the new tokens to `state`, unless it fails.
+qopt_status qopt_run_with_state(qopt_context *context, qopt_state *state,
+                                const qopt_shape *shapes,
+                                const qopt_input *inputs, size_t num_inputs);
 
 // For a GPU model: as qopt_run, with buffers in the memory of the context's
 // GPU. Those that are aligned to 16 bytes are not copied. The work is queued on

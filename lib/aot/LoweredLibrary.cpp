@@ -75,8 +75,8 @@ static LogicalResult checkOpen(const Lowered &stage,
         return fail(stage.module.get().getContext())
                << "axis " << axis << " of tensor '" << input.name
                << "' can change between runs, but an op that reads it needs "
-                  "one "
-                  "size for it";
+                  "one size for it; give the inputs' dimension behind it a "
+                  "size instead of a range";
   return success();
 }
 

@@ -1,11 +1,15 @@
 #include "lib/driver/CompileLibrary.h"
 
+#include "dialects/qnn/Annotations.h"
+#include "dialects/qnn/Caches.h"
 #include "lib/aot/Header.h"
 #include "lib/aot/ObjectCode.h"
 #include "lib/driver/Command.h"
+#include "lib/driver/ModelFile.h"
 #include "lib/driver/Ports.h"
 #include "lib/driver/Seal.h"
 #include "lib/execution/Signature.h"
+#include "lib/runtime/Caches.h"
 #include "passes/Pipelines.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -27,6 +31,27 @@ static LogicalResult addHeader(CommandFiles &files, StringRef path) {
   return success();
 }
 
+/// Leaves `ranges` in the order of the new inputs and of their axes.
+static LogicalResult keepState(ModuleOp model,
+                               std::vector<ShapeRange> &ranges) {
+  llvm::StringMap<ShapeRange> byName;
+  for (auto [input, range] : llvm::zip(getInputSpecs(getEntry(model)), ranges))
+    byName[input.name] = range;
+  for (const qnn::Cache &cache : qnn::findCaches(getEntry(model))) {
+    ShapeRange range = ranges[cache.past.getArgNumber()];
+    for (Shape *end : {&range.least, &range.most})
+      std::rotate(end->begin(), &(*end)[cache.axis], &(*end)[cache.axis] + 1);
+    byName[runtime::kStatePrefix + qnn::getTensorName(cache.past).str()] =
+        range;
+  }
+  if (failed(keepCaches(model)))
+    return failure();
+  ranges.clear();
+  for (const TensorSpec &input : getInputSpecs(getEntry(model)))
+    ranges.push_back(byName.lookup(input.name));
+  return success();
+}
+
 static FailureOr<LoweredLibrary> lowerForRanges(ModuleOp model,
                                                 const Settings &settings,
                                                 const Processor &processor) {
@@ -41,7 +66,8 @@ static FailureOr<LoweredLibrary> lowerForRanges(ModuleOp model,
              << formatShape(input.shape)
              << "; compiling needs a size or a range for each ?, from --shape "
                 "or --dim";
-  if (failed(transform(model, buildLoweringPreparation)))
+  if ((settings.keepsState && failed(keepState(model, *ranges))) ||
+      failed(transform(model, buildLoweringPreparation)))
     return failure();
   return lowerLibrary(model, std::move(*ranges), settings.getMachine(),
                       processor);

@@ -7,6 +7,7 @@
 #include "lib/driver/Ports.h"
 #include "lib/execution/LinalgModel.h"
 #include "lib/execution/Signature.h"
+#include "lib/execution/Stages.h"
 #include "lib/onnx/Export.h"
 #include "passes/prepare/Passes.h"
 
@@ -118,6 +119,15 @@ OwningOpRef<ModuleOp> loadModel(StringRef path, MLIRContext *context,
   if (!model || failed(applyImportOptions(*model, options)))
     return nullptr;
   return model;
+}
+
+LogicalResult keepCaches(ModuleOp model) {
+  if (needsStages(model))
+    return fail(model.getContext())
+           << "a state needs a model without branches, loops or sizes that "
+              "depend on values";
+  return transform(
+      model, [](OpPassManager &pm) { pm.addPass(createKeepCachesPass()); });
 }
 
 void writeBytecode(ModuleOp model, raw_ostream &os) {

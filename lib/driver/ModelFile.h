@@ -53,6 +53,9 @@ mlir::FailureOr<uint64_t> saveMlir(mlir::ModuleOp model, llvm::StringRef path,
 mlir::FailureOr<uint64_t> saveOnnx(mlir::ModuleOp model, llvm::StringRef path,
                                    bool externalData, CommandFiles &files);
 
+/// Runs qopt-keep-caches on a model that can then be given a state.
+mlir::LogicalResult keepCaches(mlir::ModuleOp model);
+
 } // namespace qopt
 
 #endif // QOPT_LIB_DRIVER_MODELFILE_H

@@ -304,6 +304,9 @@ std::vector<Option> getOwnOptions() {
              "or 10 with under 8 bits or integer-only; 0 rounds every layer)"),
       number(Step::Quantize, "max-drop", "percent", QOPT_FIELD(maxDrop), 0, 100,
              "Or until no more than this part of the float accuracy is lost"),
+      number(Step::Quantize, "max-kl", "nats", QOPT_FIELD(maxKl), 0, 100,
+             "Or until a language model's KL divergence is at most this "
+             "(default: 0.01, or 0.2 with 4 bits)"),
       count(Step::Quantize, "max-trials", "count", QOPT_FIELD(maxTrials), 1,
             INT_MAX, "Models to try for the goal (default: 100)"),
       number(Step::Quantize, "max-time", "seconds", QOPT_FIELD(maxTime), 0,
@@ -357,6 +360,8 @@ std::vector<Option> getOwnOptions() {
       text(Step::SaveLibrary, "cpu", Kind::Text, "name", QOPT_FIELD(cpu),
            "The oldest processor to run on, such as x86-64-v3 (default: this "
            "one)"),
+      flag(Step::SaveLibrary, "state", QOPT_FIELD(keepsState),
+           "Keep a decoder's key/value cache in a qopt_state"),
       count(Step::Compute, "threads", "count", QOPT_FIELD(threads), 1,
             runtime::kMaxThreads,
             "Threads to compute on (default: the cores that it may use)"),

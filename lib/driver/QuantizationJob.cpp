@@ -11,6 +11,7 @@
 #include "lib/execution/Stages.h"
 #include "lib/finetune/Checkpoint.h"
 #include "lib/runtime/Threads.h"
+#include "lib/tuning/Blocks.h"
 #include "lib/tuning/ChannelTrust.h"
 #include "lib/tuning/MeetGoal.h"
 #include "lib/tuning/Refine.h"
@@ -77,6 +78,8 @@ public:
       return fail(context)
              << "--finetune needs a model without branches, loops "
                 "or sizes that depend on values";
+    if (failed(chooseBlocks()))
+      return failure();
     report.hasWideEnds = settings.finetune && widenOuterActivations(model);
     if (data.calibration ? failed(readSamples(table))
                          : failed(checkTableSuffices(table.has_value())))
@@ -141,6 +144,28 @@ private:
     return report.isThorough || settings.finetune || asksForGptq();
   }
 
+  LogicalResult chooseBlocks() {
+    if (!settings.finetune)
+      chooseBlockLayers(model, judge.vocabulary.has_value());
+    hasBlocks = !findBlockLayers(getEntry(model).front()).empty();
+    if ((hasBlocks && settings.finetune) ||
+        (recipe.blockSize > 0 && recipe.integerOnly))
+      return fail(context)
+             << "--finetune and --integer-only take no weights in blocks";
+    if (settings.maxKl && !isJudgedByTokens())
+      return fail(context) << "--max-kl needs a model that gives logits over "
+                              "its vocabulary, with its weights in blocks";
+    return success();
+  }
+  bool isJudgedByTokens() const { return hasBlocks && judge.vocabulary; }
+  bool hasInt8Layers() const {
+    Block &body = getEntry(model).front();
+    QuantizationPlan plan(body, /*withFallbacks=*/true);
+    return llvm::any_of(
+        body.getOps<qnn::ContractionOpInterface>(),
+        [&](Operation *layer) { return plan.getFloatReason(layer).empty(); });
+  }
+
   LogicalResult checkTableSuffices(bool hasTable) const {
     if (rerunsSamples() || (settings.hasGoal() && !data.validation))
       return fail(context)
@@ -153,7 +178,7 @@ private:
 
   LogicalResult readSamples(std::optional<CalibrationTable> &table) {
     FailureOr<CalibrationTable> made =
-        samples.calibrate(rerunsSamples() || isInspected());
+        samples.calibrate(rerunsSamples() || isInspected() || hasBlocks);
     if (failed(made))
       return failure();
     table.emplace(std::move(*made)).setSource(getEntry(model));
@@ -166,13 +191,16 @@ private:
       pm.addPass(createRaiseFragileLayersPass());
   }
   LogicalResult balance() {
+    if (hasBlocks && !hasInt8Layers())
+      return success();
     return transform(model, [&](OpPassManager &pm) { addBalancing(pm); });
   }
 
   /// The ladder's first step, which is free and so comes before the search.
   LogicalResult chooseTrust(const CalibrationTable &table) {
     // A checkpoint holds weights for one way of balancing.
-    if (recipe.trustChannels || !recipe.equalize || settings.finetune)
+    if (recipe.trustChannels || !recipe.equalize || settings.finetune ||
+        isJudgedByTokens())
       return success();
     if (!data.calibration) {
       if (settings.hasAnyGoal() && table.trustsChannels)
@@ -196,6 +224,10 @@ private:
 
   /// Chooses ranges and rounds weights by the samples, where that is asked for.
   LogicalResult refine() {
+    if (failed(roundBlocks(model, kept, data.poll)))
+      return failure();
+    if (hasBlocks && !hasInt8Layers())
+      return success();
     Evaluator evaluator(model, data.poll);
     if (report.isThorough) {
       // Balancing has changed the tensors that the first table describes.
@@ -212,6 +244,9 @@ private:
               : settings.minSqnr > 0    ? settings.minSqnr
                                         : std::nullopt,
               std::nullopt};
+    goal.maxDivergence = settings.maxKl;
+    if (settings.hasDefaultGoal() && isJudgedByTokens())
+      goal = {std::nullopt, std::nullopt, getDefaultDivergence(model)};
     if (settings.maxDrop)
       goal.minScore = Goal::findMinScore(judge.floatFigures.score.value_or(0),
                                          *settings.maxDrop);
@@ -221,7 +256,8 @@ private:
   LogicalResult raiseLayers(const CalibrationTable &table) {
     if (!settings.hasAnyGoal())
       return success();
-    report.constantInputs = findConstantInputs(model);
+    if (!hasBlocks || hasInt8Layers())
+      report.constantInputs = findConstantInputs(model);
     if (judge.samples.empty()) {
       auto raised = raiseUnchecked(model, table, isForOnnx());
       if (succeeded(raised))
@@ -239,16 +275,27 @@ private:
     if (settings.maxTime)
       deadline = start + std::chrono::duration_cast<std::chrono::milliseconds>(
                              std::chrono::duration<double>(*settings.maxTime));
-    auto outcome = meetGoal(model, {getGoal(),
-                                    round,
-                                    measureCopy,
-                                    {stores, judge.outputPowers, data.poll},
-                                    settings.journal,
-                                    *fingerprint,
-                                    settings.maxTrials,
-                                    deadline,
-                                    settings.finetune.has_value(),
-                                    isForOnnx()});
+    GoalContext search{getGoal(),
+                       round,
+                       measureCopy,
+                       {stores, judge.outputPowers, data.poll},
+                       settings.journal,
+                       *fingerprint,
+                       settings.maxTrials,
+                       deadline,
+                       settings.finetune.has_value(),
+                       isForOnnx()};
+    if (hasBlocks) {
+      auto blocks = raiseBlockLayers(model, search, judge.vocabulary);
+      if (failed(blocks))
+        return failure();
+      report.tuning = std::move(blocks->summary);
+      report.raised = std::move(blocks->raised);
+      report.widenedLayers = std::move(blocks->widened);
+      if (isJudgedByTokens() || !hasInt8Layers())
+        return success();
+    }
+    auto outcome = meetGoal(model, search);
     if (failed(outcome))
       return failure();
     report.tuning = std::move(outcome->summary);
@@ -360,6 +407,9 @@ private:
       config->addRule(context, "input_form", &Config::Rule::tensors,
                       report.getRaisedNames(form),
                       StringAttr::get(context, getName(form)));
+    config->addRule(context, "weight_bits", &Config::Rule::tensors,
+                    report.widenedLayers,
+                    Builder(context).getI64IntegerAttr(8));
     config->addRule(context, "int8_weights", &Config::Rule::tensors,
                     report.getInt8WeightNames());
     llvm::raw_string_ostream os(text);
@@ -413,6 +463,7 @@ private:
     report.judgedDb = figures.judgedDb;
     report.assuredDb = figures.assuredDb;
     report.agreement = figures.agreement;
+    report.tokens = figures.tokens;
     if (figures.score && judge.floatFigures.score)
       report.score = {*judge.floatFigures.score, *figures.score};
     if (report.tuning)
@@ -433,6 +484,7 @@ private:
   /// The model's own, without the scores that are added to judge it.
   unsigned numOutputs;
   std::optional<Trial> trial;
+  bool hasBlocks = false;
   Quantization &result;
   Report &report;
   SampleSets samples;

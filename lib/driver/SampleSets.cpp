@@ -17,6 +17,7 @@ SampleSets::SampleSets(ModuleOp model, const QuantizationData &data,
       settings(settings), report(report) {
   constexpr int kUsualHoldOut = 4;
   qnn::Recipe recipe = qnn::Recipe::ofModel(getEntry(model));
+  judge.vocabulary = Vocabulary::find(model);
   holdOut = recipe.holdOut;
   needsHeldOut = holdOut > 0 || settings.hasGoal() || settings.finetune;
   if (holdOut == 0 && (settings.hasAnyGoal() || settings.finetune) &&
@@ -189,8 +190,9 @@ void SampleSets::chooseJudgedOutputs() {
 }
 
 FailureOr<Figures> SampleSets::measure(ModuleOp rounded) const {
-  return judge.samples.empty() ? measureOn(references, rounded)
-                               : judge.measure(rounded);
+  return judge.samples.empty()
+             ? measureOn(references, rounded, judge.vocabulary)
+             : judge.measure(rounded);
 }
 
 } // namespace qopt

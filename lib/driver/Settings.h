@@ -21,7 +21,7 @@ struct Settings {
   ConfigOptions config;
   std::vector<std::string> plugins;
 
-  std::optional<double> minSqnr, maxDrop, maxTime;
+  std::optional<double> minSqnr, maxDrop, maxKl, maxTime;
   int maxTrials = 100;
   std::string journal, savedConfig, report;
 
@@ -36,12 +36,13 @@ struct Settings {
   std::string gpuTiles;
   int gpuTileRank = 0, device = 0;
   std::string cpu = "native";
+  bool keepsState = false;
   /// 0 is all cores.
   int threads = 0;
 
   /// Whether the user has stated one. `--min-sqnr 0` asks for none at all.
-  bool hasGoal() const { return minSqnr > 0 || maxDrop; }
-  bool hasDefaultGoal() const { return !minSqnr && !maxDrop; }
+  bool hasGoal() const { return minSqnr > 0 || maxDrop || maxKl; }
+  bool hasDefaultGoal() const { return !minSqnr && !maxDrop && !maxKl; }
   bool hasAnyGoal() const { return hasGoal() || hasDefaultGoal(); }
   bool wantsPage() const {
     return llvm::StringRef(report).ends_with_insensitive(".html");

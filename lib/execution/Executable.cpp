@@ -358,7 +358,9 @@ Executable::compute(ArrayRef<const void *> buffers, const Plan &plan,
   }
   SmallVector<const void *> all(buffers);
   for (auto [spec, shape] : llvm::zip(outputs, plan.outputShapes))
-    all.push_back(results.emplace_back(spec.type, shape).bytes.data());
+    results.emplace_back(spec.type, shape);
+  for (Tensor &result : results)
+    all.push_back(result.bytes.data());
   if (llvm::Error error = run(all, observer, &plan))
     return error;
   return results;

@@ -5,8 +5,10 @@
 #include "dialects/qnn/Scopes.h"
 #include "lib/execution/Signature.h"
 #include "lib/execution/Stages.h"
+#include "passes/prepare/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 
@@ -136,11 +138,37 @@ static LogicalResult fixFoundSizes(ModuleOp model, ArrayRef<Tensor> inputs) {
   });
 }
 
+static int64_t countOpenTensors(ModuleOp model) {
+  return llvm::count_if(getEntry(model).front(), [](Operation &op) {
+    return llvm::any_of(op.getResults(), [](Value result) {
+      return !qnn::getTensorType(result).hasStaticShape();
+    });
+  });
+}
+
+/// Sizes from more than simple arithmetic are known only once they have been
+/// computed as constants.
+static OwningOpRef<ModuleOp> settleSizes(OwningOpRef<ModuleOp> model,
+                                         ArrayRef<TensorSpec> inputs) {
+  PassManager pm(model->getContext());
+  pm.addPass(createFuseConstantPass({QuantizedConstants::Keep}));
+  for (int64_t before = INT64_MAX; model;) {
+    int64_t open = countOpenTensors(*model);
+    if (open == 0 || open >= std::exchange(before, open))
+      break;
+    model =
+        succeeded(pm.run(*model)) ? cloneWithShapes(*model, inputs) : nullptr;
+  }
+  return model;
+}
+
 OwningOpRef<ModuleOp> specializeFor(ModuleOp model, ArrayRef<Tensor> inputs) {
   std::vector<TensorSpec> specs = getInputSpecs(getEntry(model));
   for (auto [spec, input] : llvm::zip(specs, inputs))
     spec.shape = input.shape;
   OwningOpRef<ModuleOp> copy = cloneWithShapes(model, specs);
+  if (copy)
+    copy = settleSizes(std::move(copy), specs);
   if (!copy || !needsStages(*copy))
     return copy;
   if (qnn::hasControlFlow(getEntry(*copy).front())) {
@@ -151,7 +179,8 @@ OwningOpRef<ModuleOp> specializeFor(ModuleOp model, ArrayRef<Tensor> inputs) {
   }
   if (needsStages(*copy) && failed(fixFoundSizes(*copy, inputs)))
     return nullptr;
-  return cloneWithShapes(*copy, specs);
+  copy = cloneWithShapes(*copy, specs);
+  return copy ? settleSizes(std::move(copy), specs) : nullptr;
 }
 
 } // namespace qopt

@@ -81,6 +81,11 @@ static Value createAttention(NodeImporter &node, Value query, Value key,
                         query, node.createTranspose(key, {0, 1, 3, 2})),
                     "scores");
   scores = node.create<qnn::MulOp>(scores, node.createScalar(scale));
+  if (float cap = node.getFloat("softcap", 0); cap > 0)
+    scores = node.create<qnn::MulOp>(
+        node.create<qnn::TanhOp>(
+            node.create<qnn::DivOp>(scores, node.createScalar(cap))),
+        node.createScalar(cap));
   for (Value bias : biases)
     if (bias)
       scores = node.create<qnn::AddOp>(scores, bias);
@@ -196,16 +201,174 @@ static Value importMultiHeadAttention(NodeImporter &node) {
       node.getInt("unidirectional", 0));
 }
 
+/// Turns pairs in the first part of each head. `places` is `B x S`, or
+/// broadcasts to that.
+static Value rotateHeads(NodeImporter &node, Value heads, Value places,
+                         Value cosines, Value sines, bool isInterleaved) {
+  if (node.hasFailed())
+    return nullptr;
+  if (!cosines || !sines || getRank(cosines) != 2 || getShape(cosines)[1] < 1 ||
+      2 * getShape(cosines)[1] > getShape(heads)[3])
+    return node.fail("needs tables of cosines and sines that fit its heads");
+  int64_t half = getShape(cosines)[1];
+  auto pick = [&](Value table) {
+    return node.createUnsqueeze(node.create<qnn::GatherOp>(table, places, 0),
+                                1);
+  };
+  auto take = [&](int64_t side) {
+    return isInterleaved
+               ? node.createSlice(heads, 3, side, 2 * half,
+                                  node.builder.getDenseI64ArrayAttr(2))
+               : node.createSlice(heads, 3, side * half, (side + 1) * half);
+  };
+  Value cosine = pick(cosines), sine = pick(sines), x = take(0), y = take(1);
+  auto multiply = [&](Value a, Value b) {
+    return node.create<qnn::MulOp>(a, b);
+  };
+  Value xCosine = multiply(x, cosine), xSine = multiply(x, sine);
+  SmallVector<Value> parts = {
+      node.create<qnn::SubOp>(xCosine, multiply(y, sine)),
+      node.create<qnn::AddOp>(xSine, multiply(y, cosine))};
+  if (isInterleaved)
+    parts = {node.createRegrouped(
+        node.createConcat({node.createUnsqueeze(parts[0], 4),
+                           node.createUnsqueeze(parts[1], 4)},
+                          4),
+        {{0}, {1}, {2}, {3, 4}})};
+  if (2 * half < getShape(heads)[3])
+    parts.push_back(node.createSlice(heads, 3, 2 * half, kToEnd));
+  return node.createConcat(parts, 3);
+}
+
+static Value importFusedRotary(NodeImporter &node) {
+  if (!node.hasInputs({0, 1, 2, 3}) || !node.hasRank(0, {3, 4}) ||
+      !node.hasRank(1, {0, 1, 2}) || !node.hasRank(2, 2) ||
+      !lacksOptions(node, {"is_packed_batching"}))
+    return nullptr;
+  Value heads = node.getInput(0), places = node.getInput(1);
+  bool isJoined = getRank(heads) == 3;
+  int64_t count = node.getInt("num_heads", 0);
+  if (isJoined && count == 0)
+    count = getShape(heads)[2] /
+            std::max<int64_t>(2 * getShape(node.getInput(2))[1], 1);
+  if (isJoined)
+    heads = splitHeads(node, heads, count);
+  // A single position is that of the first token.
+  if (getRank(places) < 2)
+    places = node.createUnsqueeze(
+        node.create<qnn::AddOp>(node.createIota(node.createSize(heads, 2)),
+                                places),
+        0);
+  heads = rotateHeads(node, heads, places, node.getInput(2), node.getInput(3),
+                      node.getInt("interleaved", 0));
+  return isJoined
+             ? node.createRegrouped(node.createTranspose(heads, {0, 2, 1, 3}),
+                                    {{0}, {1}, {2, 3}})
+             : heads;
+}
+
+/// Gives each head `times` times in a row.
+static Value repeatHeads(NodeImporter &node, Value heads, int64_t times) {
+  if (times == 1)
+    return heads;
+  return node.createRegrouped(
+      node.create<qnn::BroadcastOp>(node.createUnsqueeze(heads, 2),
+                                    node.createIntegers({times, 1, 1})),
+      {{0}, {1, 2}, {3}, {4}});
+}
+
+/// The query, the key and the value, with their heads split.
+static std::array<Value, 3> splitGroupedHeads(NodeImporter &node, int64_t heads,
+                                              int64_t groups) {
+  if (node.getInput(1))
+    return {splitHeads(node, node.getInput(0), heads),
+            splitHeads(node, node.getInput(1), groups),
+            splitHeads(node, node.getInput(2), groups)};
+  Value all = splitHeads(node, node.getInput(0), heads + 2 * groups);
+  return {node.createSlice(all, 1, 0, heads),
+          node.createSlice(all, 1, heads, heads + groups),
+          node.createSlice(all, 1, heads + groups, kToEnd)};
+}
+
+static Value importGroupedAttention(NodeImporter &node) {
+  constexpr size_t kSink = 11;
+  int64_t heads = node.getInt("num_heads", 0),
+          groups = node.getInt("kv_num_heads", 0);
+  if (!node.hasInputs({0, 5}) || (node.getInput(1) && !node.hasInputs(2)) ||
+      !node.hasRank(3, 4) || !node.hasRank(4, 4) || !node.hasRank(9, 2) ||
+      !lacksOptions(node, {"qk_output"}))
+    return nullptr;
+  if (groups < 1 || heads % groups != 0)
+    return node.fail("needs 'kv_num_heads' to divide 'num_heads'");
+  if (node.getInt("smooth_softmax", 0) > 0 ||
+      llvm::any_of(node.inputs.drop_front(std::min(kSink, node.inputs.size())),
+                   [](Value input) { return input != nullptr; }))
+    return node.fail("has a sink or a quantized cache, which are unsupported");
+  auto [query, key, value] = splitGroupedHeads(node, heads, groups);
+  if (node.hasFailed())
+    return nullptr;
+  Type i64 = node.builder.getI64Type();
+  Value zero = node.createIntegers(0);
+  Value past = node.getInput(3) ? node.createSize(node.getInput(3), 2) : zero;
+  Value places =
+      node.create<qnn::AddOp>(node.createIota(node.createSize(query, 2)), past);
+  if (node.getInt("do_rotary", 0))
+    for (Value *part : {&query, &key})
+      *part = rotateHeads(node, *part,
+                          node.getInput(9) ? node.getInput(9)
+                                           : node.createUnsqueeze(places, 0),
+                          node.getInput(7), node.getInput(8),
+                          node.getInt("rotary_interleaved", 0));
+  if (node.getInput(3) && node.getInput(4)) {
+    key = node.createConcat({node.getInput(3), key}, 2);
+    value = node.createConcat({node.getInput(4), value}, 2);
+  }
+  node.furtherOutputs = {key, value};
+
+  // ONNX Runtime would write the new entries of a shorter sequence elsewhere.
+  Value total = node.createSize(key, 2);
+  Value lasts = node.createReshape(node.createCast(node.getInput(5), i64),
+                                   {ShapedType::kDynamic, 1, 1, 1});
+  Value shortest = node.create<qnn::AddOp>(
+      node.createReshape(node.create<qnn::ReduceMinOp>(lasts, Shape{0}), {1}),
+      node.createIntegers(1));
+  Value isAppended = node.compare<qnn::EqualOp>(
+      node.create<qnn::MulOp>(past, node.create<qnn::SubOp>(total, shortest)),
+      zero);
+  lasts = node.createRequire(lasts, node.createReshape(isAppended, {}),
+                             "needs all sequences to fill their past");
+  Value keys = node.createIota(total), rows = node.createUnsqueeze(places, 1);
+  Value isSeen = node.compare<qnn::LessEqualOp>(keys, rows);
+  isSeen = node.create<qnn::AndOp>(isSeen,
+                                   node.compare<qnn::LessEqualOp>(keys, lasts));
+  if (int64_t window = node.getInt("local_window_size", -1); window > 0)
+    isSeen = node.create<qnn::AndOp>(
+        isSeen,
+        node.compare<qnn::LessOp>(
+            node.create<qnn::SubOp>(rows, node.createIntegers(window)), keys));
+  Value zeroScore = node.createScalar(0);
+  Value mask = node.createWhere(isSeen, zeroScore, node.createScalar(-FLT_MAX));
+  key = repeatHeads(node, key, heads / groups);
+  return createAttention(node, query, key,
+                         repeatHeads(node, value, heads / groups),
+                         {node.getInput(10), mask}, /*isCausal=*/false);
+}
+
 ArrayRef<Operator> getAttentionOperators() {
   static const Operator operators[] = {
       expanded("Attention", Rule::Accumulates),
-      expanded("RotaryEmbedding"),
       {"com.microsoft.Attention", importPackedAttention, Rule::Accumulates,
        "No rotary embedding, and no shared buffer for the past"},
+      {"com.microsoft.GroupQueryAttention", importGroupedAttention,
+       Rule::Accumulates,
+       "The present is the past and the new entries. No sink, and no padding "
+       "once there is a past"},
       {"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
        Rule::Accumulates, "A separate query, key and value"},
       {"com.microsoft.QAttention", importQuantizedAttention, Rule::Converts,
        "As Attention"},
+      {"com.microsoft.RotaryEmbedding", importFusedRotary},
+      expanded("RotaryEmbedding"),
   };
   return operators;
 }

@@ -3,6 +3,7 @@ find_package(ONNX REQUIRED CONFIG)
 qopt_add_library(QoptOnnx
   AttentionOperators.cpp
   Barriers.cpp
+  BlockOperators.cpp
   ControlOperators.cpp
   Cuts.cpp
   EinsumOperators.cpp

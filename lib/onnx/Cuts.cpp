@@ -4,6 +4,7 @@
 #include "lib/onnx/Protos.h"
 #include "lib/onnx/Tensors.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <onnx/shape_inference/implementation.h>
@@ -96,9 +97,10 @@ static std::string suggestCuts(const GraphProto &graph, const NodeProto &first,
   SmallVector<std::string> ways;
   auto suggest = [&](StringRef flag, const auto &names,
                      const llvm::StringSet<> &suitable, StringRef effect) {
-    auto chosen = llvm::filter_to_vector(names, [&](const std::string &name) {
-      return !name.empty() && suitable.contains(name);
-    });
+    llvm::SetVector<StringRef> chosen;
+    for (const std::string &name : names)
+      if (!name.empty() && suitable.contains(name))
+        chosen.insert(name);
     if (!chosen.empty())
       ways.push_back(
           (flag + " '" + llvm::join(chosen, ",") + "' " + effect).str());

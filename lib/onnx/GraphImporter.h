@@ -4,11 +4,20 @@
 #ifndef QOPT_LIB_ONNX_GRAPHIMPORTER_H
 #define QOPT_LIB_ONNX_GRAPHIMPORTER_H
 
+#include "dialects/qnn/Blocks.h"
 #include "lib/onnx/Graph.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace qopt::onnxio {
+
+/// The weights in blocks that have been read so far.
+struct KnownBlocks {
+  std::vector<mlir::ElementsAttr> tables;
+  /// What each float matrix holds, and whether it is their transpose.
+  llvm::MapVector<mlir::Value, std::pair<qnn::BlockWeights, bool>> dequantized;
+};
 
 class GraphImporter {
 public:
@@ -29,6 +38,8 @@ public:
   /// For a control op.
   uint64_t takeId() { return outer ? outer->takeId() : nextId++; }
 
+  KnownBlocks &getBlocks() { return outer ? outer->getBlocks() : blocks; }
+
   mlir::OpBuilder &builder;
 
 private:
@@ -39,6 +50,7 @@ private:
   llvm::StringMap<mlir::Value> values;
   llvm::StringSet<> usedTensors;
   uint64_t nextId = 0;
+  KnownBlocks blocks;
 };
 
 } // namespace qopt::onnxio

@@ -6,6 +6,7 @@
 #include "dialects/qnn/Limits.h"
 #include "dialects/qnn/Metadata.h"
 #include "dialects/qnn/Source.h"
+#include "lib/onnx/BlockOperators.h"
 #include "lib/onnx/Operators.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -132,6 +133,7 @@ llvm::Error FunctionImporter::import() {
     return error;
   if (llvm::Error error = importOutputs())
     return error;
+  fuseDequantizedBlocks(nodes, function.front());
   qnn::eraseDeadOps(function.front());
   return llvm::Error::success();
 }

@@ -72,9 +72,9 @@ bool NodeReader::followNibbles(const NodeProto &node) {
   if (node.op_type() == "CastLike" && isNibbles(node.input(1)))
     throw ModelError(describeNode(getName(node), node.op_type()) +
                      " casts to a 4-bit type, which is not supported");
-  if (!llvm::is_contained<StringRef>(
-          {"Cast", "CastLike", "DequantizeLinear", "Shape", "Size"},
-          node.op_type()))
+  if (!llvm::is_contained<StringRef>({"Cast", "CastLike", "DequantizeLinear",
+                                      "GatherBlockQuantized", "Shape", "Size"},
+                                     node.op_type()))
     nibbles.insert(node.output(0));
   return true;
 }

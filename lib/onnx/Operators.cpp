@@ -12,9 +12,9 @@ static const std::map<StringRef, const Operator *> &getOperators() {
   static const auto operators = [] {
     std::map<StringRef, const Operator *> byName;
     for (ArrayRef<Operator> family :
-         {getAttentionOperators(), getControlOperators(), getEinsumOperators(),
-          getElementwiseOperators(), getFusedOperators(), getLayerOperators(),
-          getRecurrentOperators(), getSelectionOperators(),
+         {getAttentionOperators(), getBlockOperators(), getControlOperators(),
+          getEinsumOperators(), getElementwiseOperators(), getFusedOperators(),
+          getLayerOperators(), getRecurrentOperators(), getSelectionOperators(),
           getSignalOperators(), getMovementOperators(), getQuantizedOperators(),
           getReductionOperators(), getResamplingOperators()})
       for (const Operator &row : family)

@@ -67,6 +67,7 @@ inline Operator expanded(llvm::StringRef opType, Rule rule = Rule::StaysFloat) {
 }
 
 llvm::ArrayRef<Operator> getAttentionOperators();
+llvm::ArrayRef<Operator> getBlockOperators();
 llvm::ArrayRef<Operator> getControlOperators();
 llvm::ArrayRef<Operator> getEinsumOperators();
 llvm::ArrayRef<Operator> getElementwiseOperators();

@@ -1,6 +1,7 @@
 // ONNX operators on quantized tensors. Each becomes its float operator between
 // dequantize and quantize ops, from which qopt-fuse-qdq makes integer ops.
 
+#include "lib/onnx/BlockOperators.h"
 #include "lib/onnx/Operators.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -177,6 +178,8 @@ static Value dequantize(NodeImporter &node, Value stored,
       spread(node, encoding.zeroPoint, encoding, stored));
   Value real = node.create<qnn::MulOp>(
       centred, spread(node, encoding.scale, encoding, stored));
+  if (encoding.blockSize > 0 && noteDequantizedBlocks(node, real))
+    return real;
   node.warn("is read in float, as int8 kernels need positive constant scales, "
             "per tensor or per axis");
   return real;

@@ -278,8 +278,36 @@ static Name exportRecurrent(OpExporter &e, qnn::RecurrentOp op) {
   return e.set("axis", 0).add("Concat", parts);
 }
 
+/// Its integer weights have the gates along their last axis. Inputs 8 to 11 are
+/// their scales and zero points.
+static Value importQuantizedLstm(NodeImporter &node) {
+  constexpr size_t kPlainInputs = 8;
+  if (!node.hasInputs({0, 1, 2, 8, 9, 10, 11}) || !node.hasRank(1, 3) ||
+      !node.hasRank(2, 3))
+    return nullptr;
+  auto spread = [&](size_t index) {
+    return node.createReshape(
+        node.createCast(node.getInput(index), node.builder.getF32Type()),
+        {getShape(node.getInput(1))[0], 1, ShapedType::kDynamic});
+  };
+  SmallVector<Value> inputs(node.inputs.take_front(kPlainInputs));
+  for (size_t i : {1, 2}) {
+    size_t scale = kPlainInputs + 2 * (i - 1);
+    Value steps = node.createCast(inputs[i], node.builder.getF32Type());
+    steps = node.create<qnn::SubOp>(steps, spread(scale + 1));
+    inputs[i] = node.createTranspose(
+        node.create<qnn::MulOp>(steps, spread(scale)), {0, 2, 1});
+  }
+  node.warn("is read in float; for int8, quantize the float model with qopt");
+  return node.returnAll(importWith(node, "LSTM", inputs,
+                                   node.node.attributes.getValue(),
+                                   1 + qnn::kLstm.states));
+}
+
 ArrayRef<Operator> getRecurrentOperators() {
   static const Operator operators[] = {
+      {"com.microsoft.DynamicQuantizeLSTM", importQuantizedLstm,
+       Rule::StaysFloat, "Runs in float, with a warning"},
       {"GRU", importRecurrent<qnn::kGru>, Rule::Accumulates,
        "Constant recurrent weights. CPU only"},
       Operator{"LSTM", importRecurrent<qnn::kLstm>, Rule::Accumulates,

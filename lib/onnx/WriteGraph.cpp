@@ -120,9 +120,10 @@ static void writePort(onnx::ValueInfoProto &proto, const Port &port) {
   }
 }
 
-/// Adds all that its nodes read to `read`.
+/// Adds all that its nodes read to `read`, and their domains to `domains`.
 static void writeNodes(onnx::GraphProto &proto, const Graph &graph,
-                       StringRef name, llvm::SetVector<StringRef> &read) {
+                       StringRef name, llvm::SetVector<StringRef> &read,
+                       llvm::SetVector<StringRef> &domains) {
   proto.set_name(name.str());
   for (const Port &input : graph.inputs)
     writePort(*proto.add_input(), input);
@@ -133,8 +134,10 @@ static void writeNodes(onnx::GraphProto &proto, const Graph &graph,
     auto [domain, opType] = StringRef(node.opType).rsplit('.');
     nodeProto.set_name(node.name);
     nodeProto.set_op_type(opType.empty() ? node.opType : opType.str());
-    if (!opType.empty())
+    if (!opType.empty()) {
       nodeProto.set_domain(domain.str());
+      domains.insert(domain);
+    }
     nodeProto.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
     nodeProto.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
     for (NamedAttribute attribute : node.attributes)
@@ -144,7 +147,7 @@ static void writeNodes(onnx::GraphProto &proto, const Graph &graph,
       AttributeProto &attribute = *nodeProto.add_attribute();
       attribute.set_name(key);
       attribute.set_type(AttributeProto::GRAPH);
-      writeNodes(*attribute.mutable_g(), *body, key, read);
+      writeNodes(*attribute.mutable_g(), *body, key, read, domains);
     }
   }
 }
@@ -165,8 +168,13 @@ llvm::Error writeGraph(const Graph &graph, raw_ostream &os,
   if (graph.metadata)
     writeMetadata(model, graph.metadata);
   onnx::GraphProto &proto = *model.mutable_graph();
-  llvm::SetVector<StringRef> read;
-  writeNodes(proto, graph, "main", read);
+  llvm::SetVector<StringRef> read, domains;
+  writeNodes(proto, graph, "main", read, domains);
+  for (StringRef domain : domains) {
+    onnx::OperatorSetIdProto &opset = *model.add_opset_import();
+    opset.set_domain(domain.str());
+    opset.set_version(1);
+  }
   for (StringRef name : read) {
     ElementsAttr elements = graph.constants.lookup(name);
     if (!elements)

@@ -6,6 +6,7 @@
 #include "dialects/qnn/Recipe.h"
 #include "lib/calibration/Table.h"
 #include "lib/execution/Signature.h"
+#include "lib/tuning/Blocks.h"
 #include "passes/quantize/InputForms.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -21,7 +22,11 @@ namespace qopt {
 
 uint64_t countConstantBytes(ModuleOp model) {
   uint64_t bytes = 0;
+  DenseSet<Attribute> shared;
   model.walk([&](qnn::ConstantOp op) {
+    if (isa<DenseResourceElementsAttr>(op.getValue()) &&
+        !shared.insert(op.getValue()).second)
+      return;
     size_t size = qnn::getByteSize(op.getType());
     bytes +=
         qnn::fitsNibbles(op.getValue(), op.getType()) ? (size + 1) / 2 : size;
@@ -39,7 +44,8 @@ static bool computes(Operation *op) {
              ? !isa<qnn::CastOp>(op)
              : qnn::getQuantizationRule(op) ==
                        qnn::QuantizationRule::StaysFloat &&
-                   !isa<qnn::SliceOp>(op);
+                   !isa<qnn::SliceOp, qnn::BlockDenseOp, qnn::BlockGatherOp>(
+                       op);
 }
 
 static std::vector<Report::StoredTensor> listStoredTensors(func::FuncOp entry) {
@@ -133,6 +139,23 @@ void Report::describe(ModuleOp model) {
     total += isSecondHalf ? 0 : macs;
     inInt8 += int8Count * macs;
   });
+  model.walk([&](Operation *op) {
+    std::optional<qnn::BlockWeights> weights = qnn::BlockWeights::of(op);
+    if (!weights)
+      return;
+    blockLayers.emplace_back(getTableKey(getLayerName(op)), weights->bits);
+    if (isa<qnn::BlockGatherOp>(op))
+      return;
+    ++numLayers;
+    ++numInt8Layers;
+    RankedTensorType result = qnn::getTensorType(op->getResult(0));
+    isStatic &= result.hasStaticShape();
+    double macs = isStatic ? static_cast<double>(result.getNumElements()) *
+                                 static_cast<double>(weights->columns)
+                           : 0;
+    total += macs;
+    inInt8 += macs;
+  });
   if (isStatic)
     int8MacFraction = total > 0 ? inInt8 / total : 0;
 
@@ -177,27 +200,29 @@ static json::Value describePorts(ArrayRef<TensorSpec> ports) {
   return described;
 }
 
-static json::Value describeSqnr(double sqnrDb) {
-  return std::isfinite(sqnrDb) ? json::Value(sqnrDb) : nullptr;
+static json::Value describeFinite(double figure) {
+  return std::isfinite(figure) ? json::Value(figure) : nullptr;
 }
 
 static json::Value describeTuning(const Report &report,
                                   const SearchSummary &tuning) {
   json::Array points;
   for (const SearchPoint &point : tuning.result.points)
-    points.push_back(
-        json::Object{{"estimated_time", 1 + point.cost},
-                     {"judged_sqnr_db", describeSqnr(point.figures.judgedDb)},
-                     {"assured_sqnr_db", describeSqnr(point.figures.assuredDb)},
-                     {"score", point.figures.score},
-                     {"raised_layers", point.numRaised},
-                     {"chosen", point.isChosen}});
+    points.push_back(json::Object{
+        {"estimated_time", 1 + point.cost},
+        {"judged_sqnr_db", describeFinite(point.figures.judgedDb)},
+        {"assured_sqnr_db", describeFinite(point.figures.assuredDb)},
+        {"score", point.figures.score},
+        {"raised_layers", point.numRaised},
+        {"chosen", point.isChosen}});
   return json::Object{
       {"met", tuning.result.isMet},
       {"min_sqnr_db", tuning.goal.minSqnrDb},
       {"min_score", tuning.goal.minScore},
-      {"judged_sqnr_db", describeSqnr(report.judgedDb)},
-      {"assured_sqnr_db", describeSqnr(report.assuredDb)},
+      {"max_kl", tuning.goal.maxDivergence},
+      {"widened_layers", report.widenedLayers},
+      {"judged_sqnr_db", describeFinite(report.judgedDb)},
+      {"assured_sqnr_db", describeFinite(report.assuredDb)},
       {"float_layers", report.getRaisedNames(Precision::Float)},
       {"per_row_layers", report.getRaisedNames(Precision::PerRow)},
       {"int16_layers", report.getRaisedNames(Precision::TwoBytes)},
@@ -212,17 +237,33 @@ static json::Value describeTuning(const Report &report,
 static json::Value describeFinetuned(const Report::Finetuned &finetuned,
                                      bool hasWideEnds) {
   const TrainingResult &training = finetuned.training;
-  return json::Object{{"kept", finetuned.isKept},
-                      {"sqnr_db_before", describeSqnr(finetuned.sqnrDbBefore)},
-                      {"sqnr_db_after", describeSqnr(finetuned.sqnrDbAfter)},
-                      {"samples", training.numSamples},
-                      {"blocks", training.numBlocks},
-                      {"improved_blocks", training.numImproved},
-                      {"resumed_blocks", training.numResumed},
-                      {"outer_activations_in_8_bits", hasWideEnds}};
+  return json::Object{
+      {"kept", finetuned.isKept},
+      {"sqnr_db_before", describeFinite(finetuned.sqnrDbBefore)},
+      {"sqnr_db_after", describeFinite(finetuned.sqnrDbAfter)},
+      {"samples", training.numSamples},
+      {"blocks", training.numBlocks},
+      {"improved_blocks", training.numImproved},
+      {"resumed_blocks", training.numResumed},
+      {"outer_activations_in_8_bits", hasWideEnds}};
+}
+
+static json::Value describeTokens(const TokenFigures &tokens) {
+  json::Object described{{"kl", describeFinite(tokens.divergence)},
+                         {"agreement", tokens.agreement},
+                         {"perplexity", nullptr},
+                         {"float_perplexity", nullptr}};
+  if (tokens.perplexities) {
+    described["perplexity"] = describeFinite(tokens.perplexities->first);
+    described["float_perplexity"] = tokens.perplexities->second;
+  }
+  return described;
 }
 
 void Report::writeJson(raw_ostream &os) const {
+  json::Object blockBits;
+  for (const auto &[name, bits] : blockLayers)
+    blockBits[name] = bits;
   json::Array floats, measured;
   for (const FloatOp &op : floatOps)
     floats.push_back(json::Object{{"name", getTableKey(op.name)},
@@ -231,9 +272,9 @@ void Report::writeJson(raw_ostream &os) const {
                                   {"int8_weights", op.hasInt8Weights}});
   for (const Output &output : outputs) {
     json::Object entry{{"name", getTableKey(output.name)},
-                       {"sqnr_db", describeSqnr(output.sqnrDb)}};
+                       {"sqnr_db", describeFinite(output.sqnrDb)}};
     if (output.exportedSqnrDb)
-      entry["onnx_sqnr_db"] = describeSqnr(*output.exportedSqnrDb);
+      entry["onnx_sqnr_db"] = describeFinite(*output.exportedSqnrDb);
     measured.push_back(std::move(entry));
   }
   json::Object report{
@@ -252,6 +293,8 @@ void Report::writeJson(raw_ostream &os) const {
       {"trust_channels", trustsChannels},
       {"held_out", isHeldOut},
       {"outputs", std::move(measured)},
+      {"tokens", tokens ? describeTokens(*tokens) : nullptr},
+      {"block_layers", std::move(blockBits)},
       {"score", score ? json::Value(score->ofInt8) : nullptr},
       {"float_score", score ? json::Value(score->ofFloat) : nullptr},
       {"goal", tuning ? describeTuning(*this, *tuning) : nullptr},

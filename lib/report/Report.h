@@ -105,6 +105,11 @@ struct Report {
   std::optional<Comparison> score;
   bool hasOwnMetric = false;
   std::optional<double> agreement;
+  std::optional<TokenFigures> tokens;
+  /// The bits of each layer that has its weights in blocks, by its name.
+  std::vector<std::pair<std::string, int64_t>> blockLayers;
+  /// Those that got 8 bits for their accuracy.
+  std::vector<std::string> widenedLayers;
   std::optional<SearchSummary> tuning;
   std::optional<Finetuned> finetuned;
   /// The first and last layers read 8 bits, though fewer were asked for.

@@ -40,6 +40,8 @@ std::string Report::describeGoal() const {
   SmallVector<std::string> parts;
   if (goal.minSqnrDb)
     parts.push_back(formatSqnr(*goal.minSqnrDb) + " at every output");
+  if (goal.maxDivergence)
+    parts.push_back(formatv("a KL divergence of {0:F4}", *goal.maxDivergence));
   if (goal.minScore)
     parts.push_back((hasOwnMetric ? "a metric of " : "an accuracy of ") +
                     formatScore(*goal.minScore));
@@ -47,7 +49,13 @@ std::string Report::describeGoal() const {
 }
 
 std::string Report::describeFigures() const {
-  std::string text = formatSqnr(judgedDb);
+  std::string text =
+      tokens ? formatv("a KL divergence of {0:F4}, {1:P1} of the same top "
+                       "tokens and ",
+                       tokens->divergence, tokens->agreement)
+                   .str()
+             : "";
+  text += formatSqnr(judgedDb);
   if (score)
     text += (hasOwnMetric ? " and a metric of " : " and an accuracy of ") +
             formatScore(score->ofInt8);
@@ -88,7 +96,9 @@ std::string Report::describeMiss() const {
           ? "more activation_bits or table_bits for those layers in a --config"
           : "more bits, more samples");
   return text + "; try " + llvm::join(remedies, ", ") +
-         ", or a lower --min-sqnr (0 accepts any model)";
+         (tuning && tuning->goal.maxDivergence
+              ? ", or a higher --max-kl"
+              : ", or a lower --min-sqnr (0 accepts any model)");
 }
 
 std::vector<std::string> Report::describeFinetuning() const {
@@ -207,7 +217,9 @@ static void printCaveats(raw_ostream &os, const Report &report) {
     worstDb = std::min(
         {worstDb, output.sqnrDb, output.exportedSqnrDb.value_or(INFINITY)});
   if (report.judgesScores)
-    os << kIndent << "integer outputs are judged by the scores behind them: "
+    os << kIndent
+       << "detections and integer outputs are judged by the scores behind "
+          "them: "
        << formatSqnr(report.judgedDb) << '\n';
   else if (report.judgedDb < worstDb - 1)
     os << kIndent << "the quieter samples get only "
@@ -227,6 +239,10 @@ static void printCaveats(raw_ostream &os, const Report &report) {
     os << kIndent
        << "not checked on other samples, as these are too few to hold any "
           "out\n";
+  else if (report.tokens && report.tuning && report.tuning->goal.maxDivergence)
+    os << kIndent
+       << formatv("other text like that judged should get {0:F4} or less\n",
+                  report.tokens->assuredDivergence);
   else if (constant.empty() && std::isfinite(report.assuredDb))
     os << kIndent << "other samples like those judged should get "
        << formatSqnr(report.assuredDb) << " or more\n";
@@ -252,6 +268,28 @@ static void printGoal(raw_ostream &os, const Report &report) {
   printCaveats(os, report);
 }
 
+static void printBlocks(raw_ostream &os, const Report &report) {
+  if (report.blockLayers.empty())
+    return;
+  auto count = [&](int64_t bits) {
+    return llvm::count(llvm::make_second_range(report.blockLayers), bits);
+  };
+  os << "blocks: 4-bit weights in " << count(4) << " layers, and 8-bit in "
+     << count(8);
+  if (!report.widenedLayers.empty())
+    os << "; " << report.widenedLayers.size() << " got 8 for their accuracy";
+  os << '\n';
+}
+
+static void printTokens(raw_ostream &os, const TokenFigures &tokens) {
+  os << formatv("tokens: KL divergence {0:F4}; the same top token in {1:P1}",
+                tokens.divergence, tokens.agreement);
+  if (tokens.perplexities)
+    os << formatv("; perplexity {0:F2}, and {1:F2} in float",
+                  tokens.perplexities->first, tokens.perplexities->second);
+  os << '\n';
+}
+
 void Report::printSummary(raw_ostream &os) const {
   if (cameQuantized)
     os << "scales: the model's own, as it is already quantized\n";
@@ -259,6 +297,7 @@ void Report::printSummary(raw_ostream &os) const {
   if (int8MacFraction)
     os << formatv(", {0:P1} of the multiply-adds", *int8MacFraction);
   os << '\n';
+  printBlocks(os, *this);
 
   llvm::MapVector<StringRef, SmallVector<const FloatOp *>> byReason;
   llvm::StringSet<> raisedFor;
@@ -292,6 +331,8 @@ void Report::printSummary(raw_ostream &os) const {
   if (!loudSamples.empty())
     os << "loud:   " << loudSamples.size() << " of the samples left out\n";
   printOutputs(os, *this);
+  if (tokens)
+    printTokens(os, *tokens);
   if (score)
     os << (hasOwnMetric ? "metric: " : "top-1:  ") << formatScore(score->ofInt8)
        << ", and " << formatScore(score->ofFloat) << " in float, on "

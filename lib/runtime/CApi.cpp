@@ -1,5 +1,6 @@
 // The functions of qopt/runtime.h.
 
+#include "lib/runtime/Caches.h"
 #include "lib/runtime/StagedContext.h"
 #include "lib/runtime/Threads.h"
 
@@ -37,6 +38,11 @@ struct qopt_context {
   std::vector<Slot> outputs;
   bool hasOutputs = false;
   std::atomic<bool> isBusy = false;
+};
+
+struct qopt_state {
+  Library library;
+  Caches caches;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -338,6 +344,52 @@ void runInContext(qopt_context &context) {
   context.buffers.push_back(context.sizes.numbers.data());
   context.prepared->run(context.buffers.data());
 }
+
+void setShapes(qopt_context &context, const qopt_shape *shapes, size_t count) {
+  context.hasShapes = !needsShapes(context.library);
+  context.hasOutputs = false;
+  forgetOutputs(context);
+  readShapes(context, shapes, count);
+  if (!context.hasShapes)
+    computeSizes(context, shapes);
+  context.hasShapes = true;
+}
+
+void runWithCaches(qopt_context &context, Caches &caches,
+                   const qopt_shape *shapes, const qopt_input *inputs,
+                   size_t count) {
+  const Image &image = *context.library.image;
+  auto numCaches = static_cast<int64_t>(caches.size());
+  checkCount(count, image.numInputs - numCaches, "other inputs");
+  std::vector<qopt_shape> all(shapes, &require(shapes, "shapes") + count);
+  for (size_t i = 0; i < caches.size(); ++i)
+    all.push_back({caches.getShape(i).data(), caches.getShape(i).size()});
+  setShapes(context, all.data(), all.size());
+  context.buffers.clear();
+  addBuffers(context, inputs, count, image.numInputs - numCaches, "inputs");
+  std::vector<int64_t> lengths;
+  for (auto tensor = context.tensors.end() - numCaches;
+       tensor != context.tensors.end(); ++tensor)
+    lengths.push_back(tensor->shape[0]);
+  caches.reserve(lengths);
+  auto addCaches = [&] {
+    for (size_t i = 0; i < caches.size(); ++i)
+      context.buffers.push_back(caches.getData(i));
+  };
+  addCaches();
+  for (int64_t i = 0; i < image.numOutputs; ++i) {
+    Slot &output = context.outputs[i];
+    if (i < image.numOutputs - numCaches)
+      context.buffers.push_back(
+          output.reserve({1}, context.tensors[image.numInputs + i].bytes));
+    else
+      output = {};
+  }
+  addCaches();
+  context.buffers.push_back(context.sizes.numbers.data());
+  context.prepared->run(context.buffers.data());
+  caches.accept();
+}
 } // namespace
 
 uint32_t qopt_abi_version() { return QOPT_ABI_VERSION; }
@@ -420,13 +472,7 @@ qopt_status qopt_context_set_shapes(qopt_context *context,
                                     size_t numInputs) {
   return guard([&] {
     ExclusiveUse use(require(context, "context"));
-    context->hasShapes = !needsShapes(context->library);
-    context->hasOutputs = false;
-    forgetOutputs(*context);
-    readShapes(*context, shapes, numInputs);
-    if (!context->hasShapes)
-      computeSizes(*context, shapes);
-    context->hasShapes = true;
+    setShapes(*context, shapes, numInputs);
   });
 }
 
@@ -481,6 +527,47 @@ const void *qopt_context_output_data(const qopt_context *context,
   return context && context->hasOutputs && index < context->outputs.size()
              ? context->outputs[index].getData()
              : nullptr;
+}
+
+qopt_status qopt_state_create(const qopt_model *model, size_t batch,
+                              qopt_state **state) {
+  return guard([&] {
+    require(state, "state") = nullptr;
+    auto created = std::make_unique<qopt_state>();
+    created->library = require(model, "model").library;
+    for (size_t i = 0; i < qopt_model_num_inputs(model); ++i)
+      if (const qopt_tensor_info &input = model->tensors[i];
+          std::string_view(input.name).rfind(kStatePrefix, 0) == 0)
+        created->caches.add({input.shape, input.shape + input.rank},
+                            getElementBytes(input.type),
+                            static_cast<int64_t>(batch));
+    if (created->caches.size() == 0 || model->library.script)
+      throw Failure(QOPT_ERROR_ARGUMENT,
+                    "the library was not compiled with --state");
+    *state = created.release();
+  });
+}
+
+size_t qopt_state_length(const qopt_state *state) {
+  return state ? state->caches.getLength() : 0;
+}
+
+qopt_status qopt_state_truncate(qopt_state *state, size_t length) {
+  return guard([&] { require(state, "state").caches.truncate(length); });
+}
+
+void qopt_state_free(qopt_state *state) { delete state; }
+
+qopt_status qopt_run_with_state(qopt_context *context, qopt_state *state,
+                                const qopt_shape *shapes,
+                                const qopt_input *inputs, size_t numInputs) {
+  return guard([&] {
+    ExclusiveUse use(require(context, "context"));
+    if (require(state, "state").library.image != context->library.image)
+      throw Failure(QOPT_ERROR_ARGUMENT, "the state is of another model");
+    runWithCaches(*context, state->caches, shapes, inputs, numInputs);
+    context->hasOutputs = true;
+  });
 }
 
 qopt_status qopt_run_on_stream(qopt_context *context, const qopt_input *inputs,

@@ -5,6 +5,7 @@ add_library(QoptThreads STATIC Team.cpp TeamSize.cpp Threads.cpp)
 target_link_libraries(QoptThreads PRIVATE gomp QoptCpuQuota)
 
 add_library(QoptRuntimeCore STATIC
+  Caches.cpp
   Context.cpp
   Library.cpp
   OpenSizes.cpp

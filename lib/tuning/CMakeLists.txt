@@ -5,6 +5,7 @@ add_library(QoptMoments STATIC ErrorFeedback.cpp Moments.cpp)
 target_link_libraries(QoptMoments PUBLIC LLVM PRIVATE DNNL::dnnl)
 
 qopt_add_library(QoptTuning
+  BlockNoise.cpp
   Calibrate.cpp
   ChannelTrust.cpp
   ChooseRanges.cpp
@@ -19,6 +20,8 @@ qopt_add_library(QoptTuning
   LoudSamples.cpp
   Margin.cpp
   MeetGoal.cpp
+  RaiseBlocks.cpp
+  RoundBlocks.cpp
   RoundWeights.cpp
   SampleSplit.cpp
   Scores.cpp
@@ -27,5 +30,6 @@ qopt_add_library(QoptTuning
   Silence.cpp
   StagedModel.cpp
   StrayBatches.cpp
+  Vocabulary.cpp
 )
 target_link_libraries(QoptTuning PUBLIC QoptExecution QoptMoments)

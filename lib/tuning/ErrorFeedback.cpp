@@ -83,12 +83,27 @@ double ErrorFeedback::round(llvm::MutableArrayRef<float> steps, int largest,
     noise += ownPowers[i] * std::pow(error + shifts[i], 2);
     steps[own] = stored;
     isDone[own] = true;
-    const float *__restrict row = &feedback[i * size];
-    float *__restrict later = shifts.data();
-    for (size_t j = i + 1; j < size; ++j)
-      later[j] += error * row[j];
+    spread(i, error, shifts.data());
   }
   return noise;
+}
+
+void ErrorFeedback::round(
+    llvm::MutableArrayRef<float> weights,
+    llvm::function_ref<float(size_t, float)> nearest) const {
+  std::vector<float> shifts(order.size());
+  for (auto [i, own] : llvm::enumerate(order)) {
+    float stored = nearest(own, weights[own] + shifts[i]);
+    spread(i, std::exchange(weights[own], stored) - stored, shifts.data());
+  }
+}
+
+void ErrorFeedback::spread(size_t i, float error,
+                           float *__restrict shifts) const {
+  size_t size = order.size();
+  const float *__restrict row = &feedback[i * size];
+  for (size_t j = i + 1; j < size; ++j)
+    shifts[j] += error * row[j];
 }
 
 } // namespace qopt

@@ -19,7 +19,14 @@ public:
   double round(llvm::MutableArrayRef<float> steps, int largest,
                Pairs pairs) const;
 
+  /// The same for weights that `nearest` rounds, given each one's position.
+  void round(llvm::MutableArrayRef<float> weights,
+             llvm::function_ref<float(size_t, float)> nearest) const;
+
 private:
+  /// Adds what `error` in the weight of turn `i` asks of the later ones.
+  void spread(size_t i, float error, float *__restrict shifts) const;
+
   size_t numChannels;
   /// The inputs with the most power go first, while many others can still help.
   std::vector<size_t> order;

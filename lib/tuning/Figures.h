@@ -32,6 +32,16 @@ struct NoiseMeter {
   double signal = 0, noise = 0;
 };
 
+/// For logits over a vocabulary. Each is a mean over the tokens.
+struct TokenFigures {
+  /// Kullback-Leibler, from the float model, in nats; and its 95% upper bound.
+  double divergence, assuredDivergence;
+  /// How often the float model's token wins.
+  double agreement;
+  /// Of the quantized and of the float model, if that predicts the next token.
+  std::optional<std::pair<double, double>> perplexities;
+};
+
 struct Figures {
   double getWorstSqnrDb() const;
 
@@ -47,6 +57,7 @@ struct Figures {
   std::optional<double> score;
   /// How often the float model's class wins, if the first output has classes.
   std::optional<double> agreement;
+  std::optional<TokenFigures> tokens = std::nullopt;
 };
 
 /// Takes the outputs of each batch, in the samples' order. More is better.

@@ -126,8 +126,11 @@ FailureOr<Figures> Judge::measure(ModuleOp model) const {
   // Other samples are also clipped, which may well double the noise.
   constexpr double kUnseenDb = 3;
   Tally tally(scorer, isJudged);
-  auto count = [&](size_t position, Batch &, std::vector<Tensor> outputs) {
+  TokenTally tokens(vocabulary);
+  auto count = [&](size_t position, Batch &batch, std::vector<Tensor> outputs) {
     llvm::Expected<Batch> wanted = expected.get(expectedAt[position]);
+    if (wanted)
+      tokens.add(batch, wanted->inputs, outputs);
     return check(model.getContext(),
                  wanted ? tally.add(*wanted, wanted->inputs, std::move(outputs))
                         : wanted.takeError());
@@ -146,24 +149,36 @@ FailureOr<Figures> Judge::measure(ModuleOp model) const {
   if (failed(runAll(model, samples, count, countSeen)))
     return failure();
   FailureOr<Figures> figures = finishTally(model.getContext(), tally);
-  if (succeeded(figures) && !isHeldOut)
+  if (failed(figures))
+    return failure();
+  figures->tokens = tokens.finish();
+  if (!isHeldOut)
     figures->assuredDb -= kUnseenDb;
+  if (!isHeldOut && figures->tokens)
+    figures->tokens->assuredDivergence *= std::pow(10, kUnseenDb / 10);
   return figures;
 }
 
-FailureOr<Figures> measureOn(ArrayRef<Reference> references, ModuleOp model) {
+FailureOr<Figures> measureOn(ArrayRef<Reference> references, ModuleOp model,
+                             const std::optional<Vocabulary> &vocabulary) {
   Runner runner(model, {Target::OneDnn});
   Scorer none;
   Tally tally(none);
+  TokenTally tokens(vocabulary);
   for (const Reference &reference : references) {
     auto outputs = runOnReals(runner, model, reference.batch.inputs);
+    if (succeeded(outputs))
+      tokens.add(reference.batch, reference.outputs, *outputs);
     if (failed(outputs) ||
         failed(check(model.getContext(),
                      tally.add(reference.batch, reference.outputs,
                                std::move(*outputs)))))
       return failure();
   }
-  return finishTally(model.getContext(), tally);
+  FailureOr<Figures> figures = finishTally(model.getContext(), tally);
+  if (succeeded(figures))
+    figures->tokens = tokens.finish();
+  return figures;
 }
 
 /// Of what the outputs are computed from, in whatever order.

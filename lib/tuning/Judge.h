@@ -5,7 +5,7 @@
 
 #include "lib/tuning/Calibrate.h"
 #include "lib/tuning/Evaluator.h"
-#include "lib/tuning/Figures.h"
+#include "lib/tuning/Vocabulary.h"
 
 namespace qopt {
 
@@ -26,6 +26,7 @@ public:
   bool isHeldOut = true;
   /// As `Tally` takes it.
   llvm::SmallVector<bool> isJudged;
+  std::optional<Vocabulary> vocabulary;
   Figures floatFigures;
   /// The mean square of each output of the float model.
   std::vector<double> outputPowers;
@@ -38,8 +39,9 @@ private:
 };
 
 /// On samples that it has.
-mlir::FailureOr<Figures> measureOn(llvm::ArrayRef<Reference> references,
-                                   mlir::ModuleOp model);
+mlir::FailureOr<Figures>
+measureOn(llvm::ArrayRef<Reference> references, mlir::ModuleOp model,
+          const std::optional<Vocabulary> &vocabulary = std::nullopt);
 
 /// For a model that may yet be saved as ONNX. The verdict is on the worse of
 /// the two forms.

@@ -29,7 +29,9 @@ static std::optional<StringRef> findLayerReason(Operation *op,
   if (!gather || !isEmbedding(gather) || !plan.getDemand(gather).reachesLayer)
     return std::nullopt;
   qnn::Recipe recipe = qnn::Recipe::of(gather);
-  return recipe.restore || recipe.fallback ? plan.getFloatReason(op) : "";
+  return recipe.restore || recipe.fallback || recipe.blockSize > 0
+             ? plan.getFloatReason(op)
+             : "";
 }
 
 FailureOr<std::vector<Layer>> findLayers(ModuleOp model,

@@ -30,17 +30,22 @@ static Value findUnmasked(Value scores) {
 }
 
 DenseSet<Value> findDetections(ModuleOp model) {
+  Block &body = getEntry(model).front();
+  // Layers that work on the detections have no other witness.
+  DenseSet<Operation *> leadToLayers;
+  for (Operation &op : llvm::reverse(body))
+    if (isa<qnn::ContractionOpInterface>(op) ||
+        llvm::any_of(op.getUsers(), [&](Operation *user) {
+          return leadToLayers.contains(user);
+        }))
+      leadToLayers.insert(&op);
   DenseSet<Value> detections;
-  for (Operation &op : getEntry(model).front())
-    if (isa<qnn::SuppressOp>(op) ||
+  for (Operation &op : body)
+    if ((isa<qnn::SearchOpInterface>(op) && !leadToLayers.contains(&op)) ||
         llvm::any_of(op.getOperands(), [&](Value operand) {
           return detections.contains(operand);
         }))
       detections.insert_range(op.getResults());
-  // Layers that work on the detections have no other witness.
-  for (auto layer : getEntry(model).getOps<qnn::ContractionOpInterface>())
-    if (detections.contains(layer.getResult()))
-      return {};
   return detections;
 }
 

@@ -8,8 +8,9 @@
 
 namespace qopt {
 
-/// What follows from a non-maximum suppression, if no layer does. One doubtful
-/// box shifts all the rows after it, so these have no meaningful SQNR either.
+/// What follows from a threshold or a non-maximum suppression, if no layer
+/// does. One doubtful box shifts all the rows after it, so these have no
+/// meaningful SQNR.
 llvm::DenseSet<mlir::Value> findDetections(mlir::ModuleOp model);
 
 /// Makes a calibrated float model also return the scores behind its detections

@@ -15,12 +15,16 @@ bool Goal::isMetBy(const Figures &figures) const {
   // A score that sits on the bound must not fail on its last bit.
   constexpr double kTolerance = 1e-12;
   return (!minSqnrDb || figures.judgedDb >= *minSqnrDb) &&
+         (!maxDivergence ||
+          (figures.tokens && figures.tokens->divergence <= *maxDivergence)) &&
          (!minScore || figures.score.value_or(-INFINITY) >=
                            *minScore - kTolerance * std::abs(*minScore));
 }
 
 bool Goal::isAssuredBy(const Figures &figures) const {
-  return isMetBy(figures) && (!minSqnrDb || figures.assuredDb >= *minSqnrDb);
+  return isMetBy(figures) && (!minSqnrDb || figures.assuredDb >= *minSqnrDb) &&
+         (!maxDivergence ||
+          figures.tokens->assuredDivergence <= *maxDivergence);
 }
 
 namespace {

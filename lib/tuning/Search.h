@@ -22,6 +22,7 @@ struct Goal {
   bool isAssuredBy(const Figures &figures) const;
 
   std::optional<double> minSqnrDb, minScore;
+  std::optional<double> maxDivergence = std::nullopt;
 };
 
 /// One model that the search measured.

@@ -9,8 +9,10 @@ qopt_add_passes(Cpu
   VectorizeRows.cpp
   WriteInPlace.cpp
   kernels/Amx.cpp
+  kernels/Append.cpp
   kernels/Attention.cpp
   kernels/AttentionOperands.cpp
+  kernels/BlockDense.cpp
   kernels/Conv.cpp
   kernels/Depthwise.cpp
   kernels/Epilogue.cpp
@@ -32,5 +34,6 @@ qopt_add_passes(Cpu
 target_link_libraries(QoptCpuPasses PUBLIC QoptCodegenPasses)
 # These go through every weight.
 set_source_files_properties(
+  kernels/BlockDense.cpp
   kernels/Conv.cpp kernels/Pairing.cpp kernels/StackRows.cpp kernels/StartingSums.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

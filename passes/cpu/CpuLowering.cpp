@@ -44,7 +44,7 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
   pm.addPass(createExpandScalarsPass());
   if (generates)
     pm.addPass(createWriteInPlacePass());
-  // A recurrent layer has no other kernel.
+  // Recurrent layers and weights in blocks have no other kernels.
   GenerateCpuKernelsPassOptions vectors = options.vectors;
   vectors.fma = options.generated != Generated::All;
   pm.addPass(createGenerateCpuKernelsPass(vectors));

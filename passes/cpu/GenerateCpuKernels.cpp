@@ -80,6 +80,7 @@ struct GenerateCpuKernelsPass final
     auto convs = findGenerated<kernel::ConvOp>();
     auto products = findGenerated<kernel::MatMulOp>();
     auto attentions = findGenerated<kernel::AttentionOp>();
+    auto blockLayers = findGenerated<kernel::BlockDenseOp>();
     auto isFit = [](Operation *op) { return succeeded(prepareOperands(op)); };
     SmallVector<kernel::ShuffleOp> shuffles;
     getOperation().walk([&](kernel::ShuffleOp op) { shuffles.push_back(op); });
@@ -97,7 +98,7 @@ struct GenerateCpuKernelsPass final
                       }) ||
         !llvm::all_of(convs, isFit) || !llvm::all_of(products, isFit) ||
         !llvm::all_of(attentions, isFit) || !llvm::all_of(shuffles, isFit) ||
-        !llvm::all_of(recurrents, isFit))
+        !llvm::all_of(recurrents, isFit) || !llvm::all_of(blockLayers, isFit))
       return signalPassFailure();
 
     TaskSet tasks(getOperation(), "kernel");
@@ -115,6 +116,17 @@ struct GenerateCpuKernelsPass final
     }
     for (kernel::AttentionOp op : attentions) {
       cpu::generateAttention(tasks, target, op);
+      op.erase();
+    }
+    for (kernel::BlockDenseOp op : blockLayers) {
+      cpu::generateBlockDense(tasks, target, op);
+      op.erase();
+    }
+    SmallVector<memref::CopyOp> copies;
+    getOperation().walk([&](memref::CopyOp op) { copies.push_back(op); });
+    for (memref::CopyOp op :
+         llvm::make_filter_range(copies, cpu::copiesState)) {
+      cpu::generateAppend(tasks, target, op);
       op.erase();
     }
     for (kernel::ShuffleOp op : shuffles) {

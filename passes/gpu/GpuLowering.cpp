@@ -12,6 +12,7 @@ using namespace mlir;
 void qopt::buildGpuLayers(OpPassManager &pm) {
   FuseAttentionPassOptions attention;
   attention.maxWidth = simt::kMaxHeadWidth;
+  pm.addPass(createExpandBlocksPass());
   pm.addPass(createFuseAttentionPass(attention));
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createLowerToLinalgPass());

@@ -2,6 +2,7 @@ qopt_add_passes(Lower
   Activations.cpp
   Assumptions.cpp
   ElementwiseChain.cpp
+  ExpandBlocks.cpp
   ExpandPostOps.cpp
   ExpandScalars.cpp
   FuseAttention.cpp
@@ -12,6 +13,7 @@ qopt_add_passes(Lower
   InferSizes.cpp
   LinalgBuilders.cpp
   LowerAttention.cpp
+  LowerBlocks.cpp
   LowerContraction.cpp
   LowerElementwise.cpp
   LowerFixedPoint.cpp

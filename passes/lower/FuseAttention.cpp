@@ -30,6 +30,8 @@ Value withSizes(Value result, const Sizes &shape) {
 }
 
 Value reshapeTo(OpBuilder &b, Value tensor, const Sizes &shape) {
+  while (getSizes(tensor) != shape && tensor.getDefiningOp<qnn::ReshapeOp>())
+    tensor = tensor.getDefiningOp()->getOperand(0);
   if (getSizes(tensor) == shape)
     return tensor;
   if (shape.areFixed())
@@ -164,6 +166,14 @@ private:
       auto [queries, keys] = findOperands(scoring);
       query = {queries, getBatch(scores)};
       key = {keys, getBatch(scores)};
+      // Scaling the keys would be a pass over a decoder's whole cache.
+      auto scaled = keys.getDefiningOp<qnn::MulOp>();
+      if (Match rest = *this; scaled && qnn::isFloatTensor(keys) &&
+                              getRank(scaled.getRhs()) == 0 &&
+                              rest.takeFactor(scaled.getLhsMutable())) {
+        scale = rest.scale;
+        key.tensor = scaled.getLhs();
+      }
       return true;
     }
     if (keepsMatrices(dyn_cast<qnn::ReshapeOp>(op)))

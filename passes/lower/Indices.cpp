@@ -29,7 +29,7 @@ Value resolveWithin(Builder &b, Value stored, const Size &size) {
 void checkIndices(Builder &b, Operation *op, Value indices, const Size &size) {
   // The verifier has seen constant ones.
   if (qnn::getConstant(op->getOperand(1)) && size.isFixed() &&
-      !isa<qnn::RoiAlignOp>(op))
+      !isa<qnn::BlockGatherOp, qnn::RoiAlignOp>(op))
     return;
   AffineMap all =
       b.getMultiDimIdentityMap(qnn::getTensorType(indices).getRank());

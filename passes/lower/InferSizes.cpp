@@ -109,6 +109,17 @@ private:
           return Sizes{shape.getInput().getType().getRank()};
         })
         .Case<LookupOp, RequireOp>([&](auto) { return of(op->getOperand(0)); })
+        .Case([&](BlockDenseOp own) {
+          Sizes shape = of(own.getInput());
+          assume.fix(shape.back());
+          shape.back() = own.getType().getShape().back();
+          return shape;
+        })
+        .Case([&](BlockGatherOp own) {
+          Sizes shape = of(own.getInput());
+          shape.push_back(own.getType().getShape().back());
+          return shape;
+        })
         .Case([&](NonZeroOp own) {
           return Sizes{own.getInput().getType().getRank(),
                        multiplyAll(of(own.getInput()))};
@@ -467,9 +478,15 @@ private:
   // A read at a wrong index is clamped to the last element, so there must be
   // one.
 
+  /// Where a search found nothing, there may be no indices either.
+  void requireEntries(const Size &axis, Value indices) {
+    Size count = assume.isFound(axis) ? multiplyAll(of(indices)) : 1;
+    assume.requireAtLeast(axis * count, count);
+  }
+
   Sizes visit(qnn::GatherOp op) {
     Sizes shape = of(op.getInput()), indices = of(op.getIndices());
-    assume.requireAtLeast(shape[op.getAxis()], 1);
+    requireEntries(shape[op.getAxis()], op.getIndices());
     shape.insert(shape.erase(shape.begin() + op.getAxis()), indices.begin(),
                  indices.end());
     return shape;
@@ -480,7 +497,10 @@ private:
   Sizes addressElements(Op op) {
     Sizes input = of(op.getInput()), indices = of(op.getIndices());
     for (auto [axis, size, used] : llvm::enumerate(input, indices))
-      assume.requireAtLeast(size, axis == op.getAxis() ? 1 : used);
+      if (axis == op.getAxis())
+        requireEntries(size, op.getIndices());
+      else
+        assume.requireAtLeast(size, used);
     return indices;
   }
 
@@ -494,7 +514,7 @@ private:
       if (axis < batchDims)
         assume.requireEqual(input[axis], shape[axis]);
       else
-        assume.requireAtLeast(input[axis], 1);
+        requireEntries(input[axis], op.getIndices());
     }
     llvm::append_range(shape, input.view().drop_front(end));
     return shape;

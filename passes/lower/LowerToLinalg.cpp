@@ -134,6 +134,7 @@ struct LowerToLinalgPass final
 
     RewritePatternSet patterns(&getContext());
     lower::populateAttentionPatterns(converter, patterns);
+    lower::populateBlockPatterns(converter, patterns);
     lower::populateContractionPatterns(converter, patterns);
     lower::populateElementwisePatterns(converter, patterns);
     lower::populateFixedPointPatterns(converter, patterns);

@@ -60,6 +60,8 @@ void addLowerings(const mlir::TypeConverter &converter,
 
 void populateAttentionPatterns(const mlir::TypeConverter &converter,
                                mlir::RewritePatternSet &patterns);
+void populateBlockPatterns(const mlir::TypeConverter &converter,
+                           mlir::RewritePatternSet &patterns);
 void populateElementwisePatterns(const mlir::TypeConverter &converter,
                                  mlir::RewritePatternSet &patterns);
 void populateFixedPointPatterns(const mlir::TypeConverter &converter,

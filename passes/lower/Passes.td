@@ -76,6 +76,12 @@ def FuseAttentionPass : Pass<"qopt-fuse-attention", "::mlir::ModuleOp"> {
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
 }
 
+def ExpandBlocksPass : Pass<"qopt-expand-blocks", "::mlir::ModuleOp"> {
+  let summary = "Turns each `qnn.block_dense` into a float layer";
+  let description = "This is for the GPU, which has no kernel that reads blocks.";
+  let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
 def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lowers qnn to linalg on tensors";
   let description = [{

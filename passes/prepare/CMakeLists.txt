@@ -8,6 +8,7 @@ qopt_add_passes(Prepare
   FoldBatchNorm.cpp
   FuseConstant.cpp
   InlineCalls.cpp
+  KeepCaches.cpp
   Layout.cpp
   NameTensors.cpp
   SealSource.cpp

@@ -24,6 +24,17 @@ def ExpandCompositesPass : PreparePass<"qopt-expand-composites"> {
   }];
 }
 
+def KeepCachesPass : PreparePass<"qopt-keep-caches"> {
+  let summary = "Lets a decoder's keys and values stay where they are";
+  let description = [{
+    A *cache* is an argument that is returned with new entries after it, along a
+    dynamic axis. That axis becomes the first, so the argument is the beginning of
+    the result, and the two may have the same address. Both go to the end of the
+    signature, and get the argument's name with `state:` in front. It is an error if
+    there is no cache.
+  }];
+}
+
 def UnflattenSoftmaxPass : PreparePass<"qopt-unflatten-softmax"> {
   let summary = "Removes the reshapes around a softmax over the last axis";
   let description = [{

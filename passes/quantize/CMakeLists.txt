@@ -1,6 +1,8 @@
 qopt_add_passes(Quantize
   ApplyTable.cpp
   Attention.cpp
+  BlockGrid.cpp
+  BlockLayers.cpp
   ChannelFactors.cpp
   ChannelFlow.cpp
   Embedding.cpp

@@ -329,11 +329,12 @@ bool cameWithScales(Operation *root) {
   auto isActivation = [&](Value value) {
     return isa<BlockArgument>(value) || activations.contains(value);
   };
-  bool roundsActivation = false, roundsWeights = false;
+  bool roundsActivation = false, roundsWeights = false, hasBlocks = false;
   root->walk([&](Operation *op) {
     if (llvm::none_of(op->getOperands(), isActivation))
       return;
     activations.insert_range(op->getResults());
+    hasBlocks |= isa<qnn::BlockDenseOp, qnn::BlockGatherOp>(op);
     roundsActivation |= isa<qnn::QuantizeOp>(op);
     auto layer = dyn_cast<qnn::ContractionOpInterface>(op);
     if (!layer || isActivation(layer.getWeights()))
@@ -341,7 +342,7 @@ bool cameWithScales(Operation *root) {
     roundsWeights |= isa_and_present<qnn::DequantizeOp>(
         qnn::skipSelections(layer.getWeights()).getDefiningOp());
   });
-  return roundsActivation && roundsWeights;
+  return hasBlocks || (roundsActivation && roundsWeights);
 }
 
 } // namespace qopt

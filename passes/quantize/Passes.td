@@ -118,6 +118,17 @@ def QuantizePass : QuantizationPass<"qopt-quantize"> {
   ];
 }
 
+def QuantizeBlocksPass : QuantizationPass<"qopt-quantize-blocks"> {
+  let summary = "Rounds the weights of layers that have the key `block_size`";
+  let description = [{
+    A dense layer becomes `qnn.block_dense`, and an embedding `qnn.block_gather`.
+    Layers with equal weights share them. This needs no calibration. Weights are
+    stored in 4 bits, or in 8 if `weight_bits` is more. With fewer than 8, a block
+    gets the scale and zero point with the least squared error, unless `qnn.blocks`
+    has its values already.
+  }];
+}
+
 def QuantizePortsPass : QuantizationPass<"qopt-quantize-ports"> {
   let summary = "Rounds a function's inputs and outputs, as its recipe asks";
   let description = [{

@@ -5,6 +5,7 @@
 #include "dialects/qnn/Recipe.h"
 #include "dialects/qnn/Scopes.h"
 #include "lib/calibration/MinMax.h"
+#include "passes/quantize/BlockLayers.h"
 #include "passes/quantize/InputForms.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -166,6 +167,8 @@ StringRef QuantizationPlan::findRequest(Operation *op) const {
     auto reason = op->getAttrOfType<StringAttr>(qnn::kFloatReasonAttr);
     return reason && !reason.empty() ? reason.getValue() : StringRef(kFallback);
   }
+  if (asksForBlocks(op))
+    return "its weights are in blocks";
   if (withFallbacks && getInputForm(op) != qnn::InputForm::Static)
     return kOtherForm;
   return "";

@@ -12,7 +12,8 @@ namespace qopt {
 std::optional<qnn::QuantParams> findDequantizedParams(mlir::Value value);
 
 /// Whether a layer under `root` runs on integers, or will after qopt-fuse-qdq;
-/// or else whether both an activation and a layer's weights are quantized.
+/// or else whether both an activation and a layer's weights are quantized, or
+/// some weights are in blocks.
 bool cameWithScales(mlir::Operation *root);
 
 } // namespace qopt

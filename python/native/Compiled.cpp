@@ -1,6 +1,9 @@
 // Machine code, run on NumPy's arrays.
 
 #include "lib/data/Batching.h"
+#include "lib/driver/ModelFile.h"
+#include "lib/execution/Signature.h"
+#include "lib/runtime/Caches.h"
 #include "python/native/DeviceArrays.h"
 #include "python/native/Model.h"
 
@@ -24,22 +27,47 @@ bool checkKeywords(const Keywords &keywords) {
   return parseKeywords(keywords, kCompileSteps).target == Target::Cuda;
 }
 
+/// Null after an error.
+OwningOpRef<ModuleOp> openForm(const Model &model, MLIRContext *context,
+                               bool hasState) {
+  OwningOpRef<ModuleOp> module = model.open(context);
+  return module && hasState && failed(keepCaches(*module)) ? nullptr
+                                                           : std::move(module);
+}
+
+/// The inputs and the outputs of the form that takes a state.
+std::pair<std::vector<SpecTuple>, std::vector<SpecTuple>>
+describeWithState(const Model &model) {
+  std::vector<TensorSpec> inputs, outputs;
+  callReleased(createContext().get(), [&](MLIRContext *context) {
+    OwningOpRef<ModuleOp> module = openForm(model, context, /*hasState=*/true);
+    if (!module)
+      return failure();
+    inputs = getInputSpecs(getEntry(*module));
+    outputs = getOutputSpecs(getEntry(*module));
+    return success();
+  });
+  return {toTuples(inputs), toTuples(outputs)};
+}
+
 std::unique_ptr<Compiled>
 compileForShapes(const Model &model,
                  const std::vector<std::vector<int64_t>> &shapes,
-                 const Keywords &keywords) {
+                 const Keywords &keywords, bool hasState) {
   Settings settings = parseKeywords(keywords, kCompileSteps);
-  std::vector<TensorSpec> inputs = model.inputs;
-  for (auto [input, shape] : llvm::zip_equal(inputs, shapes)) {
-    raise(checkShape(input, shape));
-    input.shape.assign(shape.begin(), shape.end());
-  }
   auto compiled = std::make_unique<Compiled>();
   callReleased(compiled->context.get(), [&](MLIRContext *context) {
-    if (OwningOpRef<ModuleOp> module = model.open(context))
-      compiled->executable =
-          Executable::compile(*module, inputs, settings.getMachine(),
-                              settings.threads, OpenShapes());
+    OwningOpRef<ModuleOp> module = openForm(model, context, hasState);
+    if (!module)
+      return failure();
+    std::vector<TensorSpec> inputs = getInputSpecs(getEntry(*module));
+    for (auto [input, shape] : llvm::zip_equal(inputs, shapes)) {
+      if (failed(check(context, checkShape(input, shape))))
+        return failure();
+      input.shape.assign(shape.begin(), shape.end());
+    }
+    compiled->executable = Executable::compile(
+        *module, inputs, settings.getMachine(), settings.threads, OpenShapes());
     return success(compiled->executable != nullptr);
   });
   return compiled;
@@ -76,8 +104,7 @@ SmallVector<const void *> listInputs(const Compiled &self,
                                      ArrayRef<ArrayView> views,
                                      std::list<Tensor> &converted) {
   SmallVector<const void *> buffers;
-  for (auto [spec, view] :
-       llvm::zip_equal(self.executable->getInputSpecs(), views)) {
+  for (auto [spec, view] : llvm::zip(self.executable->getInputSpecs(), views)) {
     if (view.format == NumberFormat::get(spec.type)) {
       buffers.push_back(view.data);
       continue;
@@ -90,18 +117,65 @@ SmallVector<const void *> listInputs(const Compiled &self,
   return buffers;
 }
 
+/// Throws what the runtime throws as `qopt.Error`.
+template <typename Body>
+void changeCaches(Body body) {
+  try {
+    body();
+  } catch (const std::runtime_error &failure) {
+    throw Error(failure.what());
+  }
+}
+
 /// `inputs` have the shapes that `plan` is for, and `outputs` those that it
-/// gives.
+/// gives. `caches` stand for the last of both, and may be null.
 void runOnArrays(Compiled &self, const Executable::Plan &plan,
                  const std::vector<InputArray> &inputs,
-                 const std::vector<OutputArray> &outputs) {
+                 const std::vector<OutputArray> &outputs,
+                 runtime::Caches *caches) {
   auto views = llvm::map_to_vector(inputs, viewArray);
   ReleasedGil released;
   std::list<Tensor> converted;
-  SmallVector<const void *> buffers = listInputs(self, views, converted);
+  SmallVector<const void *> buffers = listInputs(self, views, converted), kept;
+  if (caches) {
+    std::vector<int64_t> lengths;
+    for (const Shape &shape :
+         ArrayRef(plan.outputShapes).take_back(caches->size()))
+      lengths.push_back(shape[0]);
+    changeCaches([&] { caches->reserve(lengths); });
+    for (size_t i : llvm::seq(caches->size()))
+      kept.push_back(caches->getData(i));
+  }
+  buffers.append(kept);
   for (const OutputArray &output : outputs)
     buffers.push_back(output.data());
+  buffers.append(kept);
   raise(self.executable->run(buffers, nullptr, &plan));
+  if (caches)
+    caches->accept();
+}
+
+void bindCaches(nb::module_ &module) {
+  using runtime::Caches;
+  module.attr("state_prefix") = runtime::kStatePrefix;
+  nb::class_<Caches>(module, "Caches")
+      .def(nb::init<>())
+      .def("add",
+           [](Caches &self, const std::vector<int64_t> &shape, size_t bytes,
+              int64_t batch) {
+             changeCaches([&] { self.add(shape, bytes, batch); });
+           })
+      .def("truncate",
+           [](Caches &self, size_t length) {
+             changeCaches([&] { self.truncate(length); });
+           })
+      .def_prop_ro("length", &Caches::getLength)
+      .def_prop_ro("shapes", [](const Caches &self) {
+        std::vector<std::vector<int64_t>> shapes;
+        for (size_t i : llvm::seq(self.size()))
+          shapes.push_back(self.getShape(i));
+        return shapes;
+      });
 }
 
 /// Gives the elements and the shape of each output.
@@ -128,6 +202,7 @@ runInStages(Compiled &self, const Executable::Plan &plan,
 
 void bindCompiled(nb::module_ &module) {
   bindDeviceArrays(module);
+  bindCaches(module);
   nb::class_<Executable::Plan>(module, "Plan")
       .def_prop_ro("output_shapes", [](const Executable::Plan &self) {
         std::vector<std::vector<int64_t>> shapes;
@@ -152,7 +227,8 @@ void bindCompiled(nb::module_ &module) {
       .def_prop_ro(
           "has_stages",
           [](const Compiled &self) { return self.executable->hasStages(); })
-      .def("run", runOnArrays)
+      .def("run", runOnArrays, nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none())
       .def("run_in_stages", runInStages)
       .def("run_on_device", [](Compiled &self, const Executable::Plan &plan,
                                const std::vector<DeviceInput> &inputs) {
@@ -163,6 +239,7 @@ void bindCompiled(nb::module_ &module) {
   module.def("check_compile_options", checkKeywords);
   // The code reads the model's weights where they are.
   module.def("compile", compileForShapes, nb::keep_alive<0, 1>());
+  module.def("describe_with_state", describeWithState);
   module.def("load_library", loadCompiled);
 }
 

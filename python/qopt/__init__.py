@@ -6,7 +6,7 @@ outputs = result.compile()(image)
 """
 
 from . import _core, options
-from ._compiled import CompiledModel, TensorInfo, load_library
+from ._compiled import CompiledModel, State, TensorInfo, load_library
 from ._core import Error
 from ._device import DeviceArray
 from ._model import Model, QuantizedModel, Report, load, quantize
@@ -25,6 +25,7 @@ __all__ = [
     "Model",
     "QuantizedModel",
     "Report",
+    "State",
     "TensorInfo",
     "Warning",
     "load",

@@ -8,7 +8,7 @@ from typing import Any, NotRequired, Protocol, TypedDict, Unpack
 
 from . import _core
 from ._arrays import is_array, read_items
-from ._compiled import CompiledModel, describe
+from ._compiled import CompiledModel, Shapes, describe
 from ._encode import encode
 from ._scoring import Metric, to_labels, wrap_metric
 from .options import CompileOptions, LibraryOptions, LoadOptions, QuantizeOptions, SaveOptions
@@ -75,6 +75,8 @@ class Goal(TypedDict):
     met: bool
     min_sqnr_db: float | None
     min_score: float | None
+    max_kl: float | None
+    widened_layers: list[str]
     judged_sqnr_db: float | None
     assured_sqnr_db: float | None
     float_layers: list[str]
@@ -99,6 +101,15 @@ class Finetuning(TypedDict):
     outer_activations_in_8_bits: bool
 
 
+class Tokens(TypedDict):
+    """Of a language model, against the float one."""
+
+    kl: float | None
+    agreement: float
+    perplexity: float | None
+    float_perplexity: float | None
+
+
 class Report(TypedDict):
     """What `qopt-quantize --report` writes, without the size of a file."""
 
@@ -117,6 +128,8 @@ class Report(TypedDict):
     trust_channels: bool | None
     loud_samples: list[int]
     outputs: list[OutputError]
+    tokens: Tokens | None
+    block_layers: dict[str, int]
     score: float | None
     float_score: float | None
     goal: Goal | None
@@ -145,7 +158,16 @@ class Model:
         """With open dimensions, the first call compiles, for all shapes that it can."""
         model, keywords = self._model, encode(options)
         uses_gpu = _core.check_compile_options(keywords)
-        return CompiledModel(model, lambda shapes: _core.compile(model, shapes, keywords), uses_gpu)
+
+        def with_state() -> CompiledModel:
+            ports = _core.describe_with_state(model)
+            return CompiledModel(ports, partial(compile_for, True), uses_gpu)
+
+        def compile_for(has_state: bool, shapes: Shapes) -> _core.Compiled:
+            return _core.compile(model, shapes, keywords, has_state)
+
+        ports = model.inputs, model.outputs
+        return CompiledModel(ports, partial(compile_for, False), uses_gpu, with_state)
 
 
 class QuantizedModel(Model):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from block_cases import ATTENTION, EMBEDDINGS, multiply
 from further_cases import FURTHER, FURTHER_ON_CPU, NOISE
 from onnx import compose, helper, numpy_helper
 from onnx_terms import X, build_untyped, merge_by_shape, noise, op
@@ -198,9 +199,21 @@ def test_concat_of_many_parts(tools):
     assert_close(tools.run(model, data), oracle(model, data))
 
 
+SWISH = op("Swish", X, alpha=0.5, name="y")
+
+
+def test_swish(tools):
+    """ONNX Runtime lacks it."""
+    x = noise(9)
+    assert_close(
+        tools.run(build_untyped([9], [SWISH], 24), {X: x}), {"y_0": x / (1 + np.exp(-x / 2))}
+    )
+
+
 def test_every_operator_has_a_case():
     cases = [terms for _, terms in [*OPERATORS.values(), *QUANTIZED.values()]]
     cases += [terms for _, terms, _ in (FURTHER | FURTHER_ON_CPU).values()] + [NOISE.values()]
+    cases += [EMBEDDINGS, ATTENTION, [multiply(X, 1, 1), SWISH]]
     used = {
         f"{node.domain}.{node.op_type}".lstrip(".")
         for terms in [*cases, *map(old_forms, OPSETS)]
@@ -208,7 +221,11 @@ def test_every_operator_has_a_case():
     }
     # ONNX Runtime keeps these two in the standard domain.
     used ^= {"SimplifiedLayerNormalization", "com.microsoft.SimplifiedLayerNormalization"}
-    assert used | {"com.microsoft.LayerNormalization"} == SUPPORTED
+    # The second has a test of its own.
+    assert (
+        used | {"com.microsoft.LayerNormalization", "com.microsoft.DynamicQuantizeLSTM"}
+        == SUPPORTED
+    )
 
 
 @pytest.mark.parametrize("target", TARGETS)

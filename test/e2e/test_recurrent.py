@@ -4,7 +4,9 @@ import numpy as np
 import onnx
 import pytest
 from further_cases import recurrent
+from onnx import shape_inference
 from onnx_terms import X, build_untyped, noise, op, results
+from onnxruntime.quantization import quantize_dynamic
 from processors import limit_to
 from support import SEEDS, assert_close, oracle, sqnr
 
@@ -108,3 +110,14 @@ def test_batch_first(tools):
 def test_refusals(tools, term, cause):
     model, data = tools.save(build_untyped([3, 2, 4], [term])), tools.save({X: noise(3, 2, 4)})
     assert cause in tools.refuse("qopt-run", model, "--input", data)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_the_dynamic_int8_of_onnx_runtime(tools, per_channel):
+    model = build_untyped([7, 3, 24], results(recurrent("LSTM", X, 24, 16, directions=2)))
+    source, dynamic = tools.save(shape_inference.infer_shapes(model)), tools.path(".onnx")
+    quantize_dynamic(source, dynamic, per_channel=per_channel, reduce_range=True)
+    data = {X: noise(7, 3, 24)}
+    with pytest.warns(qopt.Warning, match="is read in float"):
+        got = qopt.load(dynamic).compile()(data)
+    assert sqnr(got, oracle(dynamic, data)) > 35

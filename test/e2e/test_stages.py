@@ -74,6 +74,27 @@ def test_a_detector_is_judged_by_its_scores(tools):
     assert len({*map(tuple, got)} & {*map(tuple, expected)}) > 0.8 * len(expected)
 
 
+def filtering_detector():
+    features = layer(X, 16, 32, "features")
+    scores = op("Sigmoid", op("MatMul", features, noise(32) / 3))
+    passed = op("Transpose", op("NonZero", op("Greater", scores, 0.6)))
+    boxes = op("GatherND", op("Abs", op("MatMul", features, noise(32, 4))), passed)
+    chosen = op("Unsqueeze", op("GatherND", scores, passed), [0, 1])
+    found = detect(op("Unsqueeze", boxes, [0]), chosen, [50], floats(0.3))
+    return build_untyped([1, 400, 16], [op("Gather", boxes, op("Gather", found, 2, axis=1))])
+
+
+def test_a_threshold_before_the_suppression(tools):
+    model = filtering_detector()
+    library = qopt.load_library(tools.compile(model))
+    for gain in 0, 1:
+        data = {X: noise(1, 400, 16) * np.float32(gain)}
+        assert_close(got := library(data), oracle(model, data))
+        assert (len(next(iter(got.values()))) > 0) == gain
+    _, report = tools.quantize(model, folder_of(tools, batches(16, 1, 400, 16)), default_goal=True)
+    assert report["int8_mac_fraction"] == 1
+
+
 def test_the_c_api_keeps_outputs_in_the_context(tools):
     class Info(ctypes.Structure):
         _fields_ = (

@@ -87,35 +87,40 @@ struct Length {
 
 class AttentionBuilder {
 public:
-  AttentionBuilder(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op)
-      : op(op), query(isa, op, op.getQueryMutable()),
+  AttentionBuilder(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
+                   bool isDirect)
+      : op(op), isDirect(isDirect), query(isa, op, op.getQueryMutable()),
         key(isa, op, op.getKeyMutable()), value(isa, op, op.getValueMutable()),
-        result(op, op.getInitMutable()),
-        packedKeys(packKeys(tasks, isa, op, query, key)),
-        packedValues(packValues(tasks, isa, op, value)), k(tasks, isa, op) {
+        result(op, op.getInitMutable()), k(tasks, isa, op) {
+    if (!isDirect) {
+      packedKeys = packKeys(tasks, isa, op, query, key);
+      packedValues = packValues(tasks, isa, op, value);
+    }
     for (OpOperand &mask : op.getMasksMutable())
       masks.emplace_back(op, mask);
   }
 
   void build() {
-    k.implementation = "attention";
+    k.implementation = isDirect ? "attention of one query" : "attention";
     k.work = Work::of(op);
     Epilogue epilogue(k, op);
-    Size jobsPerMatrix = divideUp(result.getRows(), jobRows);
-    k.runJobs(result.count() * jobsPerMatrix, [&](Int job) {
-      matrix = job / jobsPerMatrix;
-      firstRow = job % jobsPerMatrix * jobRows;
-      Int rows = (k.number(result.getRows()) - firstRow).atMost(jobRows);
-      numTiles = (rows + (tileRows - 1)) / tileRows;
-      forEachRow([&](Int row) { startRow(row); });
-      forEachBlock([&](Int first, const Length &count) {
-        scoreBlock(first, count);
-        forEachRow(
-            [&](Int row) { weighRow(row, count, maskRow(row, first, count)); });
-        addValues(first, count);
-      });
-      k.loop(k.number(0), rows, [&](Int row) { finishRow(row, epilogue); });
-    });
+    Size jobsPerMatrix = isDirect ? 1 : divideUp(result.getRows(), jobRows);
+    runJobsOfForm(
+        k, op, isDirect, result.count() * jobsPerMatrix, [&](Int job) {
+          matrix = job / jobsPerMatrix;
+          firstRow = job % jobsPerMatrix * jobRows;
+          Int rows = (k.number(result.getRows()) - firstRow).atMost(jobRows);
+          numTiles = (rows + (tileRows - 1)) / tileRows;
+          forEachRow([&](Int row) { startRow(row); });
+          forEachBlock([&](Int first, const Length &count) {
+            isDirect ? scoreDirectly(first, count) : scoreBlock(first, count);
+            forEachRow([&](Int row) {
+              weighRow(row, count, maskRow(row, first, count));
+            });
+            isDirect ? addDirectly(first, count) : addValues(first, count);
+          });
+          k.loop(k.number(0), rows, [&](Int row) { finishRow(row, epilogue); });
+        });
   }
 
 private:
@@ -125,7 +130,7 @@ private:
 
   /// As many as the registers hold, but no more than split the queries evenly.
   int64_t chooseTileRows() const {
-    int64_t most = k.isa.registers / tileVectors - 1;
+    int64_t most = isDirect ? 1 : k.isa.registers / tileVectors - 1;
     Size rows = result.getRows();
     return rows.isFixed() ? divideUp(rows, divideUp(rows, most)).get() : most;
   }
@@ -271,6 +276,69 @@ private:
         });
   }
 
+  /// The last key stands in for those that fill the last vector.
+  Address locateEntry(const Factor &factor, Int entry) {
+    return k.open(factor.view) +
+           factor.locate(factor.findMatrix(matrix, result)) +
+           entry.atMost(factor.getRows() - 1) * factor.getRowStride();
+  }
+
+  void scoreDirectly(Int firstKey, const Length &count) {
+    Int keys = count.open.value_or(k.number(count.fixed));
+    k.loop(k.number(0), (keys + (lanes - 1)) / lanes, [&](Int vector) {
+      auto rows = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+        return locateEntry(key, firstKey + vector * lanes + i);
+      });
+      Values parts =
+          k.loopInParts(key.getColumns(), lanes, Values(lanes, k.splat(f32, 0)),
+                        [&](Int first, int64_t size, Values next) {
+                          Value asked = k.load(queries.first + first, lanes);
+                          for (auto [sum, row] : llvm::zip(next, rows))
+                            sum = multiplyAdd(k, sum, asked,
+                                              k.load(row + first, size, lanes));
+                          return next;
+                        });
+      // Each round adds neighbours, and puts two vectors into one.
+      for (int64_t left = lanes / 2; left > 0; left /= 2) {
+        for (int64_t i : llvm::seq(left)) {
+          auto takeEverySecond = [&](int64_t first) {
+            return k.shuffle(parts[2 * i], parts[2 * i + 1], lanes,
+                             [&](int64_t lane) { return 2 * lane + first; });
+          };
+          Value even = takeEverySecond(0);
+          parts[i] = addLanes(k, even, takeEverySecond(1));
+        }
+      }
+      k.store(scores.first + vector * lanes,
+              arith::MulFOp::create(
+                  k, parts[0], k.splat(f32, op.getScale().convertToFloat())));
+    });
+  }
+
+  void addDirectly(Int firstKey, const Length &count) {
+    constexpr int64_t kVectors = 8;
+    Int keys = count.open.value_or(k.number(count.fixed));
+    Address entries = locateEntry(value, firstKey);
+    k.loopInParts(
+        value.getColumns(), kVectors * lanes, [&](Int column, int64_t size) {
+          auto addEntry = [&](Int entry, Values next) {
+            Value weight = k.loadRepeated(weights.first + entry, lanes);
+            Address from = entries + entry * value.getRowStride() + column;
+            for (int64_t at = 0; at < size; at += lanes)
+              next[at / lanes] = multiplyAdd(
+                  k, next[at / lanes], weight,
+                  k.load(from + at, std::min(lanes, size - at), lanes));
+            return next;
+          };
+          Values added = k.loop(
+              k.number(0), keys, 1,
+              Values(divideCeilSigned(size, lanes), k.splat(f32, 0)), addEntry);
+          for (int64_t at = 0; at < size; at += lanes)
+            accumulate(sums.first + column + at,
+                       k.loadRepeated(decays.first, lanes), added[at / lanes]);
+        });
+  }
+
   /// The lanes that count are those in `isKey`, or if that is null the first.
   Value applyMask(const Matrices &mask, Address row, Int key, int64_t count,
                   Value isKey, Value score) {
@@ -407,6 +475,7 @@ private:
   }
 
   kernel::AttentionOp op;
+  bool isDirect;
   Factor query, key, value;
   Matrices result;
   SmallVector<Matrices> masks;
@@ -415,7 +484,8 @@ private:
   Kernel k;
   Type f32 = k.getF32Type();
   int64_t lanes = k.isa.lanes, tileVectors = k.isa.registers > 16 ? 4 : 2;
-  int64_t tileRows = chooseTileRows(), jobRows = kTilesPerJob * tileRows;
+  int64_t tileRows = chooseTileRows(),
+          jobRows = isDirect ? 1 : kTilesPerJob * tileRows;
   int64_t blockKeys = key.getRows().isFixed()
                           ? std::min(key.getRows().get(), kBlockKeys)
                           : kBlockKeys;
@@ -441,7 +511,10 @@ private:
 } // namespace
 
 void generateAttention(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op) {
-  AttentionBuilder(tasks, isa, op).build();
+  if (hasDirectForm(op))
+    AttentionBuilder(tasks, isa, op, /*isDirect=*/true).build();
+  if (!hasDirectForm(op) || Matrices(op, op.getInitMutable()).getRows() != 1)
+    AttentionBuilder(tasks, isa, op, /*isDirect=*/false).build();
 }
 
 } // namespace qopt::cpu

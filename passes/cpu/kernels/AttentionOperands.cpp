@@ -47,6 +47,28 @@ Type Factor::getSumType() const {
   return element.isF32() ? element : IntegerType::get(element.getContext(), 32);
 }
 
+bool hasDirectForm(kernel::AttentionOp op) {
+  Size queries = Matrices(op, op.getInitMutable()).getRows();
+  return getElementTypeOrSelf(op.getKey()).isF32() &&
+         getElementTypeOrSelf(op.getValue()).isF32() &&
+         (queries.isFixed()
+              ? queries == 1
+              : queries != Matrices(op, op.getKeyMutable()).getRows());
+}
+
+void runJobsOfForm(Kernel &k, kernel::AttentionOp op, bool isDirect,
+                   const Size &count, function_ref<void(Int)> body) {
+  if (!hasDirectForm(op))
+    return k.runJobs(count, body);
+  Int queries = k.number(Matrices(op, op.getInitMutable()).getRows());
+  Value runs = arith::CmpIOp::create(
+      k, isDirect ? arith::CmpIPredicate::eq : arith::CmpIPredicate::ne,
+      queries.value, k.number(1).value);
+  k.runRange(count, [&](Int begin, Int end) {
+    k.when(runs, [&] { k.loop(begin, end, body); });
+  });
+}
+
 /// Of a square of 32-bit lanes. Each round interleaves its two halves.
 static Values transposeLanes(Kernel &k, Values rows) {
   int64_t lanes = k.isa.lanes, half = lanes / 2;
@@ -87,7 +109,7 @@ PackedKeys packKeys(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
   describePacking(k, key);
   Address source = k.open(key.view), target = k.open(packed.keys);
   Address starts = k.open(packed.starts);
-  k.runJobs(key.count() * vectors, [&](Int job) {
+  runJobsOfForm(k, op, /*isDirect=*/false, key.count() * vectors, [&](Int job) {
     Address matrix = source + key.locate(job / vectors);
     auto packSquare = [&](Int first, int64_t count, Values sum) {
       Values rows;
@@ -129,7 +151,7 @@ Value packValues(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op,
   Kernel k(tasks, isa, op);
   describePacking(k, value);
   Address source = k.open(value.view), target = k.open(packed);
-  k.runJobs(value.count(), [&](Int matrix) {
+  runJobsOfForm(k, op, /*isDirect=*/false, value.count(), [&](Int matrix) {
     Address from = source + value.locate(matrix);
     k.loop(steps, [&](Int step) {
       k.loopInParts(value.getColumns(), lanes, [&](Int first, int64_t count) {

@@ -32,6 +32,13 @@ private:
   int64_t shift = 0;
 };
 
+/// Whether a run with a single query reads the keys and values where they are.
+/// Packing them would take longer than its products.
+bool hasDirectForm(kernel::AttentionOp op);
+/// Runs `body` for each job, unless the run takes the other form.
+void runJobsOfForm(Kernel &k, kernel::AttentionOp op, bool isDirect,
+                   const Size &count, llvm::function_ref<void(Int)> body);
+
 /// Buffers of the host with a row for each matrix. A row has a vector for each
 /// step of the depth, first for one vector of columns and then for the next.
 struct PackedKeys {

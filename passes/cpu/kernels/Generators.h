@@ -6,6 +6,8 @@
 #include "dialects/kernel/KernelOps.h"
 #include "passes/cpu/kernels/Kernel.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
 namespace qopt::cpu {
 
 /// Whether each channel has one filter of its own, short enough to unroll.
@@ -37,6 +39,12 @@ void generateWinogradEpilogue(TaskSet &tasks, const Isa &isa,
 constexpr int64_t kOpenDepthUnit = 4, kOpenColumnUnit = 64;
 void generateMatMul(TaskSet &tasks, const Isa &isa, kernel::MatMulOp op);
 void generateAttention(TaskSet &tasks, const Isa &isa, kernel::AttentionOp op);
+void generateBlockDense(TaskSet &tasks, const Isa &isa,
+                        kernel::BlockDenseOp op);
+/// Whether `op` copies an input to the start of a longer output, as for a
+/// cache of qopt-keep-caches.
+bool copiesState(mlir::memref::CopyOp op);
+void generateAppend(TaskSet &tasks, const Isa &isa, mlir::memref::CopyOp op);
 void generateRecurrent(TaskSet &tasks, const Isa &isa, kernel::RecurrentOp op);
 void generateShuffle(TaskSet &tasks, const Isa &isa, kernel::ShuffleOp op);
 

@@ -30,8 +30,8 @@ func.func @quantized(%x: !t) -> !t {
 
 !t = tensor<2xf32>
 
-func.func @no_rule(%x: !t, %m: !t) -> !t {
-  // expected-error @+1 {{cannot differentiate 'qnn.remainder'}}
-  %y = qnn.remainder %x, %m : (!t, !t) -> !t
+func.func @no_rule(%x: !t, %i: tensor<1x1xi64>, %u: tensor<1xf32>) -> !t {
+  // expected-error @+1 {{cannot differentiate 'qnn.scatter_nd'}}
+  %y = qnn.scatter_nd %x, %i, %u max : (!t, tensor<1x1xi64>, tensor<1xf32>) -> !t
   return %y : !t
 }
