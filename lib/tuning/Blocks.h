@@ -15,7 +15,8 @@ void chooseBlockLayers(mlir::ModuleOp model, bool isLanguageModel);
 /// What a language model should reach if the user states no goal.
 double getDefaultDivergence(mlir::ModuleOp model);
 
-/// Rounds the dense layers of up to 4 bits by what they read in `samples`.
+/// Scales the dense layers by what they read in `samples`, and rounds those of
+/// up to 4 bits.
 mlir::LogicalResult roundBlocks(mlir::ModuleOp model,
                                 const SampleStore &samples,
                                 const std::function<llvm::Error()> &poll);

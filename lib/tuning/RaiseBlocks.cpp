@@ -180,11 +180,13 @@ private:
     noiseLeft -= step.gain;
     for (Operation *reader : layers[step.layer].readers) {
       std::string name = getTableKey(getLayerName(reader));
-      reader->removeDiscardableAttr(qnn::kBlocksAttr);
       if (step.bits == kFloatBits) {
+        reader->removeDiscardableAttr(qnn::kBlocksAttr);
         setFallback(reader, kReason);
         outcome.raised.push_back(
-            {name, kReason.str(), 0, step.gain, Precision::Float});
+            {name, kReason.str(), 0,
+             step.gain / static_cast<double>(layers[step.layer].readers.size()),
+             Precision::Float});
         llvm::erase(outcome.widened, name);
       } else {
         setBlockKey(reader, "weight_bits", step.bits);

@@ -108,14 +108,19 @@ void roundGroup(const InputGroup &group) {
   if (importance.empty())
     return;
   std::vector<float> shared = chooseFactors(group, importance);
-  std::vector<ErrorFeedback> feedbacks(moments.blocks.begin(),
-                                       moments.blocks.end());
+  std::vector<ErrorFeedback> feedbacks;
   for (const BlockLayer *layer : group.layers) {
     const BlockRule &rule = layer->rule;
-    if (rule.bits > 4)
-      continue;
     qnn::Recipe recipe = getRecipe(*layer);
     ArrayRef<float> factors = recipe.awq ? ArrayRef(shared) : ArrayRef<float>();
+    // With 8 bits the factors count for the inputs, whose outliers they tame.
+    if (rule.bits > 4) {
+      layer->setRounded(nullptr, factors);
+      continue;
+    }
+    if (feedbacks.empty())
+      for (const MomentBlock &block : moments.blocks)
+        feedbacks.emplace_back(block);
     std::vector<float> seen = divideImportance(importance, factors);
     qnn::BlockMatrix matrix(
         rule.getFormat(layer->getRows(), layer->getColumns()));
@@ -138,7 +143,7 @@ void roundGroup(const InputGroup &group) {
       }
       rule.setRow(matrix, row, scaled, grids);
     }
-    layer->setRounded(matrix, factors);
+    layer->setRounded(&matrix, factors);
   }
 }
 
@@ -191,11 +196,6 @@ LogicalResult roundBlocks(ModuleOp model, const SampleStore &samples,
     if (auto *dense = llvm::find_if(layer.readers, llvm::IsaPred<qnn::DenseOp>);
         dense != layer.readers.end())
       groups[(*dense)->getOperand(0)].layers.push_back(&layer);
-  groups.remove_if([](const auto &entry) {
-    return llvm::all_of(entry.second.layers, [](const BlockLayer *layer) {
-      return layer->rule.bits > 4;
-    });
-  });
   if (groups.empty())
     return success();
   ScopedDiagnosticHandler quiet(model.getContext(), dropWarning);

@@ -63,15 +63,17 @@ std::vector<float> BlockLayer::readRow(int64_t row,
   return values;
 }
 
-void BlockLayer::setRounded(const qnn::BlockMatrix &rounded,
+void BlockLayer::setRounded(const qnn::BlockMatrix *rounded,
                             ArrayRef<float> factors) const {
   Builder b(weights.getContext());
-  qnn::BlockWeights stored = rounded.store(b.getContext());
   NamedAttrList parts;
-  parts.set("values", stored.values);
-  parts.set("scales", stored.scales);
-  if (stored.zeroPoints)
-    parts.set("zero_points", stored.zeroPoints);
+  if (rounded) {
+    qnn::BlockWeights stored = rounded->store(b.getContext());
+    parts.set("values", stored.values);
+    parts.set("scales", stored.scales);
+    if (stored.zeroPoints)
+      parts.set("zero_points", stored.zeroPoints);
+  }
   if (!factors.empty())
     parts.set("factors", b.getDenseF32ArrayAttr(factors));
   readers.front()->setDiscardableAttr(qnn::kBlocksAttr,
@@ -83,21 +85,25 @@ static std::pair<qnn::BlockWeights, ArrayRef<float>>
 roundBlockLayer(const BlockLayer &layer) {
   qnn::BlockFormat format =
       layer.rule.getFormat(layer.getRows(), layer.getColumns());
+  ArrayRef<float> factors;
   if (auto parts = layer.readers.front()->getAttrOfType<DictionaryAttr>(
           qnn::kBlocksAttr)) {
     qnn::BlockWeights kept{format, parts.getAs<ElementsAttr>("values"),
                            parts.getAs<ElementsAttr>("scales"),
                            parts.getAs<ElementsAttr>("zero_points")};
-    auto factors = parts.getAs<DenseF32ArrayAttr>("factors");
-    if (kept.isConsistent() && (!factors || factors.size() == format.columns))
-      return {kept, factors ? factors.asArrayRef() : ArrayRef<float>()};
+    if (auto given = parts.getAs<DenseF32ArrayAttr>("factors");
+        given && given.size() == format.columns)
+      factors = given.asArrayRef();
+    // They do not fit a layer that has been given 8 bits since.
+    if (kept.isConsistent())
+      return {kept, factors};
   }
   qnn::BlockMatrix matrix(format);
   parallelFor(layer.weights.getContext(), 0, format.rows, [&](int64_t row) {
-    std::vector<float> values = layer.readRow(row);
+    std::vector<float> values = layer.readRow(row, factors);
     layer.rule.setRow(matrix, row, values, layer.rule.fitRow(values, {}));
   });
-  return {matrix.store(layer.weights.getContext()), {}};
+  return {matrix.store(layer.weights.getContext()), factors};
 }
 
 SmallVector<Value> BlockLayer::buildRounded() const {

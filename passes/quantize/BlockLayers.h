@@ -20,8 +20,9 @@ struct BlockLayer {
   std::vector<float> readRow(int64_t row,
                              llvm::ArrayRef<float> factors = {}) const;
 
-  /// Keeps weights that were rounded after being multiplied by `factors`.
-  void setRounded(const qnn::BlockMatrix &rounded,
+  /// Keeps `factors`, and unless they are null, the weights that were rounded
+  /// after being multiplied by those.
+  void setRounded(const qnn::BlockMatrix *rounded,
                   llvm::ArrayRef<float> factors) const;
   /// Builds the rounded form of each reader, right after it.
   llvm::SmallVector<mlir::Value> buildRounded() const;
