@@ -67,8 +67,8 @@ def measure_rates(path: Path, threads: int, prompt: int, generated: int) -> tupl
 
     def bench(*flags: object) -> float:
         (result,) = json.loads(call("llama-bench", "-m", path, "-t", threads, "-o", "json", *flags))
-        return float(np.median(result["samples_ts"]))
+        return float(result["avg_ts"])
 
-    return bench("-p", prompt, "-n", 0, "-r", 3), bench(
-        "-p", 0, "-d", prompt, "-n", generated, "-r", 3
+    return bench("-p", prompt, "-n", 0, "-r", 1), bench(
+        "-p", 0, "-d", prompt, "-n", generated, "-r", 1
     )

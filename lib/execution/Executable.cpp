@@ -29,16 +29,19 @@ static const runtime::Backend *getOneDnn() {
   return &runtime::qopt_onednn_backend;
 }
 
-/// The newest that this machine's GPU can run. No real GPU has tried the
-/// asynchronous kernels, so those must be asked for.
+/// The newest that this machine's GPU can run.
 static StringRef findGpuArch(int ordinal) {
   const runtime::cuda::Device &device = runtime::cuda::Device::get(ordinal);
   device.requireCapability(simt::kArchitectures[0].capability);
-  return llvm::find_if(llvm::reverse(simt::kArchitectures),
-                       [&](const simt::Architecture &architecture) {
-                         return !architecture.hasWarpgroups &&
-                                architecture.capability <= device.capability;
-                       })
+  constexpr int kFirstWithWarpgroups = 12040;
+  return llvm::find_if(
+             llvm::reverse(simt::kArchitectures),
+             [&](const simt::Architecture &architecture) {
+               return architecture.hasWarpgroups
+                          ? architecture.capability == device.capability &&
+                                device.driverVersion >= kFirstWithWarpgroups
+                          : architecture.capability <= device.capability;
+             })
       ->name;
 }
 

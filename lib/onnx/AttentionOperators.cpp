@@ -354,9 +354,35 @@ static Value importGroupedAttention(NodeImporter &node) {
                          {node.getInput(10), mask}, /*isCausal=*/false);
 }
 
+/// As in ONNX Runtime, a query whose keys are all hidden does not give NaN,
+/// which would spread from padding to the other tokens.
+static Value importStandardAttention(NodeImporter &node) {
+  Value zero = node.createScalar(0);
+  Block &body = *node.builder.getBlock();
+  Operation *before = &body.back();
+  Value result = importFunctionBody(node);
+  if (!result || !node.getInput(3))
+    return result;
+  OpBuilder::InsertionGuard guard(node.builder);
+  for (Operation *op = before->getNextNode(); op; op = op->getNextNode()) {
+    auto weights = dyn_cast<qnn::SoftmaxOp>(op);
+    if (!weights)
+      continue;
+    auto uses = llvm::to_vector(llvm::make_pointer_range(op->getUses()));
+    node.builder.setInsertionPointAfter(op);
+    Value guarded = node.createWhere(
+        node.create<qnn::NotOp>(node.compare<qnn::EqualOp>(weights, weights)),
+        zero, weights);
+    for (OpOperand *use : uses)
+      use->set(guarded);
+  }
+  return result;
+}
+
 ArrayRef<Operator> getAttentionOperators() {
   static const Operator operators[] = {
-      expanded("Attention", Rule::Accumulates),
+      {"Attention", importStandardAttention, Rule::Accumulates,
+       "From its ONNX function body. A query with no keys left gives zeros"},
       {"com.microsoft.Attention", importPackedAttention, Rule::Accumulates,
        "No rotary embedding, and no shared buffer for the past"},
       {"com.microsoft.GroupQueryAttention", importGroupedAttention,

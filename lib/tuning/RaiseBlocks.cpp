@@ -47,8 +47,10 @@ static bool getsBlocksByDefault(Operation *op, bool isLanguageModel) {
 void chooseBlockLayers(ModuleOp model, bool isLanguageModel) {
   constexpr int64_t kUsualSize = 32;
   Block &body = getEntry(model).front();
+  // A recurrent layer is int8 only together with the dense layer before it.
+  bool isRecurrent = !body.getOps<qnn::RecurrentOp>().empty();
   for (Operation &op : body)
-    if (getsBlocksByDefault(&op, isLanguageModel))
+    if (!isRecurrent && getsBlocksByDefault(&op, isLanguageModel))
       setBlockKey(&op, "block_size", kUsualSize);
   if (!isLanguageModel || findBlockLayers(body).empty())
     return;
@@ -149,10 +151,12 @@ private:
     double total = std::accumulate(noise->begin(), noise->end(), 0.0), bits = 0;
     for (const BlockLayer &layer : layers)
       bits += static_cast<double>(layer.weights.size() * layer.rule.bits);
+    noiseLeft = 0;
     for (auto [position, layer, own] : llvm::enumerate(layers, *noise)) {
       double perBit = static_cast<double>(layer.weights.size()) / bits;
-      // Without gradients, the noise is taken to go by size.
-      double share = total > 0 ? own / total : perBit * layer.rule.bits;
+      // Where no gradient arrives, the noise is taken to go by size.
+      double share = own > 0 ? own / total : perBit * layer.rule.bits;
+      noiseLeft += share;
       outcome.summary.noisiest.emplace_back(getName(layer), share);
       if (layer.rule.bits < 8) {
         steps.push_back({position, 8, share * (1 - kLeftAtEightBits),

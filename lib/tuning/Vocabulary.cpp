@@ -8,34 +8,49 @@ using namespace mlir;
 
 namespace qopt {
 
-/// Goes back past changes of type and shape, a bias, and a cap on the scores.
+/// Goes back past changes of type and shape, a choice of tokens, a bias, a cap
+/// on the scores, and what a log-softmax takes from all of them.
 static Value skipAdjustments(Value value) {
   while (Operation *op = value.getDefiningOp()) {
     bool hasConstant = isa<qnn::AddOp, qnn::MulOp, qnn::DivOp>(op) &&
                        llvm::any_of(op->getOperands(), qnn::getConstant);
-    if (!hasConstant &&
-        !isa<qnn::CastOp, qnn::ReshapeOp, qnn::DynamicReshapeOp, qnn::TanhOp>(
-            op))
+    auto shift = dyn_cast<qnn::SubOp>(op);
+    bool shiftsRows =
+        shift && shift.getRhs().getType().getShape().take_back().equals(1);
+    if (!hasConstant && !shiftsRows &&
+        !isa<qnn::CastOp, qnn::ReshapeOp, qnn::DynamicReshapeOp, qnn::GatherOp,
+             qnn::SliceOp, qnn::DynamicSliceOp, qnn::TanhOp>(op))
       break;
     value = op->getOperand(hasConstant && qnn::getConstant(op->getOperand(0)));
   }
   return value;
 }
 
+/// The flags that go with the input `tokens`, by the names of the usual
+/// exports.
+static std::optional<size_t> findTokenMask(func::FuncOp entry, size_t tokens) {
+  std::vector<TensorSpec> inputs = getInputSpecs(entry);
+  std::string name = StringRef(inputs[tokens].name).starts_with("decoder_")
+                         ? "decoder_attention_mask"
+                         : "attention_mask";
+  for (auto [index, input] : llvm::enumerate(inputs))
+    if (input.name == name && input.shape.size() == 2)
+      return index;
+  return std::nullopt;
+}
+
 std::optional<Vocabulary> Vocabulary::find(ModuleOp model) {
   // One for each byte is the least that serves for text.
   constexpr int64_t kFewestWords = 256;
   func::FuncOp entry = getEntry(model);
-  std::vector<std::string> names = getNames(getInputSpecs(entry));
-  std::optional<size_t> mask;
-  for (auto [index, name] : llvm::enumerate(names))
-    if (name == "attention_mask")
-      mask = index;
-  for (auto gather : entry.getOps<qnn::GatherOp>()) {
+  // A decoder comes after its encoder.
+  auto gathers = llvm::to_vector(entry.getOps<qnn::GatherOp>());
+  for (qnn::GatherOp gather : llvm::reverse(gathers)) {
     ArrayRef<int64_t> table = gather.getInput().getType().getShape();
     auto tokens = dyn_cast<BlockArgument>(skipAdjustments(gather.getIndices()));
-    if (!tokens || gather.getAxis() != 0 || table.size() != 2 ||
-        table[0] < kFewestWords || table[0] <= table[1])
+    if (!tokens || !qnn::getConstant(gather.getInput()) ||
+        gather.getAxis() != 0 || table.size() != 2 || table[0] < kFewestWords ||
+        table[0] <= table[1])
       continue;
     for (OpOperand &output : entry.front().getTerminator()->getOpOperands()) {
       RankedTensorType type = qnn::getTensorType(output.get());
@@ -43,7 +58,7 @@ std::optional<Vocabulary> Vocabulary::find(ModuleOp model) {
           isa<FloatType>(type.getElementType()) &&
           skipAdjustments(output.get()).getDefiningOp<qnn::DenseOp>())
         return Vocabulary{output.getOperandNumber(), tokens.getArgNumber(),
-                          mask};
+                          findTokenMask(entry, tokens.getArgNumber())};
     }
   }
   return std::nullopt;

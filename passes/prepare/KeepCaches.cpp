@@ -55,9 +55,10 @@ LogicalResult moveCaches(func::FuncOp function) {
       return failure();
   }
   if (pasts.none())
-    return emitError(UnknownLoc::get(function.getContext()),
-                     "the model has no key/value cache: no output is an input "
-                     "with new entries appended along an open axis");
+    return emitError(
+        UnknownLoc::get(function.getContext()),
+        "the model has no key/value cache for a state: no output is a float32 "
+        "input with new entries appended, along an axis whose size is open");
   pasts.resize(function.getNumArguments());
   presents.resize(end->getNumOperands());
   end->eraseOperands(presents);

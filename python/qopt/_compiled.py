@@ -156,7 +156,7 @@ class State:
             self._caches.add(
                 [-1 if size is None else size for size in shape], dtype.itemsize, batch
             )
-        self._names = [info.name for info in self.inputs]
+        self._names, self._batch = [info.name for info in self.inputs], batch
 
     @property
     def length(self) -> int:
@@ -165,6 +165,8 @@ class State:
 
     def truncate(self, length: int) -> None:
         """Forgets all but the first `length` tokens."""
+        if length < 0:
+            raise _core.Error(f"cannot cut a state back to {length} entries")
         with self._lock:
             self._caches.truncate(length)
 
@@ -173,6 +175,11 @@ class State:
 
     def _complete(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
         shape = np.shape(given.get(self._names[0], ()))
+        if self._names[0] == "input_ids" and (len(shape) != 2 or shape[0] != self._batch):
+            raise _core.Error(
+                f"'{self._names[0]}' has the shape {shape}, but a state from "
+                f"new_state(batch={self._batch}) takes ({self._batch}, tokens)"
+            )
         if len(shape) < 2:
             return given
         total = self.length + shape[1]

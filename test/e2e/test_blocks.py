@@ -112,6 +112,15 @@ def test_grouped_attention(tools):
     assert_close(tools.run(padded, data), oracle(padded, data))
 
 
+def test_a_query_without_keys_gives_no_nan(tools):
+    is_seen = np.tri(5, dtype=bool) & (np.arange(5) > 1)
+    attended = op("Attention", X, X, X, is_seen, q_num_heads=2, kv_num_heads=2)
+    model, data = build_untyped(SEQUENCE, [attended], 23), {X: noise(*SEQUENCE)}
+    ((got,), (expected,)) = tools.run(model, data).values(), oracle(model, data).values()
+    assert not got[:, :2].any()
+    np.testing.assert_allclose(got[:, 2:], expected[:, 2:], atol=1e-5)
+
+
 def test_four_bits_give_dense_layers_blocks(tools):
     hidden = op("Relu", op("MatMul", X, noise(128, 96) / 11, name="first"))
     model = build_untyped(["n", 128], [op("MatMul", hidden, noise(96, 64) / 10, name="second")])

@@ -80,7 +80,7 @@ BAD_NODES: list[tuple[Term, str]] = [
     (op("Conv", X, WEIGHTS, pads=[0, 0]), "2 values in 'pads', expected 4"),
     (op("Conv", X, WEIGHTS, kernel_shape=[2, 2]), "'kernel_shape'"),
     (op("Conv", X, WEIGHTS, auto_pad="FULL"), "mode 'FULL'"),
-    (op("MaxPool", X, kernel_shape=[2, 2], outputs=2)[1], "unsupported output"),
+    (op("BatchNormalization", X, *noise(4, 4), training_mode=1, outputs=3), "training"),
     (op("ReduceMean", X, [1, -3]), "lists axis 1 twice"),
     (op("Gemm", X, noise(6, 6)), "needs matrices"),
     (op("Gemm", op("Flatten", X), noise(144, 2), noise(3, 2)), "cannot broadcast 3x2 to 1x2"),
@@ -91,10 +91,7 @@ BAD_NODES: list[tuple[Term, str]] = [
     (op("Squeeze", X, [1]), "cannot remove axis 1"),
     (op("Split", X, axis=2**63 - 1, num_outputs=2, outputs=2), "for a tensor of rank 4"),
     (op("Split", X, [1, 2], axis=1, outputs=2), "sum to 3 for an axis of size 4"),
-    (op("Slice", X, op("Gather", RUN_TIME_INTEGERS, [0]), [1]), "not from their values"),
     (op("Squeeze", X, RUN_TIME_INTEGERS), "constant integers as its input 'axes'"),
-    (op("MatMul", RUN_TIME_INTEGERS, RUN_TIME_INTEGERS), "inputs of type int64, int64"),
-    (op("Mod", X, X, fmod=1), "only for integers"),
     (op("Resize", X, None, None, [1, 4, 0, 3]), "positive sizes"),
     (op("DepthToSpace", X, blocksize=3), "cannot reshape"),
     (op("Gather", X, 1), "index 1 for an axis of size 1"),
@@ -110,15 +107,8 @@ def test_bad_node(term: Term, cause: str, tools: Tools) -> None:
     assert f"node '{node.name}' ({node.op_type}) " in line and cause in line
 
 
-@pytest.mark.parametrize(
-    "term",
-    [
-        op("ConvTranspose", X, noise(4, 2, 3, 3), output_shape=[8, 8]),
-        op("Squeeze", X),
-    ],
-    ids=lambda term: term.call.op_type,
-)
-def test_node_that_needs_a_fixed_size(term: Term, tools: Tools) -> None:
+def test_node_that_needs_a_fixed_size(tools: Tools) -> None:
+    term = op("ConvTranspose", X, noise(4, 2, 3, 3), output_shape=[8, 8])
     assert "fixed" in refusal(tools, build_model((1, 4, "H", 6), [term])).split(") needs ")[1]
 
 

@@ -63,9 +63,31 @@ def test_perplexity_is_that_of_the_next_tokens():
     assert figures["perplexity"] == pytest.approx(figures["float_perplexity"], rel=0.05)
 
 
+def test_only_the_last_token_as_logarithms():
+    model = build_decoder()
+    graph, helper = model.graph, onnx.helper
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array(-1), "last"))
+    graph.node.append(helper.make_node("Gather", ["logits", "last"], ["scores"], axis=1))
+    graph.node.append(helper.make_node("LogSoftmax", ["scores"], ["logarithms"]))
+    kind = onnx.TensorProto.FLOAT
+    graph.output[0].CopyFrom(helper.make_tensor_value_info("logarithms", kind, ["batch", WORDS]))
+    assert 0 < qopt.quantize(model, FEEDS).report["tokens"]["kl"] < 0.01
+
+
+def test_padding_does_not_count():
+    def measure(filler):
+        feed = make_feed(make_text(4, 20))
+        feed["input_ids"][:, 12:], feed["attention_mask"][:, 12:] = filler, 0
+        return qopt.quantize(MODEL, FEEDS, validation=[feed]).report["tokens"]
+
+    assert measure(0) == measure(7)
+
+
 def test_tied_weights_are_stored_once(tools, samples):
     for suffix in ".mlir", ".onnx":
-        path, _ = tools.quantize(MODEL, samples, "--weight-bits=4", "--block-size=64", suffix=suffix)
+        path, _ = tools.quantize(
+            MODEL, samples, "--weight-bits=4", "--block-size=64", suffix=suffix
+        )
         if suffix == ".onnx":
             tables = [t for t in onnx.load(path).graph.initializer if t.dims[:1] == [WORDS]]
             assert len(tables) == 3
@@ -139,6 +161,8 @@ def test_a_state_appends_and_is_cut_back(tools, form, batch):
     with pytest.raises(qopt.Error, match="index outside"):
         state(wrong + WORDS)
     check(20, 30)
+    with pytest.raises(qopt.Error, match=rf"takes \({batch}, tokens\)"):
+        state(make_text(3, 1))
     state.reset()
     check(0, 1)
     with pytest.raises(qopt.Error, match="cannot cut a state of 1 entries back to 2"):

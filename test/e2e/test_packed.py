@@ -51,7 +51,9 @@ def test_each_weight_saves_half_a_byte(tools, bits, suffix, saved):
     """Text has two digits for a byte."""
     model, data = wide_network()
     wide, wide_report = tools.quantize(model, data, "--weight-bits=5", suffix=suffix)
-    packed, report = tools.quantize(model, data, f"--weight-bits={bits}", suffix=suffix)
+    packed, report = tools.quantize(
+        model, data, f"--weight-bits={bits}", "--block-size=0", suffix=suffix
+    )
     difference = wide.stat().st_size - packed.stat().st_size
     assert difference == pytest.approx(saved * NUM_WEIGHTS, rel=0.03)
     assert wide_report["int8_weight_bytes"] - report["int8_weight_bytes"] == pytest.approx(
@@ -61,8 +63,8 @@ def test_each_weight_saves_half_a_byte(tools, bits, suffix, saved):
 
 def test_every_saved_form_gives_the_same(tools):
     model, data = wide_network()
-    bytecode, _ = tools.quantize(model, data, "--weight-bits=4")
-    text, _ = tools.quantize(model, data, "--weight-bits=4", suffix=".mlir")
+    bytecode, _ = tools.quantize(model, data, "--weight-bits=4", "--block-size=0")
+    text, _ = tools.quantize(model, data, "--weight-bits=4", "--block-size=0", suffix=".mlir")
     assert text.read_text().count("qnn.constant packed<") == 2
     tools.call("qopt", text, "--emit-bytecode", "-o", again := tools.path(".mlirbc"))
     assert again.stat().st_size < NUM_WEIGHTS * 0.7

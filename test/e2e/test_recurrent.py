@@ -121,3 +121,9 @@ def test_the_dynamic_int8_of_onnx_runtime(tools, per_channel):
     with pytest.warns(qopt.Warning, match="is read in float"):
         got = qopt.load(dynamic).compile()(data)
     assert sqnr(got, oracle(dynamic, data)) > 35
+
+
+def test_four_bits_leave_no_recurrent_layer_in_float(tools):
+    model = build_untyped([7, 3, 64], [recurrent("LSTM", X, 64, 64)])
+    _, report = tools.quantize(model, {X: noise(7, 3, 64)}, "--weight-bits=4")
+    assert not report["float_ops"] and not report["block_layers"]

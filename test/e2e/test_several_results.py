@@ -68,7 +68,7 @@ def test_both_fold_when_the_input_is_constant(tools):
     assert_close(tools.run(prepared, {X: noise(9)}), oracle(model, {X: noise(9)}))
 
 
-def test_a_k_from_the_data_is_refused(tools):
+def test_a_k_from_the_data(tools):
     model = build_untyped([1], top_k(noise(9), X, name="best"), dtype=np.int64)
-    line = tools.refuse("qopt-run", tools.save(model), "--input", tools.save({X: np.array([2])}))
-    assert "'best'" in line and "not from their values" in line
+    data = {X: np.array([2])}
+    assert_close(tools.run(model, data), oracle(model, data))
