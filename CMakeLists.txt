@@ -9,6 +9,10 @@ option(QOPT_BUILD_PYTHON "Build the Python package" ON)
 option(QOPT_RUNTIME_ONLY "Build only libqopt_runtime, which needs no MLIR and no oneDNN" OFF)
 option(QOPT_FUZZ "Build the fuzzers, with sanitizers and assertions throughout" OFF)
 
+# MLIR's templates are most of the build time, and this instantiates them once for each library.
+option(CMAKE_UNITY_BUILD "Compile each library as one file" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -26,6 +30,8 @@ add_compile_definitions(QOPT_VERSION="${PROJECT_VERSION}")
 add_compile_options($<$<BOOL:${QOPT_ASSERTIONS}>:-UNDEBUG>)
 # An assertion's message names its file, which must not tie a program to the build folder.
 add_compile_options(-fmacro-prefix-map=${PROJECT_BINARY_DIR}/=)
+# Before glibc 2.34, threads are a library of their own.
+add_link_options(-pthread)
 if(QOPT_RUNTIME_ONLY)
   add_subdirectory(lib/runtime)
   return()
@@ -37,13 +43,6 @@ endif()
 if(QOPT_BUILD_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 endif()
-if(SKBUILD)
-  # pip builds against the environment that its Python comes from, activated or not.
-  cmake_path(SET environment NORMALIZE ${Python_STDLIB}/../..)
-  list(APPEND CMAKE_PREFIX_PATH ${environment})
-  # Its libraries need its own libstdc++, which a compiler of the system would not find.
-  link_directories(${environment}/lib)
-endif()
 
 # Installed files find each other wherever the tree is moved, and MLIR where it was.
 set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../lib)
@@ -51,10 +50,10 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 # Otherwise CMake reserves room for that path with empty entries, which make the built tools load
 # libraries from the current directory.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
-if(SKBUILD)
-  # CMake leaves out an environment that lies inside the checkout.
-  list(APPEND CMAKE_INSTALL_RPATH ${environment}/lib)
-endif()
+
+# Packages would add -pthread to some sources, which the precompiled header then would not fit.
+find_package(Threads REQUIRED)
+set_property(TARGET Threads::Threads PROPERTY INTERFACE_COMPILE_OPTIONS "")
 
 find_package(MLIR REQUIRED CONFIG)
 if(NOT LLVM_VERSION_MAJOR EQUAL 21)
@@ -96,6 +95,7 @@ add_subdirectory(tools)
 add_subdirectory(docs)
 if(QOPT_BUILD_PYTHON)
   add_subdirectory(python)
+  add_subdirectory(packaging EXCLUDE_FROM_ALL)
 endif()
 include(QoptInstall)
 if(QOPT_BUILD_TESTS)

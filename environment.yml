@@ -7,6 +7,8 @@ dependencies:
   - clangxx=21
   - clang-tools=21
   - gxx_linux-64
+  # The oldest C library that the wheel runs with.
+  - sysroot_linux-64=2.28
   - lld=21
   - cmake
   - ninja
@@ -28,7 +30,6 @@ dependencies:
   # The Python package
   - nanobind=2
   - pip
-  - scikit-build-core
   # Tests and linters
   - python=3.11
   - lit

@@ -20,7 +20,7 @@ from report import table
 sys.path.insert(0, str(ROOT / "build/python"))
 os.environ["QOPT_CACHE_MB"] = "0"
 
-import qopt
+import qopt as qopt
 
 Shape = tuple[int, ...]
 ROUNDS, SECONDS_PER_ROUND = 9, 0.1

@@ -1,23 +1,15 @@
-# What `cmake --install`, CPack and pip put where.
+# What `cmake --install` and CPack put where.
 
 include(CMakePackageConfigHelpers)
 
-if(SKBUILD)
-  # A wheel's files go beside the environment's own programs and libraries.
-  set(programs ${SKBUILD_SCRIPTS_DIR})
-  set(root ${SKBUILD_DATA_DIR}/)
-else()
-  set(programs bin)
-  set(root "")
-endif()
-set(package ${root}lib/cmake/Qopt)
+set(package lib/cmake/Qopt)
 
 # runtime: all that a program needs to run compiled models.
 install(TARGETS qopt_runtime EXPORT QoptRuntime COMPONENT runtime
-  LIBRARY DESTINATION ${root}lib
+  LIBRARY DESTINATION lib
   INCLUDES DESTINATION include)
-install(TARGETS qopt_onednn COMPONENT runtime LIBRARY DESTINATION ${root}lib)
-install(FILES include/qopt/runtime.h COMPONENT runtime DESTINATION ${root}include/qopt)
+install(TARGETS qopt_onednn COMPONENT runtime LIBRARY DESTINATION lib)
+install(FILES include/qopt/runtime.h COMPONENT runtime DESTINATION include/qopt)
 
 # runtime-dependencies: the libraries that those need and a plain Linux system may lack.
 install(CODE [[
@@ -28,11 +20,8 @@ install(CODE [[
   ]] COMPONENT runtime-dependencies EXCLUDE_FROM_ALL)
 
 install(TARGETS qopt qopt-compile qopt-quantize qopt-run qopt-translate
-  EXPORT QoptTools COMPONENT tools RUNTIME DESTINATION ${programs})
-install(TARGETS QoptPlugin COMPONENT tools LIBRARY DESTINATION ${root}lib)
-if(SKBUILD)
-  return()
-endif()
+  EXPORT QoptTools COMPONENT tools RUNTIME DESTINATION bin)
+install(TARGETS QoptPlugin COMPONENT tools LIBRARY DESTINATION lib)
 
 # compiler: the dialects and passes, for other MLIR projects. They need no ONNX and no oneDNN.
 set(libraries

@@ -16,9 +16,7 @@ target_precompile_headers(QoptPrecompiled PRIVATE
   <mlir/Transforms/DialectConversion.h>
 )
 
-# A static library of sources that include MLIR.
-function(qopt_add_library name)
-  add_library(${name} STATIC ${ARGN})
+function(qopt_use_mlir name)
   target_link_libraries(${name} PUBLIC MLIR LLVM)
   if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     target_precompile_headers(${name} REUSE_FROM QoptPrecompiled)
@@ -26,6 +24,22 @@ function(qopt_add_library name)
   # The compiler's own code is not hot, and builds sooner at -O1.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()
+
+# A static library of sources that include MLIR.
+function(qopt_add_library name)
+  add_library(${name} STATIC ${ARGN})
+  qopt_use_mlir(${name})
+  set_property(GLOBAL APPEND PROPERTY QOPT_LIBRARIES ${name})
+endfunction()
+
+# A program of such sources. It is compiled as a library is, or the precompiled header would not fit.
+function(qopt_add_tool name)
+  add_executable(${name} ${ARGN})
+  qopt_use_mlir(${name})
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${name} PRIVATE -fPIC)
+endfunction()
+
 target_compile_options(QoptPrecompiled PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # The library Qopt<phase>Passes, for the passes in this folder's Passes.td.

@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 2.4 CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/qopt)
-nanobind_add_module(QoptPython NB_STATIC NB_SUPPRESS_WARNINGS
+nanobind_add_module(QoptPython NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN qopt
   native/Call.cpp
   native/Compiled.cpp
   native/DeviceArrays.cpp
@@ -16,7 +16,8 @@ nanobind_add_module(QoptPython NB_STATIC NB_SUPPRESS_WARNINGS
 target_link_libraries(QoptPython PRIVATE QoptDriver)
 set_target_properties(QoptPython PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
-set(sources __init__.py _arrays.py _compiled.py _device.py _encode.py _model.py _scoring.py py.typed)
+set(sources __init__.py _arrays.py _compiled.py _device.py _encode.py _model.py _scoring.py
+  _torch.py py.typed)
 foreach(source ${sources})
   configure_file(qopt/${source} ${package}/${source} COPYONLY)
 endforeach()
@@ -28,12 +29,7 @@ add_custom_command(OUTPUT ${package}/options.py
   DEPENDS QoptPython write_options.py)
 add_custom_target(qopt-python ALL DEPENDS QoptPythonStub ${package}/options.py)
 
-if(SKBUILD)
-  set(destination qopt)
-else()
-  set(destination python/qopt)
-endif()
 list(TRANSFORM sources PREPEND ${package}/)
-install(TARGETS QoptPython COMPONENT python LIBRARY DESTINATION ${destination})
+install(TARGETS QoptPython COMPONENT python LIBRARY DESTINATION python/qopt)
 install(FILES ${sources} ${package}/_core.pyi ${package}/options.py
-  COMPONENT python DESTINATION ${destination})
+  COMPONENT python DESTINATION python/qopt)

@@ -2,14 +2,14 @@ qopt_add_library(QoptCommonOptions common/CommonOptions.cpp)
 target_link_libraries(QoptCommonOptions PUBLIC QoptDriver)
 
 foreach(tool qopt-compile qopt-quantize qopt-run)
-  add_executable(${tool} ${tool}/${tool}.cpp)
+  qopt_add_tool(${tool} ${tool}/${tool}.cpp)
   target_link_libraries(${tool} PRIVATE QoptCommonOptions)
 endforeach()
 
-add_executable(qopt-translate qopt-translate/qopt-translate.cpp)
+qopt_add_tool(qopt-translate qopt-translate/qopt-translate.cpp)
 target_link_libraries(qopt-translate PRIVATE QoptDriver)
 
-add_executable(qopt qopt/qopt.cpp)
+qopt_add_tool(qopt qopt/qopt.cpp)
 target_link_libraries(qopt PRIVATE QoptAtomicFile QoptPipelines)
 
 add_library(QoptPlugin MODULE plugin/Plugin.cpp)

@@ -12,7 +12,7 @@ using namespace mlir;
 namespace qopt::qnn {
 namespace {
 using Kind = RecipeKey::Kind;
-using Scope = RecipeKey::Scope;
+using KeyScope = RecipeKey::Scope;
 
 std::optional<int> getCount(Attribute value, int min, int max) {
   auto integer = dyn_cast<IntegerAttr>(value);
@@ -33,7 +33,7 @@ double getNumber(Attribute value) {
 }
 
 template <typename Field>
-RecipeKey flagKey(Scope scope, StringRef name, Field field) {
+RecipeKey flagKey(KeyScope scope, StringRef name, Field field) {
   return {name, scope, "true or false",
           [=](Recipe &recipe, Attribute value) {
             auto flag = dyn_cast<BoolAttr>(value);
@@ -44,7 +44,8 @@ RecipeKey flagKey(Scope scope, StringRef name, Field field) {
 }
 
 template <typename Field>
-RecipeKey countKey(Scope scope, StringRef name, Field field, int min, int max) {
+RecipeKey countKey(KeyScope scope, StringRef name, Field field, int min,
+                   int max) {
   return {name,
           scope,
           llvm::formatv("an integer from {0} to {1}", min, max),
@@ -59,7 +60,7 @@ RecipeKey countKey(Scope scope, StringRef name, Field field, int min, int max) {
 }
 
 template <typename Field>
-RecipeKey numberKey(Scope scope, StringRef name, Field field, int above,
+RecipeKey numberKey(KeyScope scope, StringRef name, Field field, int above,
                     double max) {
   std::string expected = "a number above " + std::to_string(above);
   if (max < FLT_MAX)
@@ -72,7 +73,7 @@ RecipeKey numberKey(Scope scope, StringRef name, Field field, int above,
 
 /// `choices` are in the order of `Enum`.
 template <typename Enum, typename Field>
-RecipeKey choiceKey(Scope scope, StringRef name, Field field,
+RecipeKey choiceKey(KeyScope scope, StringRef name, Field field,
                     const std::vector<RecipeKey::Choice> &choices) {
   auto names = llvm::map_to_vector(
       choices, [](const RecipeKey::Choice &choice) { return choice.name; });
@@ -157,70 +158,73 @@ RecipeKey RecipeKey::withOption(StringRef optionHelp,
 ArrayRef<RecipeKey> getRecipeKeys() {
   static const RecipeKey keys[] = {
       choiceKey<Effort>(
-          Scope::Model, "effort", &Recipe::effort,
+          KeyScope::Model, "effort", &Recipe::effort,
           {{"fast", "What is cheap and safe (default)"},
            {"thorough", "Ranges and rounding by measured error, in minutes"}})
           .withOption("How hard to work for accuracy"),
-      choiceKey<Mode>(Scope::Model, "mode", &Recipe::mode,
+      choiceKey<Mode>(KeyScope::Model, "mode", &Recipe::mode,
                       {{"smart", "Layers, and the ops between them (default)"},
                        {"full", "Every op that has an int8 form"}})
           .withOption("Which ops run in int8"),
       choiceKey<Scheme>(
-          Scope::Model, "scheme", &Recipe::scheme,
+          KeyScope::Model, "scheme", &Recipe::scheme,
           {{"affine", "uint8 activations with a zero point (default)"},
            {"symmetric", "int8 activations with none, as TensorRT needs"},
            {"mxnet", "No zero point; uint8 for a range that is not negative"}})
           .withOption("How ranges become scales"),
-      flagKey(Scope::Model, "full_range_weights", &Recipe::fullRangeWeights)
+      flagKey(KeyScope::Model, "full_range_weights", &Recipe::fullRangeWeights)
           .withOption("Finer weights, at half the speed on x86 processors "
                       "without VNNI"),
-      countKey(Scope::Model, "hold_out", &Recipe::holdOut, 2, 100),
-      flagKey(Scope::Model, "integer_only", &Recipe::integerOnly)
+      countKey(KeyScope::Model, "hold_out", &Recipe::holdOut, 2, 100),
+      flagKey(KeyScope::Model, "integer_only", &Recipe::integerOnly)
           .withOption(
               "Use no floating point, and give the same bits on every machine"),
-      {"product_bits", Scope::Model, "32 or 64", setProductBits},
+      {"product_bits", KeyScope::Model, "32 or 64", setProductBits},
       // More would leave a multiplier that is off by over 0.1%.
-      countKey(Scope::Model, "shift_bits", &Recipe::shiftBits, 0, 10),
-      choiceKey<Ties>(Scope::Model, "ties", &Recipe::ties,
+      countKey(KeyScope::Model, "shift_bits", &Recipe::shiftBits, 0, 10),
+      choiceKey<Ties>(KeyScope::Model, "ties", &Recipe::ties,
                       {{"upward"}, {"away"}}),
       // More would leave room to sum only short rows.
-      numberKey(Scope::Model, "softmax_lambda", &Recipe::softmaxLambda, 0, 14),
-      countKey(Scope::Model, "input_bits", &Recipe::inputBits, 2, 16),
-      countKey(Scope::Model, "output_bits", &Recipe::outputBits, 2, 32),
-      flagKey(Scope::Model, "raw_inputs", &Recipe::rawInputs),
-      flagKey(Scope::Model, "raw_outputs", &Recipe::rawOutputs),
+      numberKey(KeyScope::Model, "softmax_lambda", &Recipe::softmaxLambda, 0,
+                14),
+      countKey(KeyScope::Model, "input_bits", &Recipe::inputBits, 2, 16),
+      countKey(KeyScope::Model, "output_bits", &Recipe::outputBits, 2, 32),
+      flagKey(KeyScope::Model, "raw_inputs", &Recipe::rawInputs),
+      flagKey(KeyScope::Model, "raw_outputs", &Recipe::rawOutputs),
 
-      countKey(Scope::Layer, "weight_bits", &Recipe::weightBits, 2, 8)
+      countKey(KeyScope::Layer, "weight_bits", &Recipe::weightBits, 2, 8)
           .withOption("Bits of each weight (default: 8)", "bits"),
-      RecipeKey{"block_size", Scope::Layer, "0, 32, 64 or 128", setBlockSize,
+      RecipeKey{"block_size", KeyScope::Layer, "0, 32, 64 or 128", setBlockSize,
                 Kind::Count}
           .withOption("Give each run of this many weights its own scale "
                       "(default: 32 in a language model or with 4 bits; 0 for "
                       "none)",
                       "weights"),
-      flagKey(Scope::Layer, "awq", &Recipe::awq),
-      choiceKey<Granularity>(Scope::Layer, "granularity", &Recipe::granularity,
+      flagKey(KeyScope::Layer, "awq", &Recipe::awq),
+      choiceKey<Granularity>(KeyScope::Layer, "granularity",
+                             &Recipe::granularity,
                              {{"tensor"}, {"channel"}, {"group"}}),
-      RecipeKey{"slice_step", Scope::Layer,
+      RecipeKey{"slice_step", KeyScope::Layer,
                 R"(a number of channels, or "auto")", setSliceStep, Kind::Count}
           .withOption("Give each run of this many input channels its own scale",
                       "channels"),
-      countKey(Scope::Layer, "table_bits", &Recipe::tableBits, 2, 16),
-      flagKey(Scope::Layer, "restore", &Recipe::restore),
-      flagKey(Scope::Layer, "fallback", &Recipe::fallback),
-      flagKey(Scope::Layer, "int8_weights", &Recipe::int8Weights),
-      choiceKey<InputForm>(Scope::Layer, "input_form", &Recipe::inputForm,
+      countKey(KeyScope::Layer, "table_bits", &Recipe::tableBits, 2, 16),
+      flagKey(KeyScope::Layer, "restore", &Recipe::restore),
+      flagKey(KeyScope::Layer, "fallback", &Recipe::fallback),
+      flagKey(KeyScope::Layer, "int8_weights", &Recipe::int8Weights),
+      choiceKey<InputForm>(KeyScope::Layer, "input_form", &Recipe::inputForm,
                            {{"static"}, {"per-row"}, {"16-bit"}}),
-      flagKey(Scope::Layer, "correct_bias", &Recipe::correctBias),
-      flagKey(Scope::Layer, "gptq", &Recipe::gptq),
+      flagKey(KeyScope::Layer, "correct_bias", &Recipe::correctBias),
+      flagKey(KeyScope::Layer, "gptq", &Recipe::gptq),
 
-      countKey(Scope::Tensor, "activation_bits", &Recipe::activationBits, 2, 16)
+      countKey(KeyScope::Tensor, "activation_bits", &Recipe::activationBits, 2,
+               16)
           .withOption("Bits of each layer's input (default: 8)", "bits"),
-      flagKey(Scope::Tensor, "symmetric", &Recipe::symmetric),
-      choiceKey<Signedness>(Scope::Tensor, "signedness", &Recipe::signedness,
+      flagKey(KeyScope::Tensor, "symmetric", &Recipe::symmetric),
+      choiceKey<Signedness>(KeyScope::Tensor, "signedness", &Recipe::signedness,
                             {{"int8"}, {"uint8"}, {"auto"}}),
       choiceKey<CalibrationMethod>(
-          Scope::Tensor, "method", &Recipe::method,
+          KeyScope::Tensor, "method", &Recipe::method,
           {{"minmax", "All that was seen (default, unless thorough)"},
            {"moving-average", "The moving average of each batch's extremes"},
            {"mean-sigma", "The mean and a number of standard deviations"},
@@ -228,14 +232,14 @@ ArrayRef<RecipeKey> getRecipeKeys() {
            {"entropy", "What loses the least information"},
            {"mse", "What gives the least squared error"}})
           .withOption("Which part of each tensor's range to keep"),
-      RecipeKey{"observer", Scope::Tensor, "a name", setObserver}.withOption(
+      RecipeKey{"observer", KeyScope::Tensor, "a name", setObserver}.withOption(
           "Let a plugin's observer choose the ranges", "name"),
-      flagKey(Scope::Tensor, "equalize", &Recipe::equalize),
-      flagKey(Scope::Tensor, "trust_channels", &Recipe::trustChannels),
-      flagKey(Scope::Tensor, "headroom", &Recipe::headroom),
-      numberKey(Scope::Tensor, "sigmas", &Recipe::sigmas, 0, FLT_MAX),
-      numberKey(Scope::Tensor, "percentile", &Recipe::percentile, 50, 100),
-      {"threshold", Scope::Tensor, "a number above 0, or [min, max]",
+      flagKey(KeyScope::Tensor, "equalize", &Recipe::equalize),
+      flagKey(KeyScope::Tensor, "trust_channels", &Recipe::trustChannels),
+      flagKey(KeyScope::Tensor, "headroom", &Recipe::headroom),
+      numberKey(KeyScope::Tensor, "sigmas", &Recipe::sigmas, 0, FLT_MAX),
+      numberKey(KeyScope::Tensor, "percentile", &Recipe::percentile, 50, 100),
+      {"threshold", KeyScope::Tensor, "a number above 0, or [min, max]",
        setThreshold},
   };
   return keys;
@@ -329,7 +333,8 @@ void copyTensorKeys(Value from, Value to) {
   NamedAttrList keys(
       cast_if_present<DictionaryAttr>(getAnnotation(from, kRecipeAttr)));
   addRecipeKeys(to, llvm::filter_to_vector(keys, [](NamedAttribute key) {
-                  return findRecipeKey(key.getName())->scope == Scope::Tensor;
+                  return findRecipeKey(key.getName())->scope ==
+                         KeyScope::Tensor;
                 }));
 }
 
@@ -353,7 +358,7 @@ LogicalResult verifyRecipe(Operation *op, Attribute recipe) {
     const RecipeKey *key = findRecipeKey(name);
     if (!key)
       return op->emitError() << "a recipe has no key '" << name << "'";
-    if (key->scope == Scope::Model && !isa<FunctionOpInterface>(op))
+    if (key->scope == KeyScope::Model && !isa<FunctionOpInterface>(op))
       return op->emitError() << "'" << name << "' is for a whole function";
     if (!key->set(scratch, entry.getValue()))
       return op->emitError() << "'" << name << "' must be " << key->expected;

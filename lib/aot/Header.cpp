@@ -94,9 +94,12 @@ static void describeTensors(StringRef prefix, StringRef kind,
   }
 }
 
-void writeHeader(StringRef prefix, ArrayRef<TensorSpec> inputs,
-                 ArrayRef<TensorSpec> outputs, ArrayRef<ShapeRange> ranges,
-                 llvm::raw_ostream &os) {
+std::string describeFeatures(const Processor &processor) {
+  return llvm::join(processor.features, " ");
+}
+
+void writeHeader(StringRef prefix, const LoweredLibrary &library,
+                 const Processor &processor, llvm::raw_ostream &os) {
   os << kHeaderMark
      << formatv(R"(
 
@@ -105,10 +108,14 @@ void writeHeader(StringRef prefix, ArrayRef<TensorSpec> inputs,
 
 #include <qopt/runtime.h>
 
+// The library needs an {1} processor with these instruction sets.
+#define {0}_CPU_FEATURES "{2}"
+
 )",
-                prefix.upper());
-  describeTensors(prefix, "input", inputs, ranges, os);
-  describeTensors(prefix, "output", outputs, {}, os);
+                prefix.upper(), processor.isArm ? "Arm64" : "x86-64",
+                describeFeatures(processor));
+  describeTensors(prefix, "input", library.inputs, library.ranges, os);
+  describeTensors(prefix, "output", library.outputs, {}, os);
   os << R"(// For qopt_model_open, in a program that is linked with the library.
 #ifdef __cplusplus
 extern "C"

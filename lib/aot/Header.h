@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_AOT_HEADER_H
 #define QOPT_LIB_AOT_HEADER_H
 
-#include "lib/data/Tensor.h"
+#include "lib/aot/LoweredLibrary.h"
 
 namespace qopt {
 
@@ -15,9 +15,11 @@ std::string getNamePrefix(llvm::StringRef path);
 /// The name of the function that gives the library to `qopt_model_open`.
 std::string getAccessorName(llvm::StringRef prefix);
 
-void writeHeader(llvm::StringRef prefix, llvm::ArrayRef<TensorSpec> inputs,
-                 llvm::ArrayRef<TensorSpec> outputs,
-                 llvm::ArrayRef<ShapeRange> ranges, llvm::raw_ostream &os);
+/// Lists the instruction sets that the library needs beyond x86-64 or Arm64.
+std::string describeFeatures(const Processor &processor);
+
+void writeHeader(llvm::StringRef prefix, const LoweredLibrary &library,
+                 const Processor &processor, llvm::raw_ostream &os);
 
 } // namespace qopt
 

@@ -46,7 +46,8 @@ static Error writeObjectFile(const ObjectWriter &writeObject, StringRef path) {
 
 static Error runLinker(llvm::ArrayRef<std::string> arguments, StringRef log) {
   std::string path = llvm::sys::Process::GetEnv("PATH").value_or("");
-  llvm::SmallVector<StringRef> folders = {QOPT_LLVM_TOOLS_DIR};
+  std::string own = getLinkerFolder();
+  llvm::SmallVector<StringRef> folders = {own};
   llvm::SplitString(path, folders, ":");
   llvm::ErrorOr<std::string> linker =
       llvm::sys::findProgramByName("ld.lld", folders);

@@ -15,6 +15,9 @@ llvm::Error linkLibrary(llvm::ArrayRef<ObjectWriter> objects,
                         llvm::StringRef soName, bool isArm,
                         llvm::raw_ostream &os);
 
+/// Where ld.lld is looked for first. The wheel has a definition of its own.
+std::string getLinkerFolder();
+
 } // namespace qopt
 
 #endif // QOPT_LIB_AOT_LINK_H

@@ -8,6 +8,8 @@
 #include "lib/execution/Stages.h"
 #include "lib/runtime/Abi.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 using namespace mlir;
 
 namespace qopt {
@@ -137,6 +139,25 @@ FailureOr<LoweredLibrary> lowerLibrary(ModuleOp model,
   library.outputs = whole->outputs;
   library.parts.push_back(std::move(*whole));
   return library;
+}
+
+Processor keepUsedFeatures(Processor processor, const LoweredLibrary &library) {
+  llvm::SmallDenseSet<StringRef, 16> used = {
+      "sse3", "ssse3", "sse4.1",  "sse4.2",   "avx",      "avx2",
+      "fma",  "f16c",  "avx512f", "avx512bw", "avx512dq", "avx512vl"};
+  for (const Lowered &part : library.parts)
+    part.module.get().walk([&](LLVM::CallIntrinsicOp call) {
+      StringRef name = call.getIntrin();
+      // With VNNI, LLVM fuses a product of words and its sum.
+      if (name.contains(".vpdp") || name.contains(".pmadd") ||
+          name.contains(".sdot"))
+        used.insert(processor.getIsa().name);
+      if (name.contains(".tdp"))
+        used.insert_range(ArrayRef<StringRef>{"amx-tile", "amx-int8"});
+    });
+  llvm::erase_if(processor.features,
+                 [&](StringRef feature) { return !used.contains(feature); });
+  return processor;
 }
 
 } // namespace qopt

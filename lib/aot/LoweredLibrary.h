@@ -23,6 +23,10 @@ mlir::FailureOr<LoweredLibrary> lowerLibrary(mlir::ModuleOp model,
                                              Machine machine,
                                              const Processor &processor);
 
+/// `processor` with only its vector instructions, and the dot products that
+/// `library` calls. Code for it then runs on the processors of any maker.
+Processor keepUsedFeatures(Processor processor, const LoweredLibrary &library);
+
 } // namespace qopt
 
 #endif // QOPT_LIB_AOT_LOWEREDLIBRARY_H

@@ -109,6 +109,8 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
   if (failed(lowered))
     return failure();
 
+  processor = keepUsedFeatures(processor, *lowered);
+
   std::string prefix = getNamePrefix(path);
   std::string accessor = getAccessorName(prefix);
   uint64_t bytes = 0;
@@ -122,15 +124,15 @@ FailureOr<CompiledLibrary> compileLibrary(ModuleOp model, StringRef path,
   auto printHeader = [&](raw_ostream &os) {
     std::string text;
     llvm::raw_string_ostream unsealed(text);
-    writeHeader(prefix, lowered->inputs, lowered->outputs, lowered->ranges,
-                unsealed);
+    writeHeader(prefix, *lowered, processor, unsealed);
     os << addSeal(text, "//");
   };
   if (failed(files.write(path, link, /*isExecutable=*/true)) ||
       failed(files.writeText(headerPath, printHeader)) ||
       failed(files.commit()))
     return failure();
-  return CompiledLibrary{std::string(headerPath), processor.name, bytes};
+  return CompiledLibrary{std::string(headerPath), processor.name,
+                         describeFeatures(processor), bytes};
 }
 
 } // namespace qopt

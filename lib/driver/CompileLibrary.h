@@ -9,7 +9,7 @@
 namespace qopt {
 
 struct CompiledLibrary {
-  std::string headerPath, cpu;
+  std::string headerPath, cpu, features;
   uint64_t bytes;
 };
 

@@ -1,4 +1,4 @@
-// The instruction sets beyond x86-64 that a compiled library may use. The
+// The instruction sets beyond x86-64 that a library of any release may use. The
 // compiler enables no others, so the runtime can check all that matter. LLVM
 // and `__builtin_cpu_supports` agree on these names.
 

@@ -43,16 +43,18 @@ static void checkCompatible(const Image &image) {
                       ", but this runtime reads up to version " +
                       std::to_string(kNewestImageVersion) +
                       "; use the runtime of the qopt that compiled it");
-  std::string missing;
+  std::string needed, missing;
   std::istringstream features(image.cpuFeatures);
-  for (std::string feature; features >> feature;)
+  for (std::string feature; features >> feature;) {
+    needed += (needed.empty() ? "" : ", ") + feature;
     if (!cpuSupports(feature))
       missing += (missing.empty() ? "" : ", ") + feature;
+  }
   if (!missing.empty())
     throw Failure(QOPT_ERROR_INCOMPATIBLE,
                   std::string("the library was compiled for '") + image.cpu +
-                      "', and this processor lacks " + missing +
-                      "; compile it with another --cpu");
+                      "', and this processor lacks " + missing + " (it needs " +
+                      needed + "); compile it with another --cpu");
 }
 
 Library openLinkedLibrary(const Image &image, BackendLoader loadBackend) {

@@ -36,7 +36,7 @@ void passTensorMap(LLVM::LLVMFuncOp function) {
       function->removeAttr(simt::kTensorMapAttr));
   if (!index)
     return;
-  Builder b(function);
+  mlir::Builder b(function);
   auto set = [&](StringRef name, Attribute value) {
     function.setArgAttr(index.getInt(), name, value);
   };

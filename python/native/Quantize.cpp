@@ -153,8 +153,8 @@ std::vector<std::string> listPaths(const SampleSet &samples,
   return paths;
 }
 
-/// Returns the model, the report as JSON, and the summary.
-std::tuple<std::unique_ptr<Model>, nb::str, nb::str>
+/// Returns the model, the report as JSON, as text and as a page.
+std::tuple<std::unique_ptr<Model>, nb::str, nb::str, nb::str>
 quantize(const Source &source, const SampleSet &samples,
          const SampleSet &validation, const std::optional<Labels> &labels,
          const std::optional<MetricCallback> &metric,
@@ -163,7 +163,7 @@ quantize(const Source &source, const SampleSet &samples,
   PythonVisits visits;
   PythonSamples calibrationBatches(visits), validationBatches(visits);
   std::unique_ptr<Model> model;
-  std::string json, summary;
+  std::string json, summary, page;
   auto body = [&](MLIRContext *context) {
     CommandFiles files(context);
     if (failed(files.addInputModel(getSourcePath(source))) ||
@@ -201,7 +201,9 @@ quantize(const Source &source, const SampleSet &samples,
       return failure();
     model = std::make_unique<Model>(*module);
     model->sourcePath = getSourcePath(source);
-    llvm::raw_string_ostream jsonStream(json), summaryStream(summary);
+    llvm::raw_string_ostream jsonStream(json), summaryStream(summary),
+        pageStream(page);
+    result->report.writeHtml(pageStream);
     result->report.writeJson(jsonStream);
     result->report.printSummary(summaryStream);
     return result->finish(files, settings);
@@ -212,7 +214,7 @@ quantize(const Source &source, const SampleSet &samples,
     visits.rethrow();
     throw;
   }
-  return {std::move(model), toText(json), toText(summary)};
+  return {std::move(model), toText(json), toText(summary), toText(page)};
 }
 
 } // namespace

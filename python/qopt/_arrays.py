@@ -1,6 +1,7 @@
 """Finds one array for each input of a model in what the user passed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,21 @@ from ._core import Error
 
 Array = NDArray[Any]
 Convert = Callable[[str, Any], Any]
+DLPACK_CPU = 1
 
 
 def _quote(names: Iterable[object]) -> str:
     return ", ".join(f"'{name}'" for name in names) or "none"
+
+
+def _to_numpy(value: Any) -> Array:
+    if not hasattr(value, "__dlpack__") or isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if hasattr(value, "__array__"):
+        with suppress(TypeError):  # CuPy's refuses to copy from the GPU.
+            return np.asarray(value)
+    is_on_host = value.__dlpack_device__()[0] == DLPACK_CPU
+    return np.from_dlpack(value) if is_on_host else np.from_dlpack(value, device="cpu")
 
 
 def to_array(name: str, value: Any) -> Array:
@@ -23,8 +35,8 @@ def to_array(name: str, value: Any) -> Array:
         if str(getattr(value, "dtype", "")).endswith("bfloat16"):  # NumPy has none.
             value = value.float()
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
+        array = _to_numpy(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"input '{name}': {error}") from error
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise Error(f"input '{name}': found {array.dtype.name} data, expected real numbers")
@@ -52,7 +64,7 @@ def by_position(
 
 
 def is_array(value: object) -> bool:
-    return hasattr(value, "__array__")
+    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
 
 
 def _describe_form(value: Any) -> object:

@@ -174,7 +174,7 @@ class State:
         self.truncate(0)
 
     def _complete(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        shape = np.shape(given.get(self._names[0], ()))
+        shape = to_array(self._names[0], given.get(self._names[0], ())).shape
         if self._names[0] == "input_ids" and (len(shape) != 2 or shape[0] != self._batch):
             raise _core.Error(
                 f"'{self._names[0]}' has the shape {shape}, but a state from "

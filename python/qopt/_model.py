@@ -1,12 +1,17 @@
 """Loading, quantizing and saving models."""
 
+import html
 import json
+import pathlib
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
+from itertools import chain, islice
 from os import PathLike
+from tempfile import TemporaryDirectory
 from typing import Any, NotRequired, Protocol, TypedDict, Unpack
 
-from . import _core
+from . import _core, _torch
 from ._arrays import is_array, read_items
 from ._compiled import CompiledModel, Shapes, describe
 from ._encode import encode
@@ -14,6 +19,14 @@ from ._scoring import Metric, to_labels, wrap_metric
 from .options import CompileOptions, LibraryOptions, LoadOptions, QuantizeOptions, SaveOptions
 
 Path = str | PathLike[str]
+# How many items of the samples show which dimensions of a PyTorch module vary.
+EXAMPLE_ITEMS = 8
+
+
+class TorchModule(Protocol):
+    """torch.nn.Module, which this package does not import."""
+
+    training: bool
 
 
 class ModelProto(Protocol):
@@ -171,14 +184,24 @@ class Model:
 
 
 class QuantizedModel(Model):
-    def __init__(self, model: _core.Model, report: Report, summary: str) -> None:
+    def __init__(self, model: _core.Model, report: Report, summary: str, page: str) -> None:
         super().__init__(model)
         self.report = report
         self.summary = summary
         """The report as qopt-quantize prints it."""
+        self._page = page
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        """For notebooks. A frame keeps the page's styles to itself."""
+        style = "width: 100%; height: 40em; border: 0; resize: vertical"
+        page = html.escape(self._page)
+        return f'<iframe title="qopt report" sandbox style="{style}" srcdoc="{page}"></iframe>'
 
 
-def _to_source(model: Path | ModelProto | Model) -> Path | bytes | _core.Model:
+def _to_source(model: Any) -> Path | bytes | _core.Model:
     if isinstance(model, Model):
         return model._model
     if isinstance(model, str | PathLike):
@@ -187,10 +210,11 @@ def _to_source(model: Path | ModelProto | Model) -> Path | bytes | _core.Model:
         raise TypeError(
             f"expected a path, a Model or an onnx.ModelProto, not {type(model).__name__}"
         )
+    data: bytes = model.SerializeToString()
     for tensor in model.graph.initializer:
         if tensor.data_location == tensor.EXTERNAL:
             raise _core.Error(f"the data of '{tensor.name}' is in a file; pass the model's path")
-    return model.SerializeToString()
+    return data
 
 
 def load(model: Path | ModelProto, **options: Unpack[LoadOptions]) -> Model:
@@ -207,8 +231,21 @@ def _to_reader(samples: Path | Iterable[Any] | None) -> tuple[Any, bool] | None:
     return partial(read_items, [samples] if is_stacked else samples), is_stacked
 
 
+def _export(module: Any, samples: Any, path: pathlib.Path) -> Any:
+    """Returns `samples` as they were, though this reads the first few."""
+    if samples is None or isinstance(samples, str | PathLike):
+        raise _core.Error("a torch.nn.Module needs its samples as tensors, arrays or an iterable")
+    if is_array(samples) or isinstance(samples, Mapping):
+        _torch.export(module, [samples], True, path)
+        return samples
+    rest = iter(samples)
+    first = [_torch.copy_item(item) for item in islice(rest, EXAMPLE_ITEMS)]
+    _torch.export(module, first, False, path)
+    return chain(first, rest)
+
+
 def quantize(
-    model: Path | ModelProto | Model,
+    model: Path | ModelProto | Model | TorchModule,
     samples: Path | Iterable[Any] | None = None,
     *,
     validation: Path | Iterable[Any] | None = None,
@@ -216,7 +253,7 @@ def quantize(
     metric: Metric | None = None,
     **options: Unpack[QuantizeOptions],
 ) -> QuantizedModel:
-    """Quantizes a .onnx, .mlir or .mlirbc file, a ModelProto or a Model.
+    """Quantizes a .onnx, .mlir or .mlirbc file, a ModelProto, a Model or a torch.nn.Module.
 
     `samples` is read once, an item at a time. An item is a sample or a batch: an array, a dict of
     arrays by input name, or a tuple that starts with the inputs. One array or dict in place of the
@@ -230,12 +267,16 @@ def quantize(
     `labels` are the classes of the one or the other. In their place, `metric` takes the
     outputs for all of `validation` by name, and returns a score of which more is better.
     """
-    quantized, report, summary = _core.quantize(
-        _to_source(model),
-        _to_reader(samples),
-        _to_reader(validation),
-        labels if labels is None or isinstance(labels, str | PathLike) else to_labels(labels),
-        None if metric is None else wrap_metric(metric),
-        encode(options),
-    )
-    return QuantizedModel(quantized, json.loads(report), summary)
+    with ExitStack() as stack:
+        if _torch.is_module(model):
+            exported = pathlib.Path(stack.enter_context(TemporaryDirectory()), "module.onnx")
+            model, samples = exported, _export(model, samples, exported)
+        quantized, report, summary, page = _core.quantize(
+            _to_source(model),
+            _to_reader(samples),
+            _to_reader(validation),
+            labels if labels is None or isinstance(labels, str | PathLike) else to_labels(labels),
+            None if metric is None else wrap_metric(metric),
+            encode(options),
+        )
+    return QuantizedModel(quantized, json.loads(report), summary, page)

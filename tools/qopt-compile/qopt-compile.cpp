@@ -37,6 +37,8 @@ LogicalResult compile(MLIRContext *context, StringRef modelPath,
   llvm::outs() << "library: " << printable(outputPath) << ", "
                << formatBytes(library->bytes) << ", for " << library->cpu
                << "\nheader:  " << printable(library->headerPath) << '\n';
+  if (!library->features.empty())
+    llvm::outs() << "needs:   " << library->features << '\n';
   return success();
 }
 } // namespace
