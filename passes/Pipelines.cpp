@@ -16,7 +16,8 @@ using namespace mlir;
 
 namespace qopt {
 
-void buildPreparePipeline(OpPassManager &pm, const ConfigOptions &config) {
+void buildPreparePipeline(OpPassManager &pm, const ConfigOptions &config,
+                          bool ownsData) {
   pm.addPass(createUnsealSourcePass());
   pm.addPass(createExpandCompositesPass());
   pm.addPass(createFreezeFakeQuantPass());
@@ -31,7 +32,7 @@ void buildPreparePipeline(OpPassManager &pm, const ConfigOptions &config) {
   pm.addPass(createSliceChannelPass());
   pm.addPass(createCanonicalizerPass());
   // Last, so that all the changes to a weight are computed in one go.
-  pm.addPass(createFuseConstantPass());
+  pm.addPass(createFuseConstantPass({QuantizedConstants::Auto, ownsData}));
   pm.addPass(createCSEPass());
   pm.addPass(createSealSourcePass());
 }

@@ -11,8 +11,10 @@
 namespace qopt {
 
 /// qopt-prepare: from an imported float graph to one that can be calibrated.
+/// `ownsData` is as in qopt-fuse-constant.
 void buildPreparePipeline(mlir::OpPassManager &pm,
-                          const ConfigOptions &config = {});
+                          const ConfigOptions &config = {},
+                          bool ownsData = false);
 /// qopt-int8: from a prepared, calibrated graph to an integer one.
 void buildInt8Pipeline(mlir::OpPassManager &pm, llvm::StringRef table = "",
                        const ConfigOptions &config = {});

@@ -425,10 +425,12 @@ def Kernel_LaunchOp : Kernel_Op<"launch", [AttrSizedOperandSegments,
   let summary = "Shares a loop among the threads";
   let description = [{
     Calls `task(buffers..., begin, end)` on parts of `[0, extent)`, and returns
-    when all are done. `extent` is multiplied by `times`, if that is given.
+    when all are done. `extent` is multiplied by `times`, if that is given. If
+    the product is below `least`, the calling thread does it all.
   }];
   let arguments = (ins FlatSymbolRefAttr:$task, Variadic<AnyMemRef>:$buffers,
-                       I64Attr:$extent, Optional<Index>:$times);
+                       I64Attr:$extent, Optional<Index>:$times,
+                       OptionalAttr<I64Attr>:$least);
   let assemblyFormat = [{
     $task `(` $buffers `)` `over` $extent (`times` $times^)? attr-dict `:` type($buffers)
   }];

@@ -235,6 +235,8 @@ LogicalResult verifyAnnotation(Operation *op, NamedAttribute attribute) {
                   "[array<f32: peaks>, array<f32: rms>], or those with "
                   "mins, maxs and means");
   }
+  if (key == kWeightsInPlaceAttr)
+    return expect(isa<UnitAttr>(value), "without a value");
   if (key == kBlocksAttr)
     return expect(isa<DictionaryAttr>(value), "a dictionary");
   if (key == kRoundedAttr)

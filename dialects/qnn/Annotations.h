@@ -21,6 +21,13 @@ constexpr llvm::StringLiteral kRecipeAttr = "qnn.recipe";
 constexpr llvm::StringLiteral kFurtherResultsAttr = "qnn.further_results";
 constexpr llvm::StringLiteral kSliceStepAttr = "qnn.slice_step";
 constexpr llvm::StringLiteral kFloatReasonAttr = "qnn.float_reason";
+/// On a function that is about to be lowered: its float dense layers read their
+/// weights where they are, rather than a packed copy.
+constexpr llvm::StringLiteral kWeightsInPlaceAttr = "qnn.weights_in_place";
+
+inline bool readsWeightsInPlace(mlir::Operation *op) {
+  return op->getParentOp()->hasAttr(kWeightsInPlaceAttr);
+}
 
 struct RealRange {
   bool isFinite() const { return std::isfinite(min) && std::isfinite(max); }

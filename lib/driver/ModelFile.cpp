@@ -65,8 +65,9 @@ OwningOpRef<ModuleOp> parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
 
 OwningOpRef<ModuleOp> parseOnnx(llvm::MemoryBufferRef file,
                                 MLIRContext *context,
-                                const ImportOptions &options) {
-  OwningOpRef<ModuleOp> model = importOnnx(file, context, options);
+                                const ImportOptions &options,
+                                function_ref<void()> dropPages) {
+  OwningOpRef<ModuleOp> model = importOnnx(file, context, options, dropPages);
   if (!model || failed(verifyModel(*model)) ||
       failed(applyShapes(getEntry(*model), {})) ||
       failed(applyRanges(getEntry(*model), options)))
@@ -110,7 +111,8 @@ OwningOpRef<ModuleOp> loadModel(StringRef path, MLIRContext *context,
     return nullptr;
   }
   if (isOnnxPath(path))
-    return parseOnnx(**file, context, options);
+    return parseOnnx(**file, context, options,
+                     [&] { (*file)->dontNeedIfMmap(); });
   if (!llvm::is_contained({".mlir", ".mlirbc"}, getExtension(path))) {
     fail(context) << "'" << path << "' is not a .onnx, .mlir or .mlirbc file";
     return nullptr;

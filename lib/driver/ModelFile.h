@@ -24,9 +24,10 @@ parseModel(std::unique_ptr<llvm::MemoryBuffer> file,
            mlir::MLIRContext *context);
 
 /// Reads an ONNX model whose file, if any, the buffer's identifier names.
-mlir::OwningOpRef<mlir::ModuleOp> parseOnnx(llvm::MemoryBufferRef file,
-                                            mlir::MLIRContext *context,
-                                            const ImportOptions &options);
+mlir::OwningOpRef<mlir::ModuleOp>
+parseOnnx(llvm::MemoryBufferRef file, mlir::MLIRContext *context,
+          const ImportOptions &options,
+          llvm::function_ref<void()> dropPages = nullptr);
 
 /// Applies `options` to a model that is already in MLIR.
 mlir::LogicalResult applyImportOptions(mlir::ModuleOp model,

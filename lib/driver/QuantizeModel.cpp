@@ -147,7 +147,7 @@ FailureOr<Quantization> quantizeModel(ModuleOp model,
   report.floatBytes = countConstantBytes(model);
   bool hadScales = !getEntry(model).getOps<qnn::DequantizeOp>().empty();
   if (failed(transform(model, [&](OpPassManager &pm) {
-        buildPreparePipeline(pm, settings.config);
+        buildPreparePipeline(pm, settings.config, /*ownsData=*/true);
       })))
     return failure();
   report.isIntegerOnly = qnn::Recipe::ofModel(getEntry(model)).integerOnly;

@@ -5,6 +5,7 @@
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
 #include "passes/lower/Passes.h"
+#include "passes/quantize/BlockLayers.h"
 
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Pass/PassManager.h"
@@ -76,6 +77,14 @@ static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
   return code.run(module);
 }
 
+/// A layer that waits for its blocks runs only to be watched. A model of those
+/// is mostly weights, which should be in memory once.
+static void spareWeightCopies(ModuleOp model) {
+  func::FuncOp entry = getEntry(model);
+  if (!findBlockLayers(entry.front()).empty())
+    entry->setAttr(qnn::kWeightsInPlaceAttr, UnitAttr::get(model.getContext()));
+}
+
 /// Null after an error.
 static OwningOpRef<ModuleOp> cloneOpen(ModuleOp model,
                                        ArrayRef<TensorSpec> example,
@@ -86,6 +95,7 @@ static OwningOpRef<ModuleOp> cloneOpen(ModuleOp model,
   for (const Shape &shape : open.least)
     options.least.push_back(formatShape(shape));
   OwningOpRef<ModuleOp> clone = model.clone();
+  spareWeightCopies(*clone);
   PassManager pm(model.getContext());
   // What the first run finds to be static lets more be folded.
   for (bool annotates : {false, true}) {
@@ -117,6 +127,8 @@ FailureOr<Lowered> lowerModel(ModuleOp model, ArrayRef<TensorSpec> inputs,
                                            : cloneWithShapes(model, inputs);
   if (!module)
     return failure();
+  if (!staysOpen)
+    spareWeightCopies(*module);
   func::FuncOp entry = getEntry(*module);
   entry.setName(Lowered::kEntry);
   Lowered lowered{std::move(module),

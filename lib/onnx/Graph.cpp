@@ -14,6 +14,7 @@
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <onnx/checker.h>
 #include <onnx/defs/schema.h>
 #include <onnx/shape_inference/implementation.h>
@@ -47,15 +48,37 @@ static std::string getCause(StringRef message) {
   return message.take_front().lower() + message.substr(1).str();
 }
 
-static ModelProto parse(StringRef bytes) {
+namespace {
+struct FileStream final : google::protobuf::io::CopyingInputStream {
+  FileStream(StringRef bytes, function_ref<void()> dropPages)
+      : rest(bytes), dropPages(dropPages) {}
+
+  int Read(void *buffer, int size) override {
+    StringRef part = rest.take_front(size);
+    llvm::copy(part, static_cast<char *>(buffer));
+    rest = rest.substr(size);
+    if (dropPages)
+      dropPages();
+    return static_cast<int>(part.size());
+  }
+
+  StringRef rest;
+  function_ref<void()> dropPages;
+};
+} // namespace
+
+static ModelProto parse(StringRef bytes, function_ref<void()> dropPages) {
+  constexpr int kBlockBytes = 1 << 22;
   if (bytes.empty())
     throw ModelError("the file is empty");
   if (bytes.size() > INT_MAX)
     throw ModelError(
         "the file exceeds 2 GB; save the model with external data");
   ModelProto model;
-  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
-      !model.has_graph() || model.opset_import().empty())
+  FileStream file(bytes, dropPages);
+  google::protobuf::io::CopyingInputStreamAdaptor stream(&file, kBlockBytes);
+  if (!model.ParseFromZeroCopyStream(&stream) || !model.has_graph() ||
+      model.opset_import().empty())
     throw ModelError("the file is truncated or is not an ONNX model");
   if (model.graph().output().empty())
     throw ModelError("the model has no outputs");
@@ -450,10 +473,11 @@ llvm::Expected<Graph> readGraph(llvm::MemoryBufferRef file,
                                 MLIRContext *context,
                                 ArrayRef<std::string> inputs,
                                 ArrayRef<std::string> outputs,
-                                function_ref<bool(StringRef)> isSupported) {
+                                function_ref<bool(StringRef)> isSupported,
+                                function_ref<void()> dropPages) {
   try {
     return GraphReader(file.getBufferIdentifier(), context)
-        .read(parse(file.getBuffer()), inputs, outputs, isSupported);
+        .read(parse(file.getBuffer(), dropPages), inputs, outputs, isSupported);
   } catch (const ModelError &error) {
     return llvm::createStringError(Twine(error.what()));
   } catch (const std::exception &error) {

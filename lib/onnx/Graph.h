@@ -80,7 +80,8 @@ llvm::Expected<Graph>
 readGraph(llvm::MemoryBufferRef file, mlir::MLIRContext *context,
           llvm::ArrayRef<std::string> inputs,
           llvm::ArrayRef<std::string> outputs,
-          llvm::function_ref<bool(llvm::StringRef)> isSupported);
+          llvm::function_ref<bool(llvm::StringRef)> isSupported,
+          llvm::function_ref<void()> dropPages);
 
 /// The function body that ONNX gives for `node`, on inputs of `types`, which
 /// are null where one is omitted. The graph reads the node's inputs by name.

@@ -139,10 +139,12 @@ llvm::Error FunctionImporter::import() {
 }
 
 static llvm::Error importInto(ModuleOp module, llvm::MemoryBufferRef model,
-                              const ImportOptions &options) {
+                              const ImportOptions &options,
+                              function_ref<void()> dropPages) {
   llvm::Expected<Graph> graph = readGraph(
       model, module.getContext(), options.inputs, options.outputs,
-      [](StringRef opType) { return findOperator(opType) != nullptr; });
+      [](StringRef opType) { return findOperator(opType) != nullptr; },
+      dropPages);
   if (!graph)
     return graph.takeError();
   if (llvm::Error error = settleInputShapes(graph->inputs, options.inputShapes))
@@ -177,11 +179,13 @@ static std::string toOneLine(std::string text) {
 
 OwningOpRef<ModuleOp> qopt::importOnnx(llvm::MemoryBufferRef model,
                                        MLIRContext *context,
-                                       const ImportOptions &options) {
+                                       const ImportOptions &options,
+                                       function_ref<void()> dropPages) {
   context->loadDialect<func::FuncDialect, qnn::QnnDialect>();
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(NameLoc::get(StringAttr::get(context, "main")));
-  if (llvm::Error error = onnxio::importInto(*module, model, options)) {
+  if (llvm::Error error =
+          onnxio::importInto(*module, model, options, dropPages)) {
     // A file location would make handlers quote a line of the binary file.
     emitError(UnknownLoc::get(context))
         << model.getBufferIdentifier() << ": "

@@ -29,9 +29,12 @@ struct ImportOptions {
 /// Returns a verified module with one function, `main`, whose arguments,
 /// results and tensors carry their ONNX names. On failure, emits one error and
 /// returns null. External data is looked for beside the buffer's identifier.
-mlir::OwningOpRef<mlir::ModuleOp> importOnnx(llvm::MemoryBufferRef model,
-                                             mlir::MLIRContext *context,
-                                             const ImportOptions &options = {});
+/// `dropPages` is called as the buffer is read, so that a mapped file need not
+/// be in memory beside its contents.
+mlir::OwningOpRef<mlir::ModuleOp>
+importOnnx(llvm::MemoryBufferRef model, mlir::MLIRContext *context,
+           const ImportOptions &options = {},
+           llvm::function_ref<void()> dropPages = nullptr);
 
 /// The names of a model's new outputs. `requested` replaces its `own`, unless
 /// it is empty or a name has `+` in front. Each must be among its `tensors`.

@@ -156,6 +156,8 @@ estimateBlockNoise(ModuleOp model, ArrayRef<BlockLayer> layers,
   if (failed(sites))
     return failure();
 
+  entry->setAttr(qnn::kWeightsInPlaceAttr, UnitAttr::get(context));
+
   std::vector<double> noise(layers.size());
   auto observe = [&](int64_t index, const float *data, int64_t count) {
     BlockSite &site = (*sites)[index / 2];

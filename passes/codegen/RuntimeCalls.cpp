@@ -368,9 +368,37 @@ private:
     Value thunk = getThunk(run, op.getTask(), op.getBuffers().size());
     Value buffers = listBuffers(op.getBuffers());
     Value extent = buildI64(run, op.getExtentAttr().getInt());
-    call(run, kRunParallel,
-         {runHost, thunk, buffers,
-          op.getTimes() ? multiply(extent, op.getTimes()) : extent});
+    if (op.getTimes())
+      extent = multiply(extent, op.getTimes());
+    if (!op.getLeast())
+      return call(run, kRunParallel, {runHost, thunk, buffers, extent});
+    shareIfLarge({runHost, thunk, buffers, extent,
+                  buildI64(run, op.getLeastAttr().getInt())});
+  }
+
+  /// `arguments` are those of `kRunParallel`, and the least extent to share.
+  void shareIfLarge(ValueRange arguments) {
+    constexpr StringLiteral kName = "qopt_share_if_large";
+    if (!symbols.lookup(kName)) {
+      Builder b(entry.getLoc(), entry.getContext());
+      Block *body = addFunction(kName, llvm::to_vector(arguments.getTypes()),
+                                LLVM::Linkage::Internal, b);
+      cast<LLVM::LLVMFuncOp>(body->getParentOp()).setNoInline(true);
+      ValueRange own = body->getArguments();
+      Block *shared = body->splitBlock(body->getTerminator());
+      b.setInsertionPointToStart(shared);
+      call(b, kRunParallel, own.drop_back());
+      Block *alone = b.createBlock(body->getParent());
+      LLVM::CallOp::create(
+          b, getVoidFunctionType({pointer, b.getI64Type(), b.getI64Type()}),
+          ValueRange{own[1], own[2], buildI64(b, 0), own[3]});
+      LLVM::ReturnOp::create(b, ValueRange());
+      b.setInsertionPointToEnd(body);
+      LLVM::CondBrOp::create(
+          b, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::slt, own[3], own[4]),
+          alone, shared);
+    }
+    call(run, kName, arguments);
   }
 
   func::FuncOp entry;

@@ -29,6 +29,7 @@ qopt_add_passes(Cpu
   kernels/Shuffle.cpp
   kernels/StackRows.cpp
   kernels/StartingSums.cpp
+  kernels/TileUnit.cpp
   kernels/WinogradEpilogue.cpp
 )
 target_link_libraries(QoptCpuPasses PUBLIC QoptCodegenPasses)

@@ -108,6 +108,16 @@ func::FuncOp TaskSet::add(TaskBuilder &task) {
       keepOnce(task.function.release().getOperation(), symbols));
 }
 
+/// The least extent that is worth sharing, or null if any is.
+static IntegerAttr findLeastShared(mlir::Builder &b, const TaskBuilder &task) {
+  double times = std::max(
+      static_cast<double>(task.work.bytes) / Work::kMinSharedBytes,
+      static_cast<double>(task.work.multiplyAdds) / Work::kMinSharedProducts);
+  double least = static_cast<double>(task.extent.estimate()) / times;
+  return times > 0 && least > 2 ? b.getI64IntegerAttr(std::lround(least))
+                                : nullptr;
+}
+
 void TaskSet::run(TaskBuilder &task, Operation *anchor) {
   func::FuncOp function = add(task);
   ImplicitLocOpBuilder b(anchor->getLoc(), anchor);
@@ -121,7 +131,8 @@ void TaskSet::run(TaskBuilder &task, Operation *anchor) {
     bool isFixed = task.extent.isFixed();
     call = kernel::LaunchOp::create(
         b, function.getName(), operands, isFixed ? task.extent.get() : 1,
-        isFixed ? Value() : kernel::buildSize(b, task.extent));
+        isFixed ? Value() : kernel::buildSize(b, task.extent),
+        isFixed ? nullptr : findLeastShared(b, task));
   } else {
     operands.push_back(b.create<arith::ConstantIndexOp>(0));
     operands.push_back(kernel::buildSize(b, task.extent));

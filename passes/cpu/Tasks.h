@@ -24,6 +24,10 @@ struct Work {
   static Work of(llvm::ArrayRef<mlir::Operation *> ops,
                  llvm::ArrayRef<mlir::Value> locals);
 
+  /// About a microsecond's work.
+  static constexpr int64_t kMinSharedBytes = 1 << 14,
+                           kMinSharedProducts = 1 << 18;
+
   int64_t multiplyAdds = 0, bytes = 0;
 };
 

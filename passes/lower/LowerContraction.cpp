@@ -1,5 +1,6 @@
 // Lowers convolutions, dense layers and matrix products.
 
+#include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Scalars.h"
 #include "passes/lower/Lowering.h"
 
@@ -152,13 +153,30 @@ static Value lowerConv(Builder &b, qnn::ConvOp op, ValueRange operands) {
                           addBias(b, buildReshape(b, sum, shape), operands));
 }
 
+/// A matmul's kernel packs only its right side, so the weights go on the left.
+static Value multiplyInPlace(Builder &b, Value rows, Value weights) {
+  Sizes left = getSizes(weights);
+  Size count = getSizes(rows).front();
+  Value lhs = buildReshape(b, weights, {1, left[0], left[1]});
+  Value rhs =
+      buildReshape(b, buildTranspose(b, rows, {1, 0}), {1, left[1], count});
+  Value init = buildZeros(b, {1, left[0], count}, rows.getType());
+  auto product = linalg::BatchMatmulOp::create(b, ValueRange{lhs, rhs}, init);
+  return buildTranspose(
+      b, buildReshape(b, product.getResult(0), {left[0], count}), {1, 0});
+}
+
 static Value lowerDense(Builder &b, qnn::DenseOp op, ValueRange operands) {
   Sizes shape = getSizes(op);
   Size rows = multiplyAll(shape.view().drop_back());
   Value input = buildReshape(b, operands[0],
                              {rows, op.getInput().getType().getShape().back()});
-  Value sum = contract(b, op, {}, input, getSignedWeights(b, op, operands[1]),
-                       {rows, shape.back()});
+  bool isInPlace = qnn::readsWeightsInPlace(op) &&
+                   op.getWeights().getType().getElementType().isF32();
+  Value sum = isInPlace ? multiplyInPlace(b, input, operands[1])
+                        : contract(b, op, {}, input,
+                                   getSignedWeights(b, op, operands[1]),
+                                   {rows, shape.back()});
   return addBias(b, buildReshape(b, sum, shape), operands);
 }
 

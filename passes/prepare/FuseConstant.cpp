@@ -58,6 +58,7 @@ OwningOpRef<ModuleOp> buildProgram(func::FuncOp function,
   func::ReturnOp::create(b, llvm::map_to_vector(results, [&](Value result) {
                            return mapping.lookup(result);
                          }));
+  qnn::eraseDeadOps(program.front());
   return module;
 }
 
@@ -177,12 +178,9 @@ void reshapeBeforeDequantizing(qnn::ReshapeOp op) {
     dequantize.erase();
 }
 
-LogicalResult fuseConstants(func::FuncOp function, bool keepsScales) {
-  if (keepsScales) {
-    transposeBeforeDequantizing(function);
-    function.walk(reshapeBeforeDequantizing);
-  }
-  foldByHand(function);
+/// Stops taking results at `budget` bytes. Returns whether any are left.
+FailureOr<bool> fuseSome(func::FuncOp function, bool keepsScales,
+                         size_t budget) {
   ConstantValues constants(function, [&](Operation *op) {
     return keepsScales && isa<qnn::DequantizeOp>(op);
   });
@@ -191,14 +189,22 @@ LogicalResult fuseConstants(func::FuncOp function, bool keepsScales) {
   };
   SmallVector<Operation *> ops;
   SmallVector<Value> results;
+  size_t bytes = 0;
+  bool leavesSome = false;
   function.walk([&](Operation *op) {
     if (!isConstant(op))
       return;
     ops.push_back(op);
-    for (Value result : op->getResults())
-      if (!isa<qnn::ConstantOp>(op) &&
-          !llvm::all_of(result.getUsers(), isConstant))
+    for (Value result : op->getResults()) {
+      if (isa<qnn::ConstantOp>(op) ||
+          llvm::all_of(result.getUsers(), isConstant))
+        continue;
+      RankedTensorType type = qnn::getTensorType(result);
+      bytes += type.hasStaticShape() ? qnn::getByteSize(type) : 0;
+      leavesSome |= bytes > budget && !results.empty();
+      if (!leavesSome)
         results.push_back(result);
+    }
   });
   if (!results.empty() &&
       failed(evaluate(buildProgram(function, constants, results), results)))
@@ -206,7 +212,24 @@ LogicalResult fuseConstants(func::FuncOp function, bool keepsScales) {
   for (Operation *op : llvm::reverse(ops))
     if (op->use_empty())
       op->erase();
-  return success();
+  return leavesSome;
+}
+
+LogicalResult fuseConstants(func::FuncOp function, bool keepsScales,
+                            bool ownsData = false) {
+  constexpr size_t kPartBytes = size_t{128} << 20;
+  if (keepsScales) {
+    transposeBeforeDequantizing(function);
+    function.walk(reshapeBeforeDequantizing);
+  }
+  foldByHand(function);
+  while (true) {
+    FailureOr<bool> leavesSome =
+        fuseSome(function, keepsScales, ownsData ? kPartBytes : SIZE_MAX);
+    if (failed(leavesSome) || !*leavesSome)
+      return leavesSome;
+    qnn::releaseUnusedBlobs(function->getParentOp());
+  }
 }
 
 struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
@@ -221,7 +244,7 @@ struct FuseConstantPass final : impl::FuseConstantPassBase<FuseConstantPass> {
 
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(fuseConstants(function, keepsScales(function))))
+      if (failed(fuseConstants(function, keepsScales(function), ownsData)))
         return signalPassFailure();
   }
 

@@ -1,3 +1,4 @@
+#include "dialects/qnn/Annotations.h"
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/Reshapes.h"
 #include "passes/prepare/ConstantValues.h"
@@ -155,7 +156,9 @@ struct LayoutPass final : impl::LayoutPassBase<LayoutPass> {
     bool hasWindowToConvert = false;
     getOperation().walk([&](Operation *op) {
       if (auto matmul = dyn_cast<qnn::MatMulOp>(op)) {
-        if (constants.contains(matmul.getRhs()) &&
+        bool isInPlace = qnn::readsWeightsInPlace(op) &&
+                         matmul.getRhs().getDefiningOp<qnn::ConstantOp>();
+        if (!isInPlace && constants.contains(matmul.getRhs()) &&
             matmul.getRhs().getType().getRank() == 2)
           byConstant.push_back(matmul);
       } else if (auto dense = dyn_cast<qnn::DenseOp>(op)) {

@@ -187,6 +187,9 @@ def FuseConstantPass : Pass<"qopt-fuse-constant", "::mlir::ModuleOp"> {
            "What becomes of a dequantized constant", [{::llvm::cl::values(
       clEnumValN(::qopt::QuantizedConstants::Auto, "auto", "As described"),
       clEnumValN(::qopt::QuantizedConstants::Keep, "keep", "Always kept"),
-      clEnumValN(::qopt::QuantizedConstants::Fold, "fold", "Made float"))}]>
+      clEnumValN(::qopt::QuantizedConstants::Fold, "fold", "Made float"))}]>,
+    Option<"ownsData", "owns-data", "bool", "false",
+           "No other IR uses the context's constants, so the pass may work in "
+           "parts and free the data that each replaces">
   ];
 }

@@ -8,6 +8,7 @@
 #include "python/native/Model.h"
 
 #include <list>
+#include <malloc.h>
 
 using namespace mlir;
 
@@ -70,6 +71,9 @@ compileForShapes(const Model &model,
         *module, inputs, settings.getMachine(), settings.threads, OpenShapes());
     return success(compiled->executable != nullptr);
   });
+  // The kernels have their own weights, and compiling has left much free heap.
+  model.dropPages();
+  malloc_trim(0);
   return compiled;
 }
 

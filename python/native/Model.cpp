@@ -5,6 +5,8 @@
 #include "lib/execution/Signature.h"
 #include "passes/Pipelines.h"
 
+#include "llvm/Support/FileSystem.h"
+
 using namespace mlir;
 
 namespace qopt::python {
@@ -32,9 +34,28 @@ std::string getSourcePath(const Source &source) {
   return path ? std::filesystem::absolute(*path, code).native() : "";
 }
 
-Model::Model(ModuleOp module)
-    : inputs(getInputSpecs(getEntry(module))),
-      outputs(getOutputSpecs(getEntry(module))) {
+/// In a temporary file, whose pages can be dropped. Null if there is no room.
+static std::unique_ptr<llvm::MemoryBuffer> storeInFile(ModuleOp module) {
+  namespace fs = llvm::sys::fs;
+  int descriptor = -1;
+  SmallString<128> path;
+  if (fs::createTemporaryFile("qopt", "mlirbc", descriptor, path))
+    return nullptr;
+  std::ignore = fs::remove(path);
+  llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
+  writeBytecode(module, os);
+  os.flush();
+  bool isWritten = !os.has_error();
+  os.clear_error();
+  if (!isWritten)
+    return nullptr;
+  auto buffer = llvm::MemoryBuffer::getOpenFile(
+      descriptor, "the model", os.tell(), /*RequiresNullTerminator=*/true,
+      /*IsVolatile=*/false, kBytecodeAlignment);
+  return buffer ? std::move(*buffer) : nullptr;
+}
+
+static std::unique_ptr<llvm::MemoryBuffer> storeInMemory(ModuleOp module) {
   std::string bytes;
   llvm::raw_string_ostream os(bytes);
   writeBytecode(module, os);
@@ -43,7 +64,14 @@ Model::Model(ModuleOp module)
   if (!buffer)
     throw std::bad_alloc();
   llvm::copy(bytes, buffer->getBufferStart());
-  bytecode = std::move(buffer);
+  return buffer;
+}
+
+Model::Model(ModuleOp module)
+    : inputs(getInputSpecs(getEntry(module))),
+      outputs(getOutputSpecs(getEntry(module))), bytecode(storeInFile(module)) {
+  if (!bytecode)
+    bytecode = storeInMemory(module);
 }
 
 OwningOpRef<ModuleOp> Model::open(MLIRContext *context) const {

@@ -29,6 +29,8 @@ public:
   /// Its weights are not copied, so this model must outlive the context. Null
   /// after an error.
   mlir::OwningOpRef<mlir::ModuleOp> open(mlir::MLIRContext *context) const;
+  /// Gives back the memory of the weights until they are read again.
+  void dropPages() const { bytecode->dontNeedIfMmap(); }
 
   std::vector<TensorSpec> inputs, outputs;
   /// Saving spares this file and its external data.

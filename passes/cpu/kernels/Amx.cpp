@@ -1,10 +1,7 @@
 #include "passes/cpu/kernels/Amx.h"
 
 #include "passes/cpu/kernels/Schedule.h"
-#include "passes/cpu/kernels/TileShapes.h"
-
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "passes/cpu/kernels/TileUnit.h"
 
 #include <numeric>
 
@@ -156,8 +153,7 @@ public:
       shapes.set(tile, isWeights ? product.blockSteps : product.rows,
                  isInput ? 4 * product.blockSteps : kRowBytes);
     }
-    auto bytes = llvm::bit_cast<std::array<int8_t, sizeof(shapes)>>(shapes);
-    Address table = k.addTable(ArrayRef(bytes).vec());
+    Address table = unit.addTable(shapes);
     if (Size height = cut.getHeight(); !height.isFixed()) {
       Address copy = k.allocate(k.getI8Type(), sizeof(shapes));
       k.store(copy, k.load(table, sizeof(shapes)));
@@ -169,10 +165,10 @@ public:
               k.slice(rows, 0, kWeightTile));
       table = copy;
     }
-    call("ldtilecfg", {}, getPointer(table));
+    unit.configure(table);
   }
 
-  void release() { call("tilerelease", {}); }
+  void release() { unit.release(); }
 
   /// Builds `body` for job `index`, if `isDue` and there is such a job. It is
   /// given the job's columns.
@@ -197,7 +193,7 @@ public:
           input + job.input +
           cut.locateInput((job.tile * strips + strip).atMost(numStrips - 1)));
       for (int64_t vector : vectors)
-        call("tilezero", strip * width + vector);
+        unit.call("tilezero", strip * width + vector);
     }
     // A panel too large for the first cache should not evict the input.
     constexpr int64_t kCachedBytes = 1 << 15;
@@ -210,16 +206,16 @@ public:
       Int offset = product.code.decode(k.loadIndex(blockOffsets + block));
       for (auto [index, vector] : llvm::enumerate(vectors)) {
         int64_t weightTile = kWeightTile + static_cast<int64_t>(index % 2);
-        move(loadWeights, weightTile,
-             weights + job.weights + step * schedule.stepSize +
-                 vector * kRowBytes,
-             schedule.stepSize);
+        unit.move(loadWeights, weightTile,
+                  weights + job.weights + step * schedule.stepSize +
+                      vector * kRowBytes,
+                  schedule.stepSize);
         for (int64_t strip : llvm::seq(strips)) {
           if (index == 0)
-            move("tileloadd64", inputTile + strip, inputs[strip] + offset,
-                 product.pixels.along.inputStride);
-          call("tdpbusd",
-               {strip * width + vector, inputTile + strip, weightTile});
+            unit.move("tileloadd64", inputTile + strip, inputs[strip] + offset,
+                      product.pixels.along.inputStride);
+          unit.call("tdpbusd",
+                    {strip * width + vector, inputTile + strip, weightTile});
         }
       }
       schedule.prefetchNextPanel(weights, job, step, product.blockSteps);
@@ -229,9 +225,9 @@ public:
   void storeSums(int64_t count) {
     for (int64_t strip : llvm::seq(strips))
       for (int64_t vector : product.findVectors(k.isa, count))
-        move("tilestored64", strip * width + vector,
-             sums + (strip * product.rows * width + vector) * k.isa.lanes,
-             width * kRowBytes);
+        unit.move("tilestored64", strip * width + vector,
+                  sums + (strip * product.rows * width + vector) * k.isa.lanes,
+                  width * kRowBytes);
   }
 
   void finishSums(const Schedule::Job &job, int64_t count, Address output,
@@ -284,34 +280,8 @@ public:
   const Schedule &getSchedule() const { return schedule; }
 
 private:
-  Value getPointer(Address address) {
-    Int base{&k,
-             memref::ExtractAlignedPointerAsIndexOp::create(k, address.buffer)};
-    int64_t bytes =
-        getElementTypeOrSelf(address.buffer).getIntOrFloatBitWidth() / 8;
-    Int place = base + (address.index + address.offset) * bytes;
-    return LLVM::IntToPtrOp::create(
-        k, k.getType<LLVM::LLVMPointerType>(),
-        arith::IndexCastUIOp::create(k, k.getI64Type(), place.value)
-            .getResult());
-  }
-
-  void call(StringRef name, ArrayRef<int64_t> tiles, ValueRange others = {}) {
-    Values operands = llvm::map_to_vector(tiles, [&](int64_t tile) -> Value {
-      return k.create<arith::ConstantIntOp>(tile, /*width=*/8);
-    });
-    llvm::append_range(operands, others);
-    LLVM::CallIntrinsicOp::create(k, k.getStringAttr("llvm.x86." + name),
-                                  operands);
-  }
-
-  void move(StringRef name, int64_t tile, Address first, const Size &rowBytes) {
-    call(name, tile,
-         {getPointer(first), k.createOrFold<arith::IndexCastOp>(
-                                 k.getI64Type(), k.number(rowBytes).value)});
-  }
-
   Kernel &k;
+  TileUnit unit{k};
   const Product &product;
   Strips cut;
   /// A tile is `strips` of `width` vectors.

@@ -64,9 +64,14 @@ void runJobsOfForm(Kernel &k, kernel::AttentionOp op, bool isDirect,
   Value runs = arith::CmpIOp::create(
       k, isDirect ? arith::CmpIPredicate::eq : arith::CmpIPredicate::ne,
       queries.value, k.number(1).value);
-  k.runRange(count, [&](Int begin, Int end) {
-    k.when(runs, [&] { k.loop(begin, end, body); });
-  });
+  // The form that does not run gets no jobs, and so wakes no thread.
+  constexpr int64_t kLimit = int64_t{1} << 31;
+  Size areSeveral =
+      (Matrices(op, op.getInitMutable()).getRows() + (kLimit - 2)) / kLimit;
+  k.runRange(count * (isDirect ? 1 - areSeveral : areSeveral),
+             [&](Int begin, Int end) {
+               k.when(runs, [&] { k.loop(begin, end, body); });
+             });
 }
 
 /// Of a square of 32-bit lanes. Each round interleaves its two halves.

@@ -7,6 +7,7 @@
 #include "passes/cpu/kernels/Epilogue.h"
 #include "passes/cpu/kernels/Generators.h"
 #include "passes/cpu/kernels/Instructions.h"
+#include "passes/cpu/kernels/TileUnit.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -110,13 +111,17 @@ public:
       : k(k), op(op), rows(rows) {
     if (op.getZeroPoints())
       zeroPoints = k.open(op.getZeroPoints());
+    if (k.isa.hasAmx &&
+        (!rows.count.isFixed() || rows.count.get() >= kStripRows))
+      prepareAmx();
   }
 
   void build() {
     // So many rounded rows stay in the second cache while the panels go by.
     constexpr int64_t kChunkBytes = 256 << 10;
+    int64_t unit = amx ? kStripRows : tileRows;
     int64_t chunk =
-        std::max<int64_t>(kChunkBytes / rows.depth / tileRows, 1) * tileRows;
+        std::max<int64_t>(kChunkBytes / rows.depth / unit, 1) * unit;
     int64_t columns = op.getInit().getType().getDimSize(1);
     int64_t panels = divideCeilSigned(columns, kPanel);
     Size stride = findLayout(op.getInit())->strides[0];
@@ -124,20 +129,27 @@ public:
     k.runJobs(divideUp(rows.count, chunk) * panels, [&](Int job) {
       Int panel = job % panels, first = job / panels * chunk;
       k.withPart(panel, columns, kPanel, [&](int64_t width) {
-        auto buildTile = [&](Int row, int64_t height) {
+        int64_t vectors = divideCeilSigned(width, lanes);
+        auto finish = [&](Int row, Sums sums) {
           Int column = panel * kPanel;
           epilogue.finish(
-              multiplyTile(first + row, height, panel,
-                           divideCeilSigned(width, lanes)),
-              column,
-              {epilogue.getOutput() + (first + row) * stride + column, stride,
-               width});
+              std::move(sums), column,
+              {epilogue.getOutput() + row * stride + column, stride, width});
+        };
+        Int end = (first + chunk).atMost(rows.count), start = first;
+        if (amx) {
+          start = end - (end - first) % kStripRows;
+          multiplyStrips(first, start, panel, vectors, finish);
+        }
+        auto buildTile = [&](Int row, int64_t height) {
+          finish(start + row,
+                 multiplyTile(start + row, height, panel, vectors));
         };
         if (rows.count.isFixed() && rows.count.get() <= chunk)
-          k.loopInParts(rows.count.get(), tileRows, buildTile);
+          k.loopInParts(amx ? rows.count.get() % kStripRows : rows.count.get(),
+                        tileRows, buildTile);
         else
-          k.loopInPowers((k.number(rows.count) - first).atMost(chunk), tileRows,
-                         buildTile);
+          k.loopInPowers(end - start, tileRows, buildTile);
       });
     });
   }
@@ -145,6 +157,12 @@ public:
 private:
   static constexpr int64_t kPanel = kernel::BlockDenseOp::kPanelRows,
                            kStep = kernel::BlockDenseOp::kStepBytes;
+  /// AMX takes a strip of rows through several spans at a time, each with a
+  /// register for its sums. Two registers take turns for the input, and two for
+  /// the weights.
+  static constexpr int64_t kStripRows = TileShapes::kMaxRows, kSpansAtOnce = 4,
+                           kInputTile = 4, kWeightTile = 6,
+                           kTileRowBytes = kPanel * kStep;
 
   /// The real sums are needed only once in a span, and may leave the registers.
   /// That pays where unpacking is the greater part of the work.
@@ -228,42 +246,124 @@ private:
     return convertToReal(k, (stored - getInputShift(k.isa)).value).value;
   }
 
+  Address locateWeights(Int panel, Int span) {
+    return values + (panel * (blocks * perBlock) + span) * spanBytes;
+  }
+
+  /// Scales the integer sums of one span, and adds them to `reals`.
+  void addSpan(Values &reals, Int row, Int panel, Int span, int64_t vectors,
+               function_ref<Value(int64_t row, int64_t vector)> getSum) {
+    int64_t height = static_cast<int64_t>(reals.size()) / vectors;
+    Address first = factors + (row * rows.spans + span) * 2;
+    for (int64_t vector : llvm::seq(vectors)) {
+      Int at = (panel * blocks + span / perBlock) * kPanel + vector * lanes;
+      Value scale = loadScales(at), zeroPoint = loadZeroPoints(at);
+      for (int64_t i : llvm::seq(height)) {
+        Address own = first + i * rows.spans * 2;
+        Number sum = convertToReal(k, getSum(i, vector)) *
+                     Number{&k, k.loadRepeated(own, lanes)};
+        Value centred = multiplyAdd(k, sum.value, zeroPoint,
+                                    k.loadRepeated(own + 1, lanes));
+        Value &real = reals[i * vectors + vector];
+        real = multiplyAdd(k, real, centred, scale);
+      }
+    }
+  }
+
+  static Sums splitRows(ArrayRef<Value> all, int64_t vectors) {
+    Sums tile;
+    for (; !all.empty(); all = all.drop_front(vectors))
+      tile.emplace_back(all.take_front(vectors));
+    return tile;
+  }
+
   Sums multiplyTile(Int row, int64_t height, Int panel, int64_t vectors) {
     // Hardware prefetchers stop at the end of a page.
     constexpr int64_t kAhead = 2048, kLine = 64;
-    int64_t blocks = op.getScales().getType().getDimSize(1);
-    int64_t perBlock = op.getBlockSizeAttr().getInt() / rows.span;
-    int64_t spanBytes = spanSteps * kPanel * kStep;
-    auto addSpan = [&](Int span, Values reals) {
-      Address weights =
-          values + (panel * (blocks * perBlock) + span) * spanBytes;
+    auto body = [&](Int span, Values reals) {
+      Address weights = locateWeights(panel, span);
       for (int64_t at = 0; at < spanBytes && height < tileRows; at += kLine)
         k.prefetch(weights + (kAhead + at));
-      Int place = row * rows.spans + span;
-      Values sums =
-          multiplySpan(bytes + place * rows.span, height, weights, vectors);
-      for (int64_t vector : llvm::seq(vectors)) {
-        Int at = (panel * blocks + span / perBlock) * kPanel + vector * lanes;
-        Value scale = loadScales(at), zeroPoint = loadZeroPoints(at);
-        for (int64_t i : llvm::seq(height)) {
-          Address own = factors + place * 2 + i * rows.spans * 2;
-          Number sum = convertToReal(k, sums[i * vectors + vector]) *
-                       Number{&k, k.loadRepeated(own, lanes)};
-          Value centred = multiplyAdd(k, sum.value, zeroPoint,
-                                      k.loadRepeated(own + 1, lanes));
-          Value &real = reals[i * vectors + vector];
-          real = multiplyAdd(k, real, centred, scale);
-        }
+      Values sums = multiplySpan(bytes + (row * rows.spans + span) * rows.span,
+                                 height, weights, vectors);
+      addSpan(reals, row, panel, span, vectors, [&](int64_t i, int64_t vector) {
+        return sums[i * vectors + vector];
+      });
+      return reals;
+    };
+    Values zeros(height * vectors, k.splat(k.getF32Type(), 0));
+    return splitRows(k.loop(rows.spans, zeros, body), vectors);
+  }
+
+  void prepareAmx() {
+    TileShapes shapes;
+    for (int64_t tile : llvm::seq(TileShapes::kCount))
+      shapes.set(tile, tile < kWeightTile ? kStripRows : rows.span / kStep,
+                 tile < kInputTile || tile >= kWeightTile ? kTileRowBytes
+                                                          : rows.span);
+    amx = {TileUnit{k}.addTable(shapes),
+           k.allocate(k.getI8Type(), kSpansAtOnce * rows.span * kPanel),
+           k.allocate(k.getI32Type(), kSpansAtOnce * kStripRows * kPanel)};
+    k.implementation += " amx";
+  }
+
+  /// A span's weights as bytes, which are in the order that AMX reads.
+  Address unpackSpan(Address weights, int64_t slot) {
+    if (bits == 8)
+      return weights;
+    Address unpacked = amx->weights + slot * rows.span * kPanel;
+    for (int64_t at = 0; at < spanBytes; at += lanes * kStep) {
+      Value stored = k.load(weights + at, lanes * kStep);
+      Address low = unpacked + (at + at / kTileRowBytes * kTileRowBytes);
+      k.store(low, takeHalf(stored, /*isHigh=*/false));
+      k.store(low + kTileRowBytes, takeHalf(stored, /*isHigh=*/true));
+    }
+    return unpacked;
+  }
+
+  /// The rows from `begin` to `end` make whole strips.
+  void multiplyStrips(Int begin, Int end, Int panel, int64_t vectors,
+                      function_ref<void(Int, Sums)> finish) {
+    TileUnit unit{k};
+    auto addSpans = [&](Int row, Int first, int64_t count, Values reals) {
+      auto weights = llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+        return unpackSpan(locateWeights(panel, first + i), i);
+      });
+      for (int64_t i : llvm::seq(count)) {
+        unit.call("tilezero", i);
+        unit.move("tileloadd64", kInputTile + i % 2,
+                  bytes + (row * rows.spans + first + i) * rows.span,
+                  rows.spans * rows.span);
+        unit.move("tileloadd64", kWeightTile + i % 2, weights[i],
+                  kTileRowBytes);
+        unit.call("tdpbsud", {i, kInputTile + i % 2, kWeightTile + i % 2});
+      }
+      for (int64_t i : llvm::seq(count)) {
+        Address sums = amx->sums + i * kStripRows * kPanel;
+        unit.move("tilestored64", i, sums, kTileRowBytes);
+        addSpan(reals, row, panel, first + i, vectors,
+                [&](int64_t line, int64_t vector) {
+                  return k.load(sums + (line * kPanel + vector * lanes), lanes);
+                });
       }
       return reals;
     };
-    Values all =
-        k.loop(rows.spans, Values(height * vectors, k.splat(k.getF32Type(), 0)),
-               addSpan);
-    Sums tile;
-    for (int64_t i : llvm::seq(height))
-      tile.emplace_back(ArrayRef(all).slice(i * vectors, vectors));
-    return tile;
+    Value hasAny = arith::CmpIOp::create(k, arith::CmpIPredicate::ne,
+                                         begin.value, end.value);
+    k.when(hasAny, [&] {
+      unit.configure(amx->shapes);
+      k.loop(k.number(0), (end - begin) / kStripRows, [&](Int strip) {
+        Int row = begin + strip * kStripRows;
+        Values all = k.loopInParts(
+            rows.spans, kSpansAtOnce,
+            Values(kStripRows * vectors, k.splat(k.getF32Type(), 0)),
+            [&](Int first, int64_t count, Values reals) {
+              return addSpans(row, first, count, std::move(reals));
+            });
+        finish(row, splitRows(all, vectors));
+      });
+      unit.release();
+    });
   }
 
   Kernel &k;
@@ -271,6 +371,9 @@ private:
   const RoundedRows &rows;
   int64_t lanes = k.isa.lanes, bits = op.getBitsAttr().getInt();
   int64_t spanSteps = rows.span * bits / 8 / kStep;
+  int64_t spanBytes = spanSteps * kPanel * kStep;
+  int64_t blocks = op.getScales().getType().getDimSize(1);
+  int64_t perBlock = op.getBlockSizeAttr().getInt() / rows.span;
   bool hasPairs = k.isa.dot == Dot::Pairs;
   /// Pairs of whole bytes could saturate, so their halves are multiplied apart.
   bool splitsBytes = hasPairs && bits == 8;
@@ -279,6 +382,10 @@ private:
   Address values = k.open(op.getValues()), scales = k.open(op.getScales());
   Address bytes = k.open(rows.bytes), factors = k.open(rows.factors);
   std::optional<Address> zeroPoints;
+  struct AmxMemory {
+    Address shapes, weights, sums;
+  };
+  std::optional<AmxMemory> amx;
 };
 } // namespace
 

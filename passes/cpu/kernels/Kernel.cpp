@@ -16,12 +16,10 @@ void Kernel::runJobs(const Size &count, function_ref<void(Int)> body) {
 }
 
 void Kernel::runRange(const Size &count, function_ref<void(Int, Int)> body) {
-  // About a microsecond's work.
-  constexpr int64_t kMinSharedBytes = 1 << 14, kMinSharedProducts = 1 << 18;
   body({this, getBegin()}, {this, getEnd()});
   extent = count;
-  isShared = !count.isFixed() || work.bytes >= kMinSharedBytes ||
-             work.multiplyAdds >= kMinSharedProducts;
+  isShared = !count.isFixed() || work.bytes >= Work::kMinSharedBytes ||
+             work.multiplyAdds >= Work::kMinSharedProducts;
   implementation += " " + isa.name.str();
   tasks.run(*this, anchor);
 }
