@@ -108,6 +108,16 @@ void buildLoweringPreparation(OpPassManager &pm) {
   buildFusion(pm, QuantizedConstants::Fold);
 }
 
+void buildOpenPreparation(OpPassManager &pm, ArrayRef<std::string> shapes,
+                          ArrayRef<std::string> least) {
+  // What the first run finds to be static lets more be folded.
+  for (bool annotates : {false, true}) {
+    buildLoweringPreparation(pm);
+    pm.addPass(createOpenShapesPass(
+        {llvm::to_vector(shapes), llvm::to_vector(least), annotates}));
+  }
+}
+
 void buildCpuPipeline(OpPassManager &pm, const CpuOptions &options) {
   buildLoweringPreparation(pm);
   buildCpuLowering(pm, options);
@@ -129,6 +139,21 @@ struct GpuOptions : PassPipelineOptions<GpuOptions> {
 
 template <typename Derived>
 struct VectorOptions : PassPipelineOptions<Derived> {
+  void build(OpPassManager &pm, Generated layers) const {
+    CpuOptions options{true, true, layers, {isa, amx}, arena};
+    if (shapes.empty())
+      return buildCpuPipeline(pm, options);
+    if (layers != Generated::All)
+      options.generated = Generated::Int8;
+    buildOpenPreparation(pm, llvm::to_vector(shapes), {});
+    buildCpuLowering(pm, options);
+  }
+
+  detail::PassOptions::ListOption<std::string> shapes{
+      *this, "shapes", llvm::cl::desc("As in qopt-open-shapes")};
+  detail::PassOptions::Option<bool> arena{
+      *this, "arena", llvm::cl::desc("As in qopt-plan-memory"),
+      llvm::cl::init(true)};
   detail::PassOptions::Option<std::string> isa{
       *this, "isa", llvm::cl::desc("As in qopt-generate-cpu-kernels"),
       llvm::cl::init(GenerateCpuKernelsPassOptions().isa)};
@@ -218,14 +243,12 @@ void registerPasses() {
   PassPipelineRegistration<OneDnnOptions>(
       "qopt-to-onednn", "Lowers qnn to oneDNN kernels and generated code",
       [](OpPassManager &pm, const OneDnnOptions &options) {
-        buildCpuPipeline(
-            pm, {true, true, options.layers, {options.isa, options.amx}});
+        options.build(pm, options.layers);
       });
   PassPipelineRegistration<LlvmOptions>(
       "qopt-to-llvm", "Lowers qnn to generated code only",
       [](OpPassManager &pm, const LlvmOptions &options) {
-        buildCpuPipeline(
-            pm, {true, true, Generated::All, {options.isa, options.amx}});
+        options.build(pm, Generated::All);
       });
   PassPipelineRegistration<GpuOptions>(
       "qopt-to-nvvm", "Lowers qnn to GPU kernels and their launches",

@@ -32,6 +32,10 @@ void buildQdqRounding(mlir::OpPassManager &pm);
 void buildLoweringPreparation(mlir::OpPassManager &pm);
 /// The same, but the constants of float ops stay quantized if they came so.
 void buildSavingPreparation(mlir::OpPassManager &pm);
+/// That preparation, and qopt-open-shapes with these options.
+void buildOpenPreparation(mlir::OpPassManager &pm,
+                          llvm::ArrayRef<std::string> shapes,
+                          llvm::ArrayRef<std::string> least);
 /// qopt-to-onednn and qopt-to-llvm: from any qnn graph of static shapes to the
 /// LLVM dialect.
 void buildCpuPipeline(mlir::OpPassManager &pm, const CpuOptions &options);

@@ -12,6 +12,7 @@ target_link_libraries(qopt-unit-tests PRIVATE
   QoptData QoptQnn QoptStatistics QoptThreads QoptTuning GTest::gmock GTest::gtest_main JPEG::JPEG libzip::zip PNG::PNG
   ONNX::onnx protobuf::libprotobuf)
 
+add_subdirectory(e2e/host)
 add_subdirectory(emulator)
 add_subdirectory(runtime)
 
@@ -26,6 +27,6 @@ add_custom_target(check-qopt-e2e USES_TERMINAL
     ${Python_EXECUTABLE} -m pytest --quiet --numprocesses=logical --dist=loadfile
     ${CMAKE_CURRENT_SOURCE_DIR}/e2e
   DEPENDS qopt qopt-compile qopt-quantize qopt-run qopt-translate QoptPlugin
-    qopt-gpu-check qopt-python mock-driver stress-runtime stress-runtime-tsan)
+    checking-host qopt-gpu-check qopt-python mock-driver stress-runtime stress-runtime-tsan)
 add_custom_target(check-qopt)
 add_dependencies(check-qopt check-qopt-docs check-qopt-e2e check-qopt-lit check-qopt-unit)

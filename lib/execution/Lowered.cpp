@@ -89,20 +89,14 @@ static void spareWeightCopies(ModuleOp model) {
 static OwningOpRef<ModuleOp> cloneOpen(ModuleOp model,
                                        ArrayRef<TensorSpec> example,
                                        const OpenShapes &open) {
-  OpenShapesPassOptions options;
+  std::vector<std::string> shapes;
   for (const TensorSpec &input : example)
-    options.shapes.push_back(formatShape(input.shape));
-  for (const Shape &shape : open.least)
-    options.least.push_back(formatShape(shape));
+    shapes.push_back(formatShape(input.shape));
   OwningOpRef<ModuleOp> clone = model.clone();
   spareWeightCopies(*clone);
   PassManager pm(model.getContext());
-  // What the first run finds to be static lets more be folded.
-  for (bool annotates : {false, true}) {
-    buildLoweringPreparation(pm);
-    options.annotate = annotates;
-    pm.addPass(createOpenShapesPass(options));
-  }
+  buildOpenPreparation(pm, shapes,
+                       llvm::map_to_vector(open.least, formatShape));
   return succeeded(pm.run(*clone)) ? std::move(clone) : nullptr;
 }
 

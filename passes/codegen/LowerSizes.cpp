@@ -78,8 +78,9 @@ private:
 
 class SizeLowering {
 public:
-  SizeLowering(func::FuncOp entry, SymbolTable &symbols)
-      : entry(entry), symbols(symbols), b(entry.getLoc(), entry.getContext()),
+  SizeLowering(func::FuncOp entry, SymbolTable &symbols, bool usesArena)
+      : entry(entry), symbols(symbols), usesArena(usesArena),
+        b(entry.getLoc(), entry.getContext()),
         program(static_cast<int64_t>(takeSizes(qnn::kInputSizesAttr).size())) {}
 
   void run() {
@@ -156,6 +157,10 @@ private:
     Value arena = insertPointer(entry, entry.getNumArguments(), b.getI8Type());
     for (auto alloc :
          llvm::make_early_inc_range(entry.getOps<memref::AllocOp>())) {
+      if (!usesArena) {
+        alloc.removeAlignmentAttr();
+        continue;
+      }
       b.setInsertionPoint(alloc);
       Value offset = load(list, offsets[plan.slotOf.lookup(alloc)]);
       alloc->replaceAllUsesWith(memref::ViewOp::create(
@@ -204,11 +209,14 @@ private:
 
   func::FuncOp entry;
   SymbolTable &symbols;
+  bool usesArena;
   ImplicitLocOpBuilder b;
   SizeProgram program;
 };
 
 struct LowerSizesPass final : impl::LowerSizesPassBase<LowerSizesPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (func::FuncOp function :
@@ -223,7 +231,7 @@ struct LowerSizesPass final : impl::LowerSizesPassBase<LowerSizesPass> {
         function.emitOpError("needs qopt-open-shapes and qopt-bufferize first");
         return signalPassFailure();
       }
-      SizeLowering(function, symbols).run();
+      SizeLowering(function, symbols, arena).run();
     }
   }
 };

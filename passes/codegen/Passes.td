@@ -28,6 +28,11 @@ def PlanMemoryPass : Pass<"qopt-plan-memory", "::mlir::ModuleOp"> {
     live at the same time share its bytes. A function with open shapes is left to
     `qopt-lower-sizes`.
   }];
+  let options = [
+    Option<"arena", "arena", "bool", "true",
+           "If false, each buffer comes from malloc, so that a memory checker can "
+           "tell them apart. They are never freed">
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"
   ];
@@ -45,6 +50,7 @@ def LowerSizesPass : Pass<"qopt-lower-sizes", "::mlir::ModuleOp"> {
     Buffers that are not live at the same time share a slot of the arena, which is as
     large as the largest of them. The arena is the function's last argument.
   }];
+  let options = [Option<"arena", "arena", "bool", "true", "As in qopt-plan-memory">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect"
   ];

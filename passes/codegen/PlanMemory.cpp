@@ -40,7 +40,7 @@ private:
   int64_t size = 0;
 };
 
-LogicalResult planMemory(func::FuncOp function) {
+LogicalResult planMemory(func::FuncOp function, bool usesArena) {
   WalkResult checked = function.walk([&](memref::AllocOp alloc) -> WalkResult {
     if (!function.getBody().hasOneBlock() || alloc->getParentOp() != function ||
         !alloc.getType().hasStaticShape() ||
@@ -70,6 +70,10 @@ LogicalResult planMemory(func::FuncOp function) {
     return failure();
   for (auto alloc :
        llvm::make_early_inc_range(body.getOps<memref::AllocOp>())) {
+    if (!usesArena) {
+      alloc.removeAlignmentAttr();
+      continue;
+    }
     rewriter.setInsertionPoint(alloc);
     Value offset = rewriter.create<arith::ConstantIndexOp>(
         alloc.getLoc(), offsets.lookup(alloc));
@@ -81,10 +85,12 @@ LogicalResult planMemory(func::FuncOp function) {
 }
 
 struct PlanMemoryPass final : impl::PlanMemoryPassBase<PlanMemoryPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (function.isPublic() && !function->hasAttr(qnn::kInputSizesAttr) &&
-          failed(planMemory(function)))
+          failed(planMemory(function, arena)))
         return signalPassFailure();
   }
 };

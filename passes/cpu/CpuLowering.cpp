@@ -12,7 +12,7 @@ using namespace mlir;
 
 void qopt::buildCpuLowering(OpPassManager &pm, const CpuOptions &options) {
   buildCpuTasks(pm, options);
-  buildCpuCode(pm);
+  buildCpuCode(pm, options.useArena);
 }
 
 void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
@@ -53,10 +53,10 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
   pm.addPass(createOutlineLoopsPass({options.useThreads}));
 }
 
-void qopt::buildCpuCode(OpPassManager &pm) {
+void qopt::buildCpuCode(OpPassManager &pm, bool useArena) {
   pm.addPass(createApproximateMathPass());
-  pm.addPass(createPlanMemoryPass());
-  pm.addPass(createLowerSizesPass());
+  pm.addPass(createPlanMemoryPass({useArena}));
+  pm.addPass(createLowerSizesPass({useArena}));
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
   pm.addPass(createSCFToControlFlowPass());

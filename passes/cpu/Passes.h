@@ -37,13 +37,15 @@ struct CpuOptions {
   /// oneDNN gets the other kernels.
   Generated generated = Generated::None;
   GenerateCpuKernelsPassOptions vectors = {};
+  /// As in qopt-plan-memory.
+  bool useArena = true;
 };
 
 /// From qnn, with static shapes and explicit requantizes, to the LLVM dialect.
 void buildCpuLowering(mlir::OpPassManager &pm, const CpuOptions &options);
 /// Its two halves. The first leaves a list of tasks and oneDNN kernels.
 void buildCpuTasks(mlir::OpPassManager &pm, const CpuOptions &options);
-void buildCpuCode(mlir::OpPassManager &pm);
+void buildCpuCode(mlir::OpPassManager &pm, bool useArena = true);
 
 } // namespace qopt
 

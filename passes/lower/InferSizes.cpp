@@ -1,7 +1,7 @@
 #include "passes/lower/InferSizes.h"
 
 #include "dialects/qnn/OpenSizes.h"
-#include "dialects/qnn/Recipe.h"
+#include "dialects/qnn/RangeAnalysis.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -161,15 +161,32 @@ private:
         INT32_MAX >> std::min(qnn::QuantParams::of(input).width, 31U), count);
   }
 
+  /// For a sum in 32 bits. The types may not show that the example's fits, and
+  /// then the lowering looks closer.
+  void limitSum(Value terms, const Size &count) {
+    qnn::RangeAnalysis ranges;
+    if (Operation *source = terms.getDefiningOp())
+      ranges.record(source);
+    int64_t most =
+        INT32_MAX / std::max<int64_t>(ranges.lookup(terms).getMagnitude(), 1);
+    if (assume.evaluate(count) > most)
+      assume.fix(count);
+    else
+      assume.requireAtLeast(most, count, /*isChoice=*/true);
+  }
+
   Sizes reduce(Operation *op, ArrayRef<int64_t> axes) {
     Sizes shape = of(op->getOperand(0));
     Size count = multiplyAll(shape.permute(axes));
     if (isa<qnn::ReduceMeanOp>(op))
       limitTerms(op->getOperand(0), count);
-    // These choose their arithmetic by the number of terms.
-    if (isa<qnn::ReduceSumOp, qnn::StandardizeOp>(op) &&
-        qnn::isQuantized(op->getOperand(0).getType()))
-      assume.fix(count);
+    if (qnn::isQuantized(op->getOperand(0).getType())) {
+      if (isa<qnn::ReduceSumOp>(op))
+        limitSum(op->getOperand(0), count);
+      // It chooses its arithmetic by the number of terms.
+      if (isa<qnn::StandardizeOp>(op))
+        assume.fix(count);
+    }
     for (int64_t axis : axes)
       shape[axis] = 1;
     return shape;
@@ -246,8 +263,7 @@ private:
     Size depth = assume.requireEqual(lhs.back(), rhs.end()[-2]);
     if (qnn::isQuantized(op.getType())) {
       assume.requireAtLeast(qnn::kMaxInt8Products, depth);
-      if (qnn::Recipe::ofModel(op).integerOnly ||
-          qnn::QuantParams::of(op.getLhs()).width > 8 ||
+      if (qnn::QuantParams::of(op.getLhs()).width > 8 ||
           qnn::QuantParams::of(op.getRhs()).width > 8)
         assume.fix(depth);
     }

@@ -80,20 +80,36 @@ def test_compiling_twice_gives_the_same_bytes(tools):
     assert library.read_bytes() == first
 
 
+def read_needs(library):
+    return re.search(r'_CPU_FEATURES "(.*)"', library.with_suffix(".h").read_text())[1].split()
+
+
+def test_a_library_asks_only_for_the_instructions_that_it_uses(tools):
+    avx2 = ["sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c"]
+    avx512 = [*avx2, "avx512f", "avx512bw", "avx512dq", "avx512vl"]
+    shape, data = (64, 256), {X: noise(64, 256)}
+    floats = build_untyped(shape, [op("MatMul", X, noise(256, 64))])
+    integers, _ = tools.quantize(floats, data)
+    for model, cpu, needs in [
+        (floats, "x86-64", []),
+        (integers, "znver3", avx2),
+        (floats, "alderlake", avx2),
+        (integers, "alderlake", [*avx2, "avxvnni"]),
+        (floats, "sapphirerapids", avx512),
+        (integers, "znver4", [*avx512, "avx512vnni"]),
+        (integers, "sapphirerapids", [*avx512, "amx-tile", "amx-int8"]),
+    ]:
+        assert read_needs(tools.compile(model, "--cpu", cpu)) == needs, cpu
+    assert set(read_needs(tools.compile(floats))) <= set(avx512)
+
+
 def test_a_processor_that_lacks_instructions_is_refused(tools):
     """No processor has both AMD's old XOP and AVX-512."""
-    data = tools.save({X: noise(2)})
-    runs = [
-        tools.start("qopt-run", tools.compile(RELU, "--cpu", cpu), "--input", data)
-        for cpu in ("bdver2", "sapphirerapids")
-    ]
-    refusals = [done for done in runs if done.returncode != 0]
-    assert refusals
-    for done in refusals:
-        assert done.returncode == 1
-        assert re.search(
-            r"compiled for '\w+', and this processor lacks .*(xop|avx512)", done.stderr
-        )
+    library = tools.compile(RELU, "--cpu=x86-64-v4")
+    library.write_bytes(library.read_bytes().replace(b"fma f16c avx512f", b"fma xop  avx512f"))
+    message = tools.refuse("qopt-run", library, "--input", tools.save({X: noise(2)}))
+    assert re.search(r"compiled for 'x86-64-v4', and this processor lacks .*(xop|avx512)", message)
+    assert "(it needs sse3, " in message
 
 
 def find_abi_version(library):

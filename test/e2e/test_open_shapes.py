@@ -223,6 +223,15 @@ def test_a_lookup_table_is_no_operand_to_broadcast(tools):
     )
 
 
+@pytest.mark.parametrize("target", [*TARGETS, "cuda"])
+def test_an_integer_only_transformer_gives_the_same_bits_at_any_length(tools, target):
+    quantized, _ = tools.quantize(encoder(), sentences(8, 24), "--integer-only")
+    library = tools.compile(quantized, "--shape=*=1..3x1..512", "--target", target)
+    for shape in (1, 1), (3, 17), (1, 70):
+        data = sentences(*shape)
+        assert_equal(tools.run(library, data), tools.run(quantized, data))
+
+
 @pytest.fixture(scope="module")
 def text(tmp_path_factory):
     tools = Tools(tmp_path_factory.mktemp("text"))

@@ -10,6 +10,7 @@ import tracemalloc
 import typing
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import numpy as np
 import onnx
@@ -330,3 +331,34 @@ def test_a_forked_child_and_a_daemon_thread(tools):
         threading.Thread(target=work, daemon=True).start()
         busy.wait()"""
     assert run_python(code, tools.save(residual_network())) == "0\n"
+
+
+class OnlyDlpack:
+    """Has nothing but DLPack's two methods."""
+
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+def test_any_dlpack_tensor_is_a_sample_or_an_input():
+    model, rows = build_model(["n", 4], [op("MatMul", X, noise(4, 3))]), noise(16, 4)
+    run = qopt.quantize(model, OnlyDlpack(rows)).compile()
+    assert_equal(run(OnlyDlpack(rows[::2])), qopt.quantize(model, rows).compile()(rows[::2]))
+
+
+def test_a_notebook_gets_the_report_as_a_page_of_its_own():
+    name = '"><script>alert(1)</script>'
+    model = build_model(["n", 4], [op("MatMul", X, noise(4, 3))])
+    model.graph.output[0].name = model.graph.node[-1].output[0] = name
+    result = qopt.quantize(model, noise(16, 4))
+    frame = ElementTree.fromstring(result._repr_html_().replace(" sandbox ", " "))
+    page = frame.get("srcdoc")
+    assert frame.tag == "iframe" and len(frame) == 0
+    assert "SQNR" in page and "<script>alert" not in page
+    assert repr(result) == result.summary

@@ -1,7 +1,4 @@
-// AVX-512's and AMX's integer instructions in plain C++, from Intel's manual,
-// and a host for a model that needs no kernel of the runtime.
-
-#include "lib/runtime/Abi.h"
+// AVX-512's and AMX's integer instructions in plain C++, from Intel's manual.
 
 #include <algorithm>
 #include <cstdint>
@@ -110,19 +107,6 @@ void x86_avx512_packsswb_512(int8_t *out, const int16_t *a, const int16_t *b) {
 }
 void x86_avx512_packuswb_512(uint8_t *out, const int16_t *a, const int16_t *b) {
   pack(out, a, b);
-}
-
-void run_model(decltype(qopt::runtime::Program::run) run,
-               const void *const *buffers, void *arena) {
-  using namespace qopt::runtime;
-  Host host = {};
-  // In two parts, as with two threads.
-  host.runParallel = [](Host *, Task task, void *const *all, int64_t extent) {
-    task(all, extent / 2, extent);
-    task(all, 0, extent / 2);
-  };
-  host.check = [](Host *, int64_t holds, const char *) { require(holds != 0); };
-  run(buffers, arena, &host);
 }
 }
 // NOLINTEND(readability-identifier-naming)
