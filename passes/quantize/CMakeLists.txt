@@ -8,6 +8,7 @@ qopt_add_passes(Quantize
   Embedding.cpp
   Equalize.cpp
   Filter.cpp
+  FlipChannels.cpp
   FuseQdq.cpp
   InputForms.cpp
   InsertClip.cpp

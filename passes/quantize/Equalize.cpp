@@ -1,6 +1,7 @@
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/Recipe.h"
 #include "passes/quantize/ChannelFactors.h"
+#include "passes/quantize/FlipChannels.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Rescale.h"
 
@@ -81,6 +82,8 @@ LogicalResult equalize(func::FuncOp function) {
   bool isFast = recipe.effort == qnn::Effort::Fast &&
                 !recipe.trustChannels.value_or(false);
   QuantizationPlan plan(function.front());
+  if (recipe.trustChannels.value_or(false))
+    flipChannels(ChannelFlow(function.front(), plan));
   ChannelFlow flow(function.front(), plan);
   Equalizer(flow, chooseFactors(flow, plan, isFast ? kFastGain : kThoroughGain))
       .run();

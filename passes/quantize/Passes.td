@@ -36,6 +36,10 @@ def EqualizePass : QuantizationPass<"qopt-equalize"> {
     own peak, unless the peak is under a sixteenth of it. A depthwise layer's weights
     get no coarser, so its input then in effect has a scale for each channel.
 
+    With that key, a channel that goes from one layer straight to the next is also
+    negated if it reaches further below 0 than above. All channels then lean the
+    same way, and leave less of the range unused.
+
     Where a float op such as a hard swish feeds a convolution, the factors are a
     multiply in that op's loop.
 

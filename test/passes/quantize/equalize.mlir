@@ -105,6 +105,31 @@ func.func @trusted(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {t
   return %1 : !t
 }
 
+// The second channel leans the other way. Flipped, both fit a range from -1 to 8.
+#leaning = [array<f32: 8.0, 8.0>, array<f32: 4.0, 4.0>,
+            array<f32: -1.0, -8.0>, array<f32: 8.0, 1.0>, array<f32: 3.0, -3.0>]
+// CHECK-LABEL: @flipped
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 0.000000e+00], [-0.000000e+00, -1.000000e+00]]>
+// CHECK: qnn.dense {{.*}} qnn.range = array<f32: -1.000000e+00, 8.000000e+00>
+// CHECK: qnn.constant dense<{{\[}}[1.000000e+00, -2.000000e+00], [3.000000e+00, -4.000000e+00]]>
+func.func @flipped(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {trust_channels = true}} {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 1.0]]> : !w
+  %b = qnn.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #leaning} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %b : (!t, !w) -> !t
+  return %1 : !t
+}
+
+// CHECK-LABEL: @not_flipped_before_a_relu
+// CHECK-NOT: -1.000000e+00]]>
+func.func @not_flipped_before_a_relu(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {trust_channels = true}} {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 1.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.channels = #leaning} : (!t, !w) -> !t
+  %1 = qnn.relu %0 : !t
+  %2 = qnn.dense %1, %a : (!t, !w) -> !t
+  return %2 : !t
+}
+
 // CHECK-LABEL: @trusted_but_asleep
 // CHECK: qnn.constant dense<{{\[}}[1.000000e+00, 2.560000e+02]
 func.func @trusted_but_asleep(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {trust_channels = true}} {
