@@ -57,6 +57,8 @@ def quantize_in_ort(source: Path, target: Path) -> None:
 
 
 def time_tokens(first: Callable[[], Feed], step: Callable[[Feed], Feed]) -> Rates:
+    # The threads of the runtime before may still be spinning.
+    time.sleep(0.5)
     start = time.perf_counter()
     outputs = first()
     middle = time.perf_counter()
