@@ -44,6 +44,7 @@ def gather(build: Path, toolchain: Path, package: Path) -> None:
         shutil.copytree(source, package, dirs_exist_ok=True)
     shutil.rmtree(package.parent / "staged")
     shutil.copy(ROOT / "include/qopt/Observer.h", package / "include/qopt")
+    shutil.copy(ROOT / "packaging/QoptTools.cmake", package / "lib/cmake/Qopt")
     shutil.copy(ROOT / "packaging/_qopt_tools.py", package.parent)
 
 

@@ -90,11 +90,6 @@ LogicalResult evaluate(OwningOpRef<ModuleOp> program, ValueRange results) {
     return emitError(loc) << "cannot evaluate constants: "
                           << toString(jit.takeError());
 
-  double bytes = 0;
-  for (Value result : results)
-    bytes += static_cast<double>(qnn::getByteSize(qnn::getTensorType(result)));
-  if (bytes > kMaxResultBytes)
-    return emitError(loc, "the computed constants would take over 16 GiB");
   std::vector<AsmResourceBlob> blobs;
   SmallVector<const void *> buffers;
   for (Value result : results) {
@@ -180,7 +175,7 @@ void reshapeBeforeDequantizing(qnn::ReshapeOp op) {
 
 /// Stops taking results at `budget` bytes. Returns whether any are left.
 FailureOr<bool> fuseSome(func::FuncOp function, bool keepsScales,
-                         size_t budget) {
+                         double budget) {
   ConstantValues constants(function, [&](Operation *op) {
     return keepsScales && isa<qnn::DequantizeOp>(op);
   });
@@ -189,23 +184,33 @@ FailureOr<bool> fuseSome(func::FuncOp function, bool keepsScales,
   };
   SmallVector<Operation *> ops;
   SmallVector<Value> results;
-  size_t bytes = 0;
+  double bytes = 0, sourceBytes = 0;
   bool leavesSome = false;
   function.walk([&](Operation *op) {
     if (!isConstant(op))
       return;
     ops.push_back(op);
     for (Value result : op->getResults()) {
-      if (isa<qnn::ConstantOp>(op) ||
-          llvm::all_of(result.getUsers(), isConstant))
-        continue;
       RankedTensorType type = qnn::getTensorType(result);
-      bytes += type.hasStaticShape() ? qnn::getByteSize(type) : 0;
+      double own = type.hasStaticShape()
+                       ? static_cast<double>(qnn::getByteSize(type))
+                       : 0;
+      bool isUsedByOthers = !llvm::all_of(result.getUsers(), isConstant);
+      if (isa<qnn::ConstantOp>(op) &&
+          isa<DenseResourceElementsAttr>(qnn::getConstant(result)))
+        sourceBytes += own;
+      if (isa<qnn::ConstantOp>(op) || !isUsedByOthers)
+        continue;
+      bytes += own;
       leavesSome |= bytes > budget && !results.empty();
       if (!leavesSome)
         results.push_back(result);
     }
   });
+  // The weights of a large model may all change their layout.
+  if (bytes - sourceBytes > kMaxResultBytes)
+    return emitError(function.getLoc(),
+                     "the computed constants would take over 16 GiB");
   if (!results.empty() &&
       failed(evaluate(buildProgram(function, constants, results), results)))
     return failure();
@@ -217,7 +222,7 @@ FailureOr<bool> fuseSome(func::FuncOp function, bool keepsScales,
 
 LogicalResult fuseConstants(func::FuncOp function, bool keepsScales,
                             bool ownsData = false) {
-  constexpr size_t kPartBytes = size_t{128} << 20;
+  constexpr double kPartBytes = 0x1p27;
   if (keepsScales) {
     transposeBeforeDequantizing(function);
     function.walk(reshapeBeforeDequantizing);
@@ -225,7 +230,7 @@ LogicalResult fuseConstants(func::FuncOp function, bool keepsScales,
   foldByHand(function);
   while (true) {
     FailureOr<bool> leavesSome =
-        fuseSome(function, keepsScales, ownsData ? kPartBytes : SIZE_MAX);
+        fuseSome(function, keepsScales, ownsData ? kPartBytes : INFINITY);
     if (failed(leavesSome) || !*leavesSome)
       return leavesSome;
     qnn::releaseUnusedBlobs(function->getParentOp());

@@ -57,29 +57,39 @@ qnn::ChannelLevels flip(qnn::ChannelLevels levels, ArrayRef<float> signs) {
   return levels;
 }
 
-/// A range stays as much wider or narrower than the channels as it was.
-void moveRanges(Value value, qnn::RealRange from, qnn::RealRange to) {
-  auto move = [&](qnn::RealRange range) {
-    auto ratio = static_cast<float>(
-        (std::max(range.max, 0.0F) - std::min(range.min, 0.0F)) /
-        from.getWidth());
-    return qnn::RealRange{to.min * ratio, to.max * ratio};
-  };
-  if (qnn::getAnnotation(value, qnn::kChosenRangeAttr))
-    qnn::setChosenRange(value, move(*qnn::getChosenRange(value)));
-  if (std::optional<qnn::RealRange> seen = qnn::getCalibratedRange(value))
-    qnn::setCalibratedRange(value, move(*seen));
+qnn::ChannelLevels clampLevels(qnn::ChannelLevels levels,
+                               qnn::RealRange range) {
+  for (float &end : llvm::concat<float>(levels.mins, levels.maxs))
+    end = std::clamp(end, range.min, range.max);
+  return levels;
+}
+
+/// The new range clips no more than the old one, and keeps its spare room.
+qnn::RealRange flipRange(qnn::RealRange range, const qnn::ChannelLevels &levels,
+                         ArrayRef<float> signs) {
+  qnn::ChannelLevels kept = clampLevels(levels, range);
+  qnn::RealRange from = findHull(kept), to = findHull(flip(kept, signs));
+  double width = std::max(range.max, 0.0F) - std::min(range.min, 0.0F);
+  auto room =
+      static_cast<float>(from.getWidth() > 0 ? width / from.getWidth() : 1);
+  return {to.min * room, to.max * room};
 }
 
 void flipPath(qnn::ContractionOpInterface writer, const LinearPath &path) {
   Value first = path.values.front();
   size_t count = qnn::getTensorType(first).getShape().back();
   std::optional<qnn::ChannelLevels> levels = qnn::getChannelLevels(first);
-  if (!levels || !levels->isComplete(count) ||
-      qnn::Recipe::of(first).isSymmetric())
+  std::optional<qnn::RealRange> chosen = qnn::getChosenRange(first);
+  auto gains = [](Value value) {
+    qnn::Recipe recipe = qnn::Recipe::of(value);
+    return recipe.trustChannels.value_or(false) && !recipe.isSymmetric();
+  };
+  if (!levels || !levels->isComplete(count) || !chosen || !chosen->isFinite() ||
+      !llvm::all_of(path.values, gains))
     return;
+  qnn::ChannelLevels kept = clampLevels(*levels, *chosen);
   std::vector<float> signs;
-  for (auto [min, max] : llvm::zip(levels->mins, levels->maxs))
+  for (auto [min, max] : llvm::zip(kept.mins, kept.maxs))
     signs.push_back(-min > max ? -1 : 1);
   if (llvm::all_equal(signs))
     return;
@@ -89,9 +99,13 @@ void flipPath(qnn::ContractionOpInterface writer, const LinearPath &path) {
     scaleConstant(*path.bias, signs);
   for (qnn::ContractionOpInterface reader : path.readers)
     scaleWeights(reader, signs, {});
-  qnn::RealRange from = findHull(*levels), to = findHull(flip(*levels, signs));
-  for (Value value : path.values)
-    moveRanges(value, from, to);
+  for (Value value : path.values) {
+    if (qnn::getAnnotation(value, qnn::kChosenRangeAttr))
+      qnn::setChosenRange(
+          value, flipRange(*qnn::getChosenRange(value), *levels, signs));
+    if (std::optional<qnn::RealRange> seen = qnn::getCalibratedRange(value))
+      qnn::setCalibratedRange(value, flipRange(*seen, *levels, signs));
+  }
   SmallVector<Value> all = path.values;
   if (Value sums = writer.getResult(); sums != first) {
     all.push_back(sums);

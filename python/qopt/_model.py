@@ -3,8 +3,8 @@
 import html
 import json
 import pathlib
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, islice
 from os import PathLike
@@ -208,7 +208,8 @@ def _to_source(model: Any) -> Path | bytes | _core.Model:
         return model
     if not hasattr(model, "SerializeToString"):
         raise TypeError(
-            f"expected a path, a Model or an onnx.ModelProto, not {type(model).__name__}"
+            f"expected a path, a Model or an onnx.ModelProto, not {type(model).__name__}; "
+            "qopt.quantize also takes a torch.nn.Module"
         )
     data: bytes = model.SerializeToString()
     for tensor in model.graph.initializer:
@@ -231,16 +232,26 @@ def _to_reader(samples: Path | Iterable[Any] | None) -> tuple[Any, bool] | None:
     return partial(read_items, [samples] if is_stacked else samples), is_stacked
 
 
+@contextmanager
+def _hiding(path: pathlib.Path) -> Iterator[None]:
+    """The temporary file means nothing to the user."""
+    try:
+        yield
+    except _core.Error as error:
+        error.args = (str(error).replace(str(path), "the exported module"),)
+        raise
+
+
 def _export(module: Any, samples: Any, path: pathlib.Path) -> Any:
     """Returns `samples` as they were, though this reads the first few."""
     if samples is None or isinstance(samples, str | PathLike):
         raise _core.Error("a torch.nn.Module needs its samples as tensors, arrays or an iterable")
     if is_array(samples) or isinstance(samples, Mapping):
-        _torch.export(module, [samples], True, path)
+        _torch.export(module, [samples], path, is_stacked=True)
         return samples
     rest = iter(samples)
     first = [_torch.copy_item(item) for item in islice(rest, EXAMPLE_ITEMS)]
-    _torch.export(module, first, False, path)
+    _torch.export(module, first, path, are_single=_torch.yields_single_samples(samples))
     return chain(first, rest)
 
 
@@ -270,6 +281,7 @@ def quantize(
     with ExitStack() as stack:
         if _torch.is_module(model):
             exported = pathlib.Path(stack.enter_context(TemporaryDirectory()), "module.onnx")
+            stack.enter_context(_hiding(exported))
             model, samples = exported, _export(model, samples, exported)
         quantized, report, summary, page = _core.quantize(
             _to_source(model),

@@ -79,6 +79,5 @@ class CheckedModel:
             outputs = {name: copy_to_guarded(np.zeros_like(y)) for name, y in like.items()}
             ports = np.int64([array.ctypes.data for array in (*given, *outputs.values())])
             entry = self.library.main_run
-            assert host.run_model(entry, table, dims.ctypes, ports.ctypes, len(ports)
-            )
+            assert host.run_model(entry, table, dims.ctypes, ports.ctypes, len(ports))
             yield {name: y.copy() for name, y in outputs.items()}

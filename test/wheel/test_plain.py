@@ -81,6 +81,20 @@ print(open("/proc/self/maps").read())
     assert (plain.package / "include/qopt/runtime.h").exists()
 
 
+def test_the_c_example_builds_against_the_package(plain, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    tools = Path(sys.executable).parent
+    settings = {
+        "PREFIX_PATH": plain.package,
+        "C_COMPILER": tools / "clang",
+        "MAKE_PROGRAM": tools / "ninja",
+    }
+    flags = [f"-DCMAKE_{name}={value}" for name, value in settings.items()]
+    execute(tools / "cmake", "-S", tmp_path / "examples/c", "-B", tmp_path, "-G", "Ninja", *flags)
+    execute(tools / "cmake", "--build", tmp_path)
+    assert plain.run(tmp_path / "classify") == "The picture shows a 2.\n"
+
+
 def test_building_from_source_says_at_once_what_it_needs(plain, tmp_path):
     for folder in "packaging", "scripts":
         shutil.copytree(ROOT / folder, tmp_path / folder)

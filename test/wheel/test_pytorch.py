@@ -84,12 +84,30 @@ for name, expected in net(**inputs).items():
 """)
 
 
+def test_single_samples_get_a_batch_axis_though_the_module_takes_them(env):
+    env.python(f"""{PREAMBLE}
+rows, images = torch.randn(16, 16), torch.randn(16, 3, 8, 8)
+for net, samples, inputs in [
+    (nn.Linear(16, 4).bfloat16(), torch.utils.data.TensorDataset(rows, torch.arange(16)), rows),
+    (torch.compile(nn.Sequential(nn.Conv2d(3, 4, 3), nn.Softmax(1))), list(images), images),
+]:
+    got = qopt.quantize(net, samples).compile()(inputs[:5])["output"]
+    check(got, getattr(net, "_orig_mod", net).float()(inputs[:5]))
+""")
+
+
 def test_what_cannot_be_exported_is_a_clear_error(env):
     env.python(f"""{PREAMBLE}
 class Branching(nn.Module):
     def forward(self, x):
         return x if x.sum().item() > 0 else -x
 
+class Masked(nn.Module):
+    def forward(self, x, mask=None):
+        return x if mask is None else x * mask
+
+refuse("the module's 'mask'", Masked(), [(torch.ones(2, 4), torch.ones(2, 1))])
+refuse("TorchScript", torch.jit.trace(nn.ReLU(), torch.ones(2)), torch.ones(8, 5))
 refuse("at least one sample", nn.Linear(4, 4), [])
 refuse("needs its samples", nn.Linear(4, 4))
 refuse("fails on the first sample", nn.Linear(4, 4), torch.ones(8, 5))

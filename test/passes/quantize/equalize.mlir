@@ -120,6 +120,16 @@ func.func @flipped(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {t
   return %1 : !t
 }
 
+// What a method has clipped stays clipped, and does not move the range.
+// CHECK-LABEL: @flipped_within_a_chosen_range
+// CHECK: qnn.dense {{.*}}qnn.chosen_range = array<f32: -1.000000e+00, 2.000000e+00>
+func.func @flipped_within_a_chosen_range(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {trust_channels = true}} {
+  %a = qnn.constant dense<[[1.0, 0.0], [0.0, 1.0]]> : !w
+  %0 = qnn.dense %x, %a {qnn.range = #span, qnn.chosen_range = array<f32: -2.0, 2.0>, qnn.channels = #leaning} : (!t, !w) -> !t
+  %1 = qnn.dense %0, %a : (!t, !w) -> !t
+  return %1 : !t
+}
+
 // CHECK-LABEL: @not_flipped_before_a_relu
 // CHECK-NOT: -1.000000e+00]]>
 func.func @not_flipped_before_a_relu(%x: !t {qnn.range = #span}) -> !t attributes {qnn.recipe = {trust_channels = true}} {
