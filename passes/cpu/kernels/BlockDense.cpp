@@ -130,10 +130,10 @@ public:
       Int panel = job % panels, first = job / panels * chunk;
       k.withPart(panel, columns, kPanel, [&](int64_t width) {
         int64_t vectors = divideCeilSigned(width, lanes);
-        auto finish = [&](Int row, Sums sums) {
+        auto finish = [&](Int row, const Sums &sums) {
           Int column = panel * kPanel;
           epilogue.finish(
-              std::move(sums), column,
+              sums, column,
               {epilogue.getOutput() + row * stride + column, stride, width});
         };
         Int end = (first + chunk).atMost(rows.count), start = first;
@@ -323,7 +323,7 @@ private:
 
   /// The rows from `begin` to `end` make whole strips.
   void multiplyStrips(Int begin, Int end, Int panel, int64_t vectors,
-                      function_ref<void(Int, Sums)> finish) {
+                      function_ref<void(Int, const Sums &)> finish) {
     TileUnit unit{k};
     auto addSpans = [&](Int row, Int first, int64_t count, Values reals) {
       auto weights = llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
