@@ -17,7 +17,7 @@ target_precompile_headers(QoptPrecompiled PRIVATE
 )
 
 function(qopt_use_mlir name)
-  target_link_libraries(${name} PUBLIC MLIR LLVM)
+  target_link_libraries(${name} PUBLIC MLIR LLVM pthread)
   if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     target_precompile_headers(${name} REUSE_FROM QoptPrecompiled)
   endif()
