@@ -52,23 +52,17 @@ SmallVector<Value> buildSeeds(func::FuncOp entry, ArrayRef<double> powers,
   SmallVector<Value> seeds(end->getNumOperands());
   for (auto [output, seed, power] :
        llvm::zip(end->getOpOperands(), seeds, powers)) {
-    if (auto cast = output.get().getDefiningOp<qnn::CastOp>();
-        cast && qnn::isFloatTensor(cast.getInput()))
-      output.set(cast.getInput());
-    RankedTensorType type = qnn::getTensorType(output.get());
-    double energy = power * static_cast<double>(type.getNumElements());
-    if (!qnn::isFloatTensor(output.get()) || !(energy > 0) ||
+    std::optional<float> size = prepareForSeed(output, power);
+    if (!size ||
         (vocabulary && vocabulary->logits != output.getOperandNumber()))
       continue;
-    Value signs = train::appendArgument(
-        entry, type, "seed/" + Twine(output.getOperandNumber()));
-    seed =
-        vocabulary
-            ? weighSigns(b, output.get(), signs)
-            : qnn::create<qnn::MulOp>(
-                  b, signs.getLoc(), signs,
-                  qnn::createScalar(b, signs.getLoc(),
-                                    static_cast<float>(1 / std::sqrt(energy))));
+    Value signs =
+        train::appendArgument(entry, qnn::getTensorType(output.get()),
+                              "seed/" + Twine(output.getOperandNumber()));
+    seed = vocabulary ? weighSigns(b, output.get(), signs)
+                      : qnn::create<qnn::MulOp>(
+                            b, signs.getLoc(), signs,
+                            qnn::createScalar(b, signs.getLoc(), *size));
   }
   entry.setType(
       b.getFunctionType(entry.getArgumentTypes(), end->getOperandTypes()));

@@ -283,16 +283,12 @@ private:
     SmallVector<Value> seeds(end->getNumOperands());
     for (auto [output, seed, power] :
          llvm::zip(end->getOpOperands(), seeds, powers)) {
-      if (auto cast = output.get().getDefiningOp<qnn::CastOp>();
-          cast && qnn::isFloatTensor(cast.getInput()))
-        output.set(cast.getInput());
-      RankedTensorType type = qnn::getTensorType(output.get());
-      double energy = power * static_cast<double>(type.getNumElements());
-      if (!qnn::isFloatTensor(output.get()) || !(energy > 0))
+      std::optional<float> size = prepareForSeed(output, power);
+      if (!size)
         continue;
-      seed =
-          train::appendArgument(entry, type, "seed/" + Twine(seedSizes.size()));
-      seedSizes.push_back(static_cast<float>(1 / std::sqrt(energy)));
+      seed = train::appendArgument(entry, qnn::getTensorType(output.get()),
+                                   "seed/" + Twine(seedSizes.size()));
+      seedSizes.push_back(*size);
     }
     entry.setType(
         b.getFunctionType(entry.getArgumentTypes(), end->getOperandTypes()));
@@ -347,6 +343,17 @@ void drawSigns(Tensor &seed, float size, std::mt19937 &random) {
 }
 
 } // namespace
+
+std::optional<float> prepareForSeed(OpOperand &output, double power) {
+  if (auto cast = output.get().getDefiningOp<qnn::CastOp>();
+      cast && qnn::isFloatTensor(cast.getInput()))
+    output.set(cast.getInput());
+  RankedTensorType type = qnn::getTensorType(output.get());
+  double energy = power * static_cast<double>(type.getNumElements());
+  if (!qnn::isFloatTensor(output.get()) || !(energy > 0))
+    return std::nullopt;
+  return static_cast<float>(1 / std::sqrt(energy));
+}
 
 FailureOr<std::vector<LayerNoise>>
 estimateSensitivity(ModuleOp model, ArrayRef<Layer> layers,

@@ -16,6 +16,11 @@ struct SensitivityJob {
   const std::function<llvm::Error()> &poll;
 };
 
+/// The size of the random signs that make noise at `output` relative to its
+/// `power`, or none if it does not count. Moves `output` in front of a cast
+/// from floats, where its gradient starts.
+std::optional<float> prepareForSeed(mlir::OpOperand &output, double power);
+
 /// For each of `layers`, the noise that it alone would add to the outputs of
 /// the balanced float `model`, relative to their power and summed over them.
 /// Only the input forms in its `costs` are told apart from int8.
