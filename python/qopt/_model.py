@@ -211,10 +211,10 @@ def _to_source(model: Any) -> Path | bytes | _core.Model:
             f"expected a path, a Model or an onnx.ModelProto, not {type(model).__name__}; "
             "qopt.quantize also takes a torch.nn.Module"
         )
-    data: bytes = model.SerializeToString()
     for tensor in model.graph.initializer:
         if tensor.data_location == tensor.EXTERNAL:
             raise _core.Error(f"the data of '{tensor.name}' is in a file; pass the model's path")
+    data: bytes = model.SerializeToString()
     return data
 
 
