@@ -14,12 +14,13 @@ dependencies:
   - onnx
   - onnxruntime=*=*cpu*
   - sympy
-  - onnxscript
   - llama.cpp=*=cpu*
   - pip
   - pip:
       - openvino
       - nncf
       - gguf
+      # conda-forge's is too old for PyTorch's exporter.
+      - onnxscript>=0.6
       # Both require it. This version is known to obey the opt-out that peer_openvino.py sets.
       - openvino-telemetry>=2026.5.1
