@@ -15,6 +15,21 @@ static const Scope *findCommonScope(const Scope *a, const Scope *b) {
   return a;
 }
 
+/// An op that comes before a loop begins runs once, even if only the loop needs
+/// it.
+static const Scope *leaveLaterLoops(Operation *op, const Scope *scope) {
+  if (isa<ConstantOp>(op))
+    return scope;
+  for (const Scope *around = scope; around; around = around->parent)
+    if (auto loop = dyn_cast_if_present<LoopEndOp>(around->owner);
+        loop && llvm::all_of(loop.getCarried(), [&](Value carried) {
+          Operation *begin = carried.getDefiningOp();
+          return begin && op->isBeforeInBlock(begin);
+        }))
+      scope = around->parent;
+  return scope;
+}
+
 /// Null if it does not count.
 const Scope *Scopes::findUse(OpOperand &use, size_t numResults) const {
   Operation *user = use.getOwner();
@@ -42,7 +57,7 @@ Scopes::Scopes(Block &block, size_t numResults) : all(1) {
     for (OpOperand &use : op.getUses())
       scope = findCommonScope(scope, findUse(use, numResults));
     if (scope)
-      place(&op, scope);
+      place(&op, leaveLaterLoops(&op, scope));
   }
   for (Operation &op : block.without_terminator()) {
     if (!scopeOf.contains(&op)) {

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from further_cases import CONTROL, FOUND, TRUE, branch, detect, loop
+from onnx import helper, numpy_helper
 from onnx_terms import X, build_untyped, noise, op, results
 from operator_cases import cast, floats, size
 from support import BUILD, assert_close, oracle, sqnr
@@ -174,6 +175,16 @@ def test_a_layer_in_a_loop_is_calibrated_on_every_pass(tools, suffix):
     assert report["int8_layers"] == 1 and 20 < sqnr(got, oracle(model, data)) < 70
     if suffix == ".onnx":
         assert "Loop" in {node.op_type for node in onnx.load(quantized).graph.node}
+
+
+def test_what_only_a_loop_reads_is_computed_before_it(tools):
+    around = loop(5, TRUE, {"a": X}, None, [op("Add", "a", "encoder_out")])
+    model = build_untyped([4, 16], [around])
+    model.graph.node.insert(0, helper.make_node("MatMul", [X, "weights"], ["encoder_out"]))
+    model.graph.initializer.append(numpy_helper.from_array(noise(16, 16), "weights"))
+    assert_close(tools.run(model, {X: noise(4, 16)}), oracle(model, {X: noise(4, 16)}))
+    exported, _ = tools.quantize(model, {X: noise(4, 16)}, suffix=".onnx")
+    assert {"Gemm", "Loop"} <= {node.op_type for node in onnx.load(exported).graph.node}
 
 
 def test_a_layer_that_decides_a_length_stays_float(tools):
