@@ -344,6 +344,28 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) {
   return foldShapeArithmetic(*this);
 }
 
+namespace {
+struct DropEmptyOperands final : OpRewritePattern<ConcatOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(ConcatOp op,
+                                PatternRewriter &rewriter) const override {
+    auto filled = llvm::filter_to_vector(op.getInputs(), [&](Value input) {
+      return getTensorType(input).getDimSize(op.getAxis()) != 0;
+    });
+    if (filled.empty() || filled.size() == op.getInputs().size())
+      return rewriter.notifyMatchFailure(op, "no operand can go");
+    rewriter.modifyOpInPlace(op, [&] { op.getInputsMutable().assign(filled); });
+    return success();
+  }
+};
+} // namespace
+
+void ConcatOp::getCanonicalizationPatterns(RewritePatternSet &patterns,
+                                           MLIRContext *context) {
+  patterns.addWithLabel<DropEmptyOperands>({"drop-empty-operands"}, context);
+}
+
 void ConcatOp::permuteAxes(ArrayRef<int64_t> permutation) {
   setAxis(invertPermutationVector(permutation)[getAxis()]);
 }

@@ -106,4 +106,5 @@ def Qnn_ConcatOp : Qnn_Op<"concat", "AlignsInputs", [
   let assemblyFormat = "$inputs `axis` $axis" # functionalTypes;
   let hasVerifier = 1;
   let hasFolder = 1;
+  let hasCanonicalizer = 1;
 }

@@ -31,7 +31,9 @@ OwningOpRef<ModuleOp> prepareAsVersion1(ModuleOp model,
   pm.addPass(createSeparatePadPass());
   pm.addPass(createConfigurePass(settings.config));
   pm.addPass(createSliceChannelPass());
-  pm.addPass(createCanonicalizerPass());
+  pm.addPass(
+      createCanonicalizerPass(GreedyRewriteConfig().setUseTopDownTraversal(),
+                              /*disabledPatterns=*/{"drop-empty-operands"}));
   pm.addPass(createFuseConstantPass());
   pm.addPass(createCSEPass());
   if (failed(pm.run(*copy)))

@@ -18,6 +18,18 @@ func.func @identities(%x: !t, %q: !q) -> (!t, !q) {
   return %5, %6 : !t, !q
 }
 
+// CHECK-LABEL: @empty_operands
+// CHECK-SAME: (%[[X:.+]]: tensor<2x3xf32>, %{{.+}}: tensor<2x0xf32>, %[[OPEN:.+]]: tensor<2x?xf32>)
+// CHECK-NEXT: %[[BOTH:.+]] = qnn.concat %[[X]], %[[OPEN]] axis 1
+// CHECK-NEXT: return %[[X]], %[[BOTH]]
+func.func @empty_operands(%x: tensor<2x3xf32>, %none: tensor<2x0xf32>, %open: tensor<2x?xf32>)
+    -> (tensor<2x3xf32>, tensor<2x?xf32>) {
+  %0 = qnn.concat %x, %none axis 1 : (tensor<2x3xf32>, tensor<2x0xf32>) -> tensor<2x3xf32>
+  %1 = qnn.concat %none, %x, %open axis 1
+      : (tensor<2x0xf32>, tensor<2x3xf32>, tensor<2x?xf32>) -> tensor<2x?xf32>
+  return %0, %1 : tensor<2x3xf32>, tensor<2x?xf32>
+}
+
 // Each of these returns its input's type, but other values.
 // CHECK-LABEL: @not_identities
 // CHECK-NEXT: qnn.slice
