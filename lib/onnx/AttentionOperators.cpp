@@ -381,19 +381,24 @@ static Value importStandardAttention(NodeImporter &node) {
 
 ArrayRef<Operator> getAttentionOperators() {
   static const Operator operators[] = {
-      {"Attention", importStandardAttention, Rule::Accumulates,
-       "From its ONNX function body. A query with no keys left gives zeros"},
-      {"com.microsoft.Attention", importPackedAttention, Rule::Accumulates,
-       "No rotary embedding, and no shared buffer for the past"},
+      Operator{
+          "Attention", importStandardAttention, Rule::Accumulates,
+          "From its ONNX function body. A query with no keys left gives zeros"}
+          .restorable(),
+      Operator{"com.microsoft.Attention", importPackedAttention,
+               Rule::Accumulates,
+               "No rotary embedding, and no shared buffer for the past"}
+          .restorable(),
       {"com.microsoft.GroupQueryAttention", importGroupedAttention,
        Rule::Accumulates,
        "The present is the past and the new entries. No sink, and no padding "
        "once there is a past"},
-      {"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
-       Rule::Accumulates, "A separate query, key and value"},
+      Operator{"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
+               Rule::Accumulates, "A separate query, key and value"}
+          .restorable(),
       {"com.microsoft.QAttention", importQuantizedAttention, Rule::Converts,
        "As Attention"},
-      {"com.microsoft.RotaryEmbedding", importFusedRotary},
+      Operator{"com.microsoft.RotaryEmbedding", importFusedRotary}.restorable(),
       expanded("RotaryEmbedding"),
   };
   return operators;

@@ -26,17 +26,19 @@ qopt_add_library(QoptOnnx
   OpExporter.cpp
   Operators.cpp
   Opsets.cpp
+  PatternMatch.cpp
   QuantizedOperators.cpp
   RecurrentOperators.cpp
   ReductionOperators.cpp
   ResamplingOperators.cpp
   SelectionOperators.cpp
   SignalOperators.cpp
+  SourceNodes.cpp
   Tensors.cpp
   WriteGraph.cpp
 )
 # A shared libonnx holds the messages too. Beside it, onnx_proto would register them again and abort.
 target_link_libraries(QoptOnnx
   PUBLIC QoptQnn
-  PRIVATE ONNX::onnx protobuf::libprotobuf
+  PRIVATE QoptPipelines ONNX::onnx protobuf::libprotobuf
 )

@@ -10,6 +10,9 @@ namespace qopt::onnxio {
 
 using Values = SmallVector<Value>;
 
+/// On a `qnn.loop_end` that takes one pass for each slice of its inputs.
+static constexpr StringLiteral kScanAttr = "onnx.scan";
+
 static Graph &getGraph(NodeImporter &node, const std::string &name) {
   return *node.node.graphs.at(name);
 }
@@ -113,6 +116,7 @@ struct LoopForm {
   /// Takes the number of the pass and the carried tensors. Gives whether to go
   /// on, their next values, and what to stack.
   std::function<Values(Value, ArrayRef<Value>)> pass;
+  bool isScan = false;
 };
 } // namespace
 
@@ -170,11 +174,14 @@ static Values createLoop(NodeImporter &node, const LoopForm &loop) {
   sources.append(stacked);
   Value enters = isWithin(zero, loop.enters),
         goesOn = isWithin(next[0], repeats);
-  node.createWithResults<qnn::LoopEndOp>(getElementTypes(sources), enters,
-                                         goesOn, carried, next, stacked,
-                                         node.graph.takeId());
+  Value first = node.createWithResults<qnn::LoopEndOp>(
+      getElementTypes(sources), enters, goesOn, carried, next, stacked,
+      node.graph.takeId());
   if (node.hasFailed())
     return {};
+  if (loop.isScan)
+    first.getDefiningOp()->setDiscardableAttr(kScanAttr,
+                                              node.builder.getUnitAttr());
   Values outputs = std::exchange(node.furtherOutputs, {});
   if (!loop.count || qnn::dependsOnData(loop.count) ||
       (loop.enters &&
@@ -244,8 +251,9 @@ static Value importScan(NodeImporter &node) {
     results.insert(results.begin(), Value());
     return results;
   };
-  Values outputs = createLoop(
-      node, {length, nullptr, Values(inputs.drop_back(count)), pass});
+  Values outputs =
+      createLoop(node, {length, nullptr, Values(inputs.drop_back(count)), pass,
+                        /*isScan=*/true});
   for (size_t i = inputs.size() - count;
        i < outputs.size() && !node.hasFailed(); ++i) {
     size_t index = i - (inputs.size() - count);
@@ -290,7 +298,70 @@ static Name exportChoose(OpExporter &e, qnn::ChooseOp op) {
   return first;
 }
 
+/// The gathers of a scan's slices. Empty unless they are all that the number of
+/// the pass is read for.
+static SmallVector<qnn::GatherOp> findSlices(const qnn::Scopes &scopes,
+                                             qnn::LoopEndOp op) {
+  if (!op->hasAttr(kScanAttr) || !op.getResult(0).use_empty())
+    return {};
+  Value number = op.getCarried().front();
+  SmallVector<qnn::GatherOp> slices;
+  for (Operation *inner : scopes.getBody(op).ops)
+    if (auto gather = dyn_cast<qnn::GatherOp>(inner);
+        gather && gather.getIndices() == number &&
+        &scopes.of(gather.getInput()) != &scopes.getBody(op))
+      slices.push_back(gather);
+  // The loop reads it too, and so does the add that gives the next number.
+  return number.getNumUses() == slices.size() + 2
+             ? slices
+             : SmallVector<qnn::GatherOp>();
+}
+
+static Name exportScan(OpExporter &e, qnn::LoopEndOp op,
+                       ArrayRef<qnn::GatherOp> slices) {
+  qnn::Scope scope = e.g.scopes->getBody(op);
+  llvm::erase_if(scope.ops, [&](Operation *inner) {
+    return llvm::is_contained(slices, inner);
+  });
+  Values results(op.getNext().drop_front());
+  llvm::append_range(results, op.getStacked());
+  SmallVector<Name> inputs;
+  for (Value carried : op.getCarried().drop_front())
+    inputs.push_back(e.g.getReal(carried.getDefiningOp()->getOperand(0)));
+  Shape axes;
+  for (qnn::GatherOp slice : slices) {
+    inputs.push_back(e.g.getReal(slice.getInput()));
+    axes.push_back(slice.getAxisAttr().getInt());
+  }
+  auto body = exportBody(e, scope, results, [&](Graph &graph) {
+    auto addInput = [&](StringRef name, Value value) {
+      RankedTensorType type = qnn::getTensorType(value);
+      if (qnn::isQuantized(type))
+        type = type.clone(e.g.attrs.getF32Type());
+      e.g.setReal(
+          value,
+          graph.inputs.emplace_back(describePort(e.g.makeName(name), type))
+              .name);
+    };
+    for (Value carried : op.getCarried().drop_front())
+      addInput("carried", carried);
+    for (qnn::GatherOp slice : slices)
+      addInput("slice", slice);
+  });
+  e.furtherResults = {
+      e.set("num_scan_inputs", static_cast<int64_t>(slices.size()))
+          .set("scan_input_axes", axes)
+          .add("Scan", inputs)};
+  e.g.graph.nodes.back().graphs["body"] = body;
+  while (e.furtherResults.size() < results.size())
+    e.furtherResults.push_back(e.g.addOutput(e.furtherResults.front()));
+  // Nothing reads the number of passes.
+  return e.g.addScalar(0, e.g.attrs.getI64Type());
+}
+
 static Name exportLoop(OpExporter &e, qnn::LoopEndOp op) {
+  if (auto slices = findSlices(*e.g.scopes, op); !slices.empty())
+    return exportScan(e, op, slices);
   Values results = {op.getRepeats()};
   llvm::append_range(results, op.getNext());
   llvm::append_range(results, op.getStacked());
@@ -325,8 +396,7 @@ ArrayRef<Operator> getControlOperators() {
           "Loop", importLoop, Rule::StaysFloat,
           "Layers in its body are quantized. It carries tensors of fixed rank"}
           .exporting(exportLoop),
-      {"Scan", importScan, Rule::StaysFloat,
-       "As Loop, which it is exported as"},
+      {"Scan", importScan, Rule::StaysFloat, "As Loop"},
   };
   return operators;
 }

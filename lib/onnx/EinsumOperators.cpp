@@ -192,7 +192,9 @@ static Value importEinsum(NodeImporter &node) {
 
 ArrayRef<Operator> getEinsumOperators() {
   static const Operator operators[] = {
-      {"Einsum", importEinsum, Rule::Accumulates, "It becomes matrix products"},
+      Operator{"Einsum", importEinsum, Rule::Accumulates,
+               "It becomes matrix products"}
+          .restorable(),
   };
   return operators;
 }

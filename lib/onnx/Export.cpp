@@ -5,6 +5,7 @@
 #include "dialects/qnn/Metadata.h"
 #include "dialects/qnn/Recipe.h"
 #include "lib/onnx/OpExporter.h"
+#include "lib/onnx/SourceNodes.h"
 
 using namespace mlir;
 
@@ -110,6 +111,8 @@ FailureOr<qopt::onnxio::Graph> qopt::exportOnnx(func::FuncOp function,
 
   qnn::Scopes scopes(body);
   g.scopes = &scopes;
+  SourceNodes sourceNodes(function, g.traits);
+  g.sourceNodes = &sourceNodes;
   if (failed(scopes.verify()) || failed(exportScope(g, scopes.getRoot())))
     return failure();
   connectOutputs(g, results);

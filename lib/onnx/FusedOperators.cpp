@@ -192,27 +192,35 @@ static Value importDynamicQuantizeMatMul(NodeImporter &node) {
 
 ArrayRef<Operator> getFusedOperators() {
   static const Operator operators[] = {
-      {"com.microsoft.BiasGelu", importBiasGelu<false>},
+      Operator{"com.microsoft.BiasGelu", importBiasGelu<false>}.restorable(),
       {"com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul,
        Rule::Converts},
-      {"com.microsoft.EmbedLayerNormalization", importEmbedNorm,
-       Rule::StaysFloat, "Its tables become int8"},
-      {"com.microsoft.FastGelu", importBiasGelu<true>},
-      {"com.microsoft.FusedConv", importFusedConv, Rule::Accumulates},
-      {"com.microsoft.FusedGemm", importFusedGemm, Rule::Accumulates},
-      {"com.microsoft.FusedMatMul", importFusedMatMul, Rule::Accumulates},
-      {"com.microsoft.Gelu", importBiasGelu<false>},
+      Operator{"com.microsoft.EmbedLayerNormalization", importEmbedNorm,
+               Rule::StaysFloat, "Its tables become int8"}
+          .restorable(),
+      Operator{"com.microsoft.FastGelu", importBiasGelu<true>}.restorable(),
+      Operator{"com.microsoft.FusedConv", importFusedConv, Rule::Accumulates}
+          .restorable(),
+      Operator{"com.microsoft.FusedGemm", importFusedGemm, Rule::Accumulates}
+          .restorable(),
+      Operator{"com.microsoft.FusedMatMul", importFusedMatMul,
+               Rule::Accumulates}
+          .restorable(),
+      Operator{"com.microsoft.Gelu", importBiasGelu<false>}.restorable(),
       {"com.microsoft.LayerNormalization", importOldLayerNorm, Rule::StaysFloat,
        "Also in the standard domain, before opset 17"},
       {"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat,
        Rule::Converts},
-      {"com.microsoft.QuickGelu", importQuickGelu},
+      Operator{"com.microsoft.QuickGelu", importQuickGelu}.restorable(),
       {"com.microsoft.SimplifiedLayerNormalization", importSimplifiedNorm,
        Rule::StaysFloat, "Also in the standard domain"},
-      {"com.microsoft.SkipLayerNormalization", importSkipNorm<false>,
-       Rule::StaysFloat, "No outputs of statistics"},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", importSkipNorm<true>,
-       Rule::StaysFloat, "No outputs of statistics"},
+      Operator{"com.microsoft.SkipLayerNormalization", importSkipNorm<false>,
+               Rule::StaysFloat, "No outputs of statistics"}
+          .restorable(),
+      Operator{"com.microsoft.SkipSimplifiedLayerNormalization",
+               importSkipNorm<true>, Rule::StaysFloat,
+               "No outputs of statistics"}
+          .restorable(),
   };
   return operators;
 }

@@ -94,6 +94,14 @@ struct ExternalData {
   llvm::raw_ostream &os;
 };
 
+/// False for a kind of attribute that only import knows, such as a tensor.
+bool canWriteAttribute(mlir::NamedAttribute attribute);
+/// The attributes of `node`, with the default values of those that it omits.
+mlir::DictionaryAttr addDefaultAttributes(const Node &node, int64_t opset);
+/// The oldest opset, from the base one on, for an operator from a file of
+/// `opset`.
+int64_t findLeastOpset(llvm::StringRef opType, int64_t opset);
+
 /// Whether the graph would pass protobuf's limit of 2 GB.
 bool needsExternalData(const Graph &graph);
 llvm::Error writeGraph(const Graph &graph, llvm::raw_ostream &os,

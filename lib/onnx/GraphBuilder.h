@@ -8,6 +8,8 @@
 
 namespace qopt::onnxio {
 
+class SourceNodes;
+
 /// What decides between the forms that different runtimes need.
 struct ModelTraits {
   /// Some tensor is.
@@ -81,6 +83,7 @@ public:
   Graph graph;
   /// Of the function that is exported.
   const qnn::Scopes *scopes = nullptr;
+  const SourceNodes *sourceNodes = nullptr;
 
 private:
   /// An int4 or uint4 constant, from bytes.

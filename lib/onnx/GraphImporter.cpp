@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/Annotations.h"
 #include "lib/onnx/Operators.h"
+#include "lib/onnx/SourceNodes.h"
 
 using namespace mlir;
 using llvm::createStringError;
@@ -51,6 +52,9 @@ llvm::Error GraphImporter::importNode(const Node &node) {
       llvm::make_pointer_range(llvm::make_range(
           lastBefore ? std::next(lastBefore->getIterator()) : body.begin(),
           body.end())));
+  if (row->isRestorable)
+    if (Attribute record = recordNode(node, getOpset(), inputs, outputs, added))
+      getRecords().insert(record);
   for (auto [name, value] : llvm::zip(node.outputs, outputs)) {
     if (!value)
       continue;

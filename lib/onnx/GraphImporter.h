@@ -9,6 +9,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace qopt::onnxio {
 
@@ -40,6 +41,11 @@ public:
 
   KnownBlocks &getBlocks() { return outer ? outer->getBlocks() : blocks; }
 
+  /// The records of the nodes that export can restore.
+  llvm::SetVector<mlir::Attribute> &getRecords() {
+    return outer ? outer->getRecords() : records;
+  }
+
   mlir::OpBuilder &builder;
 
 private:
@@ -51,6 +57,7 @@ private:
   llvm::StringSet<> usedTensors;
   uint64_t nextId = 0;
   KnownBlocks blocks;
+  llvm::SetVector<mlir::Attribute> records;
 };
 
 } // namespace qopt::onnxio

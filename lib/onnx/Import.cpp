@@ -8,6 +8,7 @@
 #include "dialects/qnn/Source.h"
 #include "lib/onnx/BlockOperators.h"
 #include "lib/onnx/Operators.h"
+#include "lib/onnx/SourceNodes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
@@ -135,6 +136,9 @@ llvm::Error FunctionImporter::import() {
     return error;
   fuseDequantizedBlocks(nodes, function.front());
   qnn::eraseDeadOps(function.front());
+  if (!nodes.getRecords().empty())
+    function->setAttr(kSourceNodesAttr,
+                      builder.getArrayAttr(nodes.getRecords().getArrayRef()));
   return llvm::Error::success();
 }
 

@@ -465,12 +465,13 @@ ArrayRef<Operator> getLayerOperators() {
       Operator{"GlobalAveragePool", importGlobalPool<qnn::GlobalAveragePoolOp>,
                Rule::Rescales}
           .exporting(exportTwin<qnn::GlobalAveragePoolOp>),
-      {"GlobalLpPool", importGlobalLpPool},
+      Operator{"GlobalLpPool", importGlobalLpPool}.restorable(),
       Operator{"GlobalMaxPool", importGlobalPool<qnn::GlobalMaxPoolOp>,
                Rule::KeepsScale}
           .exporting(exportTwin<qnn::GlobalMaxPoolOp>),
-      {"LpPool", importLpPool, Rule::StaysFloat,
-       "Pads smaller than the window"},
+      Operator{"LpPool", importLpPool, Rule::StaysFloat,
+               "Pads smaller than the window"}
+          .restorable(),
       Operator{"MatMul", importMatMul, Rule::Accumulates}.exporting(
           exportMatMul),
       Operator{"MaxPool", importMaxPool, Rule::KeepsScale,

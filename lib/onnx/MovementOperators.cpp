@@ -492,7 +492,7 @@ ArrayRef<Operator> getMovementOperators() {
           exportTwin<qnn::TileOp>),
       Operator{"Transpose", importTranspose, Rule::KeepsScale}.exporting(
           exportTranspose),
-      {"Trilu", importTrilu},
+      Operator{"Trilu", importTrilu}.restorable(),
       {"Unsqueeze", importUnsqueeze, Rule::KeepsScale},
   };
   return operators;

@@ -58,6 +58,21 @@ Attribute NodeReader::readAttribute(const AttributeProto &attribute) const {
   }
 }
 
+DictionaryAttr addDefaultAttributes(const Node &node, int64_t opset) {
+  MLIRContext *context = node.attributes.getContext();
+  const onnx::OpSchema *schema =
+      onnx::OpSchemaRegistry::Schema(node.opType, static_cast<int>(opset));
+  if (!schema)
+    return node.attributes;
+  llvm::StringSet<> nibbles;
+  NodeReader reader{"", context, nibbles};
+  NamedAttrList all(node.attributes);
+  for (const auto &[name, attribute] : schema->attributes())
+    if (attribute.default_value.has_type() && !all.get(name))
+      all.set(name, reader.readAttribute(attribute.default_value));
+  return all.getDictionary(context);
+}
+
 bool NodeReader::followNibbles(const NodeProto &node) {
   auto isNibbles = [&](StringRef name) { return nibbles.contains(name); };
   auto makesNibbles = [&](const AttributeProto &attribute) {

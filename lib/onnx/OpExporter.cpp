@@ -3,6 +3,7 @@
 #include "dialects/qnn/Annotations.h"
 #include "lib/onnx/Barriers.h"
 #include "lib/onnx/Operators.h"
+#include "lib/onnx/SourceNodes.h"
 
 using namespace mlir;
 
@@ -121,7 +122,8 @@ static LogicalResult exportOp(GraphBuilder &g, Operation *op) {
     return op->emitOpError("has no ONNX form");
   size_t numNodes = g.graph.nodes.size();
   OpExporter exporter(g, op, row->opType);
-  Name real = (*build)(exporter);
+  std::optional<Name> restored = g.sourceNodes->restore(g, op);
+  Name real = restored ? *restored : (*build)(exporter);
   if (exporter.hasFailed)
     return failure();
   if (needsBarrierAfter(op, g.traits))

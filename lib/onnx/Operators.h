@@ -29,6 +29,14 @@ struct Operator {
     });
   }
 
+  /// The same row, for an operator that import takes apart. Where its ops stay
+  /// as they are, export writes the operator again.
+  Operator restorable() const {
+    Operator row = *this;
+    row.isRestorable = true;
+    return row;
+  }
+
   /// With its domain in front, unless that is the standard one.
   llvm::StringRef opType;
   /// Returns the node's first output.
@@ -38,6 +46,7 @@ struct Operator {
   llvm::StringRef limits = "";
   /// By the names of qnn ops.
   std::vector<std::pair<llvm::StringRef, Export>> exports = {};
+  bool isRestorable = false;
 };
 
 mlir::Value importByName(NodeImporter &node, mlir::OperationName name,
@@ -63,7 +72,9 @@ Operator twin(llvm::StringRef opType) {
 mlir::Value importFunctionBody(NodeImporter &node);
 /// An operator that ONNX defines by simpler ones.
 inline Operator expanded(llvm::StringRef opType, Rule rule = Rule::StaysFloat) {
-  return {opType, importFunctionBody, rule, "From its ONNX function body"};
+  return Operator{opType, importFunctionBody, rule,
+                  "From its ONNX function body"}
+      .restorable();
 }
 
 llvm::ArrayRef<Operator> getAttentionOperators();

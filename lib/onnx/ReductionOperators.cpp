@@ -382,14 +382,17 @@ ArrayRef<Operator> getReductionOperators() {
       Operator{"LayerNormalization", importLayerNormalization}.exporting(
           exportLayerNorm),
       {"LogSoftmax", importLogSoftmax},
-      {"LpNormalization", importLpNormalization},
+      Operator{"LpNormalization", importLpNormalization}.restorable(),
       {"LRN", importLrn},
       expanded("MeanVarianceNormalization"),
       expanded("ReduceL1"),
-      {"ReduceL2", importReduction<reduceL2>, Rule::StaysFloat, "Floats only"},
+      Operator{"ReduceL2", importReduction<reduceL2>, Rule::StaysFloat,
+               "Floats only"}
+          .restorable(),
       expanded("ReduceLogSum"),
-      {"ReduceLogSumExp", importReduction<reduceLogSumExp>, Rule::StaysFloat,
-       "Floats only"},
+      Operator{"ReduceLogSumExp", importReduction<reduceLogSumExp>,
+               Rule::StaysFloat, "Floats only"}
+          .restorable(),
       Operator{
           "ReduceMax",
           importReduction<reduceOrPool<qnn::ReduceMaxOp, qnn::GlobalMaxPoolOp>>,
@@ -407,7 +410,7 @@ ArrayRef<Operator> getReductionOperators() {
       Operator{"ReduceSum", importReduction<reduce<qnn::ReduceSumOp>>}
           .exporting(exportReduction<qnn::ReduceSumOp>),
       expanded("ReduceSumSquare"),
-      {"RMSNormalization", importRmsNormalization},
+      Operator{"RMSNormalization", importRmsNormalization}.restorable(),
       Operator{"Softmax", importSoftmax}.exporting(exportSoftmax),
       Operator{"TopK", importTopK, Rule::StaysFloat,
                "The results are always sorted"}

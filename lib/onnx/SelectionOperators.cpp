@@ -233,19 +233,21 @@ static Name exportRoiAlign(OpExporter &e, qnn::RoiAlignOp op) {
 
 ArrayRef<Operator> getSelectionOperators() {
   static const Operator operators[] = {
-      {"Compress", importCompress, Rule::KeepsScale, "CPU only"},
-      {"EyeLike", importEyeLike},
+      Operator{"Compress", importCompress, Rule::KeepsScale, "CPU only"}
+          .restorable(),
+      Operator{"EyeLike", importEyeLike}.restorable(),
       Operator{"GridSample", importGridSample, Rule::StaysFloat,
                "1 to 3 spatial axes"}
           .exporting(exportGridSample),
-      {"Hardmax", importHardmax},
+      Operator{"Hardmax", importHardmax}.restorable(),
       Operator{"NonMaxSuppression", importSuppression, Rule::StaysFloat,
                "CPU only"}
           .exporting(exportSuppression),
       Operator{"NonZero", importNonZero, Rule::StaysFloat, "CPU only"}
           .exporting(exportTwin<qnn::NonZeroOp>),
-      {"OneHot", importOneHot},
-      {"ReverseSequence", importReverseSequence, Rule::KeepsScale},
+      Operator{"OneHot", importOneHot}.restorable(),
+      Operator{"ReverseSequence", importReverseSequence, Rule::KeepsScale}
+          .restorable(),
       Operator{"RoiAlign", importRoiAlign, Rule::StaysFloat, "CPU only"}
           .exporting(exportRoiAlign),
       {"Scatter", importScatterElements, Rule::StaysFloat, "CPU only"},
@@ -254,7 +256,9 @@ ArrayRef<Operator> getSelectionOperators() {
           .exporting(exportScatterElements),
       Operator{"ScatterND", importScatterNd, Rule::StaysFloat, "CPU only"}
           .exporting(exportScatterNd),
-      {"TensorScatter", importTensorScatter, Rule::StaysFloat, "CPU only"},
+      Operator{"TensorScatter", importTensorScatter, Rule::StaysFloat,
+               "CPU only"}
+          .restorable(),
   };
   return operators;
 }

@@ -164,21 +164,25 @@ static Name exportRandom(OpExporter &e, qnn::RandomOp op) {
 ArrayRef<Operator> getSignalOperators() {
   static const Operator operators[] = {
       expanded("BlackmanWindow"),
-      {"DFT", importDft, Rule::Accumulates,
-       "A fixed length up to 8,192. It becomes a dense layer"},
+      Operator{"DFT", importDft, Rule::Accumulates,
+               "A fixed length up to 8,192. It becomes a dense layer"}
+          .restorable(),
       expanded("HammingWindow"),
       expanded("HannWindow"),
-      {"RandomNormal", importRandom<true>, Rule::StaysFloat,
-       "The same noise in each run"},
+      Operator{"RandomNormal", importRandom<true>, Rule::StaysFloat,
+               "The same noise in each run"}
+          .restorable(),
       Operator{"RandomNormalLike", importRandom<true>, Rule::StaysFloat,
                "The same noise in each run"}
           .exporting(exportRandom),
-      {"RandomUniform", importRandom<false>, Rule::StaysFloat,
-       "The same noise in each run"},
+      Operator{"RandomUniform", importRandom<false>, Rule::StaysFloat,
+               "The same noise in each run"}
+          .restorable(),
       {"RandomUniformLike", importRandom<false>, Rule::StaysFloat,
        "The same noise in each run"},
-      {"STFT", importStft, Rule::Accumulates,
-       "Fixed frames of up to 8,192. It becomes a convolution"},
+      Operator{"STFT", importStft, Rule::Accumulates,
+               "Fixed frames of up to 8,192. It becomes a convolution"}
+          .restorable(),
   };
   return operators;
 }

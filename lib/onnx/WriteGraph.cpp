@@ -8,6 +8,7 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
 using namespace mlir;
@@ -16,13 +17,16 @@ using onnx::TensorProto;
 
 namespace qopt::onnxio {
 
-/// The oldest that has the base opset, so that the most runtimes load it.
-static constexpr int64_t kIrVersion = 10;
 /// Runtimes read shapes and scalars only from the model itself.
 static constexpr size_t kMinExternalBytes = 1024;
 static constexpr uint64_t kExternalAlignment = 64;
 /// Leaves room for the nodes.
 static constexpr uint64_t kMaxInlineBytes = 2'000'000'000;
+
+/// The oldest that has `opset`, so that the most runtimes load the model.
+static int64_t findIrVersion(int64_t opset) {
+  return std::clamp<int64_t>(opset - 12, 10, 13);
+}
 
 static std::string getBytes(ElementsAttr elements) {
   if (elements.getElementType().isInteger(1)) {
@@ -69,6 +73,22 @@ static void writeTensor(TensorProto &tensor, ElementsAttr elements,
     entry->set_value(value);
   }
   os << bytes;
+}
+
+bool canWriteAttribute(NamedAttribute attribute) {
+  if (auto list = dyn_cast<ArrayAttr>(attribute.getValue()))
+    return llvm::all_of(list, llvm::IsaPred<StringAttr>);
+  return isa<IntegerAttr, FloatAttr, StringAttr, DenseF32ArrayAttr,
+             DenseI64ArrayAttr>(attribute.getValue());
+}
+
+int64_t findLeastOpset(StringRef opType, int64_t opset) {
+  auto find = [&](int64_t version) {
+    return onnx::OpSchemaRegistry::Schema(opType.str(),
+                                          static_cast<int>(version));
+  };
+  const onnx::OpSchema *own = find(opset);
+  return own && !find(kBaseOpset) ? own->SinceVersion() : kBaseOpset;
 }
 
 static void writeAttribute(AttributeProto &proto, NamedAttribute attribute) {
@@ -162,7 +182,7 @@ bool needsExternalData(const Graph &graph) {
 llvm::Error writeGraph(const Graph &graph, raw_ostream &os,
                        std::optional<ExternalData> external) {
   onnx::ModelProto model;
-  model.set_ir_version(kIrVersion);
+  model.set_ir_version(findIrVersion(graph.opset));
   model.set_producer_name("qopt");
   model.add_opset_import()->set_version(graph.opset);
   if (graph.metadata)

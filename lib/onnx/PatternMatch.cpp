@@ -1,0 +1,156 @@
+#include "lib/onnx/PatternMatch.h"
+
+#include "dialects/qnn/Builders.h"
+#include "dialects/qnn/Reshapes.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace qopt::onnxio {
+
+bool isReversible(Operation *op) {
+  if (auto reshape = dyn_cast_if_present<qnn::ReshapeOp>(op)) {
+    ArrayRef<int64_t> shape = reshape.getInput().getType().getShape();
+    return qnn::followsFromCount(shape) && !llvm::is_contained(shape, 0);
+  }
+  return isa_and_present<qnn::TransposeOp>(op);
+}
+
+namespace {
+
+/// The real view of a quantized tensor counts as floats.
+bool fitsType(Value expected, Value actual) {
+  RankedTensorType wanted = qnn::getTensorType(expected),
+                   found = qnn::getTensorType(actual);
+  return wanted.getShape() == found.getShape() &&
+         (wanted.getElementType() == found.getElementType() ||
+          (wanted.getElementType().isF32() && qnn::isQuantized(found)));
+}
+
+Value skipConversions(Value value) {
+  while (isa_and_present<qnn::QuantizeOp, qnn::DequantizeOp, qnn::RequantizeOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+/// The reversible op that alone reads an argument, or null.
+Operation *findEdge(Value argument) {
+  return isa<BlockArgument>(argument) && argument.hasOneUse() &&
+                 isReversible(*argument.user_begin())
+             ? *argument.user_begin()
+             : nullptr;
+}
+
+bool isSameOp(Operation *wanted, Operation *found) {
+  return found && wanted->getName() == found->getName() &&
+         wanted->getNumOperands() == found->getNumOperands() &&
+         wanted->getPropertiesAsAttribute() ==
+             found->getPropertiesAsAttribute();
+}
+
+class Matcher {
+public:
+  bool match(Value expected, Value actual) {
+    if (isa<BlockArgument>(expected))
+      return fitsType(expected, actual) && bind(expected, actual);
+    if (matched.contains({expected, actual}))
+      return true;
+    if (!fitsType(expected, actual) || !matchOps(expected, actual))
+      return false;
+    matched.insert({expected, actual});
+    return true;
+  }
+
+  /// Tensors whose shape alone is read may be in another type.
+  bool matchShapes() {
+    while (!shapes.empty()) {
+      auto [expected, actual] = shapes.pop_back_val();
+      Value known = values.lookup(expected);
+      if (known ? skipConversions(known) != skipConversions(actual)
+                : !match(expected, actual))
+        return false;
+    }
+    return true;
+  }
+
+  std::optional<MatchedInput> findInput(BlockArgument argument) const {
+    if (Value value = values.lookup(argument))
+      return MatchedInput{value};
+    Operation *edge = findEdge(argument);
+    Value value = edge ? values.lookup(edge->getResult(0)) : nullptr;
+    if (!value)
+      return std::nullopt;
+    Operation *found = value.getDefiningOp();
+    return isSameOp(edge, found) && fitsType(argument, found->getOperand(0))
+               ? MatchedInput{found->getOperand(0)}
+               : MatchedInput{value, edge};
+  }
+
+private:
+  bool bind(Value expected, Value actual) {
+    return values.try_emplace(expected, actual).first->second == actual;
+  }
+
+  bool matchOps(Value expected, Value actual) {
+    Operation *wanted = expected.getDefiningOp(),
+              *found = actual.getDefiningOp();
+    if (ElementsAttr elements = qnn::getConstant(expected))
+      return expected.getType() == actual.getType() &&
+             qnn::getConstant(actual) &&
+             qnn::getRawBytes(elements) ==
+                 qnn::getRawBytes(qnn::getConstant(actual));
+    if (llvm::any_of(wanted->getOperands(), findEdge))
+      return bind(expected, actual);
+    // Quantizing lets a selection work on the stored values.
+    if (auto real = dyn_cast_if_present<qnn::DequantizeOp>(found))
+      return match(expected, real.getInput());
+    if (!isSameOp(wanted, found) ||
+        cast<OpResult>(expected).getResultNumber() !=
+            cast<OpResult>(actual).getResultNumber())
+      return false;
+    if (isa<qnn::ShapeOfOp>(wanted)) {
+      shapes.emplace_back(wanted->getOperand(0), found->getOperand(0));
+      return true;
+    }
+    bool selects =
+        qnn::getQuantizationRule(found) == qnn::QuantizationRule::KeepsScale &&
+        !isa<qnn::RealAttributesOpInterface>(found);
+    if (!selects && llvm::any_of(found->getOperandTypes(), [](Type type) {
+          return qnn::isQuantized(type);
+        }))
+      return false;
+    values.try_emplace(expected, actual);
+    return llvm::all_of_zip(
+        wanted->getOperands(), found->getOperands(),
+        [&](Value one, Value other) { return match(one, other); });
+  }
+
+  DenseMap<Value, Value> values;
+  DenseSet<std::pair<Value, Value>> matched;
+  SmallVector<std::pair<Value, Value>> shapes;
+};
+
+} // namespace
+
+std::optional<SmallVector<MatchedInput>>
+matchPattern(Block &pattern, Value expected, Value actual) {
+  // These would match any tensor.
+  Operation *root = expected.getDefiningOp();
+  if (!root || root->getNumOperands() == 0 || findEdge(root->getOperand(0)))
+    return std::nullopt;
+  Matcher matcher;
+  if (!matcher.match(expected, actual) || !matcher.matchShapes())
+    return std::nullopt;
+  SmallVector<MatchedInput> inputs;
+  for (BlockArgument argument : pattern.getArguments()) {
+    std::optional<MatchedInput> input = matcher.findInput(argument);
+    if (!input)
+      return std::nullopt;
+    inputs.push_back(*input);
+  }
+  return inputs;
+}
+
+} // namespace qopt::onnxio

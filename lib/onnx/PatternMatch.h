@@ -1,0 +1,28 @@
+// Finds the ops of one small function in another.
+
+#ifndef QOPT_LIB_ONNX_PATTERNMATCH_H
+#define QOPT_LIB_ONNX_PATTERNMATCH_H
+
+#include "dialects/qnn/QnnOps.h"
+
+namespace qopt::onnxio {
+
+/// Whether `op` is a transpose or a reshape that another can undo. At the edge
+/// of a pattern, such an op may have merged with those around it.
+bool isReversible(mlir::Operation *op);
+
+struct MatchedInput {
+  mlir::Value value;
+  /// If set, `value` stands for what this op makes of the pattern's argument.
+  mlir::Operation *reversible = nullptr;
+};
+
+/// If `actual` is computed as `expected` is in `pattern`, what stands for each
+/// of the pattern's arguments. An op that only selects values may be quantized
+/// where the pattern's is not.
+std::optional<llvm::SmallVector<MatchedInput>>
+matchPattern(mlir::Block &pattern, mlir::Value expected, mlir::Value actual);
+
+} // namespace qopt::onnxio
+
+#endif // QOPT_LIB_ONNX_PATTERNMATCH_H

@@ -1,0 +1,178 @@
+#include "lib/onnx/SourceNodes.h"
+
+#include "dialects/qnn/Builders.h"
+#include "lib/onnx/Import.h"
+#include "lib/onnx/Operators.h"
+#include "lib/onnx/PatternMatch.h"
+#include "passes/Pipelines.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+
+namespace qopt::onnxio {
+
+using Operations = llvm::SmallPtrSetImpl<Operation *>;
+
+static bool isComputed(Value value, const Operations &added,
+                       DenseMap<Value, bool> &known) {
+  Operation *op = value.getDefiningOp();
+  if (!added.contains(op))
+    return !qnn::getConstant(value);
+  if (!known.contains(value)) {
+    bool computed = llvm::any_of(op->getOperands(), [&](Value operand) {
+      return isComputed(operand, added, known);
+    });
+    known[value] = computed;
+  }
+  return known.at(value);
+}
+
+/// The value of a small input that the node's ops absorb, or else null. Others
+/// stay open, so that one record serves many nodes, and holds no weights.
+static ElementsAttr findParameter(Value input, const Operations &added) {
+  constexpr size_t kMaxBytes = 1 << 15;
+  ElementsAttr elements = qnn::getConstant(input);
+  if (!elements || qnn::getByteSize(elements.getShapedType()) > kMaxBytes)
+    return nullptr;
+  DenseMap<Value, bool> known;
+  bool isOperand = qnn::isFloatTensor(input) &&
+                   llvm::any_of(input.getUsers(), [&](Operation *user) {
+                     return added.contains(user) &&
+                            isComputed(user->getResult(0), added, known);
+                   });
+  return isOperand && elements.getNumElements() > 1 ? nullptr : elements;
+}
+
+Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
+                     ArrayRef<Value> outputs, const Operations &added) {
+  if (!node.graphs.empty() || outputs.empty() || !outputs.front() ||
+      !llvm::all_of(node.attributes, canWriteAttribute))
+    return nullptr;
+  Graph graph;
+  graph.opset = std::max<int64_t>(opset, kBaseOpset);
+  Node &copy = graph.nodes.emplace_back(
+      Node{"node", node.opType, {}, {}, node.attributes});
+  for (auto [index, input] : llvm::enumerate(inputs)) {
+    const std::string &name =
+        copy.inputs.emplace_back(input ? "x" + std::to_string(index) : "");
+    if (ElementsAttr elements = input ? findParameter(input, added) : nullptr)
+      graph.constants[name] = elements;
+    else if (input)
+      graph.inputs.push_back(describePort(name, input.getType()));
+  }
+  for (auto [index, name] : llvm::enumerate(node.outputs))
+    copy.outputs.push_back(name.empty() ? "" : "y" + std::to_string(index));
+  graph.outputs.push_back(describePort("y0", outputs.front().getType()));
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  llvm::cantFail(writeGraph(graph, os));
+  Builder b(outputs.front().getContext());
+  return DenseElementsAttr::getFromRawBuffer(
+      RankedTensorType::get(static_cast<int64_t>(bytes.size()), b.getI8Type()),
+      {bytes.data(), bytes.size()});
+}
+
+static std::optional<SourceNodes::Pattern> readPattern(Attribute record) {
+  auto elements = dyn_cast<DenseIntElementsAttr>(record);
+  if (!elements)
+    return std::nullopt;
+  MLIRContext *context = record.getContext();
+  // What a node has to say was said on import. Without it, its ops are written.
+  ScopedDiagnosticHandler quiet(context,
+                                [](Diagnostic &) { return success(); });
+  ArrayRef<char> bytes = elements.getRawData();
+  llvm::MemoryBufferRef file({bytes.data(), bytes.size()}, "");
+  std::optional<Graph> graph = llvm::expectedToOptional(readGraph(
+      file, context, {}, {},
+      [](StringRef opType) {
+        const Operator *row = findOperator(opType);
+        return row && row->isRestorable;
+      },
+      nullptr));
+  if (!graph || graph->nodes.size() != 1 || graph->outputs.size() != 1)
+    return std::nullopt;
+  OwningOpRef<ModuleOp> ops = importOnnx(file, context);
+  PassManager pm(context);
+  buildQdqPipeline(pm);
+  if (!ops || failed(pm.run(*ops)))
+    return std::nullopt;
+  return SourceNodes::Pattern{std::move(*graph), std::move(ops)};
+}
+
+static Block &getOps(const SourceNodes::Pattern &pattern) {
+  return cast<func::FuncOp>((*pattern.ops).getBody()->front()).front();
+}
+
+SourceNodes::SourceNodes(func::FuncOp function, const ModelTraits &traits) {
+  auto records = function->getAttrOfType<ArrayAttr>(kSourceNodesAttr);
+  for (Attribute record : records ? records.getValue() : ArrayRef<Attribute>())
+    if (std::optional<Pattern> pattern = readPattern(record))
+      // TensorRT has only the standard operators.
+      if (!traits.isSymmetric ||
+          !StringRef(pattern->graph.nodes.front().opType).contains('.'))
+        patterns.push_back(std::move(*pattern));
+  // One pattern may be the end of another.
+  llvm::stable_sort(patterns, [](const Pattern &a, const Pattern &b) {
+    return getOps(a).getOperations().size() > getOps(b).getOperations().size();
+  });
+}
+
+static Name reverse(GraphBuilder &g, const Name &real, Operation *reversible) {
+  if (auto transpose = dyn_cast<qnn::TransposeOp>(reversible))
+    return g.addNode(
+        "Transpose", real,
+        g.attrs.getNamedAttr(
+            "perm", g.attrs.getDenseI64ArrayAttr(
+                        invertPermutationVector(transpose.getPermutation()))));
+  Shape shape(getShape(reversible->getOperand(0)));
+  llvm::replace(shape, ShapedType::kDynamic, int64_t{-1});
+  return g.addNode("Reshape", {real, g.addIntegers(shape)});
+}
+
+/// Adds the node of `pattern`, and returns its first output.
+static Name addMatch(GraphBuilder &g, const SourceNodes::Pattern &pattern,
+                     ArrayRef<MatchedInput> matched) {
+  const Node &node = pattern.graph.nodes.front();
+  llvm::StringMap<Name> names;
+  for (auto [port, input] : llvm::zip(pattern.graph.inputs, matched)) {
+    Name real = g.getReal(input.value);
+    names[port.name] =
+        input.reversible ? reverse(g, real, input.reversible) : real;
+  }
+  auto inputs = llvm::map_to_vector(node.inputs, [&](StringRef name) {
+    ElementsAttr elements = pattern.graph.constants.lookup(name);
+    return elements ? g.addConstant(elements) : names.lookup(name);
+  });
+  int64_t opset = findLeastOpset(node.opType, pattern.graph.opset);
+  g.graph.opset = std::max(g.graph.opset, opset);
+  // ONNX's shape inference mishandles some attributes that are left out.
+  Name first = g.addNode(node.opType, inputs,
+                         addDefaultAttributes(node, opset).getValue());
+  // A runtime may tell from these what the node is to do.
+  for (StringRef output : llvm::drop_begin(node.outputs))
+    if (output.empty())
+      g.graph.nodes.back().outputs.emplace_back();
+    else
+      g.addOutput(first);
+  return first;
+}
+
+std::optional<Name> SourceNodes::restore(GraphBuilder &g, Operation *op) const {
+  if (op->getNumResults() != 1)
+    return std::nullopt;
+  for (const Pattern &pattern : patterns) {
+    Block &ops = getOps(pattern);
+    Value result = ops.getTerminator()->getOperand(0);
+    if (auto inputs = matchPattern(ops, result, op->getResult(0)))
+      return addMatch(g, pattern, *inputs);
+    if (Operation *last = result.getDefiningOp(); isReversible(last))
+      if (auto inputs =
+              matchPattern(ops, last->getOperand(0), op->getResult(0)))
+        return reverse(g, addMatch(g, pattern, *inputs), last);
+  }
+  return std::nullopt;
+}
+
+} // namespace qopt::onnxio

@@ -1,0 +1,124 @@
+"""An operator that import takes apart is exported as that operator again."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+from further_cases import FURTHER, FURTHER_ON_CPU, fused
+from onnx_terms import X, build_untyped, noise, op, results, subgraph
+from operator_cases import SEQUENCE, cast, floats
+from support import assert_close, oracle, sqnr
+from test_operators import MANUAL, export_again, open_axes
+
+COMPOSITES = {row.split()[1] for row in MANUAL.splitlines() if " | yes | " in row} | {"Scan"}
+
+
+def count_composites(model):
+    names = (f"{node.domain}.{node.op_type}".lstrip(".") for node in model.graph.node)
+    return Counter(name for name in names if name in COMPOSITES)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize(
+    "name", ["functions", "totals", "newest", "cache", "found_sizes", "control"]
+)
+def test_a_float_model_keeps_them(tools, name, dynamic):
+    shape, terms, opset = (FURTHER | FURTHER_ON_CPU)[name]
+    model = build_untyped(open_axes(shape) if dynamic else shape, terms, opset)
+    # The base opset has no CumProd, so it becomes a Scan.
+    products = Counter("Scan" for node in model.graph.node if node.op_type == "CumProd")
+    expected = count_composites(model) + products
+    assert count_composites(onnx.load(export_again(tools, model))) == expected != {}
+
+
+def dense(x, inputs=6, outputs=6):
+    return op("MatMul", x, noise(inputs, outputs) / np.float32(inputs**0.5))
+
+
+FEATURES = dense(X)
+HEADS = op("Transpose", op("Reshape", dense(X, 6, 8), [0, 5, 2, 4]), perm=[0, 2, 1, 3])
+TURNED = op(
+    "RotaryEmbedding",
+    HEADS,
+    noise(9, 2),
+    np.flip(noise(9, 2)),
+    cast(op("Abs", op("ReduceMean", op("Tanh", X), [2], keepdims=0)), "INT64"),
+)
+STEP = op("Tanh", op("Add", dense("state"), dense("row")))
+SCAN = op(
+    "Scan",
+    op("ReduceMax", X, [1], keepdims=0),
+    FEATURES,
+    body=subgraph([STEP, op("Neg", STEP)], state=np.float32, row=np.float32),
+    num_scan_inputs=1,
+    scan_input_axes=[1],
+    outputs=2,
+)
+BETWEEN_LAYERS = {
+    "Selu": [dense(op("Selu", FEATURES))],
+    "ReverseSequence": [dense(op("ReverseSequence", FEATURES, [3, 5], batch_axis=0, time_axis=1))],
+    "Compress": [
+        dense(
+            op(
+                "Compress",
+                FEATURES,
+                op("Greater", op("ReduceSum", X, [0, 2], keepdims=0), -99.0),
+                axis=1,
+            )
+        )
+    ],
+    "OneHot": [dense(op("OneHot", op("ArgMax", X, axis=2, keepdims=0), 6, floats(0, 1)))],
+    "RotaryEmbedding": [dense(op("Transpose", TURNED, perm=[0, 2, 1, 3]), 4)],
+    "RMSNormalization": [dense(op("RMSNormalization", FEATURES, noise(6)))],
+    "com.microsoft.SkipLayerNormalization": [
+        dense(fused("SkipLayerNormalization", FEATURES, X, *noise(2, 6)))
+    ],
+    "Scan": results(SCAN),
+}
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["direct", "stored"])
+@pytest.mark.parametrize("name", BETWEEN_LAYERS)
+def test_a_quantized_model_keeps_them(tools, name, stored):
+    model, data = build_untyped(SEQUENCE, BETWEEN_LAYERS[name], 23), {X: noise(*SEQUENCE)}
+    path, report = tools.quantize(model, data, suffix=".mlirbc" if stored else ".onnx")
+    if stored:
+        tools.call("qopt-translate", "--export-onnx", path, "-o", path := tools.path(".onnx"))
+    onnx.checker.check_model(path, full_check=True)
+    exported = onnx.load(path)
+    assert report["int8_mac_fraction"] == 1 and count_composites(exported) == {name: 1}
+    assert sqnr(oracle(path, data), oracle(model, data)) > 25
+    is_new = name in ("RotaryEmbedding", "RMSNormalization")
+    assert exported.opset_import[0].version == (23 if is_new else 21)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        op("STFT", op("Reshape", X, [0, 30, 1]), 4, np.hanning(8).astype("f")),
+        op("Einsum", X, op("Tanh", X), equation="bic,bjc->bij"),
+    ],
+    ids=["STFT", "Einsum"],
+)
+def test_products_in_int8_are_exported_as_layers(tools, term):
+    model, data = build_untyped(SEQUENCE, [term]), {X: noise(*SEQUENCE)}
+    assert count_composites(onnx.load(export_again(tools, model))) == count_composites(model)
+    path, report = tools.quantize(model, data, suffix=".onnx")
+    assert report["int8_layers"] == 1 and not count_composites(onnx.load(path))
+
+
+def test_ops_that_were_edited_are_exported_as_they_are(tools):
+    model, data = build_untyped([6], [op("Softsign", X, name="y")]), {X: noise(6)}
+    edited = tools.translate(model).replace("qnn.div", "qnn.mul")
+    tools.call(
+        "qopt-translate", "--export-onnx", tools.save(edited), "-o", path := tools.path(".onnx")
+    )
+    assert_close(oracle(path, data), {"y_0": data[X] * (1 + np.abs(data[X]))})
+
+
+def test_a_symmetric_export_has_only_standard_operators(tools):
+    model = build_untyped(SEQUENCE, [dense(fused("QuickGelu", FEATURES))])
+    for scheme, count in ("affine", 1), ("symmetric", 0):
+        path, _ = tools.quantize(model, {X: noise(*SEQUENCE)}, f"--scheme={scheme}", suffix=".onnx")
+        assert count_composites(onnx.load(path)).total() == count
