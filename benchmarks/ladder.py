@@ -18,6 +18,7 @@ STEPS = {
     "A scale for each channel": "trust_channels = true",
     "A scale for each row": 'input_form = "per-row"',
     "16-bit inputs": 'input_form = "16-bit"',
+    "16-bit inputs and weights": 'input_form = "16-bit-both"',
     "8-bit weights only": "fallback = true\nint8_weights = true",
     "Float": "fallback = true",
 }

@@ -71,6 +71,7 @@ void buildScaleChanges(OpPassManager &pm) {
 void buildQdqRounding(OpPassManager &pm) {
   pm.addPass(createExpandCompositesPass());
   pm.addPass(createFreezeFakeQuantPass());
+  pm.addPass(createExpandWordsPass());
   pm.addPass(createFuseQdqPass());
   pm.addPass(createInsertRequantizePass());
   pm.addPass(createRoundConvolutionsPass());
@@ -143,8 +144,7 @@ struct VectorOptions : PassPipelineOptions<Derived> {
     CpuOptions options{true, true, layers, {isa, amx}, arena};
     if (shapes.empty())
       return buildCpuPipeline(pm, options);
-    if (layers != Generated::All)
-      options.generated = Generated::Int8;
+    options.isOpen = true;
     buildOpenPreparation(pm, llvm::to_vector(shapes), {});
     buildCpuLowering(pm, options);
   }

@@ -133,7 +133,7 @@ def Kernel_LayerOpInterface : OpInterface<"LayerOpInterface"> {
     ::mlir::OperandRange getExtras() { return getExtrasMutable(); }
     ::mlir::Value getInit() { return getInitMutable().get(); }
     /// Of the epilogue's first argument: f32, or i32 for a plain sum of
-    /// products of bytes.
+    /// products of integers.
     ::mlir::Type getSumType();
     /// The epilogue's argument for the old element of `init`.
     ::mlir::BlockArgument getOldResult() {
@@ -180,8 +180,9 @@ class Kernel_LayerOp<string mnemonic, list<Trait> traits = []>
 def Kernel_ConvOp : Kernel_LayerOp<"conv"> {
   let summary = "Convolution with an epilogue";
   let description = [{
-    Channels are last. With no spatial axes this is a dense layer. An integer
-    input is unsigned, its weights are signed, and padding reads as
+    Channels are last. With no spatial axes this is a dense layer. An 8-bit input
+    is unsigned. A 16-bit input, which only generated CPU kernels take, is signed.
+    Weights are signed and as wide as the input, and padding reads as
     `input_zero_point`. The sums are `sum((x - input_zero_point) * w)`.
 
     In the place of an epilogue region it may have *post-ops*: the attributes
@@ -202,8 +203,8 @@ def Kernel_ConvOp : Kernel_LayerOp<"conv"> {
     is compiled, `finish` names that task, and `with` lists the task's buffers.
   }];
   let arguments = (ins
-    Kernel_Buffer<[F32, I8]>:$input,
-    Variadic<Kernel_Buffer<[F32, I8, I16, I32]>>:$extras,
+    Kernel_Buffer<[F32, I8, I16]>:$input,
+    Variadic<Kernel_Buffer<[F32, I8, I16, I32, I64]>>:$extras,
     Kernel_Buffer<[F32, I8, I16, I32]>:$init,
     ElementsAttr:$weights,
     DenseI64ArrayAttr:$strides,
@@ -228,6 +229,9 @@ def Kernel_ConvOp : Kernel_LayerOp<"conv"> {
     UnitAttr:$winograd,
     OptionalAttr<FlatSymbolRefAttr>:$finish
   );
+  let opDeclarations = [{
+    bool hasWords() { return getWeights().getElementType().isInteger(16); }
+  }];
   let assemblyFormat = "$input " # extrasAndInit # " (`then` $activation^)?" #
       " attr-dict `:` type($input) `,` type($init) " # resultAndEpilogue;
 }

@@ -91,6 +91,14 @@ std::optional<RealRange> findSeenRange(Value value) {
   return getCalibratedRange(value);
 }
 
+QuantizeOp findHighBytes(ContractionOpInterface layer) {
+  auto low = skipSelections(layer.getInput()).getDefiningOp<QuantizeOp>();
+  auto rest = low ? low.getInput().getDefiningOp<SubOp>() : nullptr;
+  auto real = rest ? rest.getRhs().getDefiningOp<DequantizeOp>() : nullptr;
+  auto high = real ? real.getInput().getDefiningOp<QuantizeOp>() : nullptr;
+  return high && high.getInput() == rest.getLhs() ? high : nullptr;
+}
+
 bool hasFilters(ContractionOpInterface layer) {
   RankedTensorType weights = getTensorType(layer.getWeights());
   return getConstant(layer.getWeights()) &&

@@ -49,6 +49,10 @@ skipSelections(mlir::Value value,
 /// moves.
 std::optional<RealRange> findSeenRange(mlir::Value value);
 
+/// If an integer layer only adds the low bytes of a 16-bit input, the op that
+/// gives the high bytes. Otherwise null.
+QuantizeOp findHighBytes(ContractionOpInterface layer);
+
 /// Whether a layer has one constant filter per output channel.
 bool hasFilters(ContractionOpInterface layer);
 

@@ -42,8 +42,8 @@ def Qnn_Dialect : Dialect {
     | `qnn.further_results = [ {qnn.name = "i"} ]` | On an op with several results, the attributes above describe the first. This has those of each other result. |
     | `qnn.slice_step = 4` | Asks `qopt-slice-channel` to split this op. |
     | `qnn.rounded = [dense<3> : tensor<1x2xi8>, array<f32: 0.5>]` | A layer's weights, rounded ahead of time, and each filter's scale. `qopt-quantize` takes a filter's if it arrives at that scale too. |
-    | `qnn.weights_in_place` | On a function that is about to be lowered: float dense layers read their weights where they are, which is slower but needs no packed copy. |
     | `qnn.blocks = {values = ..., scales = ...}` | The same for 4-bit weights in blocks, with `zero_points`. They were multiplied by `factors`, if those are there, so the layer's input is to be divided. |
+    | `qnn.weights_in_place` | On a function that is about to be lowered: float dense layers read their weights where they are, which is slower but needs no packed copy. |
     | `qnn.float_reason = "..."` | Why `qopt-quantize` left this op in float. |
 
     The module of a saved model has `qnn.format_version = #qnn.version<2>`.

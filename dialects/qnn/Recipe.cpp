@@ -212,8 +212,9 @@ ArrayRef<RecipeKey> getRecipeKeys() {
       flagKey(KeyScope::Layer, "restore", &Recipe::restore),
       flagKey(KeyScope::Layer, "fallback", &Recipe::fallback),
       flagKey(KeyScope::Layer, "int8_weights", &Recipe::int8Weights),
-      choiceKey<InputForm>(KeyScope::Layer, "input_form", &Recipe::inputForm,
-                           {{"static"}, {"per-row"}, {"16-bit"}}),
+      choiceKey<InputForm>(
+          KeyScope::Layer, "input_form", &Recipe::inputForm,
+          {{"static"}, {"per-row"}, {"16-bit"}, {"16-bit-both"}}),
       flagKey(KeyScope::Layer, "correct_bias", &Recipe::correctBias),
       flagKey(KeyScope::Layer, "gptq", &Recipe::gptq),
 

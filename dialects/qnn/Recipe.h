@@ -17,7 +17,7 @@ namespace qopt::qnn {
 enum class Scheme : uint8_t { Affine, Symmetric, Mxnet };
 enum class Signedness : uint8_t { Int8, Uint8, Auto };
 enum class Granularity : uint8_t { Tensor, Channel, Group };
-enum class InputForm : uint8_t { Static, PerRow, TwoBytes };
+enum class InputForm : uint8_t { Static, PerRow, TwoBytes, Words };
 enum class Ties : uint8_t { Upward, Away };
 enum class Effort : uint8_t { Fast, Thorough };
 enum class Mode : uint8_t { Smart, Full };

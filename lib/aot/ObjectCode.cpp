@@ -39,10 +39,11 @@ public:
     bool isExtended = module.getFunction("qopt_create_extended_conv");
     bool usesOneDnn = isExtended || module.getFunction("qopt_create_conv") ||
                       module.getFunction("qopt_create_matmul");
-    int version = module.getFunction("qopt_describe_launch") ? 4
-                  : symbol(runtime::kSizesSuffix)            ? 3
-                  : isExtended                               ? 2
-                                                             : 1;
+    int version = module.getFunction("qopt_run_open_kernel")   ? 6
+                  : module.getFunction("qopt_describe_launch") ? 4
+                  : symbol(runtime::kSizesSuffix)              ? 3
+                  : isExtended                                 ? 2
+                                                               : 1;
     return buildImage(version, usesOneDnn, lowered.inputs, lowered.outputs,
                       number(0));
   }

@@ -403,7 +403,7 @@ private:
                            BoolAttr::get(context, *report.trustsChannels));
     config->addRule(context, "fallback", &Config::Rule::tensors,
                     report.getRaisedNames(Precision::Float));
-    for (Precision form : {Precision::PerRow, Precision::TwoBytes})
+    for (Precision form : kInputForms)
       config->addRule(context, "input_form", &Config::Rule::tensors,
                       report.getRaisedNames(form),
                       StringAttr::get(context, getName(form)));

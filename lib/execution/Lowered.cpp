@@ -40,10 +40,11 @@ static FailureOr<StringRef> lowerForGpu(ModuleOp module, Machine machine) {
 
 /// Generated kernels are fixed to their instruction set, while oneDNN picks its
 /// own at load. So a library for an older processor than this has none.
-static Generated chooseGenerated(Machine machine, const Processor &processor) {
+static Generated chooseGenerated(Machine machine, const Processor &processor,
+                                 bool isOpen) {
   if (machine.target == Target::Llvm)
     return Generated::All;
-  if (machine.purpose == Purpose::Trial)
+  if (machine.purpose == Purpose::Trial && !isOpen)
     return Generated::None;
   if (processor.getIsa().dot == cpu::Dot::Vnni)
     return Generated::Int8;
@@ -58,11 +59,10 @@ static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
   ModuleOp module = *lowered.module;
   PassManager tasks(module.getContext()), code(module.getContext());
   CpuOptions options;
-  options.generated = chooseGenerated(machine, processor);
-  if (!getEntry(module)->hasAttr(qnn::kInputSizesAttr))
+  options.isOpen = getEntry(module)->hasAttr(qnn::kInputSizesAttr);
+  options.generated = chooseGenerated(machine, processor, options.isOpen);
+  if (!options.isOpen)
     buildLoweringPreparation(tasks);
-  else if (options.generated != Generated::All)
-    options.generated = Generated::Int8;
   options.vectors.isa = processor.getIsa().name;
   options.vectors.amx = processor.hasAmx();
   buildCpuTasks(tasks, options);
@@ -81,7 +81,7 @@ static LogicalResult lowerForCpu(Lowered &lowered, Machine machine,
 /// is mostly weights, which should be in memory once.
 static void spareWeightCopies(ModuleOp model) {
   func::FuncOp entry = getEntry(model);
-  if (!findBlockLayers(entry.front()).empty())
+  if (llvm::any_of(llvm::make_pointer_range(entry.front()), asksForBlocks))
     entry->setAttr(qnn::kWeightsInPlaceAttr, UnitAttr::get(model.getContext()));
 }
 

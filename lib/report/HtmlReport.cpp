@@ -143,6 +143,8 @@ void writePrecision(raw_ostream &os, const LayerFindings &layer) {
   if (layer.precision == Precision::PerRow ||
       layer.precision == Precision::TwoBytes)
     os << describe(layer.precision) << "<small>with 8-bit weights";
+  else if (layer.precision == Precision::Words)
+    os << describe(layer.precision) << "<small>summed in 32 bits";
   else if (!layer.floatReason.empty())
     os << (layer.weightBits == 8 ? "float, 8-bit weights" : "float")
        << "<small>" << escapeHtml(layer.floatReason);

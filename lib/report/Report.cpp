@@ -1,5 +1,6 @@
 #include "lib/report/Report.h"
 
+#include "dialects/qnn/Graph.h"
 #include "dialects/qnn/Nibbles.h"
 #include "dialects/qnn/QnnOps.h"
 #include "dialects/qnn/RangeAnalysis.h"
@@ -7,7 +8,6 @@
 #include "lib/calibration/Table.h"
 #include "lib/execution/Signature.h"
 #include "lib/tuning/Blocks.h"
-#include "passes/quantize/InputForms.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -126,7 +126,7 @@ void Report::describe(ModuleOp model) {
                   qnn::QuantParams::of(layer.getInput()).width <= 8 &&
                   qnn::QuantParams::of(layer.getWeights()).width <= 8;
     // The two halves of a 16-bit layer count as one layer, which is not int8.
-    bool isSecondHalf = readsLowBytes(layer);
+    bool isSecondHalf = qnn::findHighBytes(layer) != nullptr;
     int int8Count = isSecondHalf ? -1 : isInt8;
     numLayers += !isSecondHalf;
     numInt8Layers += int8Count;
@@ -226,6 +226,7 @@ static json::Value describeTuning(const Report &report,
       {"float_layers", report.getRaisedNames(Precision::Float)},
       {"per_row_layers", report.getRaisedNames(Precision::PerRow)},
       {"int16_layers", report.getRaisedNames(Precision::TwoBytes)},
+      {"int16_weight_layers", report.getRaisedNames(Precision::Words)},
       {"int8_weight_layers", report.getInt8WeightNames()},
       {"points", std::move(points)},
       {"trials", tuning.result.numTrials},

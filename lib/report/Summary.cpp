@@ -140,7 +140,7 @@ static std::string listOps(ArrayRef<const Report::FloatOp *> ops) {
 
 StringRef describe(Precision precision) {
   constexpr StringLiteral kWords[] = {"int8", "a scale per row", "16-bit input",
-                                      "float"};
+                                      "16-bit input and weights", "float"};
   return kWords[llvm::to_underlying(precision)];
 }
 

@@ -11,8 +11,9 @@ namespace qopt::runtime {
 
 /// A library has the lowest version that covers what it calls. Version 2 added
 /// `Host::createExtendedConv`, version 3 `Image::sizes`, version 4
-/// `Host::describeLaunch`, and version 5 `Image::script`.
-constexpr int64_t kNewestImageVersion = 5;
+/// `Host::describeLaunch`, version 5 `Image::script`, and version 6
+/// `Host::runOpenKernel`.
+constexpr int64_t kNewestImageVersion = 6;
 /// Of the arena and of each buffer in it: one cache line.
 constexpr int64_t kAlignment = 64;
 /// Appended to a function's name, these give the symbols of its `Program`.
@@ -27,7 +28,8 @@ constexpr const char *kImageSymbol = "qopt_image";
 // NOLINTNEXTLINE(performance-enum-size): the descriptor has no padding.
 enum class DataType : int32_t { F32, S32, S8, U8 };
 
-/// The attributes of a kernel.conv. Shapes are channels-last.
+/// The attributes of a kernel.conv. Shapes are channels-last, and an open size
+/// is negative.
 struct ConvDescriptor {
   int64_t spatialRank, groups;
   int64_t inputShape[5], weightsShape[5], outputShape[5];
@@ -37,6 +39,14 @@ struct ConvDescriptor {
   int32_t inputZeroPoint, sumZeroPoint, outputZeroPoint;
   float sumScale, min, max;
 };
+
+/// Whether a size is open, on `firstAxis` or a later one.
+inline bool isOpen(const ConvDescriptor &conv, int64_t firstAxis = 0) {
+  for (int64_t axis = firstAxis; axis <= conv.spatialRank; ++axis)
+    if (conv.inputShape[axis] < 0)
+      return true;
+  return false;
+}
 
 /// The attributes of a kernel.matmul.
 struct MatMulDescriptor {
@@ -130,6 +140,11 @@ struct Host {
   /// Adds to the last `addLaunch`.
   void (*describeLaunch)(Host *, const char *layer, const char *choice,
                          const LaunchDetails *);
+
+  /// As `runKernel`, for a convolution with open sizes. `shapes` holds that of
+  /// the input, then that of the output.
+  void (*runOpenKernel)(Host *, int64_t index, void *const *buffers,
+                        const int64_t *shapes);
 };
 
 // NOLINTNEXTLINE(performance-enum-size): it fills a word of the table.
@@ -220,10 +235,10 @@ struct Image {
 };
 
 static_assert(sizeof(ConvDescriptor) == 272 && sizeof(MatMulDescriptor) == 48 &&
-                  sizeof(ConvExtension) == 24 && sizeof(Host) == 96 &&
+                  sizeof(ConvExtension) == 24 && sizeof(Host) == 104 &&
                   sizeof(LaunchDetails) == 216 && sizeof(Port) == 48 &&
                   sizeof(Script) == 56 && sizeof(Image) == 96,
-              "these are the layouts of image version 5");
+              "these are the layouts of image version 6");
 
 } // namespace qopt::runtime
 

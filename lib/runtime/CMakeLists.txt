@@ -42,7 +42,7 @@ add_library(QoptOneDnn STATIC
   onednn/ExactSums.cpp
   onednn/Features.cpp
   onednn/FloatEpilogue.cpp
-  onednn/MatMul.cpp
+  onednn/MatMul.cpp onednn/Pieces.cpp
   winograd/Winograd.cpp
 )
 target_link_libraries(QoptOneDnn PRIVATE DNNL::dnnl QoptThreads)

@@ -93,6 +93,15 @@ Host Context::getServices() {
     Context &self = of(host);
     self.attempt([&] { self.runKernel(index, buffers); });
   };
+  services.runOpenKernel = [](Host *host, int64_t index, void *const *buffers,
+                              const int64_t *shapes) {
+    Context &self = of(host);
+    self.attempt([&] {
+      if (self.kernels[index]->setShapes(shapes))
+        self.bestTimes[index] = Clock::duration::max();
+      self.runKernel(index, buffers);
+    });
+  };
   services.runParallel = [](Host *, Task task, void *const *buffers,
                             int64_t extent) {
     runtime::runParallel(task, buffers, extent);

@@ -17,6 +17,9 @@ class Kernel {
 public:
   virtual ~Kernel() = default;
   virtual size_t getScratchBytes() const = 0;
+  /// For a kernel with open sizes, before each run: the shapes of its input and
+  /// its output. Returns whether they are new.
+  virtual bool setShapes(const int64_t * /*shapes*/) { return false; }
   virtual void run(void *const *buffers, void *scratch) = 0;
   virtual std::string getImplementation() const = 0;
   /// Why this kernel is slower than usual, or nothing.

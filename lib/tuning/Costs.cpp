@@ -33,8 +33,11 @@ static double estimateExtra(const Layer &layer, Precision precision,
   double traffic = layer.readsFloats ? 0 : kFloatTraffic * (inputs + results);
   if (precision == Precision::Float)
     return traffic + kFloatExtra;
+  // Words take as long as two bytes on vector units, but have no use for AMX or
+  // tensor cores, and double the weights' size.
+  constexpr double kProductsExtra[] = {0, 0, 1, 1.5};
   return traffic + passes * (kFormInput * inputs + kFormResult * results) +
-         (precision == Precision::TwoBytes ? 1 : 0);
+         kProductsExtra[llvm::to_underlying(precision)];
 }
 
 /// Whether a softmax, with its division deferred, is right before or after.
@@ -54,9 +57,11 @@ SmallVector<Precision> findCheapForms(const Layer &layer, bool forOnnx) {
   // Other runtimes have no integer convolution with a float result.
   if (!op || layer.ops.size() > 1 || (forOnnx && !isa<qnn::DenseOp>(*op)))
     return {};
-  // An export has no place for a form within a recurrent operator.
-  if (forOnnx &&
-      llvm::any_of(layer.output.getUsers(), llvm::IsaPred<qnn::RecurrentOp>))
+  // An export has no place for a form within a recurrent operator. Nor does it
+  // have words, and nor do a recurrent layer's steps.
+  bool isRecurrent =
+      llvm::any_of(layer.output.getUsers(), llvm::IsaPred<qnn::RecurrentOp>);
+  if (forOnnx && isRecurrent)
     return {};
   qnn::Recipe recipe = qnn::Recipe::of(op.getResult());
   if (recipe.inputForm || recipe.isSymmetric() || recipe.weightBits != 8 ||
@@ -66,8 +71,9 @@ SmallVector<Precision> findCheapForms(const Layer &layer, bool forOnnx) {
   if (isa<qnn::MatMulOp>(*op) && !isInAttention(op))
     return {};
   SmallVector<Precision> forms;
-  for (Precision form : {Precision::PerRow, Precision::TwoBytes})
-    if (suitsInputForm(op, static_cast<qnn::InputForm>(form)) &&
+  for (Precision form : kInputForms)
+    if ((form != Precision::Words || !(forOnnx || isRecurrent)) &&
+        suitsInputForm(op, static_cast<qnn::InputForm>(form)) &&
         estimateExtra(layer, form, forOnnx) <
             estimateExtra(layer, Precision::Float, forOnnx))
       forms.push_back(form);

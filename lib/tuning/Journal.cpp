@@ -13,7 +13,7 @@ namespace json = llvm::json;
 
 namespace qopt {
 namespace {
-constexpr int64_t kJournalVersion = 3;
+constexpr int64_t kJournalVersion = 4;
 
 struct SavedTrial {
   std::vector<uint64_t> layers, precisions, int8Weights;

@@ -13,7 +13,9 @@
 namespace qopt {
 
 /// From the coarsest up. All but the last are forms of a layer's input.
-enum class Precision : uint8_t { Int8, PerRow, TwoBytes, Float };
+enum class Precision : uint8_t { Int8, PerRow, TwoBytes, Words, Float };
+constexpr std::array kInputForms = {Precision::PerRow, Precision::TwoBytes,
+                                    Precision::Words};
 
 /// Layers, by their positions.
 using LayerSet = std::set<size_t>;
@@ -31,7 +33,7 @@ struct LayerNoise {
                : belowFloat[llvm::to_underlying(precision)];
   }
 
-  std::array<double, 3> belowFloat = {};
+  std::array<double, llvm::to_underlying(Precision::Float)> belowFloat = {};
 };
 
 /// What each precision that a layer can have costs beyond int8. Every layer can

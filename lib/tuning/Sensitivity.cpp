@@ -3,8 +3,9 @@
 // v J for all layers at once. So the probe is the float model, with each layer
 // computed in integers on the side, and with the gradient at each layer.
 //
-// The gradient at a layer's input tells which part of that comes from rounding
-// the input. The rest comes from the weights, and stays with any input form.
+// With a finer input form, the weights' error stays. It is found on the exact
+// input, since a byte may wipe out most of what the weights multiply. The
+// gradient at the input gives what each form's rounding adds to that.
 
 #include "lib/tuning/Sensitivity.h"
 
@@ -16,11 +17,13 @@
 #include "lib/execution/Signature.h"
 #include "lib/tuning/Figures.h"
 #include "passes/quantize/Embedding.h"
+#include "passes/quantize/InputForms.h"
 #include "passes/quantize/Passes.h"
 #include "passes/quantize/Weights.h"
 #include "passes/train/Expr.h"
 #include "passes/train/Passes.h"
 
+#include <numeric>
 #include <random>
 
 using namespace mlir;
@@ -29,19 +32,27 @@ namespace qopt {
 namespace {
 
 /// What the probe shows of one op, in this order.
-enum class Tap : uint8_t { Input, Exact, Rounded, Gradient, InputGradient };
-constexpr int64_t kNumTaps = 5;
+enum class Tap : uint8_t {
+  Input,
+  Exact,
+  WeightsRounded,
+  Rounded,
+  Gradient,
+  InputGradient
+};
+constexpr int64_t kNumTaps = 6;
 
-/// The sum of `gradient` times the error of rounding `values` to a byte, on
-/// which 0 stands for `lowest`.
+/// The sum of `gradient` times the error of rounding `values` to `range`, in
+/// `numSteps`.
 double projectRounding(ArrayRef<float> values, const float *gradient,
-                       float lowest, float step) {
+                       qnn::RealRange range, int64_t numSteps) {
+  auto last = static_cast<float>(numSteps);
+  float lowest = range.min, step = (range.max - range.min) / last;
   float factor = step > 0 ? 1 / step : 0;
   double sum = 0;
   for (size_t i = 0; i < values.size(); ++i) {
     // NaN becomes 0.
-    float steps =
-        std::min(255.0F, std::max(0.0F, (values[i] - lowest) * factor));
+    float steps = std::min(last, std::max(0.0F, (values[i] - lowest) * factor));
     // Floats this large are whole numbers, and std::round would be a call.
     float stored = (steps + 0x1p23F) - 0x1p23F;
     sum += gradient[i] * (stored * step + lowest - values[i]);
@@ -58,6 +69,10 @@ struct Site {
       compareForms(values);
     } else if (tap == Tap::Exact) {
       errors = values;
+    } else if (tap == Tap::WeightsRounded) {
+      weightErrors = values;
+      for (size_t i = 0; i < values.size(); ++i)
+        weightErrors[i] -= errors[i];
     } else if (tap == Tap::Rounded) {
       for (size_t i = 0; i < values.size(); ++i) {
         own.signal += double{errors[i]} * errors[i];
@@ -65,32 +80,39 @@ struct Site {
         own.noise += double{errors[i]} * errors[i];
       }
     } else {
-      projected = 0;
-      for (size_t i = 0; i < values.size(); ++i)
-        projected += double{values[i]} * errors[i];
+      auto project = [&](ArrayRef<float> error) {
+        return std::inner_product(error.begin(), error.end(), values.begin(),
+                                  0.0);
+      };
+      projected = project(errors);
+      ofWeights = project(weightErrors);
     }
   }
 
   void compareForms(ArrayRef<float> gradient) {
-    ofInput = projectRounding(input, gradient.data(), held.min,
-                              static_cast<float>(held.getWidth()) / UINT8_MAX);
+    qnn::RealRange held = getHeldRange(*words);
+    ofTwoBytes = projectRounding(input, gradient.data(), held, 2 * INT16_MAX);
+    ofWords = projectRounding(input, gradient.data(), held, 2 * words->max);
     ofRows = 0;
     for (size_t first = 0; rowLength > 0 && first < input.size();
          first += rowLength) {
       ArrayRef<float> row = ArrayRef(input).slice(first, rowLength);
       MinMax ends;
       ends.update(row.data(), static_cast<int64_t>(row.size()));
-      qnn::RealRange range = ends.getRange();
-      ofRows += projectRounding(row, &gradient[first], range.min,
-                                (range.max - range.min) / UINT8_MAX);
+      ofRows +=
+          projectRounding(row, &gradient[first], ends.getRange(), UINT8_MAX);
     }
   }
 
   void finishRun() {
-    double ofWeights = projected - ofInput;
     noise += projected * projected;
     rowNoise += std::pow(ofWeights + ofRows, 2);
-    weightNoise += ofWeights * ofWeights;
+    twoByteNoise += std::pow(ofWeights + ofTwoBytes, 2);
+    // The weights gain about as much as the input, whose range is doubled.
+    if (words)
+      wordNoise += std::pow(
+          ofWeights * 2 * UINT8_MAX / static_cast<double>(words->max) + ofWords,
+          2);
   }
 
   /// No gradient passes a decision, such as a choice from a codebook. That
@@ -98,32 +120,33 @@ struct Site {
   LayerNoise getNoise(size_t runs) const {
     if (!(noise > 0 && std::isfinite(noise))) {
       double flips = std::sqrt(std::min(own.getRatio(), 1.0));
-      return {{flips, flips, flips}};
+      return {{flips, flips, flips, flips}};
     }
     // The estimates scatter, but a finer form makes no more noise.
     double perRow = rowLength > 0 ? std::min(noise, rowNoise) : noise;
-    double twoBytes = input.empty() ? noise : std::min(perRow, weightNoise);
+    double twoBytes = words ? std::min(perRow, twoByteNoise) : noise;
     // Both operands of a product get a few more bits.
     if (isProduct)
       twoBytes = noise / kProductGain;
     auto count = static_cast<double>(runs);
-    return {{noise / count, perRow / count, twoBytes / count}};
+    return {{noise / count, perRow / count, twoBytes / count,
+             (words ? std::min(perRow, wordNoise) : noise) / count}};
   }
 
   static constexpr double kProductGain = 64;
 
   size_t layer;
   bool isProduct;
-  /// What its int8 input can hold, and the length of a row if each could have
-  /// its own scale.
-  qnn::RealRange held = {0, 0};
+  /// If each row could have its own scale.
   size_t rowLength = 0;
-  std::vector<float> input = {}, errors = {};
+  /// If it can have a finer input form.
+  std::optional<qnn::QuantParams> words = std::nullopt;
+  std::vector<float> input = {}, errors = {}, weightErrors = {};
   NoiseMeter own = {};
-  /// In this run, what reaches the outputs: of the whole error, and of the
-  /// input's with one scale or with one for each row.
-  double projected = 0, ofInput = 0, ofRows = 0;
-  double noise = 0, rowNoise = 0, weightNoise = 0;
+  /// In this run, what reaches the outputs: of the whole error, of the
+  /// weights', and of the input's in each form.
+  double projected = 0, ofWeights = 0, ofRows = 0, ofTwoBytes = 0, ofWords = 0;
+  double noise = 0, rowNoise = 0, twoByteNoise = 0, wordNoise = 0;
 };
 
 class GradientProbe {
@@ -158,8 +181,10 @@ public:
     for (auto [op, layer] : ops) {
       auto gather = dyn_cast<qnn::GatherOp>(op);
       bool isProduct = isa<qnn::MatMulOp>(op);
-      Value input =
-          costs[layer].size() > 1 && !isProduct ? copyInput(op) : nullptr;
+      std::optional<qnn::QuantParams> words;
+      if (costs[layer].size() > 1 && !isProduct)
+        words = chooseWordInput(cast<qnn::ContractionOpInterface>(op));
+      Value input = words ? copyInput(op) : nullptr;
       auto [exact, rounded] =
           gather ? roundEmbedding(gather) : roundLayer(op, findIntegers);
       if (!rounded)
@@ -167,6 +192,9 @@ public:
       // Differentiation replaces layers, but not this.
       Value result = copyInPlace(exact);
       observe(result, sites.size(), Tap::Exact);
+      if (input)
+        observe(roundWeightsAlone(op, rounded), sites.size(),
+                Tap::WeightsRounded);
       observe(rounded, sites.size(), Tap::Rounded);
       wanted.push_back({result, sites.size(), Tap::Gradient});
       Site &site = sites.emplace_back(Site{layer, isProduct});
@@ -174,8 +202,7 @@ public:
         continue;
       observe(input, sites.size() - 1, Tap::Input);
       wanted.push_back({input, sites.size() - 1, Tap::InputGradient});
-      site.held =
-          getHeldRange(qnn::QuantParams::of(findProduct(rounded).getInput()));
+      site.words = words;
       if (costs[layer].count(Precision::PerRow))
         site.rowLength = qnn::getTensorType(input).getShape().back();
     }
@@ -209,11 +236,24 @@ private:
     return copy;
   }
 
-  /// The integer layer behind the second of a layer's `Results`.
-  static qnn::ContractionOpInterface findProduct(Value rounded) {
-    while (!rounded.getDefiningOp<qnn::ContractionOpInterface>())
-      rounded = rounded.getDefiningOp()->getOperand(0);
-    return rounded.getDefiningOp<qnn::ContractionOpInterface>();
+  /// Repeats a float layer with the weights and the bias that gave `rounded`.
+  Value roundWeightsAlone(Operation *layer, Value rounded) {
+    auto toReal = [&](Value stored) {
+      return qnn::convertElements(b, layer->getLoc(), stored, b.getF32Type());
+    };
+    Operation *product = rounded.getDefiningOp()->getOperand(0).getDefiningOp();
+    auto add = dyn_cast<qnn::AddOp>(product);
+    if (add)
+      product = add.getLhs().getDefiningOp();
+    SmallVector<Value> operands = {layer->getOperand(0),
+                                   toReal(product->getOperand(1))};
+    Operation *copy = b.clone(*layer);
+    copy->setOperands(operands);
+    copy->setDiscardableAttrs(b.getDictionaryAttr({}));
+    Value sum = copy->getResult(0);
+    return add ? qnn::AddOp::create(b, layer->getLoc(), sum.getType(), sum,
+                                    toReal(add.getRhs()))
+               : sum;
   }
 
   Results roundEmbedding(qnn::GatherOp gather) {

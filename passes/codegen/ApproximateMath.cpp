@@ -24,6 +24,25 @@ Value buildConstantLike(ImplicitLocOpBuilder &b, Value x, double value) {
   return arith::ConstantOp::create(b, constant);
 }
 
+/// A compare and a select are one instruction on x86. NaN stays.
+Value limit(ImplicitLocOpBuilder &b, Value x, double min, double max) {
+  for (auto [isBeyond, bound] : {std::pair(arith::CmpFPredicate::OGT, max),
+                                 std::pair(arith::CmpFPredicate::OLT, min)}) {
+    Value constant = buildConstantLike(b, x, bound);
+    x = arith::SelectOp::create(
+        b, arith::CmpFOp::create(b, isBeyond, x, constant), constant, x);
+  }
+  return x;
+}
+
+/// A polynomial, from its highest coefficient down.
+Value evaluate(ImplicitLocOpBuilder &b, ArrayRef<float> coefficients, Value x) {
+  Value sum = buildConstantLike(b, x, coefficients.front());
+  for (float next : coefficients.drop_front())
+    sum = math::FmaOp::create(b, sum, x, buildConstantLike(b, x, next));
+  return sum;
+}
+
 /// GELU divides by a constant, and would wait for the divider. A product adds
 /// at most 1.2e-7 to the error of `erf`.
 Value avoidDivision(ImplicitLocOpBuilder &b, Value x) {
@@ -46,28 +65,48 @@ void approximateErf(math::ErfOp erf) {
   constexpr float kDenominator[] = {3.8091737e-05F, 0.0011625447F, 0.014969288F,
                                     0.11410945F,    0.5020768F,    1.0F};
   ImplicitLocOpBuilder b(erf.getLoc(), erf);
-  auto limit = [&](Value x, double largest) {
-    for (auto [isBeyond, bound] :
-         {std::pair(arith::CmpFPredicate::OGT, largest),
-          std::pair(arith::CmpFPredicate::OLT, -largest)}) {
-      Value constant = buildConstantLike(b, x, bound);
-      x = arith::SelectOp::create(
-          b, arith::CmpFOp::create(b, isBeyond, x, constant), constant, x);
-    }
-    return x;
-  };
-  Value x = limit(avoidDivision(b, erf.getOperand()), 4);
+  Value x = limit(b, avoidDivision(b, erf.getOperand()), -4, 4);
   Value square = arith::MulFOp::create(b, x, x);
-  auto evaluate = [&](ArrayRef<float> coefficients) {
-    Value sum = buildConstantLike(b, x, coefficients.front());
-    for (float next : coefficients.drop_front())
-      sum = math::FmaOp::create(b, sum, square, buildConstantLike(b, x, next));
-    return sum;
-  };
-  Value odd = arith::MulFOp::create(b, x, evaluate(kNumerator));
+  Value odd = arith::MulFOp::create(b, x, evaluate(b, kNumerator, square));
   erf.replaceAllUsesWith(
-      limit(arith::DivFOp::create(b, odd, evaluate(kDenominator)), 1));
+      limit(b, arith::DivFOp::create(b, odd, evaluate(b, kDenominator, square)),
+            -1, 1));
   erf.erase();
+}
+
+/// `2^n * 2^f`, in two thirds of upstream's ops and within 3e-7 of the value. A
+/// result under 1.7e-38 becomes 0.
+void approximateExp(math::ExpOp exp) {
+  // A minimax fit of 2^(f + 1) from -0.5 to 0.5. It is doubled, as 2^128 is no
+  // float.
+  constexpr float kPolynomial[] = {0.0026529454F, 0.019343026F, 0.11101467F,
+                                   0.48044484F,   1.386294F,    2.0F};
+  // Adding this leaves the biased exponent of 2^(n - 1) in the low bits.
+  constexpr double kRounder = 0x1.8p23 + 126;
+  constexpr int64_t kMantissaBits = 23;
+  ImplicitLocOpBuilder b(exp.getLoc(), exp);
+  Value x = limit(b, exp.getOperand(), -87.5, 89);
+  auto number = [&](double value) { return buildConstantLike(b, x, value); };
+  Value factor = number(llvm::numbers::log2ef), rounder = number(kRounder);
+  Value shifted = math::FmaOp::create(b, x, factor, rounder);
+  Value fraction = math::FmaOp::create(
+      b, x, factor, arith::SubFOp::create(b, rounder, shifted));
+  fraction = math::FmaOp::create(
+      b, x, number(llvm::numbers::log2e - llvm::numbers::log2ef), fraction);
+  Type bits = b.getI32Type();
+  TypedAttr shift = b.getIntegerAttr(bits, kMantissaBits);
+  if (auto vector = dyn_cast<VectorType>(x.getType())) {
+    bits = vector.clone(bits);
+    shift = DenseElementsAttr::get(cast<VectorType>(bits), shift);
+  }
+  Value exponent = arith::BitcastOp::create(b, bits, shifted);
+  Value power = arith::BitcastOp::create(
+      b, x.getType(),
+      arith::ShLIOp::create(b, exponent, arith::ConstantOp::create(b, shift)));
+  exp.replaceAllUsesWith(
+      arith::MulFOp::create(b, evaluate(b, kPolynomial, fraction), power)
+          .getResult());
+  exp.erase();
 }
 
 /// The polynomial takes a subnormal number for the least normal one, so such an
@@ -89,36 +128,46 @@ void normalizeArgument(math::LogOp log) {
   log.getResult().replaceAllUsesExcept(result, result);
 }
 
+template <typename Op>
+void rewriteFloats(Operation *root, void (*rewrite)(Op)) {
+  root->walk([&](Op op) {
+    if (getElementTypeOrSelf(op.getType()).isF32())
+      rewrite(op);
+  });
+}
+
 struct ApproximateMathPass final
     : impl::ApproximateMathPassBase<ApproximateMathPass> {
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    // Upstream's sine and cosine are poor for large arguments.
-    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return llvm::is_contained({"math.atan", "math.erf", "math.exp",
-                                 "math.expm1", "math.log", "math.log1p",
-                                 "math.tanh"},
-                                name);
-    });
-    getOperation().walk([](math::LogOp log) {
-      if (getElementTypeOrSelf(log.getType()).isF32())
-        normalizeArgument(log);
-    });
-    getOperation().walk([](math::ErfOp erf) {
-      if (getElementTypeOrSelf(erf.getType()).isF32())
-        approximateErf(erf);
-    });
-    SmallVector<Operation *> ops;
-    getOperation().walk([&](Operation *op) {
-      if (isa_and_present<math::MathDialect>(op->getDialect()))
-        ops.push_back(op);
-    });
-    if (failed(applyOpPatternsGreedily(
-            ops, std::move(patterns),
-            GreedyRewriteConfig().setStrictness(
-                GreedyRewriteStrictness::ExistingAndNewOps))))
+    if (failed(approximateMath(getOperation())))
       signalPassFailure();
   }
 };
 } // namespace
+
+LogicalResult approximateMath(Operation *root) {
+  rewriteFloats(root, normalizeArgument);
+  rewriteFloats(root, approximateErf);
+  rewriteFloats(root, approximateExp);
+  SmallVector<Operation *> ops;
+  root->walk([&](Operation *op) {
+    if (isa_and_present<math::MathDialect>(op->getDialect()))
+      ops.push_back(op);
+  });
+  if (ops.empty())
+    return success();
+  RewritePatternSet patterns(root->getContext());
+  // Upstream's sine and cosine are poor for large arguments.
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained({"math.atan", "math.erf", "math.exp",
+                               "math.expm1", "math.log", "math.log1p",
+                               "math.tanh"},
+                              name);
+  });
+  return applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig().setStrictness(
+          GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
 } // namespace qopt

@@ -54,6 +54,8 @@ struct Int {
   Int atMost(const Size &n) const {
     return apply<mlir::arith::MinUIOp>(lift(n));
   }
+  Int atMost(Int other) const { return apply<mlir::arith::MinUIOp>(other); }
+  Int atLeast(Int other) const { return apply<mlir::arith::MaxUIOp>(other); }
   /// This plus `offset` as an `index`. The offset becomes an immediate.
   mlir::Value toIndex(int64_t offset = 0) const {
     mlir::Value index = value;

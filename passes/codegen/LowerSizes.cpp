@@ -172,14 +172,15 @@ private:
 
   void passListToTasks(Value list) {
     DenseMap<StringAttr, bool> takesList;
-    auto prepare = [&](StringAttr name) {
+    // The list comes before the last `numAfter` arguments.
+    auto prepare = [&](StringAttr name, unsigned numAfter = 2) {
       auto [known, isNew] = takesList.try_emplace(name);
       auto task = symbols.lookup<func::FuncOp>(name);
       if (isNew &&
           task.walk([](kernel::SizeOp) { return WalkResult::interrupt(); })
               .wasInterrupted()) {
         known->second = true;
-        loadSizes(task, insertPointer(task, task.getNumArguments() - 2,
+        loadSizes(task, insertPointer(task, task.getNumArguments() - numAfter,
                                       b.getI64Type()));
       }
       return known->second;
@@ -190,6 +191,9 @@ private:
     for (auto call : entry.getOps<func::CallOp>())
       if (prepare(call.getCalleeAttr().getAttr()))
         call->insertOperands(call.getNumOperands() - 2, list);
+    for (auto conv : entry.getOps<kernel::ConvOp>())
+      if (conv.getFinish() && prepare(conv.getFinishAttr().getAttr(), 4))
+        conv.getExtrasMutable().append(list);
   }
 
   void loadSizes(func::FuncOp function, Value list) {

@@ -11,6 +11,9 @@ namespace qopt {
 #define GEN_PASS_DECL
 #include "passes/codegen/Passes.h.inc"
 
+/// What `qopt-approximate-math` does, within one op.
+mlir::LogicalResult approximateMath(mlir::Operation *root);
+
 #define GEN_PASS_REGISTRATION
 #include "passes/codegen/Passes.h.inc"
 

@@ -13,7 +13,7 @@ def BufferizePass : Pass<"qopt-bufferize", "::mlir::ModuleOp"> {
 def ApproximateMathPass : Pass<"qopt-approximate-math", "::mlir::ModuleOp"> {
   let summary = "Replaces exp, log, tanh and erf by polynomials";
   let description = [{
-    These are upstream's, and within a few units in the last place. Unlike calls
+    These are within a few units in the last place. Unlike calls
     to the C library, they vectorize.
   }];
   let dependentDialects = [

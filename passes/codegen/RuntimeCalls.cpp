@@ -30,6 +30,8 @@ constexpr Service kCreateExtendedConv{"qopt_create_extended_conv",
 constexpr Service kCreateMatMul{"qopt_create_matmul",
                                 offsetof(Host, createMatMul)};
 constexpr Service kRunKernel{"qopt_run_kernel", offsetof(Host, runKernel)};
+constexpr Service kRunOpenKernel{"qopt_run_open_kernel",
+                                 offsetof(Host, runOpenKernel)};
 constexpr Service kRunParallel{"qopt_run_parallel",
                                offsetof(Host, runParallel)};
 constexpr Service kCheck{"qopt_check", offsetof(Host, check)};
@@ -243,7 +245,34 @@ private:
                : null});
     }
     call(load, isExtended ? kCreateExtendedConv : kCreateConv, arguments);
-    runNextKernel(op.getOperands());
+    if (!runtime::isOpen(describe(op)))
+      return runNextKernel(op.getOperands());
+    call(run, kRunOpenKernel,
+         {runHost, buildI64(run, numKernels++), listBuffers(op.getOperands()),
+          listShapes({op.getInput(), op.getInit()})});
+  }
+
+  Value listShapes(ValueRange buffers) {
+    Type i64 = run.getI64Type();
+    if (!shapeList) {
+      Builder b(entry.getLoc(), bufferList.getDefiningOp());
+      constexpr size_t kMostSizes =
+          2 * std::extent_v<decltype(runtime::ConvDescriptor::inputShape)>;
+      shapeList =
+          LLVM::AllocaOp::create(b, pointer, i64, buildI64(b, kMostSizes));
+    }
+    int32_t next = 0;
+    for (Value buffer : buffers)
+      for (int64_t axis :
+           llvm::seq(cast<ShapedType>(buffer.getType()).getRank())) {
+        Value size = arith::IndexCastOp::create(
+            run, i64, run.createOrFold<memref::DimOp>(buffer, axis));
+        LLVM::StoreOp::create(
+            run, size,
+            LLVM::GEPOp::create(run, pointer, i64, shapeList,
+                                ArrayRef<LLVM::GEPArg>{next++}));
+      }
+    return shapeList;
   }
 
   void lower(kernel::MatMulOp op) {
@@ -406,7 +435,7 @@ private:
   /// These insert into the entry function and into its load function.
   Builder run, load;
   Type pointer;
-  Value runHost, loadHost, bufferList;
+  Value runHost, loadHost, bufferList, shapeList;
   int64_t numKernels = 0, numConstants = 0;
 };
 } // namespace

@@ -34,7 +34,6 @@ bool multipliesBytes(kernel::LayerOpInterface op) {
   return op.getSumType().isInteger();
 }
 
-/// oneDNN would make a kernel for each shape.
 bool isOpen(Operation *op) {
   return llvm::any_of(op->getOperandTypes(), [](Type type) {
     return !cast<ShapedType>(type).hasStaticShape();
@@ -76,10 +75,30 @@ void padOpenAxes(kernel::MatMulOp op) {
   op.getResult().replaceAllUsesExcept(cut, cut.getDefiningOp());
 }
 
+/// oneDNN makes a kernel for each shape, so it takes an open layer in pieces of
+/// the first axis. Each piece of a dense layer reads all the weights again,
+/// which is worth it only where the generated kernels are for an older
+/// processor.
+bool suitsOneDnn(kernel::ConvOp op, Generated layers) {
+  return !op.hasWords() && !runtime::isOpen(describe(op), /*firstAxis=*/1) &&
+         (!isOpen(op) || !op.getStrides().empty() || layers == Generated::None);
+}
+
+bool suitsWinograd(kernel::ConvOp op) {
+  runtime::ConvDescriptor conv = describe(op);
+  for (auto [shape, buffer] :
+       {std::pair<int64_t *, Value>(conv.inputShape, op.getInput()),
+        {conv.outputShape, op.getInit()}})
+    llvm::transform(kernel::getSizes(buffer), shape,
+                    std::mem_fn(&Size::estimate));
+  return !op.hasWords() && runtime::winograd::suitsKernel(conv);
+}
+
 bool isChosen(kernel::ConvOp op, Generated layers, bool withFloats) {
-  if (layers == Generated::All || isOpen(op))
+  if (layers == Generated::All || !suitsOneDnn(op, layers))
     return true;
-  if (!(multipliesBytes(op) || withFloats) || !suitsVectors(op))
+  if (layers == Generated::None || !(multipliesBytes(op) || withFloats) ||
+      !suitsVectors(op))
     return false;
   return layers != Generated::Light || isLight(op);
 }
@@ -114,25 +133,24 @@ struct ChooseCpuKernelsPass final
   using Base::Base;
 
   void runOnOperation() override {
-    if (layers == Generated::None)
-      return;
+    bool generatesMost =
+        layers != Generated::None && layers != Generated::Light;
     bool withFloats = false;
-    if (floats && layers != Generated::Light)
+    if (floats && generatesMost)
       getOperation().walk([&](kernel::LayerOpInterface op) {
         // oneDNN's float kernels do poorly around depthwise layers.
         auto conv = dyn_cast<kernel::ConvOp>(*op);
-        withFloats |= multipliesBytes(op) || isOpen(op) ||
+        withFloats |= multipliesBytes(op) ||
+                      (conv ? !suitsOneDnn(conv, layers) : isOpen(op)) ||
                       (conv && conv.getGroups() > 1 && cpu::isDepthwise(conv));
       });
     getOperation().walk([&](kernel::ConvOp op) {
-      op.setWinograd(layers == Generated::Direct && !isOpen(op) &&
-                     runtime::winograd::suitsKernel(describe(op)));
+      op.setWinograd(layers == Generated::Direct && suitsWinograd(op));
       op.setGenerated(!op.getWinograd() && isChosen(op, layers, withFloats));
     });
     getOperation().walk([&](kernel::MatMulOp op) {
-      op.setGenerated(
-          layers == Generated::All || isOpen(op) ||
-          ((multipliesBytes(op) || withFloats) && layers != Generated::Light));
+      op.setGenerated(layers == Generated::All || isOpen(op) ||
+                      ((multipliesBytes(op) || withFloats) && generatesMost));
       padOpenAxes(op);
       if (op.getGenerated())
         takeUntransposed(op);

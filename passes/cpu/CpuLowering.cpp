@@ -16,7 +16,7 @@ void qopt::buildCpuLowering(OpPassManager &pm, const CpuOptions &options) {
 }
 
 void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
-  bool generates = options.generated != Generated::None;
+  bool generates = options.generated != Generated::None || options.isOpen;
   if (generates && options.useKernels && options.generated != Generated::All) {
     // The kernel does not use AMX, so there it pays only once the scores
     // outgrow the cache.
@@ -24,11 +24,15 @@ void qopt::buildCpuTasks(OpPassManager &pm, const CpuOptions &options) {
     pm.addPass(
         createFuseAttentionPass({options.vectors.amx ? kMinKeysWithAmx : 0}));
     pm.addPass(createCanonicalizerPass());
+    // AMX multiplies only bytes.
+    if (!options.vectors.amx)
+      pm.addPass(createMergeBytesPass());
   }
   pm.addPass(createLowerToLinalgPass());
   if (options.useKernels) {
     pm.addPass(createMatchKernelsPass(
-        {/*keepEpilogues=*/options.generated == Generated::All}));
+        {/*keepEpilogues=*/options.generated == Generated::All,
+         /*words=*/true}));
     pm.addPass(createHoistElementwisePass());
     pm.addPass(
         createChooseCpuKernelsPass({options.generated, /*floats=*/true}));

@@ -1,5 +1,6 @@
 #include "lib/runtime/winograd/Shapes.h"
 #include "passes/codegen/Descriptors.h"
+#include "passes/codegen/Passes.h"
 #include "passes/codegen/Views.h"
 #include "passes/cpu/Passes.h"
 #include "passes/cpu/kernels/Generators.h"
@@ -40,7 +41,9 @@ LogicalResult prepareOperands(Operation *op) {
           "needs its open axes padded; run qopt-choose-cpu-kernels");
   }
   auto layer = dyn_cast<kernel::LayerOpInterface>(op);
-  return layer ? lower::prepareEpilogue(layer) : success();
+  // An epilogue can interleave the steps of a polynomial only if it sees them.
+  return success(!layer || (succeeded(lower::prepareEpilogue(layer)) &&
+                            succeeded(approximateMath(op))));
 }
 
 LogicalResult checkWinograd(kernel::ConvOp op) {

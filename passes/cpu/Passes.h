@@ -39,6 +39,8 @@ struct CpuOptions {
   GenerateCpuKernelsPassOptions vectors = {};
   /// As in qopt-plan-memory.
   bool useArena = true;
+  /// Whether the shapes are open, so that some kernels must be generated.
+  bool isOpen = false;
 };
 
 /// From qnn, with static shapes and explicit requantizes, to the LLVM dialect.

@@ -10,7 +10,9 @@ def ChooseCpuKernelsPass : Pass<"qopt-choose-cpu-kernels", "::mlir::ModuleOp"> {
     the layer is depthwise. A generated product of bytes whose right side comes
     from a transpose, as attention's keys do, takes it as `rhs_transposed`. With
     `direct`, the layers that suit the runtime's Winograd kernel are marked `winograd`.
-    Attention is always generated.
+    Attention is always generated, and so are layers on 16-bit integers. oneDNN
+    takes an open layer only if its first axis alone is open, and a dense one only
+    with `none`.
   }];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
   let options = [

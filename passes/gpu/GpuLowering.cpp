@@ -13,6 +13,7 @@ void qopt::buildGpuLayers(OpPassManager &pm) {
   FuseAttentionPassOptions attention;
   attention.maxWidth = simt::kMaxHeadWidth;
   pm.addPass(createExpandBlocksPass());
+  pm.addPass(createExpandWordsPass());
   pm.addPass(createFuseAttentionPass(attention));
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createLowerToLinalgPass());

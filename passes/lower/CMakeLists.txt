@@ -5,6 +5,7 @@ qopt_add_passes(Lower
   ExpandBlocks.cpp
   ExpandPostOps.cpp
   ExpandScalars.cpp
+  ExpandWords.cpp
   FuseAttention.cpp
   FuseElementwise.cpp
   FuseEpilogues.cpp
@@ -32,6 +33,7 @@ qopt_add_passes(Lower
   LowerToLinalg.cpp
   MatchKernels.cpp
   MatchPostOps.cpp
+  MergeBytes.cpp
   OpenResize.cpp
   OpenShapes.cpp
   OwnLoops.cpp

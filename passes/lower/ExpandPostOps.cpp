@@ -120,7 +120,7 @@ private:
 
   /// Whether sums of bytes keep all results within 2^30.
   bool cannotOverflow() {
-    if (op.getWeights().getElementType().isF32() || !type.isInteger(8))
+    if (!op.getWeights().getElementType().isInteger(8) || !type.isInteger(8))
       return false;
     auto depth = static_cast<double>(ShapedType::getNumElements(
         op.getWeights().getShapedType().getShape().drop_front()));

@@ -256,9 +256,12 @@ Value buildElementwise(Builder &b, const Sizes &shape, Type element,
                       });
 }
 
-Value buildSignFlip(Builder &b, Value bytes) {
-  Value signBit = arith::ConstantOp::create(b, b.getI8IntegerAttr(INT8_MIN));
-  return buildElementwise(b, getSizes(bytes), b.getI8Type(), bytes,
+Value buildSignFlip(Builder &b, Value integers) {
+  Type element = getElementTypeOrSelf(integers);
+  Value signBit = arith::ConstantOp::create(
+      b, b.getIntegerAttr(element,
+                          APInt::getSignMask(element.getIntOrFloatBitWidth())));
+  return buildElementwise(b, getSizes(integers), element, integers,
                           [&](Builder &inner, ValueRange args) {
                             return arith::XOrIOp::create(inner, args[0],
                                                          signBit);

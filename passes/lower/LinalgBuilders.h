@@ -87,7 +87,7 @@ mlir::Value buildElementwise(Builder &b, const Sizes &shape, mlir::Type element,
                              mlir::ValueRange operands, ScalarBody body);
 
 /// Turns signed bytes into unsigned ones 128 higher, or back.
-mlir::Value buildSignFlip(Builder &b, mlir::Value bytes);
+mlir::Value buildSignFlip(Builder &b, mlir::Value integers);
 
 /// Erases `op` if it is unused, and then whatever only it used.
 void eraseWithProducers(mlir::Operation *op);

@@ -68,13 +68,14 @@ std::optional<InputEncoding> matchWidened(Value value, Value stored) {
   }
   Operation *extend = value.getDefiningOp();
   if (!isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(extend) ||
-      extend->getOperand(0) != stored || !stored.getType().isInteger(8))
+      extend->getOperand(0) != stored ||
+      stored.getType().getIntOrFloatBitWidth() > 16)
     return std::nullopt;
   encoding.isUnsigned = isa<arith::ExtUIOp>(extend);
   return encoding;
 }
 
-/// Matches a float product, or one of 8-bit values with symmetric weights.
+/// Matches a float product, or one of 8 or 16 bits with symmetric weights.
 std::optional<InputEncoding> matchMultiplyAdd(Block &body) {
   Operation *add = body.getTerminator()->getOperand(0).getDefiningOp();
   if (!isa_and_present<arith::AddFOp, arith::AddIOp>(add) ||
@@ -126,12 +127,26 @@ qnn::Shape absorbPadding(Value &input, const InputEncoding &encoding,
   return pads;
 }
 
-/// Adds 128 to signed values and to their zero point.
-Value makeUnsigned(Builder &b, Value input, InputEncoding &encoding) {
-  encoding = {encoding.zeroPoint + 128, true};
+/// Moves values and their zero point by half their type's range, from signed to
+/// unsigned or back.
+Value flipSignedness(Builder &b, Value input, InputEncoding &encoding) {
+  int64_t half = int64_t{1}
+                 << (getTensorType(input).getElementTypeBitWidth() - 1);
+  encoding = {encoding.zeroPoint + (encoding.isUnsigned ? -half : half),
+              !encoding.isUnsigned};
   // Flipping before any reshape lets this fuse with the op that wrote them.
   return buildReshape(b, buildSignFlip(b, skipReshapes(input)),
                       getSizes(input));
+}
+
+ElementsAttr widenToWords(ElementsAttr bytes) {
+  qnn::ElementsView<int8_t> stored(bytes);
+  std::vector<int16_t> words(bytes.getNumElements());
+  for (auto [i, word] : llvm::enumerate(words))
+    word = int16_t{stored[static_cast<int64_t>(i)]};
+  return qnn::makeElements(cast<RankedTensorType>(bytes.getType())
+                               .clone(IntegerType::get(bytes.getContext(), 16)),
+                           words);
 }
 
 void setPostOps(kernel::ConvOp conv, const PostOps &postOps) {
@@ -159,19 +174,26 @@ void warnOfLoops(Operation *op, StringRef reason) {
 }
 
 void matchConv(linalg::GenericOp op, const ConvLoops &loops,
-               bool keepEpilogue) {
+               const MatchKernelsPassOptions &options) {
   std::optional<InputEncoding> encoding = matchMultiplyAdd(*op.getBody());
-  if (!encoding || !startsAtZero(op))
+  Value input = op.getInputs()[0];
+  Type element = getElementTypeOrSelf(input),
+       weightsElement = getElementTypeOrSelf(op.getInputs()[1]);
+  bool hasWords = element.isInteger(16);
+  if (!encoding || !startsAtZero(op) ||
+      (hasWords ? !options.words : weightsElement != element))
     return warnOfLoops(
         op, "kernels need floats, or 8-bit values and constant weights");
-  Value input = op.getInputs()[0];
   ElementsAttr weights = qnn::getConstant(skipReshapes(op.getInputs()[1]));
   if (!weights)
     return warnOfLoops(op, "its weights are not constant");
   if (weights.empty() || kernel::isEmpty(op.getResult(0)))
     return;
 
-  RankedTensorType weightsType = getTensorType(op.getInputs()[1]);
+  if (weightsElement != element)
+    weights = widenToWords(weights);
+  RankedTensorType weightsType =
+      getTensorType(op.getInputs()[1]).clone(element);
   Sizes inputShape = getSizes(input), resultShape = getSizes(op.getResult(0));
   int64_t groups = loops.grouped ? weightsType.getDimSize(0) : 1;
   if (loops.grouped) {
@@ -182,8 +204,9 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
   }
 
   // Post-ops compute in f32.
-  bool isExact = keepEpilogue || (weightsType.getElementType().isInteger() &&
-                                  qnn::Recipe::ofModel(op).integerOnly);
+  bool isExact =
+      options.keepEpilogues || (weightsType.getElementType().isInteger() &&
+                                qnn::Recipe::ofModel(op).integerOnly);
   int64_t channels = weightsType.getDimSize(0);
   PostOps postOps = isExact ? getNoPostOps(op.getResult(0), channels)
                             : matchPostOps(op.getResult(0), channels);
@@ -195,8 +218,8 @@ void matchConv(linalg::GenericOp op, const ConvLoops &loops,
   qnn::Window window(weightsType.getShape().slice(1, loops.strides.size()),
                      /*channelsFirst=*/false, loops.strides, loops.dilations);
   qnn::Shape pads = absorbPadding(input, *encoding, window);
-  if (weightsType.getElementType().isInteger() && !encoding->isUnsigned)
-    input = makeUnsigned(b, input, *encoding);
+  if (element.isInteger() && encoding->isUnsigned == hasWords)
+    input = flipSignedness(b, input, *encoding);
 
   RankedTensorType resultType = getTensorType(postOps.result);
   Value init = postOps.residual
@@ -238,7 +261,7 @@ void matchMatMul(linalg::LinalgOp op) {
   if (isQuantized) {
     lhs.zeroPoint = static_cast<int64_t>(*getScalarConstant(inputs[2]));
     rhs.zeroPoint = static_cast<int64_t>(*getScalarConstant(inputs[3]));
-    inputs[0] = makeUnsigned(b, inputs[0], lhs);
+    inputs[0] = flipSignedness(b, inputs[0], lhs);
   }
   op->replaceAllUsesWith(kernel::MatMulOp::create(
       b, type, inputs[0], inputs[1], /*extras=*/ValueRange(),
@@ -265,7 +288,7 @@ struct MatchKernelsPass final : impl::MatchKernelsPassBase<MatchKernelsPass> {
         matchMatMul(cast<linalg::LinalgOp>(op));
       else if (auto generic = dyn_cast<linalg::GenericOp>(op))
         if (std::optional<ConvLoops> loops = matchLoops(generic))
-          matchConv(generic, *loops, keepEpilogues);
+          matchConv(generic, *loops, {keepEpilogues, words});
     }
   }
 };

@@ -82,6 +82,26 @@ def ExpandBlocksPass : Pass<"qopt-expand-blocks", "::mlir::ModuleOp"> {
   let dependentDialects = ["::qopt::qnn::QnnDialect"];
 }
 
+def ExpandWordsPass : Pass<"qopt-expand-words", "::mlir::ModuleOp"> {
+  let summary = "Turns each layer with 16-bit weights into a float layer";
+  let description = [{
+    This is for the GPU and for other runtimes, which have no kernel that
+    multiplies 16-bit integers. The layer reads its input before the rounding.
+  }];
+  let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
+def MergeBytesPass : Pass<"qopt-merge-bytes", "::mlir::ModuleOp"> {
+  let summary = "Turns the two halves of a layer with a 16-bit input into one layer";
+  let description = [{
+    With `input_form = "16-bit"`, a layer runs once on the high bytes of its input
+    and once on the low bytes. Vector units multiply 16-bit integers in one go,
+    and without VNNI that takes half the time. The input keeps as many bits as
+    leave room for the sums. If that is under 15, the layer stays as it is.
+  }];
+  let dependentDialects = ["::qopt::qnn::QnnDialect"];
+}
+
 def LowerToLinalgPass : Pass<"qopt-lower-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lowers qnn to linalg on tensors";
   let description = [{
@@ -114,7 +134,9 @@ def MatchKernelsPass : Pass<"qopt-match-kernels", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"keepEpilogues", "keep-epilogues", "bool", "false",
-           "Absorb only the padding, so that each op rounds as it would alone">
+           "Absorb only the padding, so that each op rounds as it would alone">,
+    Option<"words", "words", "bool", "false",
+           "Also match layers with a 16-bit input, as the CPU has kernels for them">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",

@@ -120,14 +120,50 @@ private:
     own = std::min(own, factor);
   }
 
+  /// One side of a range may be far shorter than the other, as after a swish.
+  /// Lengthening it coarsens the steps, but lets the channels grow that it
+  /// holds back. Trusted channels say how long it is best made.
+  float chooseShortSide(qnn::RealRange range, const ChannelMap &map,
+                        ArrayRef<ClassNoise> noise) const {
+    constexpr float kLeastShare = 0.125;
+    constexpr int kCandidates = 16;
+    auto best = kLeastShare * static_cast<float>(range.getWidth());
+    if (!flow.trustsChannels)
+      return best;
+    auto predict = [&](float side) {
+      qnn::RealRange wide{std::min(range.min, -side),
+                          std::max(range.max, side)};
+      double sum = 0, low = std::min(range.min, 0.0F),
+             high = std::max(range.max, 0.0F);
+      for (int id : map.ids) {
+        qnn::RealRange reach = flow.channels[id].reach;
+        double share = std::min<double>(
+            1, std::max(reach.max / wide.max, reach.min / wide.min));
+        sum += noise[flow.getClass(id)].ofInput * share * share;
+        if (share > 0 && share < 1) {
+          low = std::min(low, reach.min / share);
+          high = std::max(high, reach.max / share);
+        }
+      }
+      return sum * (high - low) * (high - low);
+    };
+    float least = best;
+    for (int i : llvm::seq(1, kCandidates + 1))
+      if (float side =
+              static_cast<float>(range.getMagnitude() * i / kCandidates);
+          side > least && predict(side) < predict(best))
+        best = side;
+    return best;
+  }
+
   void limitByRanges() {
-    // One side of a range may be far shorter than the other, as after a swish.
-    constexpr float kShortSide = 0.125;
     // A sum that gets an operand far wider than itself would stay in float.
     constexpr float kUnroundedRoom = 4;
     limits[ChannelFlow::kPinned] = 1;
     for (auto [id, channel] : llvm::enumerate(flow.channels))
       limit(static_cast<int>(id), channel.cap);
+    std::vector<ClassNoise> noise =
+        predictNoise(std::vector<float>(limits.size(), 1));
     DenseSet<Value> rounded(owners.begin(), owners.end());
     for (const auto &[value, map] : flow.maps) {
       std::optional<qnn::RealRange> range = qnn::getChosenRange(value);
@@ -136,7 +172,7 @@ private:
                                    llvm::IsaPred<qnn::AddOp, qnn::SubOp>)))
         continue;
       float room = rounded.contains(value) ? 1 : kUnroundedRoom;
-      float least = kShortSide * static_cast<float>(range->getWidth());
+      float least = chooseShortSide(*range, map, noise);
       for (int id : map.ids) {
         qnn::RealRange reach = flow.channels[id].reach;
         if (reach.max > 0)

@@ -46,6 +46,16 @@ static int64_t findLargestWord(qnn::MatMulOp product) {
                            static_cast<int64_t>(std::sqrt(INT32_MAX / depth)));
 }
 
+/// The largest magnitude that a layer's input stores, if its weights have 16
+/// bits too. Its range holds outliers and headroom, so it gets 16 times the
+/// mean magnitude of the weights, and their sums just fit 32 bits.
+static int64_t findLargestInput(qnn::ContractionOpInterface layer) {
+  constexpr double kShare = 16;
+  auto depth = static_cast<double>(layer.getReductionSize());
+  return std::min<int64_t>(
+      INT16_MAX, static_cast<int64_t>(std::sqrt(kShare * INT32_MAX / depth)));
+}
+
 bool suitsInputForm(Operation *op, InputForm form) {
   if (auto product = dyn_cast<qnn::MatMulOp>(op))
     return form == InputForm::TwoBytes && qnn::isFloatTensor(product) &&
@@ -55,9 +65,12 @@ bool suitsInputForm(Operation *op, InputForm form) {
   if (form == InputForm::Static || !canBeWeightOnly(op))
     return false;
   auto layer = cast<qnn::ContractionOpInterface>(op);
-  return form == InputForm::PerRow
-             ? keepsRows(layer)
-             : findWideRange(layer.getInput()).has_value();
+  if (form == InputForm::PerRow)
+    return keepsRows(layer);
+  // With fewer steps, words are little finer than bytes.
+  constexpr int64_t kLeastSteps = 1024;
+  return findWideRange(layer.getInput()) &&
+         (form != InputForm::Words || findLargestInput(layer) >= kLeastSteps);
 }
 
 InputForm getInputForm(Operation *op) {
@@ -76,15 +89,6 @@ StringRef getName(InputForm form) {
       .name;
 }
 
-bool readsLowBytes(qnn::ContractionOpInterface layer) {
-  auto low =
-      qnn::skipSelections(layer.getInput()).getDefiningOp<qnn::QuantizeOp>();
-  auto rest = low ? low.getInput().getDefiningOp<qnn::SubOp>() : nullptr;
-  auto real = rest ? rest.getRhs().getDefiningOp<qnn::DequantizeOp>() : nullptr;
-  auto high = real ? real.getInput().getDefiningOp<qnn::QuantizeOp>() : nullptr;
-  return high && high.getInput() == rest.getLhs();
-}
-
 /// A byte for `range`, of the kind that the recipe of `layer` asks for.
 static qnn::QuantParams chooseByte(qnn::ContractionOpInterface layer,
                                    qnn::RealRange range) {
@@ -93,8 +97,7 @@ static qnn::QuantParams chooseByte(qnn::ContractionOpInterface layer,
   return chooseActivationParams(range, recipe);
 }
 
-static qnn::QuantParams chooseWord(qnn::MatMulOp product, Value operand) {
-  int64_t largest = findLargestWord(product);
+static qnn::QuantParams chooseWord(Value operand, int64_t largest) {
   double magnitude =
       findWideRange(operand).value_or(qnn::RealRange{0, 0}).getMagnitude();
   qnn::QuantParams params = getSymmetricParams(
@@ -104,13 +107,57 @@ static qnn::QuantParams chooseWord(qnn::MatMulOp product, Value operand) {
   return params;
 }
 
+qnn::QuantParams chooseWordInput(qnn::ContractionOpInterface layer) {
+  return chooseWord(layer.getInput(), findLargestInput(layer));
+}
+
+/// Each filter gets the finest scale on which its sums cannot overflow.
+static QuantizedWeights roundToWords(qnn::ContractionOpInterface layer,
+                                     int64_t largestInput) {
+  RankedTensorType type = qnn::getTensorType(layer.getWeights());
+  qnn::ElementsView<float> reals(qnn::getConstant(layer.getWeights()));
+  int64_t count = countFilters(layer), depth = layer.getReductionSize();
+  // Rounding adds less than 1 to each magnitude.
+  int64_t budget = INT32_MAX / largestInput - depth;
+  qnn::QuantParams params = getSymmetricParams(1, 16);
+  params.axis = 0;
+  params.scales.clear();
+  params.zeroPoints.resize(count);
+  std::vector<int16_t> stored;
+  for (int64_t filter : llvm::seq(count)) {
+    auto own = llvm::seq(filter * depth, (filter + 1) * depth);
+    double peak = 0, sum = 0;
+    for (int64_t i : own) {
+      peak = std::max<double>(peak, std::abs(reals[i]));
+      sum += std::abs(reals[i]);
+    }
+    double magnitude =
+        std::max(peak, sum * INT16_MAX / static_cast<double>(budget));
+    params.scales.push_back(
+        static_cast<float>(getSymmetricParams(magnitude, 16).getScale()));
+    for (int64_t i : own)
+      stored.push_back(static_cast<int16_t>(params.quantize(reals[i], filter)));
+  }
+  return {params,
+          qnn::makeElements(type.clone(IntegerType::get(type.getContext(), 16)),
+                            stored),
+          {}};
+}
+
 void InputFormRewriter::prepare(qnn::ContractionOpInterface layer,
                                 ArrayRef<float> inputMeans) {
-  if (auto product = dyn_cast<qnn::MatMulOp>(*layer))
+  if (auto product = dyn_cast<qnn::MatMulOp>(*layer)) {
+    int64_t largest = findLargestWord(product);
     return products.push_back({product,
-                               {chooseWord(product, product.getLhs()),
-                                chooseWord(product, product.getRhs())}});
+                               {chooseWord(product.getLhs(), largest),
+                                chooseWord(product.getRhs(), largest)}});
+  }
   InputForm form = getInputForm(layer);
+  if (form == InputForm::Words) {
+    qnn::QuantParams input = chooseWordInput(layer);
+    return layers.push_back(
+        {layer, form, roundToWords(layer, input.max), input});
+  }
   qnn::QuantParams input = chooseByte(
       layer,
       form == InputForm::PerRow
@@ -134,6 +181,23 @@ static Value buildProduct(OpBuilder &b, qnn::ContractionOpInterface layer,
   sums.setType(qnn::getTensorType(sums).clone(
       qnn::getAccumulatorParams(product).toType(b.getContext())));
   return qnn::convertElements(b, layer.getLoc(), sums, b.getF32Type());
+}
+
+/// The same, on the stored form of the input before its pad, if it has one. A
+/// kernel absorbs a pad only if no rounding comes in between.
+static Value buildPaddedProduct(OpBuilder &b, qnn::ContractionOpInterface layer,
+                                Value input, Value weights) {
+  if (qnn::skipPad(layer.getInput()) != layer.getInput()) {
+    Operation *pad = b.clone(*layer.getInput().getDefiningOp());
+    pad->setOperand(0, input);
+    pad->setDiscardableAttrs(b.getDictionaryAttr({}));
+    cast<qnn::RealAttributesOpInterface>(pad).quantizeAttributes(
+        qnn::QuantParams::of(input));
+    pad->getResult(0).setType(qnn::getTensorType(layer.getInput())
+                                  .clone(getElementTypeOrSelf(input)));
+    input = pad->getResult(0);
+  }
+  return buildProduct(b, layer, input, weights);
 }
 
 /// The real sum of each filter's rounded weights.
@@ -211,29 +275,30 @@ Value InputFormRewriter::buildTwoBytes(const Prepared &prepared,
         b, loc, rest, chooseByte(layer, {-half, half}).toType(b.getContext()));
   }
   b.setInsertionPoint(layer);
-  auto multiply = [&](Value part) {
-    // A kernel absorbs a pad only if no rounding comes in between.
-    if (x != layer.getInput()) {
-      Operation *pad = b.clone(*layer.getInput().getDefiningOp());
-      pad->setOperand(0, part);
-      pad->setDiscardableAttrs(b.getDictionaryAttr({}));
-      cast<qnn::RealAttributesOpInterface>(pad).quantizeAttributes(
-          qnn::QuantParams::of(part));
-      pad->getResult(0).setType(qnn::getTensorType(layer.getInput())
-                                    .clone(getElementTypeOrSelf(part)));
-      part = pad->getResult(0);
-    }
-    return buildProduct(b, layer, part, weights);
-  };
-  Value high = multiply(own[0]);
-  return qnn::AddOp::create(b, loc, high.getType(), high, multiply(own[1]));
+  Value high = buildPaddedProduct(b, layer, own[0], weights);
+  return qnn::AddOp::create(b, loc, high.getType(), high,
+                            buildPaddedProduct(b, layer, own[1], weights));
+}
+
+Value InputFormRewriter::buildWords(const Prepared &prepared, Value weights) {
+  qnn::ContractionOpInterface layer = prepared.layer;
+  Value x = qnn::skipPad(layer.getInput());
+  OpBuilder b(layer.getContext());
+  Type element = prepared.input.toType(b.getContext());
+  Value &own = words[{x, element}];
+  if (!own) {
+    b.setInsertionPointAfterValue(x);
+    own = qnn::convertElements(b, layer.getLoc(), x, element);
+  }
+  b.setInsertionPoint(layer);
+  return buildPaddedProduct(b, layer, own, weights);
 }
 
 void InputFormRewriter::rewrite() {
-  for (auto &[product, words] : products) {
+  for (auto &[product, forms] : products) {
     OpBuilder b(product);
     product->removeDiscardableAttr(qnn::kFloatReasonAttr);
-    for (auto [operand, params] : llvm::zip(product->getOpOperands(), words)) {
+    for (auto [operand, params] : llvm::zip(product->getOpOperands(), forms)) {
       Value stored = qnn::convertElements(b, product.getLoc(), operand.get(),
                                           params.toType(b.getContext()));
       operand.set(
@@ -254,9 +319,10 @@ void InputFormRewriter::rewrite() {
         qnn::getTensorType(layer.getWeights())
             .clone(prepared.weights.params.toType(b.getContext())),
         prepared.weights.values);
-    Value result = prepared.form == InputForm::PerRow
-                       ? buildPerRow(prepared, weights)
-                       : buildTwoBytes(prepared, weights);
+    Value result =
+        prepared.form == InputForm::PerRow  ? buildPerRow(prepared, weights)
+        : prepared.form == InputForm::Words ? buildWords(prepared, weights)
+                                            : buildTwoBytes(prepared, weights);
     qnn::moveIdentity(layer.getResult(), result);
     layer.getResult().replaceAllUsesWith(result);
   }

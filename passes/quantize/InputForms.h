@@ -1,5 +1,5 @@
-// Layers that multiply bytes, but read their input more finely than one 8-bit
-// scale allows. To the ops around them, they are float layers.
+// Layers that multiply integers, but read their input more finely than one
+// 8-bit scale allows. To the ops around them, they are float layers.
 
 #ifndef QOPT_PASSES_QUANTIZE_INPUTFORMS_H
 #define QOPT_PASSES_QUANTIZE_INPUTFORMS_H
@@ -20,8 +20,8 @@ qnn::InputForm getInputForm(mlir::Operation *op);
 /// As the key `input_form` spells it.
 llvm::StringRef getName(qnn::InputForm form);
 
-/// Whether an integer layer only adds the low bytes of a 16-bit input.
-bool readsLowBytes(qnn::ContractionOpInterface layer);
+/// The input of a layer whose weights have 16 bits too.
+qnn::QuantParams chooseWordInput(qnn::ContractionOpInterface layer);
 
 class InputFormRewriter {
 public:
@@ -37,7 +37,7 @@ private:
     qnn::ContractionOpInterface layer;
     qnn::InputForm form;
     QuantizedWeights weights;
-    /// Of the high bytes, or of each row after it is stretched.
+    /// Of the words, the high bytes, or each row after it is stretched.
     qnn::QuantParams input;
   };
   /// A tensor's rows, each as `minimum + step * stored`.
@@ -47,6 +47,7 @@ private:
 
   mlir::Value buildPerRow(const Prepared &prepared, mlir::Value weights);
   mlir::Value buildTwoBytes(const Prepared &prepared, mlir::Value weights);
+  mlir::Value buildWords(const Prepared &prepared, mlir::Value weights);
 
   std::vector<Prepared> layers;
   /// Products of two activations, with the 16-bit forms of their operands.
@@ -55,6 +56,7 @@ private:
   /// Layers that read one tensor share its bytes.
   llvm::DenseMap<mlir::Value, Rows> rows;
   llvm::DenseMap<mlir::Value, std::array<mlir::Value, 2>> bytes;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Type>, mlir::Value> words;
 };
 
 } // namespace qopt

@@ -95,6 +95,7 @@ class Goal(TypedDict):
     float_layers: list[str]
     per_row_layers: list[str]
     int16_layers: list[str]
+    int16_weight_layers: list[str]
     int8_weight_layers: list[str]
     trials: int
     resumed_trials: int

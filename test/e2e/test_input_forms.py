@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from onnx_terms import X, build_model, op
-from processors import limit_to
+from processors import limit_to, list_int8_kernels
 from runtimes import RUNTIMES
 from support import NO_GOAL, SEEDS, TARGETS, assert_equal, oracle, sqnr
 from test_default_goal import draw, mix, quantize, score, start
 from test_int8_weights import on_grid
 
 PER_ROW, WIDE = 'input_form = "per-row"', 'input_form = "16-bit"'
+WORDS = 'input_form = "16-bit-both"'
 EXACT_WEIGHTS = "\nfull_range_weights = true\n"
 
 
@@ -69,6 +70,58 @@ def test_two_bytes_give_16_bits(tools, scheme, suffix):
             assert sqnr(run(path, fresh), oracle(model, fresh)) > 75
 
 
+def draw_layers(seed):
+    """Windows with odd numbers of channels, and weights that no 8 bits hold."""
+    channels, filters, size, stride = (
+        np.random.default_rng(seed).integers(1, [40, 40, 4, 3]).tolist()
+    )
+    window = {"pads": [size - 1, 0, 0, size - 1], "strides": [1, stride]}
+    terms = [
+        op("Relu", op("Conv", X, draw(filters, channels, size, size), draw(filters), **window)),
+        op("Conv", X, draw(channels, 1, 3, 3, seed=1), pads=[1] * 4, group=channels),
+        op("MatMul", X, draw(11, filters, seed=2)),
+        op("Conv", X, np.full((3, channels, 1, 1), 0.3, np.float32)),
+    ]
+    return build_model(["N", channels, 7, 11], terms), (channels, 7, 11)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_words_give_finer_weights_too(tools, seed):
+    model, shape = draw_layers(seed)
+    path, report = tools.quantize(model, {X: draw(8, *shape)}, tools.configure(WORDS))
+    assert (report["layers"], report["int8_layers"]) == (4, 0)
+    fresh = {X: draw(3, *shape, seed=1)}
+    expected = oracle(model, fresh)
+    for target in TARGETS:
+        assert sqnr(tools.run(path, fresh, f"--target={target}"), expected) > 60
+    for flags in ["--shape=x=1..4x" + "x".join(map(str, shape))], ["--cpu=x86-64", "--dim=N=3"]:
+        assert sqnr(tools.run(tools.compile(path, *flags), fresh), expected) > 60
+    tools.call("qopt-translate", "--export-onnx", path, "-o", exported := tools.path(".onnx"))
+    for run in RUNTIMES.values():
+        assert sqnr(run(exported, fresh), expected) > 60
+
+
+@pytest.mark.parametrize("key", [WIDE, WORDS], ids=["16-bit", "16-bit-both"])
+@pytest.mark.parametrize("depth", [700, 3000])
+def test_sums_of_words_cannot_overflow(tools, key, depth):
+    """Each input is at the end of its range, and has the sign of its weight."""
+    signs = np.sign(draw(depth))
+    model = build_model(["N", depth], [op("MatMul", X, np.stack([signs, -signs], 1), name="y")])
+    config = tools.configure(f"{key}\nequalize = false")
+    path, _ = tools.quantize(model, {X: np.stack([signs, -signs] * 2)}, config)
+    got = tools.run(path, {X: 1000 * signs[None]})["y_0"]
+    np.testing.assert_allclose(got, [[2 * depth, -2 * depth]], rtol=0.02)
+
+
+@pytest.mark.parametrize("key", [WIDE, WORDS, "activation_bits = 12"])
+def test_16_bits_take_one_kernel_for_each_layer(tools, key):
+    model, data = build_layers(), {X: draw(8, 8, 6, 5)}
+    path, _ = tools.quantize(model, data, tools.configure(key + EXACT_WEIGHTS + "equalize = false"))
+    profile, done = tools.profile(path, data, env=limit_to("AVX2"))
+    assert len(list_int8_kernels(profile)) == 4 and "slow" not in done.stderr
+    assert sqnr(tools.run(path, data), oracle(model, data)) > 55
+
+
 def test_only_layers_that_keep_rows_apart_get_a_scale_for_each(tools):
     model, data = build_layers(), {X: draw(8, 8, 6, 5)}
     plain, fine = (
@@ -118,6 +171,23 @@ def test_the_search_gives_a_wide_window_16_bits(tools):
     assert score(tools, path, model, fresh) > 25
     # Other runtimes would run two float convolutions.
     assert quantize(tools, model, seen, suffix=".onnx")[1]["goal"]["float_layers"] == ["first_0"]
+
+
+def test_the_search_gives_noisy_weights_16_bits(tools):
+    """Two weights of each filter set its scale, though their products cancel."""
+    weights = draw(256, 256)
+    weights[0], weights[1] = 300, -300
+    model = build_model(
+        ["N", 256], [mix(op("Tanh", op("MatMul", X, weights / 16, name="first")), 256, 16, 1)]
+    )
+    seen, fresh = ({X: draw(64, 256, seed=s)[:, [0, *range(255)]]} for s in (1, 2))
+    config = tools.configure("equalize = false")
+    path, report = quantize(tools, model, seen, config)
+    assert report["goal"]["int16_weight_layers"] == ["first_0"]
+    assert score(tools, path, model, fresh) > 25
+    assert quantize(tools, model, seen, config, suffix=".onnx")[1]["goal"]["float_layers"] == [
+        "first_0"
+    ]
 
 
 def test_the_configuration_can_forbid_a_form(tools):

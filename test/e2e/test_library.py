@@ -129,7 +129,7 @@ def test_another_abi_version_is_refused(tools, relu):
     data = bytearray(relu.read_bytes())
     struct.pack_into("q", data, find_abi_version(relu), 77)
     (newer := tools.path(".so")).write_bytes(data)
-    assert "ABI version 77, but this runtime reads up to version 5" in tools.refuse(
+    assert "ABI version 77, but this runtime reads up to version 6" in tools.refuse(
         "qopt-run", newer
     )
 

@@ -97,6 +97,63 @@ def test_random_quantized_graphs(tools, seed):
         assert sqnr(got, loops(data)) > 30
 
 
+def list_runtime_kernels(tools, library, data):
+    """The primitives that oneDNN creates, and how many it runs."""
+    flags = "--input", tools.save(data), "--threads=2"
+    log = tools.call("qopt-run", library, *flags, env={"ONEDNN_VERBOSE": "all"}).stdout.splitlines()
+    layers = [line.split(",") for line in log if ",convolution," in line]
+    return [
+        sum(any(field.startswith(step) for field in fields[:4]) for fields in layers)
+        for step in ("create:cache", "exec")
+    ]
+
+
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_onednn_takes_an_open_batch_in_pieces(tools, is_quantized):
+    """A library for any x86 processor then still uses the one that it runs on."""
+    image = op("Relu", op("Conv", X, noise(16, 8, 3, 3) / 8, pads=[1] * 4))
+    model = build_model(["N", 8, 6, 6], [op("MatMul", op("Flatten", image), noise(576, 10) / 24)])
+    path = tools.quantize(model, {X: noise(90, 8, 6, 6)})[0] if is_quantized else model
+    library = tools.compile(path, "--dim=N=0..90", "--cpu=x86-64")
+    compiled = qopt.load_library(library)
+    for count in 1, 5, 86, 2:
+        data = {X: noise(count, 8, 6, 6)}
+        assert sqnr(compiled(data), oracle(model, data)) > (25 if is_quantized else 100)
+    assert [y.shape for y in compiled(noise(0, 8, 6, 6)).values()] == [(0, 10)]
+    (made, run_for_one), (made_again, run_for_many) = (
+        list_runtime_kernels(tools, library, {X: noise(count, 8, 6, 6)}) for count in (1, 86)
+    )
+    # 86 images, and rows in pieces of 64, 16, 4, 1 and 1.
+    assert made == made_again > 0 and (run_for_one, run_for_many) == (2, 86 + 5)
+
+
+@pytest.mark.parametrize("after", ["Relu", "Sigmoid", "Add", "Mul"])
+def test_winograd_takes_open_images(tools, after):
+    sums = op("Conv", X, noise(32, 32, 3, 3) / 17, noise(32), pads=[1] * 4)
+    others = {"Add": [X], "Mul": [op("ReduceMean", X, [2, 3])]}.get(after, [])
+    model = build_model(
+        ["N", 32, "H", "W"], [op("Conv", op(after, sums, *others), noise(8, 32, 1, 1))]
+    )
+    path, _ = tools.quantize(model, {X: noise(2, 32, 20, 20)})
+    script = f"""
+import ctypes, qopt
+from onnx_terms import noise
+from support import sqnr
+model = qopt.load({str(path)!r})
+model.save_library(library := {str(tools.path(".so"))!r}, shape={{"x": "0..3x32x1..40x1..40"}})
+# It calls a kernel of the runtime.
+assert ctypes.c_int64.in_dll(ctypes.CDLL(library), "qopt_image").value == 6
+fast, plain = qopt.load_library(library, threads=2), model.compile(target="llvm")
+for n, height, width in (2, 20, 20), (1, 1, 1), (3, 7, 40), (1, 33, 2), (2, 20, 20):
+    assert sqnr(fast(x := noise(n, 32, height, width)), plain(x)) > 40
+assert [y.shape for y in fast(noise(0, 32, 5, 5)).values()] == [(0, 8, 5, 5)]
+"""
+    paths = f"{BUILD / 'python'}:{ROOT / 'test/e2e'}"
+    execute(
+        sys.executable, "-Bc", script, env={**os.environ, "PYTHONPATH": paths, **limit_to("AVX2")}
+    )
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graphs_on_the_gpu(tools, seed):
     """The emulator is slow, so these are small. It faults on any access outside an allocation."""

@@ -165,6 +165,12 @@ def test_erf_is_within_a_few_roundings(tools):
     assert (got[0], got[-1], np.abs(got).max()) == (-1, 1, 1)
 
 
+def test_exp_is_within_a_few_roundings(tools):
+    x = np.linspace(-86.9, 88.7, 200001, dtype=np.float32)
+    got = tools.run(build_untyped(x.shape, [op("Exp", X, name="exp")]), {X: x})["exp_0"]
+    np.testing.assert_allclose(got, np.exp(np.float64(x)), rtol=3e-7)
+
+
 @pytest.mark.parametrize("divisor", [2**0.5, -3, 1e-39, 3e38])
 def test_erf_of_a_quotient_is_as_close(tools, divisor):
     divisor = np.float32(divisor)

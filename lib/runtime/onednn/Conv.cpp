@@ -361,6 +361,11 @@ std::unique_ptr<Kernel> createFloatConv(const ConvDescriptor &conv,
 
 std::unique_ptr<Kernel> createConv(const ConvDescriptor &conv,
                                    const ConvConstants &constants) {
+  // The compiler leaves an open image or epilogue only to Winograd's kernel.
+  if (isOpen(conv))
+    return constants.finish || isOpen(conv, /*firstAxis=*/1)
+               ? createWinogradConv(conv, constants)
+               : createPiecewiseConv(conv, constants);
   if (conv.inputType == DataType::F32 && conv.outputType == DataType::F32)
     return createFloatConv(conv, constants);
   std::unique_ptr<Kernel> kernel;

@@ -9,6 +9,9 @@ namespace qopt::runtime {
 
 std::unique_ptr<Kernel> createConv(const ConvDescriptor &conv,
                                    const ConvConstants &constants);
+/// For a layer whose first axis alone is open.
+std::unique_ptr<Kernel> createPiecewiseConv(const ConvDescriptor &conv,
+                                            const ConvConstants &constants);
 std::unique_ptr<Kernel> createMatMul(const MatMulDescriptor &product);
 
 /// Makes a kernel whose results are plain int32 sums exact at any size.

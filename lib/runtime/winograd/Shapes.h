@@ -35,7 +35,7 @@ inline bool suitsKernel(const ConvDescriptor &conv) {
   int64_t inputs = conv.inputShape[3], outputs = conv.outputShape[3];
   return inputs % kBlock == 0 && outputs % kBlock == 0 &&
          inputs >= kMinChannels && inputs <= kMaxChannels &&
-         countTiles(conv) >= kMinTiles;
+         (isOpen(conv) || countTiles(conv) >= kMinTiles);
 }
 
 } // namespace qopt::runtime::winograd

@@ -73,14 +73,12 @@ class WinogradConv final : public Kernel {
 public:
   WinogradConv(const ConvDescriptor &conv, const ConvConstants &constants)
       : conv(conv), inputChannels(conv.inputShape[3]),
-        outputChannels(conv.outputShape[3]), numTiles(countTiles(conv)),
-        tileParts(std::min<int64_t>(numTiles / kMinTiles, getNumThreads())),
-        channelParts(
-            std::min(getNumThreads() / tileParts, outputChannels / kBlock)),
-        scales(constants.scales), bias(constants.bias),
-        finishTask(constants.finish),
+        outputChannels(conv.outputShape[3]), scales(constants.scales),
+        bias(constants.bias), finishTask(constants.finish),
         numFinishBuffers(constants.extension.numFinishBuffers),
         padding(inputChannels, static_cast<uint8_t>(conv.inputZeroPoint)) {
+    if (!isOpen(conv))
+      shareOut();
     const auto *weights = static_cast<const int8_t *>(constants.weights);
     packed = static_cast<const Shorts *>(constants.packed.get(
         "winograd", kPoints * inputChannels * outputChannels * sizeof(int16_t),
@@ -93,7 +91,17 @@ public:
   }
 
   size_t getScratchBytes() const override {
-    return tileParts * channelParts * getPartBytes();
+    return numThreads * getPartBytes();
+  }
+
+  bool setShapes(const int64_t *shapes) override {
+    constexpr int64_t kRank = 4;
+    if (std::equal(shapes, shapes + kRank, conv.inputShape))
+      return false;
+    std::copy_n(shapes, kRank, conv.inputShape);
+    std::copy_n(shapes + kRank, kRank, conv.outputShape);
+    shareOut();
+    return true;
   }
 
   void run(void *const *buffers, void *scratch) override {
@@ -124,6 +132,12 @@ private:
     int64_t offsets[4 * kChunk];
     int64_t count;
   };
+
+  void shareOut() {
+    numTiles = countTiles(conv);
+    tileParts = std::clamp<int64_t>(numTiles / kMinTiles, 1, numThreads);
+    channelParts = std::min(numThreads / tileParts, outputChannels / kBlock);
+  }
 
   /// The top left output of a tile.
   Position locate(int64_t tile) const {
@@ -329,9 +343,10 @@ private:
   }
 
   ConvDescriptor conv;
-  int64_t inputChannels, outputChannels, numTiles;
+  int64_t inputChannels, outputChannels, numTiles = 0,
+                                         numThreads = getNumThreads();
   /// The threads share out the tiles and, if those run out, the channels.
-  int64_t tileParts, channelParts;
+  int64_t tileParts = 0, channelParts = 0;
   const float *scales, *bias;
   /// The compiled epilogue, or null.
   Task finishTask;

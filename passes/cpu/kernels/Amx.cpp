@@ -310,7 +310,8 @@ void buildWithAmx(Kernel &k, const Product &product, Address input,
         builder.multiply(job, count, input, weights);
       });
       k.when(differsFrom(end), [&] {
-        builder.getSchedule().prefetchNextChunk(input, output, index);
+        builder.getSchedule().prefetchNextChunk(input, output, index,
+                                                k.number(0));
       });
       builder.withJob(differsFrom(begin), index + -1,
                       [&](Job job, int64_t count) {

@@ -391,12 +391,12 @@ private:
       return k.store(to,
                      k.slice(saturateToBytes(k, parts, /*isUnsigned=*/true), 0,
                              static_cast<int64_t>(parts.size()) * lanes));
-    for (auto [i, part] : llvm::enumerate(parts))
+    bool isFloat = value.element.isF32();
+    for (size_t i = 0; i < parts.size(); i += isFloat ? 1 : 2)
       k.store(to + static_cast<int64_t>(i) * lanes,
-              value.element.isF32()
-                  ? part
-                  : arith::TruncIOp::create(
-                        k, VectorType::get(lanes, value.element), part));
+              isFloat ? parts[i]
+                      : narrowToWords(
+                            k, ArrayRef(parts).drop_front(i).take_front(2)));
   }
 
   void weighRow(Int row, const Length &count, Value greatest) {

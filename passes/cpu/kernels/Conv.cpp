@@ -38,7 +38,7 @@ public:
       together = 1;
     int64_t run = together * channels;
     int64_t extent = taps.back() + channels;
-    if (!isFloat)
+    if (elementBytes == 1)
       block = chooseAmxBlock(isa, pixels, run, depth / run, extent);
     // A block must not reach from one field of the code into another.
     if (block > 0 && !code.isPlain() && run % block != 0)
@@ -48,7 +48,7 @@ public:
         cutIntoBlocks(taps[first / channels], first, run, extent);
       return;
     }
-    width = std::min(run, getStepDepth(weights.getElementType()));
+    width = std::min(run, stepDepth);
     // A last step overlaps the one before, rather than read beyond the run.
     auto cutIntoSteps = [&](int64_t piece) {
       steps.clear();
@@ -61,7 +61,7 @@ public:
           }
     };
     cutIntoSteps(run);
-    if (isa.dot != Dot::Pairs || isFloat)
+    if (isa.dot != Dot::Pairs || elementBytes > 1)
       return;
     size_t whole = steps.size();
     halveWherePairsSaturate();
@@ -84,10 +84,10 @@ public:
     int64_t panels = product.countPanels(isa).get();
     int64_t groups = product.groups.extent.get(),
             columns = product.columns.get();
-    auto type = RankedTensorType::get(
-        groups * panels * static_cast<int64_t>(steps.size()) * panelWidth *
-            getStepDepth(weights.getElementType()),
-        weights.getElementType());
+    auto type = RankedTensorType::get(groups * panels *
+                                          static_cast<int64_t>(steps.size()) *
+                                          panelWidth * stepDepth,
+                                      weights.getElementType());
     AsmResourceBlob blob = qnn::allocateBlob(type);
     auto *next = reinterpret_cast<Lane *>(blob.getMutableData().data());
     for (int64_t group : llvm::seq(groups))
@@ -145,15 +145,15 @@ private:
   Lane readLane(int64_t filter, const Step &step) const {
     int64_t first = filter * depth + step.weight;
     Lane lane = {};
-    if (isFloat)
-      return llvm::bit_cast<Lane>(reals[first]);
-    if (step.end - step.begin == 4 && step.portion == Portion::Whole &&
-        bytes.size() > 1) {
-      std::memcpy(lane.data(), &bytes[first], sizeof(lane));
+    if (step.end - step.begin == stepDepth && step.portion == Portion::Whole &&
+        !isSplat) {
+      std::memcpy(lane.data(), &bytes[first * elementBytes], sizeof(lane));
       return lane;
     }
-    for (int64_t i : llvm::seq(step.begin, step.end)) {
-      auto whole = static_cast<int8_t>(bytes[bytes.size() > 1 ? first + i : 0]);
+    for (int64_t i :
+         llvm::seq(step.begin * elementBytes, step.end * elementBytes)) {
+      auto whole = static_cast<int8_t>(
+          bytes[isSplat ? i % elementBytes : first * elementBytes + i]);
       lane[i] = static_cast<int8_t>(step.portion == Portion::Whole ? whole
                                     : step.portion == Portion::Half
                                         ? whole / 2
@@ -164,9 +164,10 @@ private:
 
   ElementsAttr weights;
   int64_t count, depth;
-  bool isFloat = weights.getElementType().isF32();
+  int64_t stepDepth = getStepDepth(weights.getElementType()),
+          elementBytes = 4 / stepDepth;
   ArrayRef<char> bytes = qnn::getRawBytes(weights);
-  qnn::ElementsView<float> reals{weights};
+  bool isSplat = static_cast<int64_t>(bytes.size()) == elementBytes;
 };
 
 /// Wider vectors hold too many filters for two steps to fit. Few rows wait for
@@ -202,7 +203,7 @@ void generateConv(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
       code};
   for (const Step &step : filters.steps)
     product.steps.push_back(step.offset);
-  bool inPairs = op.getWeights().getElementType().isInteger() &&
+  bool inPairs = op.getWeights().getElementType().isInteger(8) &&
                  gainsFromPairing(product, isa);
   product.blockSteps = filters.block / filters.width;
   if (product.blockSteps > 0)

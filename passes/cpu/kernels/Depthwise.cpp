@@ -29,6 +29,8 @@ public:
         starts(k, op, 1, vectors * k.isa.lanes), epilogue(k, op) {
     if (op.getWeights().getElementType().isF32())
       weights = k.addTable(pack<float, float>());
+    else if (op.hasWords())
+      weights = k.addTable(pack<int16_t, int16_t>());
     else if (k.isa.dot == Dot::Vnni || k.isa.dot == Dot::Signed)
       weights = k.addTable(pack<int8_t, int8_t>());
     else
@@ -91,11 +93,14 @@ private:
     for (int64_t row = band * rowsPerLane;
          row < std::min(rows, (band + 1) * rowsPerLane); ++row)
       parts.push_back(k.load(top + taps[row * columns], used, k.isa.lanes));
-    Value column = gatherLanes(k, parts, rowsPerLane);
-    if (rowsPerLane != 2)
-      return column;
-    return arith::ExtUIOp::create(
-        k, VectorType::get(getWidth(column), k.getI16Type()), column);
+    if (rowsPerLane != 2 || op.hasWords())
+      return gatherLanes(k, parts, rowsPerLane);
+    // A lone row widens to whole lanes at once.
+    auto count = static_cast<int64_t>(parts.size());
+    Value column = gatherLanes(k, parts, count);
+    auto wide = VectorType::get(getWidth(column), k.getIntegerType(32 / count));
+    return k.reinterpret(arith::ExtUIOp::create(k, wide, column),
+                         k.getI16Type());
   }
 
   Sums accumulate(Address input, Int vector, int64_t count, int64_t used,

@@ -14,6 +14,8 @@ namespace qopt::cpu {
 /// A longer region needs the registers that hold a tile's sums, and its copies
 /// would take long to compile.
 static constexpr int64_t kMaxUnrolledOps = 10;
+/// The vectors that go through such a region side by side.
+static constexpr size_t kMaxInterleaved = 6;
 /// No instruction set has registers for more.
 static constexpr int64_t kMaxTileVectors = 32;
 
@@ -148,38 +150,48 @@ static Value buildQuantize(Kernel &k, kernel::QuantizeOp op,
   return k.createOrFold<arith::AddIOp>(roundToIntegers(k, y), operands[2]);
 }
 
-/// A result of 8 bits is given in 32, ready to be packed.
-Value Epilogue::evaluate(IRMapping &vectors) {
-  Value wide;
-  for (Operation &scalar : op.getEpilogue().front().without_terminator()) {
-    Values inputs =
-        llvm::map_to_vector(scalar.getOperands(), [&](Value operand) {
-          return vectors.lookup(operand);
-        });
-    Value integers;
-    if (auto quantize = dyn_cast<kernel::QuantizeOp>(scalar))
-      integers = buildQuantize(k, quantize, inputs);
-    else if (auto lookup = dyn_cast<kernel::LookupOp>(scalar))
-      integers = buildLookup(lookup, inputs.front());
-    if (!integers) {
-      vectors.map(scalar.getResults(),
-                  vectorize(k, &scalar, inputs, k.isa.lanes));
-      continue;
-    }
-    Value result = scalar.getResult(0);
-    auto type = VectorType::get(k.isa.lanes, result.getType());
-    vectors.map(result, type == integers.getType()
-                            ? integers
-                            : arith::TruncIOp::create(k, type, integers));
-    if (result == op.getYielded())
-      wide = integers;
+/// Gives the 32 bits that a narrower result was cut from, or null.
+Value Epilogue::evaluate(Operation *scalar, IRMapping &vectors) {
+  Values inputs =
+      llvm::map_to_vector(scalar->getOperands(), [&](Value operand) {
+        return vectors.lookup(operand);
+      });
+  Value integers;
+  if (auto quantize = dyn_cast<kernel::QuantizeOp>(scalar))
+    integers = buildQuantize(k, quantize, inputs);
+  else if (auto lookup = dyn_cast<kernel::LookupOp>(scalar))
+    integers = buildLookup(lookup, inputs.front());
+  if (!integers) {
+    vectors.map(scalar->getResults(),
+                vectorize(k, scalar, inputs, k.isa.lanes));
+    return nullptr;
   }
-  Value result = vectors.lookup(bytes ? bytes->source : op.getYielded());
-  if (!bytes || bytes->source.getType().isInteger(32))
-    return result;
-  return wide ? wide
-              : arith::ExtSIOp::create(
-                    k, VectorType::get(k.isa.lanes, k.getI32Type()), result);
+  auto type = VectorType::get(k.isa.lanes, scalar->getResult(0).getType());
+  vectors.map(scalar->getResult(0),
+              type == integers.getType()
+                  ? integers
+                  : arith::TruncIOp::create(k, type, integers));
+  return integers;
+}
+
+/// Takes all the vectors through one op after another, since each op waits for
+/// the one before. A result of 8 bits is given in 32, ready to be packed.
+Values Epilogue::evaluate(MutableArrayRef<IRMapping> vectors) {
+  Values results(vectors.size());
+  for (Operation &scalar : op.getEpilogue().front().without_terminator())
+    for (auto [own, result] : llvm::zip(vectors, results))
+      if (Value wide = evaluate(&scalar, own);
+          &scalar == op.getYielded().getDefiningOp())
+        result = wide;
+  for (auto [own, result] : llvm::zip(vectors, results)) {
+    Value last = own.lookup(bytes ? bytes->source : op.getYielded());
+    if (!bytes || bytes->source.getType().isInteger(32))
+      result = last;
+    else if (!result)
+      result = arith::ExtSIOp::create(
+          k, VectorType::get(k.isa.lanes, k.getI32Type()), last);
+  }
+  return results;
 }
 
 /// Short rows are packed together.
@@ -202,6 +214,13 @@ void Epilogue::storeBytes(const Sums &integers, Destination to) {
 void Epilogue::finishRows(const Sums &sums, Int column, Destination to) {
   int64_t lanes = k.isa.lanes;
   Sums results(sums.size());
+  SmallVector<IRMapping, 0> waiting;
+  size_t numDone = 0;
+  auto evaluateWaiting = [&] {
+    for (Value result : evaluate(waiting))
+      results[numDone++ % sums.size()].push_back(result);
+    waiting.clear();
+  };
   for (int64_t first = 0; first < to.columns; first += lanes) {
     IRMapping vectors;
     for (int64_t row : llvm::seq<int64_t>(sums.size())) {
@@ -218,9 +237,12 @@ void Epilogue::finishRows(const Sums &sums, Int column, Destination to) {
                         : k.loadRepeated(from, lanes));
       }
       vectors.map(op.getEpilogue().getArgument(0), sums[row][first / lanes]);
-      results[row].push_back(evaluate(vectors));
+      waiting.push_back(vectors);
+      if (!spilled || waiting.size() == kMaxInterleaved)
+        evaluateWaiting();
     }
   }
+  evaluateWaiting();
   if (bytes)
     return storeBytes(results, to);
   for (auto [row, vectors] : llvm::enumerate(results))

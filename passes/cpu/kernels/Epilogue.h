@@ -56,7 +56,8 @@ private:
                  int64_t row) const;
   void finishRows(const Sums &sums, Int column, Destination to);
   void finishInLoop(const Sums &sums, Int column, Destination to);
-  mlir::Value evaluate(mlir::IRMapping &vectors);
+  Values evaluate(llvm::MutableArrayRef<mlir::IRMapping> vectors);
+  mlir::Value evaluate(mlir::Operation *scalar, mlir::IRMapping &vectors);
   mlir::Value buildLookup(kernel::LookupOp lookup, mlir::Value indices);
   void storeBytes(const Sums &integers, Destination to);
 

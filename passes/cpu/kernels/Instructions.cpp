@@ -181,6 +181,29 @@ Value roundToIntegers(Kernel &k, Value reals) {
                                  math::RoundEvenOp::create(k, reals));
 }
 
+Value narrowToWords(Kernel &k, ArrayRef<Value> integers) {
+  Type i16 = k.getI16Type(), i64 = k.getI64Type();
+  int64_t lanes = k.isa.lanes;
+  if (!k.isa.isX86 || integers.size() == 1) {
+    auto narrow = [&](Value x) {
+      return arith::TruncIOp::create(k, VectorType::get(lanes, i16), x);
+    };
+    Value first = narrow(integers.front());
+    return integers.size() == 1
+               ? first
+               : k.shuffle(first, narrow(integers[1]), 2 * lanes,
+                           [](int64_t i) { return i; });
+  }
+  Value packed = k.reinterpret(
+      packPair(k, "packssdw", i16, integers[0], integers[1]), i64);
+  // Packing works within each 128 bits.
+  int64_t parts = lanes / 4;
+  return k.reinterpret(
+      k.shuffle(packed, packed, lanes / 2,
+                [&](int64_t i) { return i % parts * 2 + i / parts; }),
+      i16);
+}
+
 Value saturateToBytes(Kernel &k, ArrayRef<Value> integers, bool isUnsigned) {
   Type i8 = k.getI8Type(), i32 = k.getI32Type();
   int64_t lanes = k.isa.lanes;

@@ -37,6 +37,10 @@ inline int32_t getInputShift(const Isa &isa) {
 Values vectorize(Kernel &k, mlir::Operation *scalar, mlir::ValueRange operands,
                  int64_t width);
 
+/// One or two vectors of 32-bit integers, which must fit 16 bits, as one
+/// vector.
+mlir::Value narrowToWords(Kernel &k, llvm::ArrayRef<mlir::Value> integers);
+
 /// To the nearest 32-bit integers, ties to even. They must fit.
 mlir::Value roundToIntegers(Kernel &k, mlir::Value reals);
 

@@ -35,8 +35,10 @@ struct Margins {
 
 void fillRun(Kernel &k, Address first, int64_t count, int64_t fill) {
   Type element = getElementTypeOrSelf(first.buffer);
-  int64_t width = k.isa.fitRegister(count, element.getIntOrFloatBitWidth());
-  Value values = k.splat(element, static_cast<int8_t>(fill), width);
+  unsigned bits = element.getIntOrFloatBitWidth();
+  int64_t width = k.isa.fitRegister(count, bits);
+  Value values = k.splat(
+      element, static_cast<double>(llvm::SignExtend64(fill, bits)), width);
   k.loop(llvm::divideCeilSigned(count, width), [&](Int i) {
     k.store(first + (i * width).atMost(count - width), values);
   });

@@ -195,6 +195,22 @@ private:
 };
 } // namespace
 
+/// Cuts a range at each multiple of `size`. `body` gets the number of a piece,
+/// and the part of it that is in the range.
+static void forEachPiece(Kernel &k, Int begin, Int end, const Size &size,
+                         function_ref<void(Int, Int, Int)> body) {
+  // If the range is empty, an open size may be 0.
+  k.when(arith::CmpIOp::create(k, arith::CmpIPredicate::ult, begin.value,
+                               end.value),
+         [&] {
+           k.loop(begin / size, (end + (size - 1)) / size, [&](Int piece) {
+             Int first = piece * size;
+             body(piece, begin.atLeast(first) - first,
+                  (end - first).atMost(size));
+           });
+         });
+}
+
 void Product::build(Kernel &k, Address input, Address weights, Address output,
                     Start start, Finish finish) const {
   if (blockSteps > 0)
@@ -206,30 +222,48 @@ void Product::build(Kernel &k, Address input, Address weights, Address output,
   int64_t width = vectors * k.isa.lanes;
   k.implementation += " " + std::to_string(rows) + "x" + std::to_string(width);
 
-  auto buildTile = [&](const Schedule::Job &job) {
-    Int position = pixels.countLines() == 1 && !tilesPerLine.isFixed()
-                       ? job.tile
-                       : job.tile % tilesPerLine;
-    auto offsets = pixels.locate(job.tile / tilesPerLine, position * rows);
-    Address from = input + offsets.first + job.input;
-    Address to = output + offsets.second + job.output;
-    k.withPart(job.panelInGroup, columns, width, [&](int64_t count) {
-      SmallVector<int64_t> used = findVectors(k.isa, count);
-      Values starts = llvm::map_to_vector(
-          used, [&](int64_t vector) { return start(job.panel, vector); });
-      const Axis &along = pixels.along;
-      k.coverPart(position, along.extent, rows, [&](Int first, int64_t height) {
-        finish(job.panel,
-               builder.accumulate(from + first * along.inputStride, weights,
-                                  job, height, used, starts),
-               {to + first * along.outputStride, along.outputStride, count});
+  const Axis &along = pixels.along;
+  const Size &runLength = schedule.getRunLength();
+  // `run` is the first job of a run, of which this does the tiles from `first`
+  // to `last`.
+  auto buildTiles = [&](Int run, Schedule::Job job, Int first, Int last,
+                        int64_t count) {
+    SmallVector<int64_t> used = findVectors(k.isa, count);
+    Int firstInChunk = job.tile;
+    auto buildLine = [&](Int line, Int begin, Int end) {
+      auto offsets = pixels.locate(line, k.number(0));
+      Address from = input + offsets.first + job.input;
+      Address to = output + offsets.second + job.output;
+      k.loop(begin, end, [&](Int position) {
+        job.tileInChunk = line * tilesPerLine + position - firstInChunk;
+        schedule.prefetchNextChunk(input, output, run, job.tileInChunk);
+        Values starts = llvm::map_to_vector(
+            used, [&](int64_t vector) { return start(job.panel, vector); });
+        k.coverPart(
+            position, along.extent, rows, [&](Int skipped, int64_t height) {
+              Int pixel = position * rows + skipped;
+              finish(
+                  job.panel,
+                  builder.accumulate(from + pixel * along.inputStride, weights,
+                                     job, height, used, starts),
+                  {to + pixel * along.outputStride, along.outputStride, count});
+            });
+      });
+    };
+    if (pixels.countLines() == 1)
+      return buildLine(k.number(0), first, last);
+    forEachPiece(k, first, last, tilesPerLine, buildLine);
+  };
+  // Finding each tile by division would take a quarter of a light layer's time.
+  k.runRange(schedule.countJobs(), [&](Int begin, Int end) {
+    forEachPiece(k, begin, end, runLength, [&](Int index, Int first, Int last) {
+      Int run = index * runLength;
+      Schedule::Job job = schedule.locate(run);
+      k.withPart(job.panelInGroup, columns, width, [&](int64_t count) {
+        buildTiles(run, job, (job.tile + first).atMost(schedule.numTiles),
+                   (job.tile + last).atMost(schedule.numTiles), count);
       });
     });
-  };
-  k.runJobs(schedule.countJobs(), [&](Int index) {
-    Schedule::Job job = schedule.locate(index);
-    schedule.prefetchNextChunk(input, output, index);
-    k.when(job.tile < schedule.numTiles, [&] { buildTile(job); });
   });
 }
 

@@ -11,7 +11,9 @@
 namespace qopt::cpu {
 
 /// The elements of `type` in one lane.
-inline int64_t getStepDepth(mlir::Type type) { return type.isF32() ? 1 : 4; }
+inline int64_t getStepDepth(mlir::Type type) {
+  return 32 / type.getIntOrFloatBitWidth();
+}
 
 struct Product {
   /// Sets `rows` and `vectors`.

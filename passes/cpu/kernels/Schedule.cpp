@@ -72,13 +72,16 @@ void Schedule::prefetchNextPanel(Address weights, const Job &job, Int step,
 
 /// A tensor too large for the second cache streams through it. Each job fetches
 /// its share of what the next chunk reads and writes.
-void Schedule::prefetchNextChunk(Address input, Address output, Int job) const {
+void Schedule::prefetchNextChunk(Address input, Address output, Int job,
+                                 Int later) const {
   constexpr int64_t kLeastBytes = 1 << 20, kMostLines = 128;
   if (!product.hasConstantWeights || chunk == numTiles)
     return;
   const Pixels &pixels = product.pixels;
-  const Axis &outermost =
-      pixels.outer.empty() ? pixels.along : pixels.outer.back();
+  // An axis of one element has no stride.
+  Axis outermost = pixels.along;
+  for (const Axis &axis : pixels.outer)
+    outermost = axis.extent == 1 ? outermost : axis;
   auto stream = [&](Address first, const Size &stride,
                     const Size &usedPerPixel) {
     int64_t bytes =
@@ -91,7 +94,8 @@ void Schedule::prefetchNextChunk(Address input, Address output, Int job) const {
     int64_t lines = divideCeilSigned(share * bytes, runtime::kAlignment);
     if (extent * bytes < kLeastBytes || extent > 2 * used || lines > kMostLines)
       return;
-    Address next = first + ((job + chunk * numPanels) * whole / jobs);
+    Address next =
+        first + ((job + chunk * numPanels) * whole / jobs) + later * share;
     for (int64_t line : llvm::seq(lines))
       k.prefetch(next + line * runtime::kAlignment / bytes);
   };

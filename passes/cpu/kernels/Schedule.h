@@ -21,11 +21,15 @@ public:
   };
   Size countJobs() const;
   Job locate(Int job) const;
+  /// The jobs that take one chunk through one panel.
+  const Size &getRunLength() const { return chunk; }
 
   /// For `count` steps of the job, from `step` on.
   void prefetchNextPanel(Address weights, const Job &job, Int step,
                          int64_t count) const;
-  void prefetchNextChunk(Address input, Address output, Int job) const;
+  /// For the job that comes `later` jobs after `job`, in the same run.
+  void prefetchNextChunk(Address input, Address output, Int job,
+                         Int later) const;
 
   const int64_t stepDepth, stepSize;
   const Size numSteps, numTiles;

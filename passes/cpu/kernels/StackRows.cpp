@@ -116,7 +116,7 @@ void stackRows(TaskSet &tasks, const Isa &isa, kernel::ConvOp op) {
   constexpr int64_t kMaxRows = 4;
   ArrayRef<int64_t> window = op.getWeights().getShapedType().getShape();
   if (op.getStrides().size() != 2 || op.getGroups() != 1 ||
-      !op.getWeights().getElementType().isInteger() ||
+      !op.getWeights().getElementType().isInteger(8) ||
       llvm::count(op.getDilations(), 1) != 2 ||
       ShapedType::isDynamicShape(
           op.getInput().getType().getShape().drop_front()) ||

@@ -6,30 +6,31 @@ using namespace mlir;
 
 namespace qopt::cpu {
 
-static int64_t sumBytes(ElementsAttr weights, int64_t first, int64_t count) {
-  ArrayRef<char> bytes = qnn::getRawBytes(weights);
-  if (bytes.size() == 1)
-    return count * static_cast<int8_t>(bytes.front());
+template <typename T>
+static int64_t sumWeights(ElementsAttr weights, int64_t first, int64_t count) {
+  qnn::ElementsView<T> stored(weights);
   int64_t sum = 0;
-  for (char byte : bytes.slice(first, count))
-    sum += static_cast<int8_t>(byte);
+  for (int64_t i : llvm::seq(first, first + count))
+    sum += stored[i];
   return sum;
 }
 
 StartingSums::StartingSums(Kernel &k, kernel::ConvOp op, int64_t groups,
                            int64_t paddedFilters)
     : k(k), type(kernel::LayerOpInterface(op).getSumType()) {
-  int64_t inputOffset = getInputShift(k.isa) - op.getInputZeroPoint();
+  int64_t inputOffset =
+      (op.hasWords() ? 0 : getInputShift(k.isa)) - op.getInputZeroPoint();
   if (type.isF32() || inputOffset == 0)
     return;
   int64_t filters = op.getWeights().getShapedType().getDimSize(0);
   int64_t depth = op.getWeights().getNumElements() / filters;
   int64_t perGroup = filters / groups;
+  auto sum = op.hasWords() ? sumWeights<int16_t> : sumWeights<int8_t>;
   std::vector<int32_t> entries(groups * paddedFilters);
   for (int64_t filter : llvm::seq(filters))
     entries[filter / perGroup * paddedFilters + filter % perGroup] =
         static_cast<int32_t>(inputOffset *
-                             sumBytes(op.getWeights(), filter * depth, depth));
+                             sum(op.getWeights(), filter * depth, depth));
   table = k.addTable(entries);
 }
 

@@ -13,13 +13,9 @@ void generateWinogradEpilogue(TaskSet &tasks, const Isa &isa,
   constexpr int64_t kChannels = runtime::kFinishChannels;
   Kernel k(tasks, isa, op);
   Epilogue epilogue(k, op);
-  // At most, all the pixels come at once.
-  int64_t pixels =
-      ShapedType::getNumElements(op.getInit().getType().getShape().drop_back());
-  Address sums{
-      k.addParameter(MemRefType::get(pixels * kChannels, k.getI32Type())),
-      k.number(0)};
-  Address offsets{k.addParameter(MemRefType::get(pixels, k.getI64Type())),
+  // A buffer of no elements is passed as a bare pointer.
+  Address sums{k.addParameter(MemRefType::get(0, k.getI32Type())), k.number(0)};
+  Address offsets{k.addParameter(MemRefType::get(0, k.getI64Type())),
                   k.number(0)};
   Int channel{&k, k.getBegin()}, count{&k, k.getEnd()};
   k.loop(k.number(0), count, [&](Int pixel) {
