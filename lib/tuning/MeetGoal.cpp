@@ -189,10 +189,10 @@ private:
     constexpr double kSizeWeight = 0.25;
     // That of a layer with nothing unusual about it.
     constexpr double kUsualNoise = 1e-4;
-    double work = 1, weights = 1;
+    double work = 1;
     for (const Layer &layer : all) {
       work += layer.multiplyAdds;
-      weights += layer.numWeights;
+      problem.numWeights += layer.numWeights;
     }
     // A saved configuration has had its bargains.
     bool seeksBargains =
@@ -207,8 +207,8 @@ private:
         problem.dependents.insert(position);
       if (!seeksBargains)
         continue;
-      problem.shares.push_back(share +
-                               kSizeWeight * layer.numWeights / weights);
+      problem.shares.push_back(share + kSizeWeight * layer.numWeights /
+                                           problem.numWeights);
       problem.guesses.push_back(predictLayerNoise(layer).value_or(kUsualNoise));
     }
   }

@@ -400,12 +400,19 @@ private:
     result.bargains = bargains;
   }
 
+  /// What it is worth to store so many weights in a byte each, not in four.
+  double findMostLossDb(double numWeights) const {
+    constexpr double kSharePerDb = 0.05;
+    double saved = 3 * numWeights;
+    // Bargains have paid for their accuracy with speed.
+    return std::min(saved / (problem.numWeights + saved) / kSharePerDb,
+                    result.bargains.empty() ? 2.0 : 1.0);
+  }
+
   /// Stores the raised layers' weights in 8 bits, as far as that costs no
   /// speed and little accuracy.
   void shrinkWeights() {
     constexpr int kMostTrials = 2;
-    // Bargains have paid for their accuracy with speed.
-    double mostLossDb = result.bargains.empty() ? 2 : 1;
     const Figures &exact = journal.trials.at(result.choice);
     if (!problem.goal.isAssuredBy(exact) || journal.errors.empty())
       return;
@@ -423,7 +430,8 @@ private:
         llvm::reverse(rankByYield(errors, sizes)),
         [&](size_t layer) { return offered.count(layer); });
 
-    double leastDb = std::min(exact.judgedDb - mostLossDb, kAmpleDb);
+    double leastDb = std::min(
+        exact.judgedDb - findMostLossDb(sumOver(offered, sizes)), kAmpleDb);
     double slackDb = std::min(exact.judgedDb - leastDb,
                               getSlackDb(result.choice).value_or(INFINITY));
     std::vector<double> rooms = findRooms(exact, slackDb);

@@ -70,6 +70,8 @@ struct SearchProblem {
   /// To go beyond the goal where that is nearly free: the share of the model
   /// that each layer is, and a guess at its noise that costs no run.
   std::vector<double> shares, guesses;
+  /// Of all layers.
+  double numWeights = 1;
   /// Asked only about float layers. If it is null, all weights stay exact.
   std::function<std::optional<WeightOffer>(size_t)> offerWeights;
   /// Trials that the journal already has do not count.

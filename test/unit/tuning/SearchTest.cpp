@@ -216,6 +216,13 @@ TEST_F(SearchTest, WeightsThatATrialShowsToMatterStayExact) {
   EXPECT_TRUE(result.isMet && result.int8Weights.empty());
 }
 
+TEST_F(SearchTest, SpendsNoAccuracyOnATinyPartOfTheFile) {
+  weightNoise = {0, 0.5, 0, 15, 0};
+  offerWeights({0, 0.01, 0, 0.5, 0});
+  problem.numWeights = 1000;
+  EXPECT_TRUE(solve(9).int8Weights.empty());
+}
+
 TEST_F(SearchTest, WeightsDoNotSpendABargain) {
   problem.guesses = noise = {1e-4, 3e-3, 1e-4};
   problem.shares = {0.49, 0.02, 0.49};
