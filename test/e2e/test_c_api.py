@@ -111,7 +111,7 @@ def test_misuse_is_a_status_and_the_context_survives_it(rows):
     assert_fails(api.qopt_model_load(b"absent.so", byref(handle)), FILE, "No such file")
     assert_fails(api.qopt_model_load(bytes(rows), None), ARGUMENT, "'model' is null")
     assert_fails(api.qopt_model_open(None, byref(handle)), ARGUMENT, "'library' is null")
-    assert_fails(api.qopt_model_open(byref(c_int64(6)), byref(handle)), INCOMPATIBLE, "version 6")
+    assert_fails(api.qopt_model_open(byref(c_int64(7)), byref(handle)), INCOMPATIBLE, "version 7")
     assert_fails(api.qopt_context_create(None, 1, byref(handle)), ARGUMENT, "'model' is null")
     assert_fails(api.qopt_context_set_threads(context, -1), ARGUMENT, "from 0 to 1024")
     assert_fails(run(None, [indices], [output]), ARGUMENT, "'context' is null")

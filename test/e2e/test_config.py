@@ -53,9 +53,7 @@ def test_flags_override_the_defaults_but_not_the_rules(tools):
 def test_wide_activations(tools, flags):
     path, report, figure = quantize(tools, "activation_bits = 16", *flags)
     assert report["int8_mac_fraction"] == 0 and figure > quantize(tools, "", *flags)[2] + 2
-    assert (
-        "slow generated loops" in tools.call("qopt-run", path, "--input", tools.save(DATA)).stderr
-    )
+    assert tools.call("qopt-run", path, "--input", tools.save(DATA)).stderr == ""
 
 
 @pytest.mark.parametrize(
