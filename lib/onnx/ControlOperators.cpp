@@ -317,6 +317,30 @@ static SmallVector<qnn::GatherOp> findSlices(const qnn::Scopes &scopes,
              : SmallVector<qnn::GatherOp>();
 }
 
+/// OpenVINO needs a Scan's body to be flat, to read only its own inputs and
+/// constants, and to pass none of its inputs straight on.
+static bool isPlainBody(const qnn::Scopes &scopes, qnn::LoopEndOp op,
+                        ArrayRef<qnn::GatherOp> slices) {
+  const qnn::Scope &body = scopes.getBody(op);
+  auto isInput = [&](Operation *inner) {
+    return isa<qnn::LoopBeginOp>(inner) || llvm::is_contained(slices, inner);
+  };
+  auto isOwn = [&](Value value) {
+    return &scopes.of(value) == &body || qnn::getConstant(value);
+  };
+  auto isPlainOp = [&](Operation *inner) {
+    return isInput(inner) || inner == op.getRepeats().getDefiningOp() ||
+           (!isa<qnn::ChooseOp, qnn::LoopEndOp>(inner) &&
+            llvm::all_of(inner->getOperands(), isOwn));
+  };
+  auto isComputed = [&](Value result) {
+    return isOwn(result) && !isInput(result.getDefiningOp());
+  };
+  return llvm::all_of(body.ops, isPlainOp) &&
+         llvm::all_of(op.getNext(), isComputed) &&
+         llvm::all_of(op.getStacked(), isComputed);
+}
+
 static Name exportScan(OpExporter &e, qnn::LoopEndOp op,
                        ArrayRef<qnn::GatherOp> slices) {
   qnn::Scope scope = e.g.scopes->getBody(op);
@@ -360,7 +384,8 @@ static Name exportScan(OpExporter &e, qnn::LoopEndOp op,
 }
 
 static Name exportLoop(OpExporter &e, qnn::LoopEndOp op) {
-  if (auto slices = findSlices(*e.g.scopes, op); !slices.empty())
+  if (auto slices = findSlices(*e.g.scopes, op);
+      !slices.empty() && isPlainBody(*e.g.scopes, op, slices))
     return exportScan(e, op, slices);
   Values results = {op.getRepeats()};
   llvm::append_range(results, op.getNext());

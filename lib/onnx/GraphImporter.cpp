@@ -52,7 +52,7 @@ llvm::Error GraphImporter::importNode(const Node &node) {
       llvm::make_pointer_range(llvm::make_range(
           lastBefore ? std::next(lastBefore->getIterator()) : body.begin(),
           body.end())));
-  if (row->isRestorable)
+  if (row->isRestorable && !importer.staysApart)
     if (Attribute record = recordNode(node, getOpset(), inputs, outputs, added))
       getRecords().insert(record);
   for (auto [name, value] : llvm::zip(node.outputs, outputs)) {

@@ -187,6 +187,8 @@ public:
   /// The outputs after the first, for a row that has several. Null for one
   /// that is not supported.
   llvm::SmallVector<mlir::Value> furtherOutputs;
+  /// Export is to write its ops, since some runtime gets the node wrong.
+  bool staysApart = false;
 
 private:
   mlir::Value finish(mlir::Value result);

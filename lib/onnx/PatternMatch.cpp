@@ -50,8 +50,17 @@ bool isSameOp(Operation *wanted, Operation *found) {
              found->getPropertiesAsAttribute();
 }
 
+/// Whether the types leave it open if `op` broadcasts.
+bool mayBroadcast(Operation *op) {
+  return llvm::count_if(op->getOperands(), [](Value operand) {
+           return !qnn::getTensorType(operand).hasStaticShape();
+         }) > 1;
+}
+
 class Matcher {
 public:
+  explicit Matcher(LocationAttr source) : source(source) {}
+
   bool match(Value expected, Value actual) {
     if (isa<BlockArgument>(expected))
       return fitsType(expected, actual) && bind(expected, actual);
@@ -110,6 +119,9 @@ private:
         cast<OpResult>(expected).getResultNumber() !=
             cast<OpResult>(actual).getResultNumber())
       return false;
+    // Ops that only look like the node may broadcast where it cannot.
+    if (source && mayBroadcast(found) && found->getLoc() != Location(source))
+      return false;
     if (isa<qnn::ShapeOfOp>(wanted)) {
       shapes.emplace_back(wanted->getOperand(0), found->getOperand(0));
       return true;
@@ -127,6 +139,8 @@ private:
         [&](Value one, Value other) { return match(one, other); });
   }
 
+  /// That of all the node's ops, or null if they may come from anywhere.
+  LocationAttr source;
   DenseMap<Value, Value> values;
   DenseSet<std::pair<Value, Value>> matched;
   SmallVector<std::pair<Value, Value>> shapes;
@@ -135,12 +149,13 @@ private:
 } // namespace
 
 std::optional<SmallVector<MatchedInput>>
-matchPattern(Block &pattern, Value expected, Value actual) {
+matchPattern(Block &pattern, Value expected, Value actual, bool canBroadcast) {
   // These would match any tensor.
   Operation *root = expected.getDefiningOp();
   if (!root || root->getNumOperands() == 0 || findEdge(root->getOperand(0)))
     return std::nullopt;
-  Matcher matcher;
+  Matcher matcher(canBroadcast ? LocationAttr()
+                               : LocationAttr(actual.getLoc()));
   if (!matcher.match(expected, actual) || !matcher.matchShapes())
     return std::nullopt;
   SmallVector<MatchedInput> inputs;

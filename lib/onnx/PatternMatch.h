@@ -19,9 +19,11 @@ struct MatchedInput {
 
 /// If `actual` is computed as `expected` is in `pattern`, what stands for each
 /// of the pattern's arguments. An op that only selects values may be quantized
-/// where the pattern's is not.
+/// where the pattern's is not. Unless `canBroadcast`, ops on several tensors of
+/// open shapes must have the location of `actual`.
 std::optional<llvm::SmallVector<MatchedInput>>
-matchPattern(mlir::Block &pattern, mlir::Value expected, mlir::Value actual);
+matchPattern(mlir::Block &pattern, mlir::Value expected, mlir::Value actual,
+             bool canBroadcast);
 
 } // namespace qopt::onnxio
 

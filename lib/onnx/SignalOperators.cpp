@@ -75,6 +75,8 @@ static Value importDft(NodeImporter &node) {
   int64_t axis = node.resolveAxis(readScalar(node, 2, "axis", -2), rank);
   if (!hasParts(node, input) || axis == rank - 1)
     return node.fail("cannot transform its last axis");
+  // OpenVINO ignores the input that gives the axis.
+  node.staysApart = axis != 1;
   bool isInverse = node.getInt("inverse", 0),
        isOneSided = node.getInt("onesided", 0);
   int64_t samples = std::max<int64_t>(getShape(input)[axis], 0);

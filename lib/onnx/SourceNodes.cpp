@@ -45,10 +45,19 @@ static ElementsAttr findParameter(Value input, const Operations &added) {
   return isOperand && elements.getNumElements() > 1 ? nullptr : elements;
 }
 
+/// OpenVINO gets these wrong in the operators that are built from others.
+static bool isMisread(NamedAttribute attribute) {
+  auto flag = dyn_cast<IntegerAttr>(attribute.getValue());
+  return flag && flag.getInt() != 0 &&
+         (attribute.getName() == "ceil_mode" ||
+          attribute.getName() == "noop_with_empty_axes");
+}
+
 Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
                      ArrayRef<Value> outputs, const Operations &added) {
   if (!node.graphs.empty() || outputs.empty() || !outputs.front() ||
-      !llvm::all_of(node.attributes, canWriteAttribute))
+      !llvm::all_of(node.attributes, canWriteAttribute) ||
+      llvm::any_of(node.attributes, isMisread))
     return nullptr;
   Graph graph;
   graph.opset = std::max<int64_t>(opset, kBaseOpset);
@@ -105,14 +114,27 @@ static Block &getOps(const SourceNodes::Pattern &pattern) {
   return cast<func::FuncOp>((*pattern.ops).getBody()->front()).front();
 }
 
+static bool isStandard(const Graph &graph) {
+  return !StringRef(graph.nodes.front().opType).contains('.');
+}
+
 SourceNodes::SourceNodes(func::FuncOp function, const ModelTraits &traits) {
+  // ONNX Runtime has no int8 MaxPool in later opsets.
+  bool keepsOpset =
+      llvm::any_of(function.getOps<qnn::MaxPoolOp>(), [](qnn::MaxPoolOp pool) {
+        return qnn::isQuantized(pool.getType());
+      });
+  auto suitsModel = [&](const Graph &graph) {
+    StringRef opType = graph.nodes.front().opType;
+    // TensorRT has only the standard operators.
+    return !(traits.isSymmetric && !isStandard(graph)) &&
+           !(keepsOpset && findLeastOpset(opType, graph.opset) > kBaseOpset);
+  };
   auto records = function->getAttrOfType<ArrayAttr>(kSourceNodesAttr);
   for (Attribute record : records ? records.getValue() : ArrayRef<Attribute>())
-    if (std::optional<Pattern> pattern = readPattern(record))
-      // TensorRT has only the standard operators.
-      if (!traits.isSymmetric ||
-          !StringRef(pattern->graph.nodes.front().opType).contains('.'))
-        patterns.push_back(std::move(*pattern));
+    if (std::optional<Pattern> pattern = readPattern(record);
+        pattern && suitsModel(pattern->graph))
+      patterns.push_back(std::move(*pattern));
   // One pattern may be the end of another.
   llvm::stable_sort(patterns, [](const Pattern &a, const Pattern &b) {
     return getOps(a).getOperations().size() > getOps(b).getOperations().size();
@@ -165,11 +187,12 @@ std::optional<Name> SourceNodes::restore(GraphBuilder &g, Operation *op) const {
   for (const Pattern &pattern : patterns) {
     Block &ops = getOps(pattern);
     Value result = ops.getTerminator()->getOperand(0);
-    if (auto inputs = matchPattern(ops, result, op->getResult(0)))
+    bool canBroadcast = isStandard(pattern.graph);
+    if (auto inputs = matchPattern(ops, result, op->getResult(0), canBroadcast))
       return addMatch(g, pattern, *inputs);
     if (Operation *last = result.getDefiningOp(); isReversible(last))
-      if (auto inputs =
-              matchPattern(ops, last->getOperand(0), op->getResult(0)))
+      if (auto inputs = matchPattern(ops, last->getOperand(0), op->getResult(0),
+                                     canBroadcast))
         return reverse(g, addMatch(g, pattern, *inputs), last);
   }
   return std::nullopt;

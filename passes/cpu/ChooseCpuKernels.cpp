@@ -78,10 +78,12 @@ void padOpenAxes(kernel::MatMulOp op) {
 /// oneDNN makes a kernel for each shape, so it takes an open layer in pieces of
 /// the first axis. Each piece of a dense layer reads all the weights again,
 /// which is worth it only where the generated kernels are for an older
-/// processor.
+/// processor. For narrow groups it may have only its reference kernel.
 bool suitsOneDnn(kernel::ConvOp op, Generated layers) {
-  return !op.hasWords() && !runtime::isOpen(describe(op), /*firstAxis=*/1) &&
-         (!isOpen(op) || !op.getStrides().empty() || layers == Generated::None);
+  if (op.hasWords() || !isOpen(op))
+    return !op.hasWords();
+  return !runtime::isOpen(describe(op), /*firstAxis=*/1) && suitsVectors(op) &&
+         (!op.getStrides().empty() || layers == Generated::None);
 }
 
 bool suitsWinograd(kernel::ConvOp op) {

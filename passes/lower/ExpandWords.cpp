@@ -19,11 +19,14 @@ Value copyInFloat(OpBuilder &b, Operation *op, ValueRange operands) {
 }
 
 Value buildRealInput(OpBuilder &b, Value stored) {
-  if (auto quantize = stored.getDefiningOp<qnn::QuantizeOp>())
+  // Another rounding may be coarse, or stand for a ReLU.
+  qnn::QuantParams params = qnn::QuantParams::of(stored);
+  bool isWords = params.width == 16 && params.isSymmetric() && params.min < 0;
+  if (auto quantize = stored.getDefiningOp<qnn::QuantizeOp>();
+      quantize && isWords)
     return quantize.getInput();
   auto pad = stored.getDefiningOp<qnn::PadOp>();
-  if (pad && pad.getFill().isZero() &&
-      qnn::QuantParams::of(stored).isSymmetric())
+  if (pad && pad.getFill().isZero() && isWords)
     return copyInFloat(b, pad, buildRealInput(b, pad.getInput()));
   return qnn::convertElements(b, stored.getLoc(), stored, b.getF32Type());
 }

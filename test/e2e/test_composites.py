@@ -8,6 +8,7 @@ import pytest
 from further_cases import FURTHER, FURTHER_ON_CPU, fused
 from onnx_terms import X, build_untyped, noise, op, results, subgraph
 from operator_cases import SEQUENCE, cast, floats
+from runtimes import RUNTIMES
 from support import assert_close, oracle, sqnr
 from test_operators import MANUAL, export_again, open_axes
 
@@ -28,7 +29,12 @@ def test_a_float_model_keeps_them(tools, name, dynamic):
     model = build_untyped(open_axes(shape) if dynamic else shape, terms, opset)
     # The base opset has no CumProd, so it becomes a Scan.
     products = Counter("Scan" for node in model.graph.node if node.op_type == "CumProd")
-    expected = count_composites(model) + products
+    apart = Counter(
+        node.op_type
+        for node in model.graph.node
+        if any(a.name == "ceil_mode" and a.i for a in node.attribute)
+    )
+    expected = count_composites(model) + products - apart
     assert count_composites(onnx.load(export_again(tools, model))) == expected != {}
 
 
@@ -122,3 +128,57 @@ def test_a_symmetric_export_has_only_standard_operators(tools):
     for scheme, count in ("affine", 1), ("symmetric", 0):
         path, _ = tools.quantize(model, {X: noise(*SEQUENCE)}, f"--scheme={scheme}", suffix=".onnx")
         assert count_composites(onnx.load(path)).total() == count
+
+
+def scan(*terms):
+    body = subgraph(terms, state=np.float32, row=np.float32)
+    first = op("ReduceMax", X, [1], keepdims=0)
+    return results(
+        op("Scan", first, X, body=body, num_scan_inputs=1, scan_input_axes=[1], outputs=2)
+    )
+
+
+MISREAD = {
+    "DFT": ([op("DFT", op("Unsqueeze", X, [3]), None, np.array(2))], 20),
+    "LpPool": ([op("LpPool", X, p=3, kernel_shape=[3], strides=[2], ceil_mode=1)], 21),
+    "ReduceL2": ([op("ReduceL2", X, noop_with_empty_axes=1)], 21),
+    "swapping Scan": (scan(op("Identity", "row"), op("Identity", "state")), 21),
+    "Scan that reads outside": (
+        scan(STEP, op("Add", "row", op("ReduceMin", X, [1], keepdims=0))),
+        21,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISREAD)
+def test_what_a_runtime_would_misread_stays_apart(tools, name):
+    model, data = build_untyped(SEQUENCE, *MISREAD[name]), {X: noise(*SEQUENCE)}
+    path = export_again(tools, model)
+    for run in RUNTIMES.values():
+        assert sqnr(run(path, data), oracle(model, data)) > 80
+
+
+def test_ops_that_only_look_like_one_stay_apart(tools):
+    """Their add broadcasts at run time, which the fused operator cannot."""
+    first = op("Slice", X, [0], op("Div", op("Shape", X, start=1, end=2), [5]), [1])
+    terms = [
+        fused("SkipLayerNormalization", X, op("Tanh", X), *noise(2, 6), epsilon=1e-5),
+        op("LayerNormalization", op("Add", first, X), *noise(2, 6)),
+    ]
+    model, data = build_untyped(["N", "T", 6], terms), {X: noise(*SEQUENCE)}
+    tools.call(
+        "qopt-translate",
+        "--export-onnx",
+        tools.quantize(model, data)[0],
+        "-o",
+        path := tools.path(".onnx"),
+    )
+    assert count_composites(onnx.load(path)).total() == 1
+    assert_close(oracle(path, data), oracle(model, data))
+
+
+def test_an_int8_pool_keeps_the_opset(tools):
+    pooled = op("MaxPool", op("Conv", X, noise(5, 5, 1)), kernel_shape=[1])
+    model = build_untyped(SEQUENCE, [op("RMSNormalization", dense(pooled), noise(6))], 23)
+    path, _ = tools.quantize(model, {X: noise(*SEQUENCE)}, suffix=".onnx")
+    assert onnx.load(path).opset_import[0].version == 21
