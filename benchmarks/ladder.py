@@ -22,7 +22,7 @@ STEPS = {
     "8-bit weights only": "fallback = true\nint8_weights = true",
     "Float": "fallback = true",
 }
-CALIBRATION_SAMPLES, ROUNDS, RUNS = 8, 3, 10
+CALIBRATION_SAMPLES, ROUNDS, RUNS = 8, 9, 10
 
 
 def save_first(source: Path, count: int, target: Path) -> Path:

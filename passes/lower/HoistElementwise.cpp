@@ -22,11 +22,15 @@ using qnn::getTensorType;
 /// Ops that are moved above it also compute the elements that it drops.
 bool isSmallCrop(Operation *op) {
   auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
-  return slice && slice->getNumOperands() == 1 &&
-         slice.getSourceType().hasStaticShape() &&
-         slice.getType().getRank() == slice.getSourceType().getRank() &&
-         2 * slice.getType().getNumElements() >
-             slice.getSourceType().getNumElements();
+  if (!slice || !slice.getOffsets().empty() || !slice.getStrides().empty() ||
+      !kernel::hasSizes(op) || !kernel::findSizes(slice))
+    return false;
+  Sizes before = getSizes(slice.getSource()), after = getSizes(slice);
+  auto dropsFixedAmount = [](const Size &from, const Size &to) {
+    return (from - to).isFixed();
+  };
+  return llvm::equal(before, after, dropsFixedAmount) &&
+         2 * multiplyAll(after).estimate() > multiplyAll(before).estimate();
 }
 
 /// The reshapes, transposes and crops that a tensor goes through, while nothing
@@ -77,7 +81,7 @@ public:
         tensor = buildTranspose(b, tensor, invertPermutationVector(*axes));
       else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
         tensor = buildSlice(b, tensor, slice.getStaticOffsets(),
-                            slice.getStaticSizes(), slice.getStaticStrides());
+                            getSizes(slice), slice.getStaticStrides());
       else
         tensor = buildReshape(b, tensor, getSizes(op->getResult(0)));
     }
@@ -134,7 +138,7 @@ private:
     std::optional<Sizes> shape =
         findBroadcastShape(input, getSizes(moves.getResult()));
     ElementsAttr constant = qnn::getConstant(skipReshapes(input.get()));
-    if (!shape || !getSizes(moves.getResult()).areFixed() || !constant ||
+    if (!shape || !shape->areFixed() || !constant ||
         constant.getNumElements() > channels)
       return std::nullopt;
     auto indices = llvm::seq(static_cast<int>(constant.getNumElements()));
@@ -146,7 +150,8 @@ private:
     ArrayRef<int64_t> source = getTensorType(moves.getSource()).getShape();
     qnn::Shape full(source.size(), 1);
     for (size_t axis = source.size();
-         axis-- > 0 && ShapedType::getNumElements(full) < channels;)
+         axis-- > 0 && ShapedType::isStatic(source[axis]) &&
+         ShapedType::getNumElements(full) < channels;)
       full[axis] = source[axis];
     if (ShapedType::getNumElements(full) != channels ||
         !llvm::equal(map->shape, full, std::less_equal<>()))

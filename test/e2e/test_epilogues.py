@@ -9,6 +9,7 @@ from onnx_terms import X, build_model, noise, op
 from processors import AMX, limit_to
 from support import SEEDS, assert_close, assert_equal, oracle, sqnr
 
+import qopt
 from gpu import assert_assembles, compile_ptx, fit_tf32, run_logged
 
 IMAGE = (1, 32, 17, 19)
@@ -137,7 +138,7 @@ def residual_blocks():
     return build_model(IMAGE, [x])
 
 
-def upsampling_blocks():
+def upsampling_blocks(shape=IMAGE):
     """Transposed convolutions and a pixel shuffle, each with an activation."""
 
     def transposed(x, size, groups=1, **attributes):
@@ -148,7 +149,7 @@ def upsampling_blocks():
     # This one's result is cropped.
     x = ACTIVATIONS["gelu"](transposed(x, 3, groups=2, strides=[2, 1], pads=[1] * 4))
     x = ACTIVATIONS["hard swish"](op("DepthToSpace", conv(x, 32, 128), blocksize=2))
-    return build_model(IMAGE, [conv(x, 32, 8)])
+    return build_model(shape, [conv(x, 32, 8)])
 
 
 def lower_for_onednn(tools, model):
@@ -195,6 +196,20 @@ def test_constants_follow_their_channels_above_a_shuffle(tools, target):
         terms.append(op("Tanh", op("Mul", shuffled, noise(*shape))))
     model, data = fit_tf32(build_model(IMAGE, terms), DATA)
     assert_close(tools.run(model, data, f"--target={target}"), oracle(model, data), atol=1e-4)
+
+
+@pytest.mark.parametrize("cpu", ["native", "x86-64"])
+def test_activations_above_a_shuffle_take_open_shapes(tools, cpu):
+    model = upsampling_blocks(("N", 32, "H", "W"))
+    quantized, _ = tools.quantize(model, DATA)
+    exact, rounded = (
+        qopt.load_library(tools.compile(each, "--shape=*=1..3x32x1..20x1..20", f"--cpu={cpu}"))
+        for each in (model, quantized)
+    )
+    for shape in IMAGE, (3, 32, 1, 1), (2, 32, 5, 16):
+        data = {X: noise(*shape)}
+        assert_close(exact(data), oracle(model, data), atol=1e-4)
+        assert sqnr(rounded(data), tools.run(quantized, data, "--target=llvm")) > 35
 
 
 def test_integer_lookups_keep_their_bits_above_a_shuffle(tools):
