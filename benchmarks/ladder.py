@@ -1,14 +1,14 @@
 """Times cached models with every layer on one step of the precision ladder, against int8."""
 
 import argparse
-import json
-import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from contenders import QOPT_QUANTIZE, TOOLS
+from contenders import QOPT_QUANTIZE
+from in_process import qopt, time_against_first
 from measure import call
 from models import MODELS, Model
 from report import table
@@ -22,7 +22,7 @@ STEPS = {
     "8-bit weights only": "fallback = true\nint8_weights = true",
     "Float": "fallback = true",
 }
-CALIBRATION_SAMPLES, ROUNDS, RUNS = 8, 9, 10
+CALIBRATION_SAMPLES = 8
 
 
 def save_first(source: Path, count: int, target: Path) -> Path:
@@ -34,22 +34,16 @@ def save_first(source: Path, count: int, target: Path) -> Path:
 
 def time_steps(model: Model, scratch: Path) -> list[str]:
     samples = save_first(model.calibration, CALIBRATION_SAMPLES, scratch / "samples.npz")
-    sample = save_first(model.evaluation, 1, scratch / "sample.npz")
-    config, timing = scratch / "config.toml", scratch / "timing.json"
-    files = [scratch / f"{index}.mlirbc" for index in range(len(STEPS))]
-    for file, keys in zip(files, STEPS.values(), strict=True):
+    with np.load(samples) as data:
+        feed = {name: data[name][:1] for name in data.files}
+    shapes = {name: array.shape for name, array in feed.items()}
+    config, runs = scratch / "config.toml", []
+    for index, keys in enumerate(STEPS.values()):
         config.write_text(keys)
+        file = scratch / f"{model.name}-{index}.mlirbc"
         call(*QOPT_QUANTIZE, model.onnx, "--calibration", samples, "--config", config, "-o", file)
-
-    def time(file: Path) -> float:
-        flags = "--threads", 1, "--benchmark", RUNS, "--json", timing
-        call(TOOLS / "qopt-run", file, "--input", sample, *flags)
-        return float(json.loads(timing.read_text())["median_ms"])
-
-    rounds = [[time(file) for file in files] for _ in range(ROUNDS)]
-    ratios = zip(*([ms / times[0] for ms in times[1:]] for times in rounds), strict=True)
-    int8_ms = statistics.median(times[0] for times in rounds)
-    return [model.name, f"{int8_ms:.1f} ms", *(f"{statistics.median(r):.2f}" for r in ratios)]
+        runs.append(partial(qopt.load(file, shape=shapes).compile(threads=1), feed))
+    return [model.name, *time_against_first(runs)]
 
 
 def main() -> None:

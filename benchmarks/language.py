@@ -17,10 +17,10 @@ import torch
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 import peer_llama
+from in_process import qopt
 from models import ROOT
 from progress import announce
 from report import table
-from shapes import qopt
 
 sys.path.insert(0, str(ROOT / "examples/chat"))
 

@@ -11,8 +11,8 @@ import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 
+from in_process import ROUNDS, qopt, time_ms
 from report import table
-from shapes import ROUNDS, qopt, time_ms
 
 # Steps, sequences, the width of the input and of the state, and directions.
 CASES = [(1, 1, 128, 1), (100, 1, 128, 1), (100, 1, 512, 1), (40, 16, 256, 2)]

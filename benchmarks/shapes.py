@@ -1,29 +1,18 @@
 """Times one compilation for open shapes against a compilation for each shape."""
 
 import argparse
-import os
-import statistics
-import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from in_process import qopt, time_against_first
 from ladder import CALIBRATION_SAMPLES, save_first
-from models import ROOT
 from report import table
 
-sys.path.insert(0, str(ROOT / "build/python"))
-os.environ["QOPT_CACHE_MB"] = "0"
-
-import qopt as qopt
-
 Shape = tuple[int, ...]
-ROUNDS, SECONDS_PER_ROUND = 9, 0.1
 
 
 def open_axes(source: Path, shapes: list[Shape], target: Path) -> Path:
@@ -41,15 +30,6 @@ def open_axes(source: Path, shapes: list[Shape], target: Path) -> Path:
     return target
 
 
-def time_ms(run: Callable[[], object]) -> float:
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < SECONDS_PER_ROUND:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return 1e3 * min(times)
-
-
 def compare(path: Path, samples: Path, shapes: list[Shape], threads: int) -> list[list[str]]:
     largest = "x".join(f"{min(sizes)}..{max(sizes)}" for sizes in zip(*shapes, strict=True))
     qopt.load(path).save_library(library := path.with_suffix(".so"), shape={"*": largest})
@@ -58,10 +38,8 @@ def compare(path: Path, samples: Path, shapes: list[Shape], threads: int) -> lis
         with np.load(samples) as data:
             feed = {name: np.resize(data[name], shape) for name in data.files}
         fixed = qopt.load(path, shape={"*": shape}).compile(threads=threads)
-        pairs = [[time_ms(partial(form, feed)) for form in (fixed, once)] for _ in range(ROUNDS)]
-        ratio = statistics.median(b / a for a, b in pairs)
-        fixed_ms = statistics.median(a for a, _ in pairs)
-        rows.append(["x".join(map(str, shape)), f"{fixed_ms:.2f} ms", f"{ratio:.2f}"])
+        times = time_against_first([partial(form, feed) for form in (fixed, once)])
+        rows.append(["x".join(map(str, shape)), *times])
     return rows
 
 
