@@ -113,40 +113,47 @@ Expr buildIntegers(Expr like, ArrayRef<int64_t> values) {
       qnn::createConstant(b, b.getLoc(), b.getI64TensorAttr(values)));
 }
 
-/// Row `i` says which of `indices` are `i`.
+Expr castTo(Expr tensor, Type element) {
+  ImplicitLocOpBuilder &b = tensor.getBuilder();
+  return tensor.lift(qnn::createWithElementType<qnn::CastOp>(
+      b, b.getLoc(), element, tensor.value));
+}
+
+/// Row `i` says which of `indices` name position `i`.
 Expr buildOneHot(Expr indices, int64_t length) {
+  Expr wrapped = indices + buildIntegers(indices, length);
+  indices = (indices < buildIntegers(indices, 0)).select(wrapped, indices);
   Expr rows = buildIntegers(indices, llvm::to_vector(llvm::seq(length)));
   return rows.reshape({length, 1}).compare<qnn::EqualOp>(indices).select(1, 0);
 }
 
-Expr buildIdentity(Expr like, int64_t length) {
-  return buildOneHot(buildIntegers(like, llvm::to_vector(llvm::seq(length))),
-                     length);
-}
-
-/// For an op that multiplies `axis` by `matrix`, of inputs by outputs.
-Expr pullBackAlong(Expr dy, int64_t axis, Expr matrix) {
-  ArrayRef<int64_t> shape = dy.getShape();
-  qnn::Shape own(shape);
-  own[axis] = matrix.getShape().front();
-  return matrix
-      .times(dy.reshape(
-          {ShapedType::getNumElements(shape.take_front(axis)), shape[axis],
-           ShapedType::getNumElements(shape.drop_front(axis + 1))}))
-      .reshape(own);
+/// Adds each slice of `dy` along `axis` to the one that `indices` names, of
+/// `length` in all.
+Expr scatterAlong(Expr dy, int64_t axis, Expr indices, int64_t length) {
+  // A product runs on every target, but its matrix grows with both lengths.
+  constexpr int64_t kLargestMatrix = 1 << 22;
+  qnn::Shape own(dy.getShape());
+  int64_t count = std::exchange(own[axis], length);
+  indices = castTo(indices, dy.getBuilder().getI64Type());
+  if (count * length <= kLargestMatrix)
+    return buildOneHot(indices.reshape(count), length)
+        .times(dy.reshape(
+            {ShapedType::getNumElements(ArrayRef(own).take_front(axis)), count,
+             ShapedType::getNumElements(ArrayRef(own).drop_front(axis + 1))}))
+        .reshape(own);
+  std::swap(own[0], own[axis]);
+  Expr tuples = indices.reshape({count, 1}), updates = dy.swapAxes(0, axis);
+  return dy.filled(own, 0)
+      .apply<qnn::ScatterNdOp>(tuples.value, updates.value, qnn::Update::Add)
+      .swapAxes(0, axis);
 }
 
 Expr pullBackGather(qnn::GatherOp op, const Pullback &p) {
-  ImplicitLocOpBuilder &b = p.dy.getBuilder();
-  int64_t axis = op.getAxisAttr().getInt(), length = p.x.getShape()[axis];
+  int64_t axis = op.getAxisAttr().getInt();
   qnn::Shape flat(p.x.getShape());
   flat[axis] = op.getIndices().getType().getNumElements();
-  Expr indices = p.dy.lift(qnn::createWithElementType<qnn::CastOp>(
-                               b, b.getLoc(), b.getI64Type(), op.getIndices()))
-                     .reshape(flat[axis]);
-  Expr wrapped = indices + buildIntegers(indices, length);
-  indices = (indices < buildIntegers(indices, 0)).select(wrapped, indices);
-  return pullBackAlong(p.dy.reshape(flat), axis, buildOneHot(indices, length));
+  return scatterAlong(p.dy.reshape(flat), axis,
+                      p.dy.lift(Value(op.getIndices())), p.x.getShape()[axis]);
 }
 
 Expr pullBackGatherElements(qnn::GatherElementsOp op, const Pullback &p) {
@@ -182,46 +189,90 @@ Expr pullBackScatterNd(qnn::ScatterNdOp op, const Pullback &p) {
   return pullBackScatter<qnn::GatherNdOp>(op, p);
 }
 
-// These two find their matrices by applying the op to an identity matrix.
-
+/// Extending the positions shows where each element came from. They count
+/// from 1, which leaves 0 for the fill.
 Expr pullBackExtend(qnn::ExtendOp op, const Pullback &p) {
   auto count = static_cast<int64_t>(op.getAxes().size());
   Expr dx = p.dy;
   for (auto [i, axis] : llvm::enumerate(op.getAxes())) {
+    int64_t length = p.x.getShape()[axis];
     Expr amounts =
         p.getOperand(1).slice(0, {static_cast<int64_t>(i), 2, count});
-    dx = pullBackAlong(dx, axis,
-                       buildIdentity(dx, p.x.getShape()[axis])
-                           .apply<qnn::ExtendOp>(amounts.value,
-                                                 ArrayRef<int64_t>{1},
-                                                 op.getMode(), APFloat(0.0)));
+    Expr sources =
+        buildIntegers(dx, llvm::to_vector(llvm::seq<int64_t>(1, length + 1)))
+            .apply<qnn::ExtendOp>(amounts.value, ArrayRef<int64_t>{0},
+                                  op.getMode(), APFloat(0.0));
+    dx =
+        scatterAlong(dx, axis, sources, length + 1).slice(axis, {1, length, 1});
   }
   return dx;
 }
 
-Expr pullBackResize(qnn::ResizeOp op, const Pullback &p) {
+/// At least as many as the neighbouring inputs that one output reads.
+int64_t countTaps(qnn::ResizeOp op, int64_t from, int64_t to) {
+  if (op.getMode() == qnn::Interpolation::Nearest)
+    return 1;
+  int64_t taps = op.getMode() == qnn::Interpolation::Cubic ? 4 : 2;
+  return std::min(from, op.getAntialias() ? taps * (from / to + 2) : taps);
+}
+
+/// Resizes each of `rows` as `op` does its `i`th axis.
+Expr resizeRows(qnn::ResizeOp op, int64_t i, Expr rows) {
   // An aspect ratio ties the axes together, so the probe has all of them.
   auto count = static_cast<int64_t>(op.getAxes().size());
-  qnn::Shape sizes = {1};
+  qnn::Shape sizes = {rows.getShape().front()}, line(count + 1, 1);
   for (int64_t axis : op.getAxes())
-    sizes.push_back(p.x.getShape()[axis]);
+    sizes.push_back(op.getInput().getType().getDimSize(axis));
+  line[0] = sizes[0];
+  line[i + 1] = sizes[i + 1];
+  Expr probe = rows.reshape(line).broadcast(sizes);
+  auto copy = cast<qnn::ResizeOp>(rows.getBuilder().clone(*op));
+  copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  copy.getInputMutable().assign(probe.value);
+  copy.setAxes(llvm::to_vector(llvm::seq<int64_t>(1, count + 1)));
+  // The original has inferred the same sizes.
+  std::ignore = qnn::updateShape(copy);
+  Expr resized = rows.lift(Value(copy));
+  for (int64_t other : llvm::seq(count))
+    if (other != i)
+      resized = resized.slice(other + 1, {0, 1, 1});
+  return resized.reshape({sizes[0], resized.getShape()[i + 1]});
+}
+
+/// An output reads at most one tooth of a comb whose teeth are `taps` apart.
+/// So a resized comb gives that tooth's weight, and a comb of positions gives
+/// the weight times its position.
+Expr pullBackResize(qnn::ResizeOp op, const Pullback &p) {
+  ImplicitLocOpBuilder &b = p.dy.getBuilder();
   Expr dx = p.dy;
-  for (int64_t i : llvm::seq<int64_t>(1, count + 1)) {
-    qnn::Shape diagonal(count + 1, 1);
-    diagonal[0] = diagonal[i] = sizes[0] = sizes[i];
-    Expr probe = buildIdentity(dx, sizes[i]).reshape(diagonal).broadcast(sizes);
-    auto copy = cast<qnn::ResizeOp>(dx.getBuilder().clone(*op));
-    copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-    copy.getInputMutable().assign(probe.value);
-    copy.setAxes(llvm::to_vector(llvm::seq<int64_t>(1, count + 1)));
-    // The original has inferred the same sizes.
-    std::ignore = qnn::updateShape(copy);
-    Expr matrix = dx.lift(Value(copy));
-    for (int64_t other : llvm::seq<int64_t>(1, count + 1))
-      if (other != i)
-        matrix = matrix.slice(other, {0, 1, 1});
-    dx = pullBackAlong(dx, op.getAxes()[i - 1],
-                       matrix.reshape({sizes[i], matrix.getShape()[i]}));
+  for (auto [index, axis] : llvm::enumerate(op.getAxes())) {
+    auto i = static_cast<int64_t>(index);
+    int64_t from = p.x.getShape()[axis], to = p.dy.getShape()[axis];
+    int64_t taps = countTaps(op, from, to);
+    auto positions = llvm::to_vector(llvm::seq(from));
+    auto phases = llvm::map_to_vector(
+        positions, [&](int64_t position) { return position % taps; });
+    Expr combs = buildIntegers(dx, llvm::to_vector(llvm::seq(taps)))
+                     .reshape({taps, 1})
+                     .compare<qnn::EqualOp>(buildIntegers(dx, phases))
+                     .select(1, 0);
+    Expr weights = resizeRows(op, i, combs);
+    Expr moments = resizeRows(
+        op, i, combs * castTo(buildIntegers(dx, positions), b.getF32Type()));
+    Expr sources = weights.compare<qnn::EqualOp>(0.0)
+                       .select(0.0, moments / weights)
+                       .apply<qnn::RoundOp>()
+                       .combine<qnn::MaxOp>(0.0)
+                       .combine<qnn::MinOp>(static_cast<double>(from - 1));
+
+    dx = dx.swapAxes(0, axis);
+    qnn::Shape along(dx.getRank() + 1, 1), stacked(dx.getShape());
+    along[0] = taps;
+    along[1] = to;
+    stacked[0] *= taps;
+    dx = scatterAlong((weights.reshape(along) * dx).reshape(stacked), 0,
+                      sources, from)
+             .swapAxes(0, axis);
   }
   return dx;
 }

@@ -133,6 +133,14 @@ CASES = {
             resize(floats(1, 1, 1.5, 2), mode="cubic"),
         ],
     ),
+    "resize_wider_than_its_taps": (
+        (1, 1, 2, 31),
+        [
+            resize(floats(1, 1, 1, factor), mode=mode, antialias=antialias)
+            for mode in ("linear", "cubic")
+            for factor, antialias in ((0.4, 1), (0.7, 0), (1.3, 0))
+        ],
+    ),
 }
 
 
@@ -207,6 +215,39 @@ def test_a_network_on_the_other_targets(tools):
     pooled = op("AveragePool", op("Mul", features, features), kernel_shape=[2, 2], strides=[2, 2])
     scores = op("Gemm", op("Flatten", pooled), noise(3, 16), noise(3), transB=1)
     check(tools, (2, 2, 4, 4), [scores], TARGETS[1:])
+
+
+def test_movement_on_the_other_targets(tools):
+    terms = [
+        op("Gather", X, [0, -1, 2, 2], axis=2),
+        op("Pad", X, [0, 0, 2, 0, 0, 1], mode="reflect"),
+        resize(floats(1, 1, 1.5), mode="linear"),
+        op("TopK", X, [3], outputs=2),
+    ]
+    check(tools, (1, 2, 6), terms, TARGETS[1:])
+
+
+LONG = 100_000
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        op("Pad", X, [0, 0, 3, 0, 0, 5], mode="reflect"),
+        op("Gather", X, np.arange(-LONG, LONG, 3) // 2, axis=2),
+        resize(floats(1, 1, 2)),
+        resize(floats(1, 1, 2), mode="linear"),
+    ],
+)
+def test_a_long_axis_needs_no_matrix_of_its_square(tools, term):
+    model, data = build_model((2, 3, LONG), [term]), {X: noise(2, 3, LONG)}
+    ((name, output),) = oracle(model, data).items()
+    backward = tools.opt(tools.translate(model), "--qopt-differentiate")
+    got = tools.run(backward, data | {f"seed/{name}": output})
+    # The op is linear, so its gradient is its transpose.
+    assert np.vdot(np.float64(got["gradient/x"]), data[X]) == pytest.approx(
+        np.sum(np.float64(output) ** 2), rel=1e-5
+    )
 
 
 def test_ties_pass_the_gradient_once(tools):
