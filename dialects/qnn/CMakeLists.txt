@@ -49,6 +49,7 @@ qopt_add_library(QoptQnn
   RecurrentOps.cpp
   ReductionOps.cpp
   Reshapes.cpp
+  ResizedAxis.cpp
   SamplingOps.cpp
   Scopes.cpp
   SearchOps.cpp

@@ -143,14 +143,14 @@ void ExtendOp::quantizeAttributes(const QuantParams &params) {
 // ResizeOp
 //===----------------------------------------------------------------------===//
 
-static bool hasSizes(ResizeOp op) {
-  return getTensorType(op.getTarget()).getElementType().isInteger();
+bool ResizeOp::hasSizes() {
+  return getTensorType(getTarget()).getElementType().isInteger();
 }
 
 SmallVector<double> ResizeOp::getFactors() {
   SmallVector<double> factors = getKnownNumbers(getTarget());
   factors.resize(getAxes().size(), NAN);
-  if (!hasSizes(*this))
+  if (!hasSizes())
     return factors;
   for (auto [factor, axis] : llvm::zip(factors, getAxes()))
     factor /= fromSize(getInput().getType().getDimSize(axis));
@@ -173,15 +173,14 @@ FailureOr<Shape> ResizeOp::inferShape() {
     // An empty axis, such as a batch of no images, can only stay empty.
     double size = fromSize(getInput().getType().getDimSize(axis));
     bool asksForEmpty =
-        hasSizes(*this) && entry == 0 && getAspect() == AspectPolicy::Stretch;
-    if (asksForEmpty
-            ? size > 0
-            : entry <= 0 || (size == 0 && hasSizes(*this) && entry > 0))
+        hasSizes() && entry == 0 && getAspect() == AspectPolicy::Stretch;
+    if (asksForEmpty ? size > 0
+                     : entry <= 0 || (size == 0 && hasSizes() && entry > 0))
       return emitOpError("needs positive sizes and factors");
   }
   SmallVector<double> factors = getFactors();
   return resizeAxes(*this, getAxes(), [&](size_t i, double size) -> double {
-    if (!hasSizes(*this))
+    if (!hasSizes())
       return std::floor(static_cast<float>(size * factors[i]));
     return getAspect() == AspectPolicy::Stretch ? (*target)[i]
                                                 : std::round(size * factors[i]);

@@ -109,6 +109,8 @@ def Qnn_ResizeOp : Qnn_SizedOp<"resize", [
       return getMode() == Interpolation::Nearest && !getRegion()
                  ? QuantizationRule::KeepsScale : QuantizationRule::StaysFloat;
     }
+    /// Whether `target` holds sizes, not factors.
+    bool hasSizes();
     /// The factor of each of `axes`. Shapes and `target` must be known.
     ::llvm::SmallVector<double> getFactors();
   }];

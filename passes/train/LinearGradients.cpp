@@ -1,5 +1,6 @@
 // The gradients of ops that move elements, or combine them along axes.
 
+#include "dialects/qnn/ResizedAxis.h"
 #include "passes/train/Gradients.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -113,10 +114,12 @@ Expr buildIntegers(Expr like, ArrayRef<int64_t> values) {
       qnn::createConstant(b, b.getLoc(), b.getI64TensorAttr(values)));
 }
 
-Expr castTo(Expr tensor, Type element) {
-  ImplicitLocOpBuilder &b = tensor.getBuilder();
-  return tensor.lift(qnn::createWithElementType<qnn::CastOp>(
-      b, b.getLoc(), element, tensor.value));
+Expr buildFloats(Expr like, ArrayRef<float> values) {
+  ImplicitLocOpBuilder &b = like.getBuilder();
+  auto type = RankedTensorType::get(static_cast<int64_t>(values.size()),
+                                    b.getF32Type());
+  return like.lift(
+      qnn::createConstant(b, b.getLoc(), DenseElementsAttr::get(type, values)));
 }
 
 /// Row `i` says which of `indices` name position `i`.
@@ -127,20 +130,30 @@ Expr buildOneHot(Expr indices, int64_t length) {
   return rows.reshape({length, 1}).compare<qnn::EqualOp>(indices).select(1, 0);
 }
 
+/// A product runs on every target, but its matrix grows with both lengths.
+constexpr int64_t kLargestMatrix = 1 << 22;
+
+Expr multiplyAlong(Expr dy, int64_t axis, Expr matrix) {
+  ArrayRef<int64_t> shape = dy.getShape();
+  qnn::Shape own(shape);
+  own[axis] = matrix.getShape().front();
+  return matrix
+      .times(dy.reshape(
+          {ShapedType::getNumElements(shape.take_front(axis)), shape[axis],
+           ShapedType::getNumElements(shape.drop_front(axis + 1))}))
+      .reshape(own);
+}
+
 /// Adds each slice of `dy` along `axis` to the one that `indices` names, of
 /// `length` in all.
 Expr scatterAlong(Expr dy, int64_t axis, Expr indices, int64_t length) {
-  // A product runs on every target, but its matrix grows with both lengths.
-  constexpr int64_t kLargestMatrix = 1 << 22;
+  ImplicitLocOpBuilder &b = dy.getBuilder();
   qnn::Shape own(dy.getShape());
   int64_t count = std::exchange(own[axis], length);
-  indices = castTo(indices, dy.getBuilder().getI64Type());
+  indices = indices.lift(qnn::createWithElementType<qnn::CastOp>(
+      b, b.getLoc(), b.getI64Type(), indices.value));
   if (count * length <= kLargestMatrix)
-    return buildOneHot(indices.reshape(count), length)
-        .times(dy.reshape(
-            {ShapedType::getNumElements(ArrayRef(own).take_front(axis)), count,
-             ShapedType::getNumElements(ArrayRef(own).drop_front(axis + 1))}))
-        .reshape(own);
+    return multiplyAlong(dy, axis, buildOneHot(indices.reshape(count), length));
   std::swap(own[0], own[axis]);
   Expr tuples = indices.reshape({count, 1}), updates = dy.swapAxes(0, axis);
   return dy.filled(own, 0)
@@ -208,72 +221,36 @@ Expr pullBackExtend(qnn::ExtendOp op, const Pullback &p) {
   return dx;
 }
 
-/// At least as many as the neighbouring inputs that one output reads.
-int64_t countTaps(qnn::ResizeOp op, int64_t from, int64_t to) {
-  if (op.getMode() == qnn::Interpolation::Nearest)
-    return 1;
-  int64_t taps = op.getMode() == qnn::Interpolation::Cubic ? 4 : 2;
-  return std::min(from, op.getAntialias() ? taps * (from / to + 2) : taps);
-}
-
-/// Resizes each of `rows` as `op` does its `i`th axis.
-Expr resizeRows(qnn::ResizeOp op, int64_t i, Expr rows) {
-  // An aspect ratio ties the axes together, so the probe has all of them.
-  auto count = static_cast<int64_t>(op.getAxes().size());
-  qnn::Shape sizes = {rows.getShape().front()}, line(count + 1, 1);
-  for (int64_t axis : op.getAxes())
-    sizes.push_back(op.getInput().getType().getDimSize(axis));
-  line[0] = sizes[0];
-  line[i + 1] = sizes[i + 1];
-  Expr probe = rows.reshape(line).broadcast(sizes);
-  auto copy = cast<qnn::ResizeOp>(rows.getBuilder().clone(*op));
-  copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-  copy.getInputMutable().assign(probe.value);
-  copy.setAxes(llvm::to_vector(llvm::seq<int64_t>(1, count + 1)));
-  // The original has inferred the same sizes.
-  std::ignore = qnn::updateShape(copy);
-  Expr resized = rows.lift(Value(copy));
-  for (int64_t other : llvm::seq(count))
-    if (other != i)
-      resized = resized.slice(other + 1, {0, 1, 1});
-  return resized.reshape({sizes[0], resized.getShape()[i + 1]});
-}
-
-/// An output reads at most one tooth of a comb whose teeth are `taps` apart.
-/// So a resized comb gives that tooth's weight, and a comb of positions gives
-/// the weight times its position.
-Expr pullBackResize(qnn::ResizeOp op, const Pullback &p) {
-  ImplicitLocOpBuilder &b = p.dy.getBuilder();
-  Expr dx = p.dy;
-  for (auto [index, axis] : llvm::enumerate(op.getAxes())) {
-    auto i = static_cast<int64_t>(index);
-    int64_t from = p.x.getShape()[axis], to = p.dy.getShape()[axis];
-    int64_t taps = countTaps(op, from, to);
-    auto positions = llvm::to_vector(llvm::seq(from));
-    auto phases = llvm::map_to_vector(
-        positions, [&](int64_t position) { return position % taps; });
-    Expr combs = buildIntegers(dx, llvm::to_vector(llvm::seq(taps)))
-                     .reshape({taps, 1})
-                     .compare<qnn::EqualOp>(buildIntegers(dx, phases))
-                     .select(1, 0);
-    Expr weights = resizeRows(op, i, combs);
-    Expr moments = resizeRows(
-        op, i, combs * castTo(buildIntegers(dx, positions), b.getF32Type()));
-    Expr sources = weights.compare<qnn::EqualOp>(0.0)
-                       .select(0.0, moments / weights)
-                       .apply<qnn::RoundOp>()
-                       .combine<qnn::MaxOp>(0.0)
-                       .combine<qnn::MinOp>(static_cast<double>(from - 1));
-
-    dx = dx.swapAxes(0, axis);
-    qnn::Shape along(dx.getRank() + 1, 1), stacked(dx.getShape());
-    along[0] = taps;
-    along[1] = to;
-    stacked[0] *= taps;
-    dx = scatterAlong((weights.reshape(along) * dx).reshape(stacked), 0,
-                      sources, from)
-             .swapAxes(0, axis);
+/// The transpose of `filter`, on an axis that had `length` inputs.
+Expr pullBackFilter(Expr dy, int64_t axis,
+                    const qnn::ResizedAxis::Filter &filter, int64_t length) {
+  int64_t count = dy.getShape()[axis];
+  if (count * length <= kLargestMatrix) {
+    std::vector<float> matrix(length * count);
+    for (auto [i, index, weight] :
+         llvm::enumerate(filter.indices, filter.weights))
+      matrix[index * count + i / filter.taps] += weight;
+    return multiplyAlong(dy, axis,
+                         buildFloats(dy, matrix).reshape({length, count}));
   }
+  dy = dy.swapAxes(0, axis);
+  qnn::Shape apart(dy.getShape()), stacked = apart, along(dy.getRank() + 1, 1);
+  apart.insert(apart.begin() + 1, 1);
+  stacked[0] *= filter.taps;
+  along[0] = count;
+  along[1] = filter.taps;
+  Expr shares =
+      dy.reshape(apart) * buildFloats(dy, filter.weights).reshape(along);
+  return scatterAlong(shares.reshape(stacked), 0,
+                      buildIntegers(dy, filter.indices), length)
+      .swapAxes(0, axis);
+}
+
+Expr pullBackResize(qnn::ResizeOp op, const Pullback &p) {
+  Expr dx = p.dy;
+  for (size_t i : llvm::seq(op.getAxes().size()))
+    if (auto axis = qnn::ResizedAxis::of(op, i); !axis.changesNothing())
+      dx = pullBackFilter(dx, axis.index, axis.findFilter(op), axis.inputSize);
   return dx;
 }
 
