@@ -157,6 +157,10 @@ Value buildPad(Builder &b, Value input, const Sizes &low, const Sizes &high,
 Value buildSlice(Builder &b, Value input, const Sizes &offsets,
                  const Sizes &sizes, ArrayRef<int64_t> strides) {
   SmallVector<OpFoldResult> starts = kernel::buildSizes(b, offsets);
+  // MLIR refuses an offset at the end of an axis, even for an empty slice.
+  for (auto [start, size] : llvm::zip(starts, sizes))
+    if (size == 0)
+      start = b.getIndexAttr(0);
   return tensor::ExtractSliceOp::create(
       b, input, starts, kernel::buildSizes(b, sizes),
       getAsIndexOpFoldResult(b.getContext(), strides));

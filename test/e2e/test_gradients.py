@@ -112,6 +112,7 @@ CASES = {
             op("Concat", op("Slice", X, [0], [0], [1]), X, axis=1),
             op("Pad", X, [0, 1, 2, 1, 0, 3], 1.5),
             op("Pad", X, [0, -1, 2, 0, 1, -3]),
+            op("Add", op("Pad", X, [0, -4, 0, 0, 1, 0], 1.5), X),
             *(op("Pad", X, [0, 2, 1, 0, 3, 2], mode=mode) for mode in ("edge", "reflect", "wrap")),
             op("Pad", X, op("Concat", [1], size(0), axis=0), 2.0, [1]),
             op("Slice", X, [1, 1], [3, END], [1, 2], [1, 3]),
@@ -139,6 +140,18 @@ CASES = {
             resize(floats(1, 1, 1, factor), mode=mode, antialias=antialias)
             for mode in ("linear", "cubic")
             for factor, antialias in ((0.4, 1), (0.7, 0), (1.3, 0))
+        ],
+    ),
+    "resize_whose_size_rounds_up": (
+        (1, 1, 20, 200),
+        [
+            resize(
+                sizes=[5, 15],
+                axes=[2, 3],
+                mode="linear",
+                antialias=1,
+                keep_aspect_ratio_policy="not_larger",
+            )
         ],
     ),
 }
@@ -237,6 +250,8 @@ LONG = 100_000
         op("Gather", X, np.arange(-LONG, LONG, 3) // 2, axis=2),
         resize(floats(1, 1, 2)),
         resize(floats(1, 1, 2), mode="linear"),
+        resize(sizes=[4], axes=[2], mode="linear", antialias=1),
+        resize(sizes=[400], axes=[2], mode="linear", antialias=1),
     ],
 )
 def test_a_long_axis_needs_no_matrix_of_its_square(tools, term):
