@@ -331,7 +331,7 @@ static Name getTargetOfAllAxes(OpExporter &e, qnn::ResizeOp op) {
   Shape order = getAxes(0, rank);
   if (Shape(op.getAxes()) == order)
     return e.g.getReal(op.getTarget());
-  bool hasFactors = op.getTarget().getType().getElementType().isF32();
+  bool hasFactors = !op.hasSizes();
   std::vector<float> factors(rank, 1);
   if (hasFactors && qnn::isKnown(op.getTarget())) {
     for (auto [axis, factor] : llvm::zip(op.getAxes(), op.getFactors()))
@@ -354,7 +354,7 @@ static Name getTargetOfAllAxes(OpExporter &e, qnn::ResizeOp op) {
 /// where an aspect ratio depends on it.
 static Name exportResize(OpExporter &e, qnn::ResizeOp op) {
   int64_t rank = op.getType().getRank();
-  bool hasFactors = op.getTarget().getType().getElementType().isF32();
+  bool hasFactors = !op.hasSizes();
   bool needsAxes = !hasFactors &&
                    op.getAspect() != qnn::AspectPolicy::Stretch &&
                    static_cast<int64_t>(op.getAxes().size()) < rank;

@@ -440,7 +440,7 @@ private:
   Sizes visit(qnn::ResizeOp op) {
     using qnn::Coordinates;
     constexpr int64_t kFinestFactor = 256, kExactInFloat = 1 << 24;
-    bool hasSizes = getElementTypeOrSelf(op.getTarget()).isInteger();
+    bool hasSizes = op.hasSizes();
     std::optional<Sizes> targets =
         hasSizes ? entries.find(op.getTarget()) : std::nullopt;
     SmallVector<double> scales = op.getFactors();
