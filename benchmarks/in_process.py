@@ -25,9 +25,9 @@ def time_ms(run: Callable[[], object]) -> float:
     return 1e3 * min(times)
 
 
-def time_against_first(runs: Sequence[Callable[[], object]]) -> list[str]:
-    """The time of the first, and then that of each other as a multiple."""
+def time_against_first(runs: Sequence[Callable[[], object]]) -> tuple[float, list[float]]:
+    """The milliseconds of the first, and then that of each other as a multiple."""
     rounds = [[time_ms(run) for run in runs] for _ in range(ROUNDS)]
     ratios = zip(*([ms / times[0] for ms in times[1:]] for times in rounds), strict=True)
     first_ms = statistics.median(times[0] for times in rounds)
-    return [f"{first_ms:.2f} ms", *(f"{statistics.median(each):.2f}" for each in ratios)]
+    return first_ms, [statistics.median(each) for each in ratios]

@@ -43,7 +43,8 @@ def time_steps(model: Model, scratch: Path) -> list[str]:
         file = scratch / f"{model.name}-{index}.mlirbc"
         call(*QOPT_QUANTIZE, model.onnx, "--calibration", samples, "--config", config, "-o", file)
         runs.append(partial(qopt.load(file, shape=shapes).compile(threads=1), feed))
-    return [model.name, *time_against_first(runs)]
+    int8_ms, ratios = time_against_first(runs)
+    return [model.name, f"{int8_ms:.2f} ms", *(f"{ratio:.2f}" for ratio in ratios)]
 
 
 def main() -> None:

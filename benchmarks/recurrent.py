@@ -1,6 +1,5 @@
 """Times recurrent layers against ONNX Runtime's dynamic int8, on one thread."""
 
-import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 
-from in_process import ROUNDS, qopt, time_ms
+from in_process import qopt, time_against_first
 from report import table
 
 # Steps, sequences, the width of the input and of the state, and directions.
@@ -46,9 +45,7 @@ def compare(case: tuple[int, int, int, int], scratch: Path) -> list[str]:
     feeds = [{"x": x} for x in np.random.default_rng(1).normal(size=(8, *case[:3])).astype("f")]
     ours = qopt.quantize(source, feeds).compile(threads=1)
     runs = partial(ours, feeds[0]), partial(peer.run, None, feeds[0])
-    pairs = [[time_ms(run) for run in runs] for _ in range(ROUNDS)]
-    own_ms = statistics.median(own for own, _ in pairs)
-    ratio = statistics.median(theirs / own for own, theirs in pairs)
+    own_ms, (ratio,) = time_against_first(runs)
     return [*map(str, case), f"{own_ms:.3f} ms", f"{ratio:.2f}x"]
 
 

@@ -38,8 +38,8 @@ def compare(path: Path, samples: Path, shapes: list[Shape], threads: int) -> lis
         with np.load(samples) as data:
             feed = {name: np.resize(data[name], shape) for name in data.files}
         fixed = qopt.load(path, shape={"*": shape}).compile(threads=threads)
-        times = time_against_first([partial(form, feed) for form in (fixed, once)])
-        rows.append(["x".join(map(str, shape)), *times])
+        fixed_ms, (ratio,) = time_against_first([partial(form, feed) for form in (fixed, once)])
+        rows.append(["x".join(map(str, shape)), f"{fixed_ms:.2f} ms", f"{ratio:.2f}"])
     return rows
 
 
