@@ -396,8 +396,9 @@ ArrayRef<Operator> getAttentionOperators() {
       Operator{"com.microsoft.MultiHeadAttention", importMultiHeadAttention,
                Rule::Accumulates, "A separate query, key and value"}
           .restorable(),
-      {"com.microsoft.QAttention", importQuantizedAttention, Rule::Converts,
-       "As Attention"},
+      Operator{"com.microsoft.QAttention", importQuantizedAttention,
+               Rule::Converts, "As Attention"}
+          .restorable(),
       Operator{"com.microsoft.RotaryEmbedding", importFusedRotary}.restorable(),
       expanded("RotaryEmbedding"),
   };

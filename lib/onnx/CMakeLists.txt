@@ -28,6 +28,7 @@ qopt_add_library(QoptOnnx
   Opsets.cpp
   PatternMatch.cpp
   QuantizedOperators.cpp
+  RecordedWeights.cpp
   RecurrentOperators.cpp
   ReductionOperators.cpp
   ResamplingOperators.cpp

@@ -193,8 +193,9 @@ static Value importDynamicQuantizeMatMul(NodeImporter &node) {
 ArrayRef<Operator> getFusedOperators() {
   static const Operator operators[] = {
       Operator{"com.microsoft.BiasGelu", importBiasGelu<false>}.restorable(),
-      {"com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul,
-       Rule::Converts},
+      Operator{"com.microsoft.DynamicQuantizeMatMul",
+               importDynamicQuantizeMatMul, Rule::Converts}
+          .restorable(),
       Operator{"com.microsoft.EmbedLayerNormalization", importEmbedNorm,
                Rule::StaysFloat, "Its tables become int8"}
           .restorable(),
@@ -209,11 +210,14 @@ ArrayRef<Operator> getFusedOperators() {
       Operator{"com.microsoft.Gelu", importBiasGelu<false>}.restorable(),
       {"com.microsoft.LayerNormalization", importOldLayerNorm, Rule::StaysFloat,
        "Also in the standard domain, before opset 17"},
-      {"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat,
-       Rule::Converts},
+      Operator{"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat,
+               Rule::Converts}
+          .restorable(),
       Operator{"com.microsoft.QuickGelu", importQuickGelu}.restorable(),
-      {"com.microsoft.SimplifiedLayerNormalization", importSimplifiedNorm,
-       Rule::StaysFloat, "Also in the standard domain"},
+      Operator{"com.microsoft.SimplifiedLayerNormalization",
+               importSimplifiedNorm, Rule::StaysFloat,
+               "Files have it in the standard domain"}
+          .restorable(),
       Operator{"com.microsoft.SkipLayerNormalization", importSkipNorm<false>,
                Rule::StaysFloat, "No outputs of statistics"}
           .restorable(),

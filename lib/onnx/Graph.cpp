@@ -389,9 +389,8 @@ ModelProto GraphReader::convertKeepingNames(ModelProto model) {
 static void settleNode(NodeProto &node) {
   node.set_name(getName(node));
   if (isStandardDomain(node.domain()))
-    node.set_domain(node.op_type() == "SimplifiedLayerNormalization"
-                        ? "com.microsoft"
-                        : "");
+    node.set_domain(node.op_type() == kMisplacedOperator ? "com.microsoft"
+                                                         : "");
 }
 
 Graph GraphReader::read(ModelProto model, ArrayRef<std::string> inputs,

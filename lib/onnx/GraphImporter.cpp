@@ -53,7 +53,8 @@ llvm::Error GraphImporter::importNode(const Node &node) {
           lastBefore ? std::next(lastBefore->getIterator()) : body.begin(),
           body.end())));
   if (row->isRestorable && !importer.staysApart)
-    if (Attribute record = recordNode(node, getOpset(), inputs, outputs, added))
+    if (Attribute record =
+            recordNode(node, getOpset(), inputs, outputs, usedTensors, added))
       getRecords().insert(record);
   for (auto [name, value] : llvm::zip(node.outputs, outputs)) {
     if (!value)

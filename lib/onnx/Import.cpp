@@ -142,31 +142,38 @@ llvm::Error FunctionImporter::import() {
   return llvm::Error::success();
 }
 
-static llvm::Error importInto(ModuleOp module, llvm::MemoryBufferRef model,
-                              const ImportOptions &options,
-                              function_ref<void()> dropPages) {
+llvm::Expected<OwningOpRef<ModuleOp>> importGraph(Graph &graph,
+                                                  MLIRContext *context) {
+  OwningOpRef<ModuleOp> module =
+      ModuleOp::create(NameLoc::get(StringAttr::get(context, "main")));
+  auto builder = OpBuilder::atBlockEnd(module->getBody());
+  auto function = func::FuncOp::create(builder, module->getLoc(), "main",
+                                       builder.getFunctionType({}, {}));
+  if (graph.metadata)
+    function->setAttr(qnn::kMetadataAttr, graph.metadata);
+  if (llvm::Error error = FunctionImporter(graph, function).import())
+    return error;
+  SmallVector<NamedAttribute> aliases;
+  for (const auto &[name, alias] : graph.aliases)
+    aliases.emplace_back(name, builder.getStringAttr(alias));
+  if (!aliases.empty())
+    function->setAttr(qnn::kAliasesAttr, builder.getDictionaryAttr(aliases));
+  qnn::setSource(function, {graph.hash});
+  return module;
+}
+
+static llvm::Expected<OwningOpRef<ModuleOp>>
+importFile(llvm::MemoryBufferRef model, MLIRContext *context,
+           const ImportOptions &options, function_ref<void()> dropPages) {
   llvm::Expected<Graph> graph = readGraph(
-      model, module.getContext(), options.inputs, options.outputs,
+      model, context, options.inputs, options.outputs,
       [](StringRef opType) { return findOperator(opType) != nullptr; },
       dropPages);
   if (!graph)
     return graph.takeError();
   if (llvm::Error error = settleInputShapes(graph->inputs, options.inputShapes))
     return error;
-  auto builder = OpBuilder::atBlockEnd(module.getBody());
-  auto function = func::FuncOp::create(builder, module.getLoc(), "main",
-                                       builder.getFunctionType({}, {}));
-  if (graph->metadata)
-    function->setAttr(qnn::kMetadataAttr, graph->metadata);
-  if (llvm::Error error = FunctionImporter(*graph, function).import())
-    return error;
-  SmallVector<NamedAttribute> aliases;
-  for (const auto &[name, alias] : graph->aliases)
-    aliases.emplace_back(name, builder.getStringAttr(alias));
-  if (!aliases.empty())
-    function->setAttr(qnn::kAliasesAttr, builder.getDictionaryAttr(aliases));
-  qnn::setSource(function, {graph->hash});
-  return llvm::Error::success();
+  return importGraph(*graph, context);
 }
 
 /// Names come from the file, and libonnx writes several lines.
@@ -186,10 +193,9 @@ OwningOpRef<ModuleOp> qopt::importOnnx(llvm::MemoryBufferRef model,
                                        const ImportOptions &options,
                                        function_ref<void()> dropPages) {
   context->loadDialect<func::FuncDialect, qnn::QnnDialect>();
-  OwningOpRef<ModuleOp> module =
-      ModuleOp::create(NameLoc::get(StringAttr::get(context, "main")));
-  if (llvm::Error error =
-          onnxio::importInto(*module, model, options, dropPages)) {
+  OwningOpRef<ModuleOp> module;
+  if (llvm::Error error = onnxio::importFile(model, context, options, dropPages)
+                              .moveInto(module)) {
     // A file location would make handlers quote a line of the binary file.
     emitError(UnknownLoc::get(context))
         << model.getBufferIdentifier() << ": "

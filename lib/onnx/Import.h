@@ -12,6 +12,13 @@
 #include "llvm/Support/MemoryBufferRef.h"
 
 namespace qopt {
+namespace onnxio {
+struct Graph;
+
+/// The module for a graph that is already read. It is not verified yet.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+importGraph(Graph &graph, mlir::MLIRContext *context);
+} // namespace onnxio
 
 struct ImportOptions {
   /// Settles open dimensions of the inputs that it names.

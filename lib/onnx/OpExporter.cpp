@@ -109,23 +109,9 @@ static bool exportStored(GraphBuilder &g, Operation *op) {
   return true;
 }
 
-static LogicalResult exportOp(GraphBuilder &g, Operation *op) {
-  if (auto window = dyn_cast<qnn::WindowOpInterface>(op);
-      window && !window.getGeometry().channelsFirst)
-    return op->emitOpError(
-        "is channels-last; run qopt-to-qdq before exporting");
-  // The loop has made it an input of its body.
-  if (isa<qnn::LoopBeginOp>(op) || exportStored(g, op))
-    return success();
-  auto [row, build] = findExport(op->getName());
-  if (!row)
-    return op->emitOpError("has no ONNX form");
-  size_t numNodes = g.graph.nodes.size();
-  OpExporter exporter(g, op, row->opType);
-  std::optional<Name> restored = g.sourceNodes->restore(g, op);
-  Name real = restored ? *restored : (*build)(exporter);
-  if (exporter.hasFailed)
-    return failure();
+/// `numNodes` were in the graph before those of `op`.
+static void setResult(GraphBuilder &g, Operation *op, Name real,
+                      size_t numNodes) {
   if (needsBarrierAfter(op, g.traits))
     real = addBarrier(g, real);
   // The result may instead be a view of an operand, which others share.
@@ -133,6 +119,31 @@ static LogicalResult exportOp(GraphBuilder &g, Operation *op) {
                g.graph.nodes.back().name == real &&
                g.graph.nodes.back().opType != "DequantizeLinear";
   g.setReal(op->getResult(0), isOwn ? g.nameLastNode() : real);
+}
+
+static LogicalResult exportOp(GraphBuilder &g, Operation *op) {
+  if (auto window = dyn_cast<qnn::WindowOpInterface>(op);
+      window && !window.getGeometry().channelsFirst)
+    return op->emitOpError(
+        "is channels-last; run qopt-to-qdq before exporting");
+  // The loop has made it an input of its body.
+  if (isa<qnn::LoopBeginOp>(op))
+    return success();
+  size_t numNodes = g.graph.nodes.size();
+  if (std::optional<Name> restored = g.sourceNodes->restore(g, op)) {
+    setResult(g, op, *restored, numNodes);
+    return success();
+  }
+  if (exportStored(g, op))
+    return success();
+  auto [row, build] = findExport(op->getName());
+  if (!row)
+    return op->emitOpError("has no ONNX form");
+  OpExporter exporter(g, op, row->opType);
+  Name real = (*build)(exporter);
+  if (exporter.hasFailed)
+    return failure();
+  setResult(g, op, real, numNodes);
   for (auto [result, name] :
        llvm::zip_equal(op->getResults().drop_front(), exporter.furtherResults))
     g.setReal(result, name);

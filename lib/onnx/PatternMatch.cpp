@@ -2,6 +2,7 @@
 
 #include "dialects/qnn/Builders.h"
 #include "dialects/qnn/Reshapes.h"
+#include "lib/onnx/GraphBuilder.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -19,13 +20,17 @@ bool isReversible(Operation *op) {
 
 namespace {
 
-/// The real view of a quantized tensor counts as floats.
+/// The real view of a quantized tensor counts as floats. For an argument, its
+/// stored view counts as integers too.
 bool fitsType(Value expected, Value actual) {
   RankedTensorType wanted = qnn::getTensorType(expected),
                    found = qnn::getTensorType(actual);
+  Type element = wanted.getElementType();
   return wanted.getShape() == found.getShape() &&
-         (wanted.getElementType() == found.getElementType() ||
-          (wanted.getElementType().isF32() && qnn::isQuantized(found)));
+         (element == found.getElementType() ||
+          (qnn::isQuantized(found) &&
+           (element.isF32() ||
+            (isa<BlockArgument>(expected) && element == getPlainType(found)))));
 }
 
 Value skipConversions(Value value) {
@@ -55,6 +60,13 @@ bool mayBroadcast(Operation *op) {
   return llvm::count_if(op->getOperands(), [](Value operand) {
            return !qnn::getTensorType(operand).hasStaticShape();
          }) > 1;
+}
+
+/// Whether `op` does the same to a quantized operand as to a plain one.
+bool allowsOtherTypes(Operation *op) {
+  return isa<qnn::ReinterpretOp>(op) ||
+         (qnn::getQuantizationRule(op) == qnn::QuantizationRule::KeepsScale &&
+          !isa<qnn::RealAttributesOpInterface>(op));
 }
 
 class Matcher {
@@ -97,6 +109,9 @@ public:
                : MatchedInput{value, edge};
   }
 
+  /// Null unless `expected` has been matched.
+  Value findValue(Value expected) const { return values.lookup(expected); }
+
 private:
   bool bind(Value expected, Value actual) {
     return values.try_emplace(expected, actual).first->second == actual;
@@ -113,7 +128,8 @@ private:
     if (llvm::any_of(wanted->getOperands(), findEdge))
       return bind(expected, actual);
     // Quantizing lets a selection work on the stored values.
-    if (auto real = dyn_cast_if_present<qnn::DequantizeOp>(found))
+    if (auto real = dyn_cast_if_present<qnn::DequantizeOp>(found);
+        real && !isa<qnn::DequantizeOp>(wanted))
       return match(expected, real.getInput());
     if (!isSameOp(wanted, found) ||
         cast<OpResult>(expected).getResultNumber() !=
@@ -126,12 +142,8 @@ private:
       shapes.emplace_back(wanted->getOperand(0), found->getOperand(0));
       return true;
     }
-    bool selects =
-        qnn::getQuantizationRule(found) == qnn::QuantizationRule::KeepsScale &&
-        !isa<qnn::RealAttributesOpInterface>(found);
-    if (!selects && llvm::any_of(found->getOperandTypes(), [](Type type) {
-          return qnn::isQuantized(type);
-        }))
+    if (!allowsOtherTypes(found) &&
+        wanted->getOperandTypes() != found->getOperandTypes())
       return false;
     values.try_emplace(expected, actual);
     return llvm::all_of_zip(
@@ -148,8 +160,8 @@ private:
 
 } // namespace
 
-std::optional<SmallVector<MatchedInput>>
-matchPattern(Block &pattern, Value expected, Value actual, bool canBroadcast) {
+std::optional<Match> matchPattern(Block &pattern, Value expected, Value actual,
+                                  bool canBroadcast) {
   // These would match any tensor.
   Operation *root = expected.getDefiningOp();
   if (!root || root->getNumOperands() == 0 || findEdge(root->getOperand(0)))
@@ -158,14 +170,20 @@ matchPattern(Block &pattern, Value expected, Value actual, bool canBroadcast) {
                                : LocationAttr(actual.getLoc()));
   if (!matcher.match(expected, actual) || !matcher.matchShapes())
     return std::nullopt;
-  SmallVector<MatchedInput> inputs;
+  Match match;
   for (BlockArgument argument : pattern.getArguments()) {
     std::optional<MatchedInput> input = matcher.findInput(argument);
     if (!input)
       return std::nullopt;
-    inputs.push_back(*input);
+    match.inputs.push_back(*input);
   }
-  return inputs;
+  for (Value result : pattern.getTerminator()->getOperands().drop_front()) {
+    Value value = matcher.findValue(result);
+    if (!value || value.getType() != result.getType())
+      return std::nullopt;
+    match.furtherResults.push_back(value);
+  }
+  return match;
 }
 
 } // namespace qopt::onnxio

@@ -17,13 +17,18 @@ struct MatchedInput {
   mlir::Operation *reversible = nullptr;
 };
 
-/// If `actual` is computed as `expected` is in `pattern`, what stands for each
-/// of the pattern's arguments. An op that only selects values may be quantized
-/// where the pattern's is not. Unless `canBroadcast`, ops on several tensors of
-/// open shapes must have the location of `actual`.
-std::optional<llvm::SmallVector<MatchedInput>>
-matchPattern(mlir::Block &pattern, mlir::Value expected, mlir::Value actual,
-             bool canBroadcast);
+/// What stands for a pattern's arguments, and for its results after the first.
+struct Match {
+  llvm::SmallVector<MatchedInput> inputs;
+  llvm::SmallVector<mlir::Value> furtherResults;
+};
+
+/// Matches if `actual` is computed as `expected` is in `pattern`, by way of all
+/// its further results. An op that only selects values may be quantized where
+/// the pattern's is not. Unless `canBroadcast`, ops on several tensors of open
+/// shapes must have the location of `actual`.
+std::optional<Match> matchPattern(mlir::Block &pattern, mlir::Value expected,
+                                  mlir::Value actual, bool canBroadcast);
 
 } // namespace qopt::onnxio
 

@@ -5,9 +5,16 @@
 
 #include "lib/onnx/Opsets.h"
 
+#include "llvm/ADT/StringRef.h"
+
 #include <algorithm>
 
 namespace qopt::onnxio {
+
+/// ONNX Runtime has this operator in the standard domain, where ONNX's checker
+/// does not know it. So it is in `com.microsoft` until it is written.
+constexpr llvm::StringLiteral kMisplacedOperator =
+    "SimplifiedLayerNormalization";
 
 template <typename List, typename Predicate>
 void eraseIf(List *list, Predicate predicate) {

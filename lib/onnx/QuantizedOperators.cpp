@@ -462,6 +462,21 @@ static Value importQLinearWhere(NodeImporter &node) {
   return writeResult(node, result, 7, 1);
 }
 
+/// Inputs 2 to 6 are its tables, its scale and its bias. Their own scales start
+/// at input 8, and their zero points at 13.
+static Value importQEmbedNorm(NodeImporter &node) {
+  SmallVector<Value> inputs;
+  for (size_t i : llvm::seq(8)) {
+    Value input = node.getInput(i);
+    inputs.push_back(
+        input && i >= 2 && i <= 6
+            ? dequantize(node, input,
+                         {node.getInput(i + 6), node.getInput(i + 11)})
+            : input);
+  }
+  return importAs(node, "com.microsoft.EmbedLayerNormalization", inputs);
+}
+
 //===----------------------------------------------------------------------===//
 // Export
 //===----------------------------------------------------------------------===//
@@ -476,12 +491,16 @@ ArrayRef<Operator> getQuantizedOperators() {
   constexpr StringLiteral kLinear =
       "4, 8, 16 or 32 bits. Blocks and computed scales give float layers";
   static const Operator operators[] = {
-      {"ConvInteger", importConvInteger, Rule::Converts,
-       "Constant zero points for the weights"},
+      Operator{"ConvInteger", importConvInteger, Rule::Converts,
+               "Constant zero points for the weights"}
+          .restorable(),
       Operator{"DequantizeLinear", importDequantize, Rule::Converts, kLinear}
           .exporting(exportConversion<qnn::DequantizeOp>),
-      {"DynamicQuantizeLinear", importDynamicQuantize, Rule::Converts},
-      {"MatMulInteger", importMatMulInteger, Rule::Converts, "Rank 2 or more"},
+      Operator{"DynamicQuantizeLinear", importDynamicQuantize, Rule::Converts}
+          .restorable(),
+      Operator{"MatMulInteger", importMatMulInteger, Rule::Converts,
+               "Rank 2 or more"}
+          .restorable(),
       {"QLinearConv", importQLinearConv, Rule::Converts},
       {"QLinearMatMul", importQLinearMatMul, Rule::Converts},
       Operator{"QuantizeLinear", importQuantize, Rule::Converts, kLinear}
@@ -489,6 +508,8 @@ ArrayRef<Operator> getQuantizedOperators() {
                      exportConversion<qnn::RequantizeOp>),
       {"com.microsoft.DequantizeLinear", importDequantize, Rule::Converts,
        kLinear},
+      {"com.microsoft.QEmbedLayerNormalization", importQEmbedNorm,
+       Rule::Converts},
       {"com.microsoft.QGemm", importQGemm, Rule::Converts},
       {"com.microsoft.QLinearAdd", importQLinearBinary, Rule::Converts},
       {"com.microsoft.QLinearAveragePool", importQLinearPool, Rule::Converts},

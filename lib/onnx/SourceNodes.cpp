@@ -4,9 +4,11 @@
 #include "lib/onnx/Import.h"
 #include "lib/onnx/Operators.h"
 #include "lib/onnx/PatternMatch.h"
+#include "lib/onnx/RecordedWeights.h"
 #include "passes/Pipelines.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -34,7 +36,12 @@ static bool isComputed(Value value, const Operations &added,
 static ElementsAttr findParameter(Value input, const Operations &added) {
   constexpr size_t kMaxBytes = 1 << 15;
   ElementsAttr elements = qnn::getConstant(input);
-  if (!elements || qnn::getByteSize(elements.getShapedType()) > kMaxBytes)
+  if (!elements)
+    return nullptr;
+  // There may be a zero point for each of many channels.
+  if (elements.getElementType().isInteger(8) && getRank(input) == 1)
+    return elements;
+  if (qnn::getByteSize(elements.getShapedType()) > kMaxBytes)
     return nullptr;
   DenseMap<Value, bool> known;
   bool isOperand = qnn::isFloatTensor(input) &&
@@ -54,7 +61,9 @@ static bool isMisread(NamedAttribute attribute) {
 }
 
 Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
-                     ArrayRef<Value> outputs, const Operations &added) {
+                     ArrayRef<Value> outputs,
+                     const llvm::StringSet<> &usedTensors,
+                     const Operations &added) {
   if (!node.graphs.empty() || outputs.empty() || !outputs.front() ||
       !llvm::all_of(node.attributes, canWriteAttribute) ||
       llvm::any_of(node.attributes, isMisread))
@@ -63,17 +72,28 @@ Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
   graph.opset = std::max<int64_t>(opset, kBaseOpset);
   Node &copy = graph.nodes.emplace_back(
       Node{"node", node.opType, {}, {}, node.attributes});
+  bool isOnIntegers = findOperator(node.opType)->rule == Rule::Converts;
   for (auto [index, input] : llvm::enumerate(inputs)) {
-    const std::string &name =
-        copy.inputs.emplace_back(input ? "x" + std::to_string(index) : "");
-    if (ElementsAttr elements = input ? findParameter(input, added) : nullptr)
+    std::string &name = copy.inputs.emplace_back();
+    if (!input)
+      continue;
+    bool isWeights = isOnIntegers && areWeights(qnn::getConstant(input));
+    name = isWeights ? nameWeights(qnn::getConstant(input))
+                     : "x" + std::to_string(index);
+    if (ElementsAttr elements =
+            isWeights ? nullptr : findParameter(input, added))
       graph.constants[name] = elements;
-    else if (input)
+    else
       graph.inputs.push_back(describePort(name, input.getType()));
   }
-  for (auto [index, name] : llvm::enumerate(node.outputs))
+  for (auto [index, name] : llvm::enumerate(node.outputs)) {
     copy.outputs.push_back(name.empty() ? "" : "y" + std::to_string(index));
-  graph.outputs.push_back(describePort("y0", outputs.front().getType()));
+    // Runtimes fuse a product only with the node that gives its zero point.
+    if (index == 0 ||
+        (isOnIntegers && !name.empty() && usedTensors.contains(name)))
+      graph.outputs.push_back(
+          describePort(copy.outputs.back(), outputs[index].getType()));
+  }
   std::string bytes;
   llvm::raw_string_ostream os(bytes);
   llvm::cantFail(writeGraph(graph, os));
@@ -83,7 +103,8 @@ Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
       {bytes.data(), bytes.size()});
 }
 
-static std::optional<SourceNodes::Pattern> readPattern(Attribute record) {
+static std::optional<SourceNodes::Pattern> readPattern(Attribute record,
+                                                       WeightsFinder &weights) {
   auto elements = dyn_cast<DenseIntElementsAttr>(record);
   if (!elements)
     return std::nullopt;
@@ -100,14 +121,15 @@ static std::optional<SourceNodes::Pattern> readPattern(Attribute record) {
         return row && row->isRestorable;
       },
       nullptr));
-  if (!graph || graph->nodes.size() != 1 || graph->outputs.size() != 1)
+  if (!graph || graph->nodes.size() != 1 || graph->outputs.empty() ||
+      failed(weights.fillIn(*graph)))
     return std::nullopt;
-  OwningOpRef<ModuleOp> ops = importOnnx(file, context);
+  auto ops = llvm::expectedToOptional(importGraph(*graph, context));
   PassManager pm(context);
   buildQdqPipeline(pm);
-  if (!ops || failed(pm.run(*ops)))
+  if (!ops || failed(verify(**ops)) || failed(pm.run(**ops)))
     return std::nullopt;
-  return SourceNodes::Pattern{std::move(*graph), std::move(ops)};
+  return SourceNodes::Pattern{std::move(*graph), std::move(*ops)};
 }
 
 static Block &getOps(const SourceNodes::Pattern &pattern) {
@@ -131,8 +153,9 @@ SourceNodes::SourceNodes(func::FuncOp function, const ModelTraits &traits) {
            !(keepsOpset && findLeastOpset(opType, graph.opset) > kBaseOpset);
   };
   auto records = function->getAttrOfType<ArrayAttr>(kSourceNodesAttr);
+  WeightsFinder weights(function);
   for (Attribute record : records ? records.getValue() : ArrayRef<Attribute>())
-    if (std::optional<Pattern> pattern = readPattern(record);
+    if (std::optional<Pattern> pattern = readPattern(record, weights);
         pattern && suitsModel(pattern->graph))
       patterns.push_back(std::move(*pattern));
   // One pattern may be the end of another.
@@ -155,13 +178,14 @@ static Name reverse(GraphBuilder &g, const Name &real, Operation *reversible) {
 
 /// Adds the node of `pattern`, and returns its first output.
 static Name addMatch(GraphBuilder &g, const SourceNodes::Pattern &pattern,
-                     ArrayRef<MatchedInput> matched) {
+                     const Match &match) {
   const Node &node = pattern.graph.nodes.front();
   llvm::StringMap<Name> names;
-  for (auto [port, input] : llvm::zip(pattern.graph.inputs, matched)) {
-    Name real = g.getReal(input.value);
+  for (auto [port, input] : llvm::zip(pattern.graph.inputs, match.inputs)) {
+    Name view = isa<FloatType>(port.elementType) ? g.getReal(input.value)
+                                                 : g.getStored(input.value);
     names[port.name] =
-        input.reversible ? reverse(g, real, input.reversible) : real;
+        input.reversible ? reverse(g, view, input.reversible) : view;
   }
   auto inputs = llvm::map_to_vector(node.inputs, [&](StringRef name) {
     ElementsAttr elements = pattern.graph.constants.lookup(name);
@@ -177,7 +201,10 @@ static Name addMatch(GraphBuilder &g, const SourceNodes::Pattern &pattern,
     if (output.empty())
       g.graph.nodes.back().outputs.emplace_back();
     else
-      g.addOutput(first);
+      names[output] = g.addOutput(first);
+  for (auto [port, value] :
+       llvm::zip(llvm::drop_begin(pattern.graph.outputs), match.furtherResults))
+    g.setStored(value, names.lookup(port.name));
   return first;
 }
 
@@ -188,12 +215,12 @@ std::optional<Name> SourceNodes::restore(GraphBuilder &g, Operation *op) const {
     Block &ops = getOps(pattern);
     Value result = ops.getTerminator()->getOperand(0);
     bool canBroadcast = isStandard(pattern.graph);
-    if (auto inputs = matchPattern(ops, result, op->getResult(0), canBroadcast))
-      return addMatch(g, pattern, *inputs);
+    if (auto match = matchPattern(ops, result, op->getResult(0), canBroadcast))
+      return addMatch(g, pattern, *match);
     if (Operation *last = result.getDefiningOp(); isReversible(last))
-      if (auto inputs = matchPattern(ops, last->getOperand(0), op->getResult(0),
-                                     canBroadcast))
-        return reverse(g, addMatch(g, pattern, *inputs), last);
+      if (auto match = matchPattern(ops, last->getOperand(0), op->getResult(0),
+                                    canBroadcast))
+        return reverse(g, addMatch(g, pattern, *match), last);
   }
   return std::nullopt;
 }

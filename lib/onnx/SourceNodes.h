@@ -4,6 +4,9 @@
 // model again, which gives a pattern of ops, and writes the node wherever the
 // function has that pattern. So no pass has to know of the records, and one
 // that changes the ops only ends their match.
+//
+// Passes transpose and sum the weights of an operator on integers. So its
+// pattern is built with the very weights, which the record names by a hash.
 
 #ifndef QOPT_LIB_ONNX_SOURCENODES_H
 #define QOPT_LIB_ONNX_SOURCENODES_H
@@ -24,6 +27,7 @@ constexpr llvm::StringLiteral kSourceNodesAttr = "onnx.source_nodes";
 mlir::Attribute
 recordNode(const Node &node, int64_t opset, llvm::ArrayRef<mlir::Value> inputs,
            llvm::ArrayRef<mlir::Value> outputs,
+           const llvm::StringSet<> &usedTensors,
            const llvm::SmallPtrSetImpl<mlir::Operation *> &added);
 
 class SourceNodes {
@@ -31,7 +35,8 @@ public:
   SourceNodes(mlir::func::FuncOp function, const ModelTraits &traits);
 
   /// Adds a recorded node whose first output is the result of `op`, if one
-  /// matches. Returns the real view of that result.
+  /// matches. Returns the real view of that result. From then on, the values
+  /// that match its other recorded outputs are read from the node too.
   std::optional<GraphBuilder::Name> restore(GraphBuilder &g,
                                             mlir::Operation *op) const;
 

@@ -3,7 +3,9 @@
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/Nibbles.h"
 #include "lib/onnx/Graph.h"
+
 #include "lib/onnx/Metadata.h"
+#include "lib/onnx/Protos.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -154,7 +156,7 @@ static void writeNodes(onnx::GraphProto &proto, const Graph &graph,
     auto [domain, opType] = StringRef(node.opType).rsplit('.');
     nodeProto.set_name(node.name);
     nodeProto.set_op_type(opType.empty() ? node.opType : opType.str());
-    if (!opType.empty()) {
+    if (!opType.empty() && opType != kMisplacedOperator) {
       nodeProto.set_domain(domain.str());
       domains.insert(domain);
     }

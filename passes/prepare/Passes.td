@@ -121,6 +121,7 @@ def SeparatePadPass : PreparePass<"qopt-separate-pad"> {
     The fill is zero, or the zero point, for a convolution and for an average
     pool that counts its padding, and the lowest value for a max pool. Other
     average pools, and pools in `ceil_mode`, have no such value and are left.
+    So is an op whose operands are all constant.
   }];
 }
 

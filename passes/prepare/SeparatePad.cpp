@@ -1,4 +1,5 @@
 #include "dialects/qnn/Builders.h"
+#include "passes/prepare/ConstantValues.h"
 #include "passes/prepare/Passes.h"
 
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
@@ -11,13 +12,17 @@ namespace qopt {
 
 namespace {
 struct HoistPadding final : OpInterfaceRewritePattern<qnn::WindowOpInterface> {
-  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+  HoistPadding(MLIRContext *context, const ConstantValues &constants)
+      : OpInterfaceRewritePattern(context), constants(constants) {}
 
   LogicalResult matchAndRewrite(qnn::WindowOpInterface op,
                                 PatternRewriter &rewriter) const override {
     qnn::Window window = op.getGeometry();
     if (!window.hasPadding())
       return rewriter.notifyMatchFailure(op, "no padding");
+    // The pad would fold into its input, and never merge again.
+    if (constants.containsResultsOf(op))
+      return rewriter.notifyMatchFailure(op, "all operands are constant");
     std::optional<double> fill = op.getNeutralFill();
     if (!fill)
       return rewriter.notifyMatchFailure(op, "no fill value is neutral");
@@ -31,12 +36,15 @@ struct HoistPadding final : OpInterfaceRewritePattern<qnn::WindowOpInterface> {
     });
     return success();
   }
+
+  const ConstantValues &constants;
 };
 
 struct SeparatePadPass final : impl::SeparatePadPassBase<SeparatePadPass> {
   void runOnOperation() override {
+    ConstantValues constants(getOperation());
     RewritePatternSet patterns(&getContext());
-    patterns.add<HoistPadding>(&getContext());
+    patterns.add<HoistPadding>(&getContext(), constants);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

@@ -161,9 +161,28 @@ EMBEDDED = fused(
     *noise(2, 6), PADDING, epsilon=1e-5, outputs=3,
 )  # fmt: skip
 SKIPPED = fused("SkipLayerNormalization", X, UNIT, *noise(3, 6), epsilon=1e-5, outputs=4)
+# Words, positions, segments, the norm's scale and its bias.
+TABLES = [integers(0, 256, *shape, 6).astype(np.uint8) for shape in ([10], [8], [2], [], [])]
 PACKED = X, noise(6, 18) / 2, noise(18)
 TRANSFORMERS = [
     *results(EMBEDDED),
+    *results(
+        fused(
+            "QEmbedLayerNormalization",
+            TOKENS,
+            PADDING,
+            *TABLES,
+            PADDING,
+            0.01,
+            0.02,
+            0.03,
+            0.004,
+            0.005,
+            *np.array([120, 130, 140, 9, 99], np.uint8),
+            epsilon=1e-5,
+            outputs=2,
+        )
+    ),  # fmt: skip
     SKIPPED[0],
     SKIPPED[3],
     fused("SkipSimplifiedLayerNormalization", X, UNIT, *noise(2, 6), epsilon=1e-5),

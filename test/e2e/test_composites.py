@@ -5,19 +5,31 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from further_cases import FURTHER, FURTHER_ON_CPU, fused
+from further_cases import FURTHER, FURTHER_ON_CPU, PADDING, ROUNDED, fused, integers
 from onnx_terms import X, build_untyped, noise, op, results, subgraph
 from operator_cases import SEQUENCE, cast, floats
+from quantized_cases import QUANTIZED
 from runtimes import RUNTIMES
 from support import assert_close, oracle, sqnr
-from test_operators import MANUAL, export_again, open_axes
+from test_operators import MANUAL, check_export, export_again, open_axes
 
 COMPOSITES = {row.split()[1] for row in MANUAL.splitlines() if " | yes | " in row} | {"Scan"}
+COMPOSITES.add("SimplifiedLayerNormalization")
 
 
 def count_composites(model):
     names = (f"{node.domain}.{node.op_type}".lstrip(".") for node in model.graph.node)
     return Counter(name for name in names if name in COMPOSITES)
+
+
+def convert(tools, model, stored):
+    """The export of a model that is already quantized."""
+    path = tools.path(".mlirbc" if stored else ".onnx")
+    tools.call("qopt-quantize", tools.save(model), "-o", path)
+    if stored:
+        tools.call("qopt-translate", "--export-onnx", path, "-o", path := tools.path(".onnx"))
+    check_export(path)
+    return path
 
 
 @pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
@@ -80,6 +92,9 @@ BETWEEN_LAYERS = {
     "com.microsoft.SkipLayerNormalization": [
         dense(fused("SkipLayerNormalization", FEATURES, X, *noise(2, 6)))
     ],
+    "SimplifiedLayerNormalization": [
+        dense(op("SimplifiedLayerNormalization", FEATURES, noise(6), epsilon=1e-5))
+    ],
     "Scan": results(SCAN),
 }
 
@@ -91,7 +106,7 @@ def test_a_quantized_model_keeps_them(tools, name, stored):
     path, report = tools.quantize(model, data, suffix=".mlirbc" if stored else ".onnx")
     if stored:
         tools.call("qopt-translate", "--export-onnx", path, "-o", path := tools.path(".onnx"))
-    onnx.checker.check_model(path, full_check=True)
+    check_export(path)
     exported = onnx.load(path)
     assert report["int8_mac_fraction"] == 1 and count_composites(exported) == {name: 1}
     assert sqnr(oracle(path, data), oracle(model, data)) > 25
@@ -112,6 +127,95 @@ def test_products_in_int8_are_exported_as_layers(tools, term):
     assert count_composites(onnx.load(export_again(tools, model))) == count_composites(model)
     path, report = tools.quantize(model, data, suffix=".onnx")
     assert report["int8_layers"] == 1 and not count_composites(onnx.load(path))
+
+
+def weights(*shape, dtype=np.int8):
+    """No pair of their products saturates."""
+    return integers(0, 120, *shape).astype(dtype) - dtype(60 if dtype == np.int8 else 0)
+
+
+def dynamic_dense(x, inputs, outputs, zero_point=None, dtype=np.int8):
+    scales = np.linspace(0.01, 0.02, outputs, dtype="f")
+    matrix = weights(inputs, outputs, dtype=dtype)
+    return fused("DynamicQuantizeMatMul", x, matrix, scales, zero_point, noise(outputs))
+
+
+def scaled_product(matrix, *rest):
+    return fused("MatMulIntegerToFloat", ROUNDED, matrix, ROUNDED[1], 0.02, ROUNDED[2], *rest)
+
+
+BYTES = op("QuantizeLinear", X, 0.02, np.uint8(120))
+ON_INTEGERS = {
+    "chain": (SEQUENCE, [dynamic_dense(op("Relu", dynamic_dense(X, 6, 300)), 300, 300)]),
+    "zero points": (
+        SEQUENCE,
+        [
+            dynamic_dense(X, 6, 7, weights(7, dtype=np.uint8), np.uint8),
+            dynamic_dense(X, 6, 40000, np.zeros(40000, np.int8)),
+            fused("DynamicQuantizeMatMul", X, weights(6, 1), 0.02, np.int8(3)),
+        ],
+    ),
+    "one shape": (
+        SEQUENCE,
+        [
+            dynamic_dense(X, 6, 6),
+            scaled_product(weights(6, 6).T, np.int8(0), noise(6)),
+            scaled_product(np.full((6, 6), 3, np.int8)),
+            op("MatMulInteger", ROUNDED, -weights(6, 6), ROUNDED[2]),
+        ],
+    ),
+    "fixed scales": (
+        SEQUENCE,
+        [
+            fused(
+                "MatMulIntegerToFloat", BYTES, weights(6, 9), 0.02, np.abs(noise(9)),
+                np.uint8(120), None, noise(9),
+            )
+        ],
+    ),
+    "batches": (SEQUENCE, [scaled_product(weights(n, 6, 4)) for n in (1, 2)]),
+    "attention": (
+        SEQUENCE,
+        [
+            fused(
+                "QAttention", ROUNDED, weights(6, 18), noise(18), ROUNDED[1], 0.01, PADDING,
+                ROUNDED[2], num_heads=2,
+            )
+        ],
+    ),
+    **{name: QUANTIZED[name] for name in ("integer_layers", "integer_products")},
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["direct", "stored"])
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("name", ON_INTEGERS)
+def test_operators_on_integers_are_kept(tools, name, dynamic, stored):
+    shape, terms = ON_INTEGERS[name]
+    model = build_untyped(open_axes(shape) if dynamic else shape, terms)
+    path, data = convert(tools, model, stored), {X: noise(*shape)}
+    exported = onnx.load(path)
+    assert count_composites(exported) == count_composites(model)
+    assert not {"Conv", "Gemm", "ReduceMin"} & {node.op_type for node in exported.graph.node}
+    assert_close(oracle(path, data), oracle(model, data))
+
+
+def test_a_saved_model_holds_their_weights_once(tools):
+    model, path = build_untyped([1, 160], [dynamic_dense(X, 160, 160)]), tools.path(".mlirbc")
+    tools.call("qopt-quantize", tools.save(model), "-o", path)
+    assert path.stat().st_size < 1.5 * 160**2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("[[1, 2], [3, 4]]", "[[1, 2], [3, 5]]"), ("2.550000e+02", "1.270000e+02")]
+)
+def test_an_edited_product_is_exported_as_it_is(tools, old, new):
+    term = fused("DynamicQuantizeMatMul", X, np.array([[1, 2], [3, 4]], np.int8), 0.5)
+    model, data = build_untyped([3, 2], [term]), {X: noise(3, 2)}
+    edited = tools.save(tools.translate(model).replace(old, new))
+    tools.call("qopt-translate", "--export-onnx", edited, "-o", path := tools.path(".onnx"))
+    assert_close(oracle(path, data), tools.run(edited, data))
+    assert sqnr(oracle(path, data), oracle(model, data)) < 60
 
 
 def test_ops_that_were_edited_are_exported_as_they_are(tools):

@@ -51,3 +51,12 @@ func.func @left_alone(%x: !t) -> !t {
   %3 = qnn.max_pool %2 window [1] pads [0, 0] : !t -> !t
   return %3 : !t
 }
+
+// CHECK-LABEL: @all_constant
+// CHECK-NEXT: %[[ONES:.+]] = qnn.constant
+// CHECK-NEXT: qnn.max_pool %[[ONES]] window [3] pads [1, 1]
+func.func @all_constant() -> !t {
+  %0 = qnn.constant dense<1.0> : !t
+  %1 = qnn.max_pool %0 window [3] pads [1, 1] : !t -> !t
+  return %1 : !t
+}
