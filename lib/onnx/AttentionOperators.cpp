@@ -388,7 +388,7 @@ ArrayRef<Operator> getAttentionOperators() {
       Operator{"com.microsoft.Attention", importPackedAttention,
                Rule::Accumulates,
                "No rotary embedding, and no shared buffer for the past"}
-          .restorable(),
+          .restorableProduct(),
       {"com.microsoft.GroupQueryAttention", importGroupedAttention,
        Rule::Accumulates,
        "The present is the past and the new entries. No sink, and no padding "
@@ -398,7 +398,7 @@ ArrayRef<Operator> getAttentionOperators() {
           .restorable(),
       Operator{"com.microsoft.QAttention", importQuantizedAttention,
                Rule::Converts, "As Attention"}
-          .restorable(),
+          .restorableProduct(),
       Operator{"com.microsoft.RotaryEmbedding", importFusedRotary}.restorable(),
       expanded("RotaryEmbedding"),
   };

@@ -194,7 +194,7 @@ ArrayRef<Operator> getEinsumOperators() {
   static const Operator operators[] = {
       Operator{"Einsum", importEinsum, Rule::Accumulates,
                "It becomes matrix products"}
-          .restorable(),
+          .restorableProduct(SIZE_MAX),
   };
   return operators;
 }

@@ -75,6 +75,8 @@ static Value importEmbedNorm(NodeImporter &node) {
                 1)
           : node.createCast(node.createZeros(node.createSize(tokens, 0)), i32);
   node.furtherOutputs = {lengths, sum};
+  if (node.getInput(7))
+    node.sideInput = 7;
   return normalizeLast(node, "LayerNormalization",
                        {sum, node.getInput(5), node.getInput(6)});
 }
@@ -195,7 +197,7 @@ ArrayRef<Operator> getFusedOperators() {
       Operator{"com.microsoft.BiasGelu", importBiasGelu<false>}.restorable(),
       Operator{"com.microsoft.DynamicQuantizeMatMul",
                importDynamicQuantizeMatMul, Rule::Converts}
-          .restorable(),
+          .restorableProduct(),
       Operator{"com.microsoft.EmbedLayerNormalization", importEmbedNorm,
                Rule::StaysFloat, "Its tables become int8"}
           .restorable(),
@@ -203,16 +205,16 @@ ArrayRef<Operator> getFusedOperators() {
       Operator{"com.microsoft.FusedConv", importFusedConv, Rule::Accumulates}
           .restorable(),
       Operator{"com.microsoft.FusedGemm", importFusedGemm, Rule::Accumulates}
-          .restorable(),
+          .restorableProduct(),
       Operator{"com.microsoft.FusedMatMul", importFusedMatMul,
                Rule::Accumulates}
-          .restorable(),
+          .restorableProduct(),
       Operator{"com.microsoft.Gelu", importBiasGelu<false>}.restorable(),
       {"com.microsoft.LayerNormalization", importOldLayerNorm, Rule::StaysFloat,
        "Also in the standard domain, before opset 17"},
       Operator{"com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat,
                Rule::Converts}
-          .restorable(),
+          .restorableProduct(),
       Operator{"com.microsoft.QuickGelu", importQuickGelu}.restorable(),
       Operator{"com.microsoft.SimplifiedLayerNormalization",
                importSimplifiedNorm, Rule::StaysFloat,

@@ -36,6 +36,13 @@ struct Operator {
     row.isRestorable = true;
     return row;
   }
+  /// The same, for one that multiplies its first inputs. Those may be weights,
+  /// which the passes transpose or split.
+  Operator restorableProduct(size_t factors = 2) const {
+    Operator row = restorable();
+    row.numFactors = factors;
+    return row;
+  }
 
   /// With its domain in front, unless that is the standard one.
   llvm::StringRef opType;
@@ -47,6 +54,7 @@ struct Operator {
   /// By the names of qnn ops.
   std::vector<std::pair<llvm::StringRef, Export>> exports = {};
   bool isRestorable = false;
+  size_t numFactors = 0;
 };
 
 mlir::Value importByName(NodeImporter &node, mlir::OperationName name,

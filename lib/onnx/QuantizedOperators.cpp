@@ -493,14 +493,14 @@ ArrayRef<Operator> getQuantizedOperators() {
   static const Operator operators[] = {
       Operator{"ConvInteger", importConvInteger, Rule::Converts,
                "Constant zero points for the weights"}
-          .restorable(),
+          .restorableProduct(),
       Operator{"DequantizeLinear", importDequantize, Rule::Converts, kLinear}
           .exporting(exportConversion<qnn::DequantizeOp>),
       Operator{"DynamicQuantizeLinear", importDynamicQuantize, Rule::Converts}
           .restorable(),
       Operator{"MatMulInteger", importMatMulInteger, Rule::Converts,
                "Rank 2 or more"}
-          .restorable(),
+          .restorableProduct(),
       {"QLinearConv", importQLinearConv, Rule::Converts},
       {"QLinearMatMul", importQLinearMatMul, Rule::Converts},
       Operator{"QuantizeLinear", importQuantize, Rule::Converts, kLinear}

@@ -12,20 +12,34 @@ namespace qopt::onnxio {
 static constexpr StringLiteral kWeightsPrefix = "weights_";
 
 bool areWeights(ElementsAttr elements) {
-  return elements && elements.getElementType().isInteger(8) &&
-         elements.getShapedType().getRank() >= 2;
+  return elements && !elements.empty() &&
+         elements.getShapedType().getRank() >= 2 &&
+         (elements.getElementType().isF32() ||
+          elements.getElementType().isInteger(8));
 }
 
-static std::vector<char> copyBytes(ElementsAttr weights, bool transposes) {
-  qnn::ElementsView<char> view(weights);
-  int64_t count = weights.getNumElements();
-  int64_t columns = transposes ? weights.getShapedType().getShape().back() : 1;
-  std::vector<char> bytes;
-  bytes.reserve(count);
+/// Reads `parts` as one matrix with `columns`, a column at a time.
+template <typename T>
+static std::vector<char> copyColumns(ArrayRef<ElementsAttr> parts,
+                                     int64_t columns) {
+  std::vector<T> values;
   for (int64_t column : llvm::seq(columns))
-    for (int64_t i = column; i < count; i += columns)
-      bytes.push_back(view[i]);
-  return bytes;
+    for (ElementsAttr part : parts) {
+      qnn::ElementsView<T> view(part);
+      for (int64_t i = column, end = part.getNumElements(); i < end;
+           i += columns)
+        values.push_back(view[i]);
+    }
+  const auto *bytes = reinterpret_cast<const char *>(values.data());
+  return {bytes, bytes + values.size() * sizeof(T)};
+}
+
+static std::vector<char> copyBytes(ArrayRef<ElementsAttr> parts,
+                                   bool transposes) {
+  ShapedType type = parts.front().getShapedType();
+  int64_t columns = transposes ? type.getShape().back() : 1;
+  return type.getElementType().isF32() ? copyColumns<float>(parts, columns)
+                                       : copyColumns<char>(parts, columns);
 }
 
 /// The shape is left out, since passes drop axes of size 1.
@@ -40,31 +54,40 @@ std::string nameWeights(ElementsAttr weights) {
 }
 
 void WeightsFinder::findPlaces() {
-  for (auto constant : function.getOps<qnn::ConstantOp>()) {
-    ElementsAttr elements = constant.getValue();
-    if (!areWeights(elements))
+  auto add = [&](ArrayRef<ElementsAttr> parts, bool isTransposed) {
+    places.try_emplace(nameBytes(copyBytes(parts, isTransposed)),
+                       Place{llvm::to_vector<1>(parts), isTransposed});
+  };
+  for (auto constant : function.getOps<qnn::ConstantOp>())
+    if (areWeights(constant.getValue()))
+      add(constant.getValue(), /*isTransposed=*/false);
+  // A dense layer has the transpose of a product's right operand. Those of a
+  // query, a key and a value may have been one.
+  DenseMap<Value, SmallVector<ElementsAttr>> byInput;
+  for (auto layer : function.getOps<qnn::DenseOp>()) {
+    ElementsAttr weights = qnn::getConstant(layer.getWeights());
+    if (!areWeights(weights))
       continue;
-    places[nameWeights(elements)] = {elements};
-    // A dense layer has the transpose of a product's right operand.
-    if (elements.getShapedType().getRank() == 2)
-      places.try_emplace(nameBytes(copyBytes(elements, /*transposes=*/true)),
-                         Place{elements, /*isTransposed=*/true});
+    add(weights, /*isTransposed=*/true);
+    if (!weights.getElementType().isF32())
+      continue;
+    SmallVector<ElementsAttr> &stack = byInput[layer.getInput()];
+    stack.push_back(weights);
+    if (stack.size() >= 3)
+      add(ArrayRef(stack).take_back(3), /*isTransposed=*/true);
   }
 }
 
 ElementsAttr WeightsFinder::find(const Port &input) {
   if (places.empty())
     findPlaces();
-  auto [elements, isTransposed] = places.lookup(input.name);
-  if (!elements || !input.shape)
+  auto [parts, isTransposed] = places.lookup(input.name);
+  if (parts.empty() || !input.shape || ShapedType::isDynamicShape(*input.shape))
     return nullptr;
   auto type = RankedTensorType::get(*input.shape, input.elementType);
-  if (!type.hasStaticShape() || !input.elementType.isInteger(8) ||
-      type.getNumElements() != elements.getNumElements())
-    return nullptr;
-  return isTransposed
-             ? qnn::makeElements(type, copyBytes(elements, isTransposed))
-             : qnn::retypeElements(elements, type);
+  std::vector<char> bytes = copyBytes(parts, isTransposed);
+  return bytes.size() == qnn::getByteSize(type) ? qnn::makeElements(type, bytes)
+                                                : nullptr;
 }
 
 LogicalResult WeightsFinder::fillIn(Graph &record) {

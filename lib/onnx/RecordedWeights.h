@@ -1,5 +1,5 @@
-// Lets the record of a node name its 8-bit weights by their hash, so that a
-// saved model holds them only once.
+// Lets the record of a node name its weights by their hash, so that a saved
+// model holds them only once.
 
 #ifndef QOPT_LIB_ONNX_RECORDEDWEIGHTS_H
 #define QOPT_LIB_ONNX_RECORDEDWEIGHTS_H
@@ -10,7 +10,7 @@
 
 namespace qopt::onnxio {
 
-/// Whether these are 8-bit integers on two axes or more.
+/// Whether these are floats or 8-bit integers, on two axes or more.
 bool areWeights(mlir::ElementsAttr elements);
 
 /// The name of the input that stands for `weights` in a record.
@@ -26,7 +26,8 @@ public:
 
 private:
   struct Place {
-    mlir::ElementsAttr elements;
+    /// Several are matrices of one width, stacked.
+    llvm::SmallVector<mlir::ElementsAttr, 1> parts;
     bool isTransposed = false;
   };
 

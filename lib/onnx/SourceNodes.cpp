@@ -33,15 +33,14 @@ static bool isComputed(Value value, const Operations &added,
 
 /// The value of a small input that the node's ops absorb, or else null. Others
 /// stay open, so that one record serves many nodes, and holds no weights.
-static ElementsAttr findParameter(Value input, const Operations &added) {
+static ElementsAttr findParameter(Value input, const Operator &row,
+                                  const Operations &added) {
   constexpr size_t kMaxBytes = 1 << 15;
   ElementsAttr elements = qnn::getConstant(input);
-  if (!elements)
-    return nullptr;
-  // There may be a zero point for each of many channels.
-  if (elements.getElementType().isInteger(8) && getRank(input) == 1)
-    return elements;
-  if (qnn::getByteSize(elements.getShapedType()) > kMaxBytes)
+  // A bias or a zero point is small beside its weights.
+  bool isPerChannel = row.numFactors > 0 && getRank(input) == 1;
+  if (!elements ||
+      (!isPerChannel && qnn::getByteSize(elements.getShapedType()) > kMaxBytes))
     return nullptr;
   DenseMap<Value, bool> known;
   bool isOperand = qnn::isFloatTensor(input) &&
@@ -72,16 +71,17 @@ Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
   graph.opset = std::max<int64_t>(opset, kBaseOpset);
   Node &copy = graph.nodes.emplace_back(
       Node{"node", node.opType, {}, {}, node.attributes});
-  bool isOnIntegers = findOperator(node.opType)->rule == Rule::Converts;
+  const Operator &row = *findOperator(node.opType);
   for (auto [index, input] : llvm::enumerate(inputs)) {
     std::string &name = copy.inputs.emplace_back();
     if (!input)
       continue;
-    bool isWeights = isOnIntegers && areWeights(qnn::getConstant(input));
+    bool isWeights =
+        index < row.numFactors && areWeights(qnn::getConstant(input));
     name = isWeights ? nameWeights(qnn::getConstant(input))
                      : "x" + std::to_string(index);
     if (ElementsAttr elements =
-            isWeights ? nullptr : findParameter(input, added))
+            isWeights ? nullptr : findParameter(input, row, added))
       graph.constants[name] = elements;
     else
       graph.inputs.push_back(describePort(name, input.getType()));
@@ -89,8 +89,8 @@ Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
   for (auto [index, name] : llvm::enumerate(node.outputs)) {
     copy.outputs.push_back(name.empty() ? "" : "y" + std::to_string(index));
     // Runtimes fuse a product only with the node that gives its zero point.
-    if (index == 0 ||
-        (isOnIntegers && !name.empty() && usedTensors.contains(name)))
+    if (index == 0 || (row.rule == Rule::Converts && !name.empty() &&
+                       usedTensors.contains(name)))
       graph.outputs.push_back(
           describePort(copy.outputs.back(), outputs[index].getType()));
   }

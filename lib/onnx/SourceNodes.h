@@ -5,8 +5,8 @@
 // function has that pattern. So no pass has to know of the records, and one
 // that changes the ops only ends their match.
 //
-// Passes transpose and sum the weights of an operator on integers. So its
-// pattern is built with the very weights, which the record names by a hash.
+// Passes transpose, split and sum the weights of a product. So its pattern is
+// built with the very weights, which the record names by a hash.
 
 #ifndef QOPT_LIB_ONNX_SOURCENODES_H
 #define QOPT_LIB_ONNX_SOURCENODES_H

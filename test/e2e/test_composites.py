@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from further_cases import FURTHER, FURTHER_ON_CPU, PADDING, ROUNDED, fused, integers
+from further_cases import FURTHER, FURTHER_ON_CPU, PADDING, ROUNDED, TOKENS, fused, integers
 from onnx_terms import X, build_untyped, noise, op, results, subgraph
 from operator_cases import SEQUENCE, cast, floats
 from quantized_cases import QUANTIZED
@@ -127,6 +127,45 @@ def test_products_in_int8_are_exported_as_layers(tools, term):
     assert count_composites(onnx.load(export_again(tools, model))) == count_composites(model)
     path, report = tools.quantize(model, data, suffix=".onnx")
     assert report["int8_layers"] == 1 and not count_composites(onnx.load(path))
+
+
+WIDE = (2, 5, 96)
+EMBEDDED = fused(
+    "EmbedLayerNormalization", TOKENS, None, noise(10, 96), noise(8, 96), None, *noise(2, 96),
+    cast(op("Greater", TOKENS, np.int32(-1)), "INT32"), outputs=2,
+)  # fmt: skip
+WITH_WEIGHTS = {
+    "encoder": [
+        fused("Attention", EMBEDDED, noise(96, 288) / 9, noise(288), EMBEDDED[1], num_heads=2),
+        dense(EMBEDDED, 96),
+    ],
+    "narrow keys": [
+        fused("Attention", X, noise(96, 16) / 9, noise(16), num_heads=2, qkv_hidden_sizes=[4, 4, 8])
+    ],
+    "products": [
+        op("Einsum", X, noise(96, 96), equation="btc,cd->btd"),
+        op("Einsum", X, noise(96, 2, 3), equation="btc,chd->bthd"),
+        fused("FusedMatMul", X, noise(7, 96), transB=1, alpha=0.5),
+        *(
+            fused(
+                "FusedGemm", op("ReduceMax", X, [1], keepdims=0), noise(*shape), noise(3),
+                transB=turned, activation="Relu",
+            )
+            for turned, shape in enumerate([(96, 3), (3, 96)])
+        ),
+    ],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("name", WITH_WEIGHTS)
+def test_float_products_with_weights_are_kept(tools, name, dynamic):
+    model = build_untyped(open_axes(WIDE) if dynamic else WIDE, WITH_WEIGHTS[name])
+    stored, path, data = tools.path(".mlirbc"), tools.path(".onnx"), {X: noise(*WIDE)}
+    tools.call("qopt-translate", "--import-onnx", tools.save(model), "-o", stored)
+    tools.call("qopt-translate", "--export-onnx", stored, "-o", path)
+    assert count_composites(onnx.load(path)) == count_composites(model)
+    assert_close(oracle(path, data), oracle(model, data))
 
 
 def weights(*shape, dtype=np.int8):
