@@ -50,17 +50,20 @@ static std::string nameBytes(ArrayRef<char> bytes) {
 }
 
 std::string nameWeights(ElementsAttr weights) {
-  return nameBytes(copyBytes(weights, /*transposes=*/false));
+  ArrayRef<char> bytes = qnn::getRawBytes(weights);
+  bool isSplat = bytes.size() < qnn::getByteSize(weights.getShapedType());
+  return isSplat ? nameBytes(copyBytes(weights, /*transposes=*/false))
+                 : nameBytes(bytes);
 }
 
 void WeightsFinder::findPlaces() {
-  auto add = [&](ArrayRef<ElementsAttr> parts, bool isTransposed) {
-    places.try_emplace(nameBytes(copyBytes(parts, isTransposed)),
-                       Place{llvm::to_vector<1>(parts), isTransposed});
+  auto addTransposed = [&](ArrayRef<ElementsAttr> parts) {
+    places.try_emplace(nameBytes(copyBytes(parts, /*transposes=*/true)),
+                       Place{llvm::to_vector<1>(parts), /*isTransposed=*/true});
   };
   for (auto constant : function.getOps<qnn::ConstantOp>())
-    if (areWeights(constant.getValue()))
-      add(constant.getValue(), /*isTransposed=*/false);
+    if (ElementsAttr weights = constant.getValue(); areWeights(weights))
+      places[nameWeights(weights)] = {{weights}};
   // A dense layer has the transpose of a product's right operand. Those of a
   // query, a key and a value may have been one.
   DenseMap<Value, SmallVector<ElementsAttr>> byInput;
@@ -68,26 +71,37 @@ void WeightsFinder::findPlaces() {
     ElementsAttr weights = qnn::getConstant(layer.getWeights());
     if (!areWeights(weights))
       continue;
-    add(weights, /*isTransposed=*/true);
+    addTransposed(weights);
     if (!weights.getElementType().isF32())
       continue;
     SmallVector<ElementsAttr> &stack = byInput[layer.getInput()];
     stack.push_back(weights);
     if (stack.size() >= 3)
-      add(ArrayRef(stack).take_back(3), /*isTransposed=*/true);
+      addTransposed(ArrayRef(stack).take_back(3));
   }
 }
 
 ElementsAttr WeightsFinder::find(const Port &input) {
   if (places.empty())
     findPlaces();
-  auto [parts, isTransposed] = places.lookup(input.name);
-  if (parts.empty() || !input.shape || ShapedType::isDynamicShape(*input.shape))
+  auto found = places.find(input.name);
+  if (found == places.end() || !input.shape ||
+      ShapedType::isDynamicShape(*input.shape))
     return nullptr;
   auto type = RankedTensorType::get(*input.shape, input.elementType);
-  std::vector<char> bytes = copyBytes(parts, isTransposed);
-  return bytes.size() == qnn::getByteSize(type) ? qnn::makeElements(type, bytes)
-                                                : nullptr;
+  Place &place = found->second;
+  // Once, so that the nodes that shared these weights still do.
+  if (place.isTransposed) {
+    std::vector<char> bytes = copyBytes(place.parts, /*transposes=*/true);
+    if (bytes.size() != qnn::getByteSize(type))
+      return nullptr;
+    place = {{qnn::makeElements(type, bytes)}};
+  }
+  ElementsAttr weights = place.parts.front();
+  bool fits = weights.getNumElements() == type.getNumElements() &&
+              weights.getShapedType().getElementTypeBitWidth() ==
+                  type.getElementTypeBitWidth();
+  return fits ? qnn::retypeElements(weights, type) : nullptr;
 }
 
 LogicalResult WeightsFinder::fillIn(Graph &record) {

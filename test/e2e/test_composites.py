@@ -239,10 +239,18 @@ def test_operators_on_integers_are_kept(tools, name, dynamic, stored):
     assert_close(oracle(path, data), oracle(model, data))
 
 
-def test_a_saved_model_holds_their_weights_once(tools):
+def test_a_record_holds_no_weights(tools):
     model, path = build_untyped([1, 160], [dynamic_dense(X, 160, 160)]), tools.path(".mlirbc")
     tools.call("qopt-quantize", tools.save(model), "-o", path)
     assert path.stat().st_size < 1.5 * 160**2
+
+
+def test_shared_weights_are_exported_once(tools):
+    terms = [dynamic_dense(x, 160, 160) for x in (X, op("Slice", X, [0], [1]))]
+    model = build_untyped([2, 160], terms)
+    first, second = (n for n in model.graph.node if n.op_type == "DynamicQuantizeMatMul")
+    second.input[1] = first.input[1]
+    assert convert(tools, model, stored=True).stat().st_size < 1.5 * 160**2
 
 
 @pytest.mark.parametrize(
