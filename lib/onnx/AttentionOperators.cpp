@@ -33,6 +33,9 @@ static Value createCausalMask(NodeImporter &node, Value query, Value key) {
                                         node.createUnsqueeze(places, 1));
 }
 
+/// The default `mask_filter_value`.
+static constexpr float kHiddenScore = -10000;
+
 /// What to add to the scores, for ONNX Runtime's lengths or flags of the keys.
 static Value createPaddingBias(NodeImporter &node, Value mask, Value key) {
   if (!mask || node.hasFailed())
@@ -61,7 +64,7 @@ static Value createPaddingBias(NodeImporter &node, Value mask, Value key) {
   }
   Value bias = node.createWhere(
       isKept, node.createScalar(0),
-      node.createScalar(node.getFloat("mask_filter_value", -10000)));
+      node.createScalar(node.getFloat("mask_filter_value", kHiddenScore)));
   return node.createUnsqueeze(bias,
                               getRank(mask) == 3 ? Shape{1} : Shape{1, 2});
 }
@@ -107,11 +110,11 @@ static bool lacksOptions(NodeImporter &node, ArrayRef<StringRef> names) {
 }
 
 /// `project` gives the columns from `begin` to `end` of the product with the
-/// packed weights, which are input 1. Input 2 is the bias.
+/// packed weights, which are input 1, plus their bias, which may be null.
 static Value
 createPackedAttention(NodeImporter &node,
-                      function_ref<Value(int64_t, int64_t)> project, Value mask,
-                      Value past, Value scoreBias) {
+                      function_ref<Value(int64_t, int64_t, Value)> project,
+                      Value mask, Value past, Value scoreBias) {
   if (!node.hasRank(0, 3) || !node.hasRank(1, 2) ||
       !lacksOptions(node, {"do_rotary", "past_present_share_buffer"}))
     return nullptr;
@@ -127,10 +130,9 @@ createPackedAttention(NodeImporter &node,
   for (auto [index, part, name] :
        llvm::enumerate(parts, std::array{"query", "key", "value"})) {
     int64_t end = begin + widths[index];
-    part = project(begin, end);
-    if (node.getInput(2))
-      part = node.create<qnn::AddOp>(
-          part, node.createSlice(node.getInput(2), 0, begin, end));
+    Value bias = node.getInput(2);
+    part = project(begin, end,
+                   bias ? node.createSlice(bias, 0, begin, end) : bias);
     part = splitHeads(node, node.namePart(part, name),
                       node.getInt("num_heads", 0));
     if (auto i = static_cast<int64_t>(index); past && i > 0)
@@ -151,9 +153,14 @@ createPackedAttention(NodeImporter &node,
 static Value importPackedAttention(NodeImporter &node) {
   if (!node.hasInputs({0, 1}))
     return nullptr;
-  auto project = [&](int64_t begin, int64_t end) {
-    return node.create<qnn::MatMulOp>(
-        node.getInput(0), node.createSlice(node.getInput(1), 1, begin, end));
+  // OpenVINO ignores both. Any low value hides a key as well as its own does.
+  node.staysApart =
+      node.getFloat("scale", 0) != 0 ||
+      node.getFloat("mask_filter_value", kHiddenScore) > kHiddenScore;
+  auto project = [&](int64_t begin, int64_t end, Value bias) {
+    Value columns = node.createSlice(node.getInput(1), 1, begin, end);
+    return node.create<qnn::DenseOp>(
+        node.getInput(0), node.createTranspose(columns, {1, 0}), bias);
   };
   return createPackedAttention(node, project, node.getInput(3),
                                node.getInput(4), node.getInput(5));
@@ -165,8 +172,9 @@ static Value importQuantizedAttention(NodeImporter &node) {
   Value all = createScaledProduct(
       node, {node.getInput(0), node.getInput(3), node.getInput(6)},
       {node.getInput(1), node.getInput(4), node.getInput(7)});
-  auto project = [&](int64_t begin, int64_t end) {
-    return node.createSlice(all, 2, begin, end);
+  auto project = [&](int64_t begin, int64_t end, Value bias) {
+    Value columns = node.createSlice(all, 2, begin, end);
+    return bias ? node.create<qnn::AddOp>(columns, bias) : columns;
   };
   return createPackedAttention(node, project, node.getInput(5),
                                node.getInput(8), nullptr);

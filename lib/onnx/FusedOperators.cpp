@@ -75,8 +75,6 @@ static Value importEmbedNorm(NodeImporter &node) {
                 1)
           : node.createCast(node.createZeros(node.createSize(tokens, 0)), i32);
   node.furtherOutputs = {lengths, sum};
-  if (node.getInput(7))
-    node.sideInput = 7;
   return normalizeLast(node, "LayerNormalization",
                        {sum, node.getInput(5), node.getInput(6)});
 }
@@ -132,6 +130,8 @@ static Value importFusedConv(NodeImporter &node) {
 static Value importFusedGemm(NodeImporter &node) {
   if (!node.hasInputs({0, 1}))
     return nullptr;
+  // OpenVINO takes any activation for a leaky ReLU.
+  node.staysApart = !node.getString("activation", "").ends_with("Relu");
   SmallVector<float> parameters;
   for (StringRef name : {"activation_alpha", "activation_beta"})
     if (node.getAttribute(name))
@@ -144,6 +144,9 @@ static Value importFusedGemm(NodeImporter &node) {
 static Value importFusedMatMul(NodeImporter &node) {
   if (!node.hasInputs({0, 1}))
     return nullptr;
+  // OpenVINO ignores these.
+  node.staysApart =
+      node.getInt("transBatchA", 0) || node.getInt("transBatchB", 0);
   auto read = [&](size_t index, const std::string &side) {
     Value operand = node.getInput(index);
     Shape order = getAxes(0, getRank(operand));
@@ -218,7 +221,7 @@ ArrayRef<Operator> getFusedOperators() {
       Operator{"com.microsoft.QuickGelu", importQuickGelu}.restorable(),
       Operator{"com.microsoft.SimplifiedLayerNormalization",
                importSimplifiedNorm, Rule::StaysFloat,
-               "Files have it in the standard domain"}
+               "Read and written in the standard domain"}
           .restorable(),
       Operator{"com.microsoft.SkipLayerNormalization", importSkipNorm<false>,
                Rule::StaysFloat, "No outputs of statistics"}

@@ -52,8 +52,6 @@ llvm::Error GraphImporter::importNode(const Node &node) {
       llvm::make_pointer_range(llvm::make_range(
           lastBefore ? std::next(lastBefore->getIterator()) : body.begin(),
           body.end())));
-  if (importer.sideInput)
-    inputs[*importer.sideInput] = nullptr;
   if (row->isRestorable && !importer.staysApart)
     if (Attribute record =
             recordNode(node, getOpset(), inputs, outputs, usedTensors, added))

@@ -189,8 +189,6 @@ public:
   llvm::SmallVector<mlir::Value> furtherOutputs;
   /// Export is to write its ops, since some runtime gets the node wrong.
   bool staysApart = false;
-  /// An optional input that only further outputs need. Export leaves it out.
-  std::optional<size_t> sideInput;
 
 private:
   mlir::Value finish(mlir::Value result);

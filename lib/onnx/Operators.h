@@ -36,11 +36,11 @@ struct Operator {
     row.isRestorable = true;
     return row;
   }
-  /// The same, for one that multiplies its first inputs. Those may be weights,
+  /// The same, for a product. Any of its first `count` inputs may be weights,
   /// which the passes transpose or split.
-  Operator restorableProduct(size_t factors = 2) const {
+  Operator restorableProduct(size_t count = 2) const {
     Operator row = restorable();
-    row.numFactors = factors;
+    row.numWeightInputs = count;
     return row;
   }
 
@@ -54,7 +54,7 @@ struct Operator {
   /// By the names of qnn ops.
   std::vector<std::pair<llvm::StringRef, Export>> exports = {};
   bool isRestorable = false;
-  size_t numFactors = 0;
+  size_t numWeightInputs = 0;
 };
 
 mlir::Value importByName(NodeImporter &node, mlir::OperationName name,

@@ -109,8 +109,19 @@ public:
                : MatchedInput{value, edge};
   }
 
-  /// Null unless `expected` has been matched.
-  Value findValue(Value expected) const { return values.lookup(expected); }
+  /// What stands for another result than the one at `root`, or null. Unless it
+  /// is matched already, it comes from an earlier op of the same node.
+  Value matchFurther(Value expected, Operation *root) {
+    for (Operation *op = root; op && !values.contains(expected);
+         op = op->getPrevNode()) {
+      if (op->getLoc() != root->getLoc() || op->getNumResults() != 1)
+        continue;
+      Matcher trial = *this;
+      if (trial.match(expected, op->getResult(0)) && trial.matchShapes())
+        *this = std::move(trial);
+    }
+    return values.lookup(expected);
+  }
 
 private:
   bool bind(Value expected, Value actual) {
@@ -171,17 +182,22 @@ std::optional<Match> matchPattern(Block &pattern, Value expected, Value actual,
   if (!matcher.match(expected, actual) || !matcher.matchShapes())
     return std::nullopt;
   Match match;
+  for (Value result : pattern.getTerminator()->getOperands().drop_front()) {
+    Value &found = match.furtherResults.emplace_back();
+    if (!result.getDefiningOp() || qnn::getConstant(result))
+      continue;
+    // Otherwise the node's ops would be written beside it.
+    found = matcher.matchFurther(result, actual.getDefiningOp());
+    if (!found)
+      return std::nullopt;
+    if (!found.getDefiningOp() || found.getType() != result.getType())
+      found = nullptr;
+  }
   for (BlockArgument argument : pattern.getArguments()) {
     std::optional<MatchedInput> input = matcher.findInput(argument);
     if (!input)
       return std::nullopt;
     match.inputs.push_back(*input);
-  }
-  for (Value result : pattern.getTerminator()->getOperands().drop_front()) {
-    Value value = matcher.findValue(result);
-    if (!value || value.getType() != result.getType())
-      return std::nullopt;
-    match.furtherResults.push_back(value);
   }
   return match;
 }

@@ -20,13 +20,14 @@ struct MatchedInput {
 /// What stands for a pattern's arguments, and for its results after the first.
 struct Match {
   llvm::SmallVector<MatchedInput> inputs;
+  /// Null for one that is given, or that the function has in another type.
   llvm::SmallVector<mlir::Value> furtherResults;
 };
 
-/// Matches if `actual` is computed as `expected` is in `pattern`, by way of all
-/// its further results. An op that only selects values may be quantized where
-/// the pattern's is not. Unless `canBroadcast`, ops on several tensors of open
-/// shapes must have the location of `actual`.
+/// Matches if `actual` is computed as `expected` is in `pattern`. An op that
+/// only selects values may be quantized where the pattern's is not. Unless
+/// `canBroadcast`, ops on several tensors of open shapes must have the location
+/// of `actual`.
 std::optional<Match> matchPattern(mlir::Block &pattern, mlir::Value expected,
                                   mlir::Value actual, bool canBroadcast);
 

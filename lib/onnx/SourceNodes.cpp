@@ -1,6 +1,7 @@
 #include "lib/onnx/SourceNodes.h"
 
 #include "dialects/qnn/Builders.h"
+#include "lib/onnx/Barriers.h"
 #include "lib/onnx/Import.h"
 #include "lib/onnx/Operators.h"
 #include "lib/onnx/PatternMatch.h"
@@ -38,7 +39,7 @@ static ElementsAttr findParameter(Value input, const Operator &row,
   constexpr size_t kMaxBytes = 1 << 15;
   ElementsAttr elements = qnn::getConstant(input);
   // A bias or a zero point is small beside its weights.
-  bool isPerChannel = row.numFactors > 0 && getRank(input) == 1;
+  bool isPerChannel = row.numWeightInputs > 0 && getRank(input) == 1;
   if (!elements ||
       (!isPerChannel && qnn::getByteSize(elements.getShapedType()) > kMaxBytes))
     return nullptr;
@@ -77,7 +78,7 @@ Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
     if (!input)
       continue;
     bool isWeights =
-        index < row.numFactors && areWeights(qnn::getConstant(input));
+        index < row.numWeightInputs && areWeights(qnn::getConstant(input));
     name = isWeights ? nameWeights(qnn::getConstant(input))
                      : "x" + std::to_string(index);
     if (ElementsAttr elements =
@@ -88,9 +89,7 @@ Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
   }
   for (auto [index, name] : llvm::enumerate(node.outputs)) {
     copy.outputs.push_back(name.empty() ? "" : "y" + std::to_string(index));
-    // Runtimes fuse a product only with the node that gives its zero point.
-    if (index == 0 || (row.rule == Rule::Converts && !name.empty() &&
-                       usedTensors.contains(name)))
+    if (index == 0 || (!name.empty() && usedTensors.contains(name)))
       graph.outputs.push_back(
           describePort(copy.outputs.back(), outputs[index].getType()));
   }
@@ -204,7 +203,8 @@ static Name addMatch(GraphBuilder &g, const SourceNodes::Pattern &pattern,
       names[output] = g.addOutput(first);
   for (auto [port, value] :
        llvm::zip(llvm::drop_begin(pattern.graph.outputs), match.furtherResults))
-    g.setStored(value, names.lookup(port.name));
+    if (value && !needsBarrierAfter(value.getDefiningOp(), g.traits))
+      g.setStored(value, names.lookup(port.name));
   return first;
 }
 

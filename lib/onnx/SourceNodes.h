@@ -36,7 +36,7 @@ public:
 
   /// Adds a recorded node whose first output is the result of `op`, if one
   /// matches. Returns the real view of that result. From then on, the values
-  /// that match its other recorded outputs are read from the node too.
+  /// that match its other outputs are read from the node too.
   std::optional<GraphBuilder::Name> restore(GraphBuilder &g,
                                             mlir::Operation *op) const;
 

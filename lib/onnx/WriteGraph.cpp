@@ -3,7 +3,6 @@
 #include "dialects/qnn/Elements.h"
 #include "dialects/qnn/Nibbles.h"
 #include "lib/onnx/Graph.h"
-
 #include "lib/onnx/Metadata.h"
 #include "lib/onnx/Protos.h"
 

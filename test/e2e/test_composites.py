@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from further_cases import FURTHER, FURTHER_ON_CPU, PADDING, ROUNDED, TOKENS, fused, integers
+from further_cases import FURTHER, FURTHER_ON_CPU, PACKED, PADDING, ROUNDED, TOKENS, fused, integers
 from onnx_terms import X, build_untyped, noise, op, results, subgraph
 from operator_cases import SEQUENCE, cast, floats
 from quantized_cases import QUANTIZED
@@ -20,6 +20,10 @@ COMPOSITES.add("SimplifiedLayerNormalization")
 def count_composites(model):
     names = (f"{node.domain}.{node.op_type}".lstrip(".") for node in model.graph.node)
     return Counter(name for name in names if name in COMPOSITES)
+
+
+def count_layers(model):
+    return sum(node.op_type in ("Conv", "Gemm", "MatMul") for node in model.graph.node)
 
 
 def convert(tools, model, stored):
@@ -139,6 +143,12 @@ WITH_WEIGHTS = {
         fused("Attention", EMBEDDED, noise(96, 288) / 9, noise(288), EMBEDDED[1], num_heads=2),
         dense(EMBEDDED, 96),
     ],
+    "decoder": results(
+        fused(
+            "Attention", X, noise(96, 288) / 9, noise(288), None, noise(2, 2, 2, 3, 48),
+            num_heads=2, unidirectional=1, outputs=2,
+        )
+    ),
     "narrow keys": [
         fused("Attention", X, noise(96, 16) / 9, noise(16), num_heads=2, qkv_hidden_sizes=[4, 4, 8])
     ],
@@ -165,7 +175,26 @@ def test_float_products_with_weights_are_kept(tools, name, dynamic):
     tools.call("qopt-translate", "--import-onnx", tools.save(model), "-o", stored)
     tools.call("qopt-translate", "--export-onnx", stored, "-o", path)
     assert count_composites(onnx.load(path)) == count_composites(model)
+    assert count_layers(onnx.load(path)) == count_layers(model)
     assert_close(oracle(path, data), oracle(model, data))
+
+
+def test_an_attention_that_stays_float_is_kept(tools):
+    attention = fused("Attention", *PACKED, num_heads=2, name="attention")
+    model, data = build_untyped(SEQUENCE, [dense(attention)]), {X: noise(*SEQUENCE)}
+    path, _ = tools.quantize(model, data, "--exclude=attention", suffix=".onnx")
+    assert count_composites(onnx.load(path)) == count_composites(model)
+    for run in RUNTIMES.values():
+        assert sqnr(run(path, data), oracle(model, data)) > 30
+
+
+def test_a_further_output_comes_from_the_operator(tools):
+    norm = fused("SkipLayerNormalization", X, op("Tanh", X), *noise(3, 6), epsilon=1e-5, outputs=4)
+    model, data = build_untyped(SEQUENCE, [op("Mul", norm, norm[3])]), {X: noise(*SEQUENCE)}
+    path = export_again(tools, model)
+    assert len(onnx.load(path).graph.node) == len(model.graph.node)
+    for run in RUNTIMES.values():
+        assert_close(run(path, data), oracle(model, data))
 
 
 def weights(*shape, dtype=np.int8):
@@ -222,6 +251,15 @@ ON_INTEGERS = {
             )
         ],
     ),
+    "decoder": (
+        SEQUENCE,
+        results(
+            fused(
+                "QAttention", ROUNDED, weights(6, 18), noise(18), ROUNDED[1], 0.01, None,
+                ROUNDED[2], None, noise(2, 2, 2, 4, 3), num_heads=2, unidirectional=1, outputs=2,
+            )
+        ),
+    ),
     **{name: QUANTIZED[name] for name in ("integer_layers", "integer_products")},
 }  # fmt: skip
 
@@ -235,7 +273,8 @@ def test_operators_on_integers_are_kept(tools, name, dynamic, stored):
     path, data = convert(tools, model, stored), {X: noise(*shape)}
     exported = onnx.load(path)
     assert count_composites(exported) == count_composites(model)
-    assert not {"Conv", "Gemm", "ReduceMin"} & {node.op_type for node in exported.graph.node}
+    assert count_layers(exported) == 0
+    assert all(node.op_type != "ReduceMin" for node in exported.graph.node)
     assert_close(oracle(path, data), oracle(model, data))
 
 
@@ -293,6 +332,28 @@ MISREAD = {
     "DFT": ([op("DFT", op("Unsqueeze", X, [3]), None, np.array(2))], 20),
     "LpPool": ([op("LpPool", X, p=3, kernel_shape=[3], strides=[2], ceil_mode=1)], 21),
     "ReduceL2": ([op("ReduceL2", X, noop_with_empty_axes=1)], 21),
+    **{
+        f"FusedGemm with {name}": (
+            [fused("FusedGemm", op("Flatten", X), noise(30, 3), noise(3), activation=name)],
+            21,
+        )
+        for name in ("Tanh", "Sigmoid", "Relu")
+    },
+    "FusedMatMul": (
+        [fused("FusedMatMul", op("Slice", X, [0], [2], [1]), noise(2, 6, 3), transBatchA=1)],
+        21,
+    ),
+    "Attention": (
+        [
+            fused("Attention", *PACKED, PADDING, num_heads=2, **attributes)
+            for attributes in [
+                {"scale": 0.9},
+                {"mask_filter_value": -1.0},
+                {"mask_filter_value": -3e38},
+            ]
+        ],
+        21,
+    ),
     "swapping Scan": (scan(op("Identity", "row"), op("Identity", "state")), 21),
     "Scan that reads outside": (
         scan(STEP, op("Add", "row", op("ReduceMin", X, [1], keepdims=0))),
