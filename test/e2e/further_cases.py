@@ -182,7 +182,7 @@ TRANSFORMERS = [
             epsilon=1e-5,
             outputs=2,
         )
-    ),  # fmt: skip
+    ),
     SKIPPED[0],
     SKIPPED[3],
     fused("SkipSimplifiedLayerNormalization", X, UNIT, *noise(2, 6), epsilon=1e-5),
