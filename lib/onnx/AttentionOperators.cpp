@@ -90,8 +90,7 @@ static Value createAttention(NodeImporter &node, Value query, Value key,
             node.create<qnn::DivOp>(scores, node.createScalar(cap))),
         node.createScalar(cap));
   for (Value bias : biases)
-    if (bias)
-      scores = node.create<qnn::AddOp>(scores, bias);
+    scores = node.addIfAny(scores, bias);
   if (isCausal)
     scores = node.createWhere(createCausalMask(node, query, key), scores,
                               node.createScalar(-FLT_MAX));
@@ -153,7 +152,7 @@ createPackedAttention(NodeImporter &node,
 static Value importPackedAttention(NodeImporter &node) {
   if (!node.hasInputs({0, 1}))
     return nullptr;
-  // OpenVINO ignores both. Any low value hides a key as well as its own does.
+  // OpenVINO gets both wrong, unless the mask's value is low enough to hide.
   node.staysApart =
       node.getFloat("scale", 0) != 0 ||
       node.getFloat("mask_filter_value", kHiddenScore) > kHiddenScore;
@@ -173,8 +172,7 @@ static Value importQuantizedAttention(NodeImporter &node) {
       node, {node.getInput(0), node.getInput(3), node.getInput(6)},
       {node.getInput(1), node.getInput(4), node.getInput(7)});
   auto project = [&](int64_t begin, int64_t end, Value bias) {
-    Value columns = node.createSlice(all, 2, begin, end);
-    return bias ? node.create<qnn::AddOp>(columns, bias) : columns;
+    return node.addIfAny(node.createSlice(all, 2, begin, end), bias);
   };
   return createPackedAttention(node, project, node.getInput(5),
                                node.getInput(8), nullptr);

@@ -150,8 +150,7 @@ static Value importMatMulNBits(NodeImporter &node) {
   Value product =
       shareBlocks(node.graph, *weights)
           .createDense(node.builder, node.getLoc(), node.getInput(0));
-  return node.getInput(5) ? node.create<qnn::AddOp>(product, node.getInput(5))
-                          : product;
+  return node.addIfAny(product, node.getInput(5));
 }
 
 static Value importBlockGather(NodeImporter &node) {

@@ -7,10 +7,6 @@ using namespace mlir;
 
 namespace qopt::onnxio {
 
-static Value addIfAny(NodeImporter &node, Value value, Value addend) {
-  return addend ? node.create<qnn::AddOp>(value, addend) : value;
-}
-
 //===----------------------------------------------------------------------===//
 // Norms
 //===----------------------------------------------------------------------===//
@@ -41,7 +37,7 @@ static Value importSkipNorm(NodeImporter &node) {
     return nullptr;
   // In this order, the bias joins the layer before.
   Value sum = node.create<qnn::AddOp>(
-      addIfAny(node, node.getInput(0), node.getInput(IsSimplified ? 3 : 4)),
+      node.addIfAny(node.getInput(0), node.getInput(IsSimplified ? 3 : 4)),
       node.getInput(1));
   node.furtherOutputs = {nullptr, nullptr, sum};
   return IsSimplified
@@ -88,7 +84,7 @@ static Value importBiasGelu(NodeImporter &node) {
   if (!node.hasInputs(0))
     return nullptr;
   return node.create<qnn::GeluOp>(
-      addIfAny(node, node.getInput(0), node.getInput(1)), IsApproximate);
+      node.addIfAny(node.getInput(0), node.getInput(1)), IsApproximate);
 }
 
 static Value importQuickGelu(NodeImporter &node) {
@@ -122,7 +118,7 @@ static Value importFusedConv(NodeImporter &node) {
   auto parameters = dyn_cast_if_present<DenseF32ArrayAttr>(
       node.getAttribute("activation_params"));
   Value sums = node.namePart(importAs(node, "Conv", node.inputs), "conv");
-  return applyActivation(node, addIfAny(node, sums, node.getInput(3)),
+  return applyActivation(node, node.addIfAny(sums, node.getInput(3)),
                          parameters ? parameters.asArrayRef()
                                     : ArrayRef<float>());
 }
@@ -130,7 +126,7 @@ static Value importFusedConv(NodeImporter &node) {
 static Value importFusedGemm(NodeImporter &node) {
   if (!node.hasInputs({0, 1}))
     return nullptr;
-  // OpenVINO takes any activation for a leaky ReLU.
+  // OpenVINO gets the other activations wrong.
   node.staysApart = !node.getString("activation", "").ends_with("Relu");
   SmallVector<float> parameters;
   for (StringRef name : {"activation_alpha", "activation_beta"})
@@ -144,7 +140,7 @@ static Value importFusedGemm(NodeImporter &node) {
 static Value importFusedMatMul(NodeImporter &node) {
   if (!node.hasInputs({0, 1}))
     return nullptr;
-  // OpenVINO ignores these.
+  // OpenVINO gets these wrong.
   node.staysApart =
       node.getInt("transBatchA", 0) || node.getInt("transBatchB", 0);
   auto read = [&](size_t index, const std::string &side) {
@@ -175,12 +171,11 @@ Value createScaledProduct(NodeImporter &node, std::array<Value, 3> lhs,
 static Value importMatMulIntegerToFloat(NodeImporter &node) {
   if (!node.hasInputs({0, 1, 2, 3}))
     return nullptr;
-  return addIfAny(node,
-                  createScaledProduct(
-                      node,
-                      {node.getInput(0), node.getInput(2), node.getInput(4)},
-                      {node.getInput(1), node.getInput(3), node.getInput(5)}),
-                  node.getInput(6));
+  return node.addIfAny(
+      createScaledProduct(
+          node, {node.getInput(0), node.getInput(2), node.getInput(4)},
+          {node.getInput(1), node.getInput(3), node.getInput(5)}),
+      node.getInput(6));
 }
 
 static Value importDynamicQuantizeMatMul(NodeImporter &node) {
@@ -188,11 +183,10 @@ static Value importDynamicQuantizeMatMul(NodeImporter &node) {
     return nullptr;
   SmallVector<Value> lhs =
       importWith(node, "DynamicQuantizeLinear", node.getInput(0), {}, 3);
-  return addIfAny(node,
-                  createScaledProduct(
-                      node, {lhs[0], lhs[1], lhs[2]},
-                      {node.getInput(1), node.getInput(2), node.getInput(3)}),
-                  node.getInput(4));
+  return node.addIfAny(createScaledProduct(node, {lhs[0], lhs[1], lhs[2]},
+                                           {node.getInput(1), node.getInput(2),
+                                            node.getInput(3)}),
+                       node.getInput(4));
 }
 
 ArrayRef<Operator> getFusedOperators() {

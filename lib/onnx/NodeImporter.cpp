@@ -208,6 +208,10 @@ Value NodeImporter::createIntegers(ArrayRef<int64_t> values) {
   return createConstant(builder.getI64TensorAttr(values));
 }
 
+Value NodeImporter::addIfAny(Value value, Value addend) {
+  return addend ? create<qnn::AddOp>(value, addend) : value;
+}
+
 Value NodeImporter::createCast(Value input, Type elementType) {
   return createAs<qnn::CastOp>(elementType, input);
 }

@@ -131,6 +131,8 @@ public:
   mlir::Value createScalar(double value, mlir::Type element = nullptr);
   /// A vector of int64.
   mlir::Value createIntegers(llvm::ArrayRef<int64_t> values);
+  /// Gives `value` itself if `addend` is null.
+  mlir::Value addIfAny(mlir::Value value, mlir::Value addend);
   mlir::Value createCast(mlir::Value input, mlir::Type elementType);
   mlir::Value createConcat(mlir::ValueRange values, int64_t axis);
   mlir::Value createWhere(mlir::Value condition, mlir::Value ifTrue,

@@ -102,15 +102,11 @@ Attribute recordNode(const Node &node, int64_t opset, ArrayRef<Value> inputs,
       {bytes.data(), bytes.size()});
 }
 
-static std::optional<SourceNodes::Pattern> readPattern(Attribute record,
-                                                       WeightsFinder &weights) {
+static std::optional<Graph> readRecord(Attribute record) {
   auto elements = dyn_cast<DenseIntElementsAttr>(record);
   if (!elements)
     return std::nullopt;
   MLIRContext *context = record.getContext();
-  // What a node has to say was said on import. Without it, its ops are written.
-  ScopedDiagnosticHandler quiet(context,
-                                [](Diagnostic &) { return success(); });
   ArrayRef<char> bytes = elements.getRawData();
   llvm::MemoryBufferRef file({bytes.data(), bytes.size()}, "");
   std::optional<Graph> graph = llvm::expectedToOptional(readGraph(
@@ -120,15 +116,22 @@ static std::optional<SourceNodes::Pattern> readPattern(Attribute record,
         return row && row->isRestorable;
       },
       nullptr));
-  if (!graph || graph->nodes.size() != 1 || graph->outputs.empty() ||
-      failed(weights.fillIn(*graph)))
+  if (!graph || graph->nodes.size() != 1 || graph->outputs.empty())
     return std::nullopt;
-  auto ops = llvm::expectedToOptional(importGraph(*graph, context));
+  return graph;
+}
+
+/// Null if the node does not import.
+static OwningOpRef<ModuleOp> buildOps(Graph &graph, MLIRContext *context) {
+  // What a node has to say was said on import. Without it, its ops are written.
+  ScopedDiagnosticHandler quiet(context,
+                                [](Diagnostic &) { return success(); });
+  auto ops = llvm::expectedToOptional(importGraph(graph, context));
   PassManager pm(context);
   buildQdqPipeline(pm);
   if (!ops || failed(verify(**ops)) || failed(pm.run(**ops)))
-    return std::nullopt;
-  return SourceNodes::Pattern{std::move(*graph), std::move(*ops)};
+    return nullptr;
+  return std::move(*ops);
 }
 
 static Block &getOps(const SourceNodes::Pattern &pattern) {
@@ -153,10 +156,14 @@ SourceNodes::SourceNodes(func::FuncOp function, const ModelTraits &traits) {
   };
   auto records = function->getAttrOfType<ArrayAttr>(kSourceNodesAttr);
   WeightsFinder weights(function);
-  for (Attribute record : records ? records.getValue() : ArrayRef<Attribute>())
-    if (std::optional<Pattern> pattern = readPattern(record, weights);
-        pattern && suitsModel(pattern->graph))
-      patterns.push_back(std::move(*pattern));
+  for (Attribute record :
+       records ? records.getValue() : ArrayRef<Attribute>()) {
+    std::optional<Graph> graph = readRecord(record);
+    if (!graph || !suitsModel(*graph) || failed(weights.fillIn(*graph)))
+      continue;
+    if (OwningOpRef<ModuleOp> ops = buildOps(*graph, function.getContext()))
+      patterns.push_back({std::move(*graph), std::move(ops)});
+  }
   // One pattern may be the end of another.
   llvm::stable_sort(patterns, [](const Pattern &a, const Pattern &b) {
     return getOps(a).getOperations().size() > getOps(b).getOperations().size();

@@ -114,6 +114,12 @@ class Tools:
         """An ONNX model as MLIR text."""
         return self.call("qopt-translate", "--import-onnx", self.save(model)).stdout
 
+    def export(self, model):
+        """The path of the ONNX model that qopt-translate writes."""
+        path = self.path(".onnx")
+        self.call("qopt-translate", "--export-onnx", self.save(model), "-o", path)
+        return path
+
     def opt(self, model, *flags):
         """MLIR text after qopt's passes."""
         return self.call("qopt", self.save(model), *flags).stdout

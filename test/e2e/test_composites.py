@@ -31,7 +31,7 @@ def convert(tools, model, stored):
     path = tools.path(".mlirbc" if stored else ".onnx")
     tools.call("qopt-quantize", tools.save(model), "-o", path)
     if stored:
-        tools.call("qopt-translate", "--export-onnx", path, "-o", path := tools.path(".onnx"))
+        path = tools.export(path)
     check_export(path)
     return path
 
@@ -109,7 +109,7 @@ def test_a_quantized_model_keeps_them(tools, name, stored):
     model, data = build_untyped(SEQUENCE, BETWEEN_LAYERS[name], 23), {X: noise(*SEQUENCE)}
     path, report = tools.quantize(model, data, suffix=".mlirbc" if stored else ".onnx")
     if stored:
-        tools.call("qopt-translate", "--export-onnx", path, "-o", path := tools.path(".onnx"))
+        path = tools.export(path)
     check_export(path)
     exported = onnx.load(path)
     assert report["int8_mac_fraction"] == 1 and count_composites(exported) == {name: 1}
@@ -171,9 +171,9 @@ WITH_WEIGHTS = {
 @pytest.mark.parametrize("name", WITH_WEIGHTS)
 def test_float_products_with_weights_are_kept(tools, name, dynamic):
     model = build_untyped(open_axes(WIDE) if dynamic else WIDE, WITH_WEIGHTS[name])
-    stored, path, data = tools.path(".mlirbc"), tools.path(".onnx"), {X: noise(*WIDE)}
+    stored, data = tools.path(".mlirbc"), {X: noise(*WIDE)}
     tools.call("qopt-translate", "--import-onnx", tools.save(model), "-o", stored)
-    tools.call("qopt-translate", "--export-onnx", stored, "-o", path)
+    path = tools.export(stored)
     assert count_composites(onnx.load(path)) == count_composites(model)
     assert count_layers(onnx.load(path)) == count_layers(model)
     assert_close(oracle(path, data), oracle(model, data))
@@ -299,7 +299,7 @@ def test_an_edited_product_is_exported_as_it_is(tools, old, new):
     term = fused("DynamicQuantizeMatMul", X, np.array([[1, 2], [3, 4]], np.int8), 0.5)
     model, data = build_untyped([3, 2], [term]), {X: noise(3, 2)}
     edited = tools.save(tools.translate(model).replace(old, new))
-    tools.call("qopt-translate", "--export-onnx", edited, "-o", path := tools.path(".onnx"))
+    path = tools.export(edited)
     assert_close(oracle(path, data), tools.run(edited, data))
     assert sqnr(oracle(path, data), oracle(model, data)) < 60
 
@@ -307,9 +307,7 @@ def test_an_edited_product_is_exported_as_it_is(tools, old, new):
 def test_ops_that_were_edited_are_exported_as_they_are(tools):
     model, data = build_untyped([6], [op("Softsign", X, name="y")]), {X: noise(6)}
     edited = tools.translate(model).replace("qnn.div", "qnn.mul")
-    tools.call(
-        "qopt-translate", "--export-onnx", tools.save(edited), "-o", path := tools.path(".onnx")
-    )
+    path = tools.export(edited)
     assert_close(oracle(path, data), {"y_0": data[X] * (1 + np.abs(data[X]))})
 
 
@@ -378,13 +376,7 @@ def test_ops_that_only_look_like_one_stay_apart(tools):
         op("LayerNormalization", op("Add", first, X), *noise(2, 6)),
     ]
     model, data = build_untyped(["N", "T", 6], terms), {X: noise(*SEQUENCE)}
-    tools.call(
-        "qopt-translate",
-        "--export-onnx",
-        tools.quantize(model, data)[0],
-        "-o",
-        path := tools.path(".onnx"),
-    )
+    path = tools.export(tools.quantize(model, data)[0])
     assert count_composites(onnx.load(path)).total() == 1
     assert_close(oracle(path, data), oracle(model, data))
 

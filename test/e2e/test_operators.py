@@ -42,8 +42,7 @@ def check_export(path):
 
 
 def export_again(tools, model):
-    path = tools.path(".onnx")
-    tools.call("qopt-translate", "--export-onnx", tools.save(tools.translate(model)), "-o", path)
+    path = tools.export(tools.translate(model))
     check_export(path)
     return path
 
