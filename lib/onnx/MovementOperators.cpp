@@ -201,6 +201,8 @@ static Value importSqueeze(NodeImporter &node) {
       node.getConstantInput(1, "axes").value_or(Shape()), getRank(input));
   if (node.hasFailed())
     return nullptr;
+  // With axes it is any reshape. Without, OpenVINO rejects an open shape.
+  node.staysApart = !axes.empty() || ShapedType::isDynamicShape(shape);
   if (axes.empty()) {
     for (int64_t axis : llvm::seq(getRank(input)))
       if (ShapedType::isDynamic(shape[axis]))
@@ -486,8 +488,9 @@ ArrayRef<Operator> getMovementOperators() {
                "Constant axes and steps"}
           .exporting(exportSlice, exportDynamicSlice),
       {"Split", importSplit, Rule::KeepsScale},
-      {"Squeeze", importSqueeze, Rule::KeepsScale,
-       "Without `axes`, an open dimension must not be 1"},
+      Operator{"Squeeze", importSqueeze, Rule::KeepsScale,
+               "Without `axes`, an open dimension must not be 1"}
+          .restorable(),
       Operator{"Tile", importTile, Rule::KeepsScale}.exporting(
           exportTwin<qnn::TileOp>),
       Operator{"Transpose", importTranspose, Rule::KeepsScale}.exporting(

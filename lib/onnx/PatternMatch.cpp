@@ -173,10 +173,15 @@ private:
 
 std::optional<Match> matchPattern(Block &pattern, Value expected, Value actual,
                                   bool canBroadcast) {
-  // These would match any tensor.
   Operation *root = expected.getDefiningOp();
-  if (!root || root->getNumOperands() == 0 || findEdge(root->getOperand(0)))
+  if (!root || root->getNumOperands() == 0)
     return std::nullopt;
+  // An edge alone would match any tensor, so it has to be the same reshape.
+  if (Value input = root->getOperand(0); findEdge(input)) {
+    auto reshape = actual.getDefiningOp<qnn::ReshapeOp>();
+    if (!isSameOp(root, reshape) || !fitsType(input, reshape.getInput()))
+      return std::nullopt;
+  }
   Matcher matcher(canBroadcast ? LocationAttr()
                                : LocationAttr(actual.getLoc()));
   if (!matcher.match(expected, actual) || !matcher.matchShapes())

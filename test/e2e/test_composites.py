@@ -18,7 +18,9 @@ COMPOSITES.add("SimplifiedLayerNormalization")
 
 
 def count_composites(model):
-    names = (f"{node.domain}.{node.op_type}".lstrip(".") for node in model.graph.node)
+    # With axes, a Squeeze is a plain reshape.
+    nodes = (node for node in model.graph.node if node.op_type != "Squeeze" or len(node.input) == 1)
+    names = (f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes)
     return Counter(name for name in names if name in COMPOSITES)
 
 
@@ -302,6 +304,17 @@ def test_an_edited_product_is_exported_as_it_is(tools, old, new):
     path = tools.export(edited)
     assert_close(oracle(path, data), tools.run(edited, data))
     assert sqnr(oracle(path, data), oracle(model, data)) < 60
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+def test_a_squeeze_without_axes_is_kept_on_fixed_shapes(tools, dynamic):
+    squeezed = op("Squeeze", op("Relu", op("Conv", X, noise(1, 5, 1))))
+    model = build_untyped([2, 5, "T"] if dynamic else SEQUENCE, [op("Tanh", squeezed)])
+    data = {X: noise(*SEQUENCE)}
+    for path in export_again(tools, model), tools.quantize(model, data, suffix=".onnx")[0]:
+        assert count_composites(onnx.load(path))["Squeeze"] == (0 if dynamic else 1)
+        for run in RUNTIMES.values():
+            assert sqnr(run(path, data), oracle(model, data)) > 25
 
 
 def test_ops_that_were_edited_are_exported_as_they_are(tools):
